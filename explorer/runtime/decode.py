@@ -1,0 +1,192 @@
+"""Decoding of images and masks, upright and with ids as they were stored.
+
+A window is an int32 tensor [top, left, bottom, right] in pixels of the upright image.
+"""
+
+from __future__ import annotations
+
+import struct
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+
+
+class Stored(NamedTuple):
+    """An encoded image or mask."""
+
+    content: tf.Tensor
+    encoding: tf.Tensor  # its position in `encodings`
+    encodings: Sequence[str]  # those that the dataset uses; only they enter the graph
+    size: tf.Tensor  # upright height and width
+    orientation: tf.Tensor | None = None  # EXIF; None where the dataset has no turned file
+    white: tf.Tensor | None = None  # the 16-bit value that becomes 255
+
+
+def cut(pixels: tf.Tensor, window: tf.Tensor) -> tf.Tensor:
+    """The window of an HxWxC tensor."""
+    start, end = tf.split(window, 2)
+    part = tf.strided_slice(pixels, start, end)
+    part.set_shape([None, None, pixels.shape[2]])
+    return part
+
+
+def mirror(pixels: tf.Tensor, axes: tf.Tensor) -> tf.Tensor:
+    """Reverses the rows and the columns of an HxWxC tensor, each where `axes` is true."""
+    rows, columns = tf.unstack(axes, 2)
+    turned = tf.cond(rows, lambda: tf.reverse(pixels, [0]), lambda: pixels)
+    return tf.cond(columns, lambda: tf.reverse(turned, [1]), lambda: turned)
+
+
+def transpose_if(swap: tf.Tensor, pixels: tf.Tensor) -> tf.Tensor:
+    return tf.cond(swap, lambda: tf.transpose(pixels, [1, 0, 2]), lambda: pixels)
+
+
+def upright(pixels: tf.Tensor, orientation: tf.Tensor | None) -> tf.Tensor:
+    """Applies an EXIF orientation, which TensorFlow's decoders ignore."""
+    if orientation is None:
+        return pixels
+    reverse_rows = tf.reduce_any(tf.equal(orientation, [3, 4, 7, 8]))
+    reverse_columns = tf.reduce_any(tf.equal(orientation, [2, 3, 6, 7]))
+    return mirror(transpose_if(orientation > 4, pixels), tf.stack([reverse_rows, reverse_columns]))
+
+
+def by_encoding(stored: Stored, decode: Callable[[str], tf.Tensor]) -> tf.Tensor:
+    if len(stored.encodings) == 1:
+        return decode(stored.encodings[0])
+    branches = [lambda name=name: decode(name) for name in stored.encodings]
+    return tf.switch_case(stored.encoding, branches)
+
+
+def expect_size(actual: tf.Tensor, stored: Stored) -> tf.Operation:
+    message = "The file's height and width differ from the index. Export again. Found, expected:"
+    same = tf.reduce_all(tf.equal(actual, stored.size))
+    return tf.raw_ops.Assert(condition=same, data=[message, actual, stored.size])
+
+
+def cut_upright(pixels: tf.Tensor, stored: Stored, window: tf.Tensor | None) -> tf.Tensor:
+    pixels = upright(pixels, stored.orientation)
+    with tf.control_dependencies([expect_size(tf.shape(pixels)[:2], stored)]):
+        return tf.identity(pixels) if window is None else cut(pixels, window)
+
+
+def decode_rgb(content: tf.Tensor) -> tf.Tensor:
+    pixels = tf.raw_ops.DecodeImage(contents=content, channels=3, expand_animations=False)
+    pixels.set_shape([None, None, 3])
+    return pixels
+
+
+def decode_jpeg_window(stored: Stored, window: tf.Tensor, ratio: int) -> tf.Tensor:
+    """Decodes only a window of an upright JPEG, with the same pixels as a full decode."""
+    size = tf.io.extract_jpeg_shape(stored.content)[:2]
+    # Chroma is interpolated across a window's edge, so decode a margin and trim it.
+    start, end = tf.split(window, 2)
+    first = tf.maximum(start - [0, 2], 0)
+    last = tf.minimum(end + tf.constant([0, 2]), size if ratio == 1 else -(-size // ratio))
+    with tf.control_dependencies([expect_size(size, stored)]):
+        pixels = tf.io.decode_and_crop_jpeg(
+            stored.content,
+            tf.concat([first, last - first], 0),
+            channels=3,
+            ratio=ratio,
+            dct_method="INTEGER_ACCURATE",
+        )
+    return cut(pixels, window - tf.tile(first, [2]))
+
+
+def decode_jpeg(stored: Stored, window: tf.Tensor | None, ratio: int = 1) -> tf.Tensor:
+    """A JPEG, reduced `ratio` times if it is upright. The window is in reduced pixels."""
+
+    def whole() -> tf.Tensor:
+        pixels = tf.io.decode_jpeg(stored.content, channels=3, dct_method="INTEGER_ACCURATE")
+        return cut_upright(pixels, stored, window)
+
+    if window is None:
+        return whole()
+    if stored.orientation is None or ratio > 1:
+        return decode_jpeg_window(stored, window, ratio)
+    return tf.cond(stored.orientation > 1, whole, lambda: decode_jpeg_window(stored, window, 1))
+
+
+def decode_image(stored: Stored, window: tf.Tensor | None = None) -> tf.Tensor:
+    """An image, or a window of it, as HxWx3 uint8. Alpha is dropped."""
+
+    def decode(encoding: str) -> tf.Tensor:
+        if encoding == "jpeg":
+            return decode_jpeg(stored, window)
+        if encoding == "plain":
+            return cut_upright(decode_rgb(stored.content), stored, window)
+        deep = tf.io.decode_png(stored.content, channels=3, dtype=tf.uint16)
+        deep = tf.cast(cut_upright(deep, stored, window), tf.int32)
+        white = tf.cast(stored.white, tf.int32)
+        return tf.cast(tf.minimum((deep * 255 + white // 2) // white, 255), tf.uint8)
+
+    return by_encoding(stored, decode)
+
+
+def with_identity_palette(png: tf.Tensor) -> tf.Tensor:
+    """Swaps a PNG's palette for a gray ramp: TensorFlow gives colours, never the indices."""
+
+    def before_pixels(at: tf.Tensor) -> tf.Tensor:
+        return tf.not_equal(tf.strings.substr(png, at + 4, 4), "IDAT")
+
+    def skip_chunk(at: tf.Tensor) -> list[tf.Tensor]:
+        length = tf.io.decode_raw(tf.strings.substr(png, at, 4), tf.int32, little_endian=False)
+        return [at + tf.maximum(tf.reshape(length, []), 0) + 12]
+
+    header_length = 33
+    (pixels_at,) = tf.while_loop(before_pixels, skip_chunk, [tf.constant(header_length)])
+    ramp = b"PLTE" + bytes(level for level in range(256) for _ in range(3))
+    chunk = struct.pack(">I", 768) + ramp + struct.pack(">I", zlib.crc32(ramp))
+    header = tf.strings.substr(png, 0, header_length)
+    return tf.strings.join([header, chunk, tf.strings.substr(png, pixels_at, -1)])
+
+
+def look_up(ids: tf.Tensor, table: Mapping[int, int], default: tf.Tensor | int) -> tf.Tensor:
+    """Maps int32 ids through a table; those that it does not list become `default`."""
+    default = tf.cast(default, tf.int32)
+    if not table:
+        return tf.fill(tf.shape(ids), default)
+    keys = sorted(table)
+    values = tf.constant([table[key] for key in keys], tf.int32)
+    if keys[0] >= -1 and keys[-1] < 2**16:
+        # One spare entry at each end takes every id outside the table.
+        spare = tf.fill([keys[-1] + 4], default)
+        dense = tf.tensor_scatter_nd_update(spare, [[key + 2] for key in keys], values)
+        return tf.gather(dense, tf.clip_by_value(ids, -2, keys[-1] + 1) + 2)
+    places = tf.reshape(tf.searchsorted(keys[:-1], tf.reshape(ids, [-1])), tf.shape(ids))
+    mapped = tf.where(tf.equal(tf.gather(keys, places), ids), tf.gather(values, places), default)
+    mapped.set_shape(ids.shape)
+    return mapped
+
+
+def decode_mask(
+    stored: Stored,
+    colours: Mapping[int, int],
+    ignore_id: tf.Tensor | int,
+    window: tf.Tensor | None = None,
+) -> tf.Tensor:
+    """A mask, or a window of it, as HxWx1 int32. `colours` maps 0xRRGGBB to ids."""
+
+    def decode(encoding: str) -> tf.Tensor:
+        if encoding == "missing":
+            size = stored.size if window is None else window[2:] - window[:2]
+            return tf.fill([size[0], size[1], 1], tf.cast(ignore_id, tf.int32))
+        if encoding == "colour":
+            rgb = tf.cast(cut_upright(decode_rgb(stored.content), stored, window), tf.int32)
+            red, green, blue = tf.split(rgb, 3, axis=2)
+            return look_up(red * 65536 + green * 256 + blue, colours, ignore_id)
+        if encoding == "binary":
+            rgb = cut_upright(decode_rgb(stored.content), stored, window)
+            return tf.cast(rgb[..., :1] >= 128, tf.int32)
+        png = with_identity_palette(stored.content) if encoding == "palette" else stored.content
+        dtype = tf.uint16 if encoding == "gray16" else tf.uint8
+        pixels = cut_upright(tf.io.decode_png(png, channels=0, dtype=dtype), stored, window)
+        if encoding == "int32":
+            return tf.bitcast(tf.ensure_shape(pixels, [None, None, 4]), tf.int32)[..., None]
+        return tf.cast(pixels[..., :1], tf.int32)
+
+    mask = by_encoding(stored, decode)
+    mask.set_shape([None, None, 1])
+    return mask
