@@ -83,7 +83,7 @@ def _launch_parser() -> _Parser:
     commands = "\n".join(f"  {name:9}{summary}" for name, summary in _COMMANDS.items())
     parser = _Parser(
         prog=_PROGRAM,
-        usage=f"%(prog)s [DATA] [options]\n       %(prog)s {{{','.join(_COMMANDS)}}} DATA [options]",
+        usage="%(prog)s [DATA] [options]\n       %(prog)s COMMAND DATA [options]",
         description="Tune image augmentation live in JupyterLab and export it as a tf.data module.",
         epilog=f"commands, each with its own --help:\n{commands}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
