@@ -1,0 +1,49 @@
+PYTHON ?= python3
+# TensorFlow 2.15 has no build for Python 3.12 or later.
+OLDEST_PYTHON ?= $(shell for p in python3.11 python3.10; do $$p -c '' 2>/dev/null && echo $$p && break; done)
+PYTEST = -m pytest -n 2 --dist loadfile
+COMPILE = uv pip compile --quiet --universal --python-version 3.10 --no-header --no-annotate \
+	--extra test pyproject.toml
+
+.PHONY: run test test-oldest lint constraints
+
+run: .venv/.installed
+	.venv/bin/augmentation-explorer $(ARGS)
+
+test: .venv/.installed-test
+	.venv/bin/python $(PYTEST) $(ARGS)
+
+test-oldest: .venv-oldest/.installed-test
+	.venv-oldest/bin/python $(PYTEST) --oldest $(ARGS)
+
+lint: .venv/.installed-test
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+
+# Needs uv. Keeps the present pins where it can; ARGS=--upgrade moves them.
+constraints:
+	$(COMPILE) constraints/newest.in -o constraints/newest.txt $(ARGS)
+	$(COMPILE) constraints/oldest.in -o constraints/oldest.txt $(ARGS)
+
+.venv/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10))' || \
+		{ echo "Python 3.10 or newer is needed. Name one: make PYTHON=python3.12"; exit 2; }
+	$(PYTHON) -m venv .venv
+
+.venv-oldest/bin/pip:
+	@test -n "$(OLDEST_PYTHON)" || \
+		{ echo "Python 3.10 or 3.11 is needed. Name one: make test-oldest OLDEST_PYTHON=..."; exit 2; }
+	$(OLDEST_PYTHON) -m venv .venv-oldest
+
+.venv/.installed: pyproject.toml constraints/newest.txt | .venv/bin/pip
+	.venv/bin/python -m pip install -c constraints/newest.txt -e .
+	touch $@
+
+.venv/.installed-test: pyproject.toml constraints/newest.txt | .venv/bin/pip
+	.venv/bin/python -m pip install -c constraints/newest.txt -r constraints/newest.in -e '.[test]'
+	touch $@ .venv/.installed
+
+.venv-oldest/.installed-test: pyproject.toml constraints/oldest.txt | .venv-oldest/bin/pip
+	.venv-oldest/bin/python -m pip install -c constraints/oldest.txt -r constraints/oldest.in -e '.[test]'
+	touch $@
