@@ -39,11 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     use_plain_warnings()
     try:
-        # DATA and a command's name share the first place, which subparsers cannot express.
-        if words and words[0] in _COMMANDS:
-            arguments = _command_parser(words[0]).parse_args(words[1:])
-        else:
-            arguments = _launch_parser().parse_args(words)
+        arguments = _parse(words)
         status = arguments.run(arguments) or 0
         sys.stdout.flush()
         return status
@@ -77,6 +73,22 @@ class _Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise ExplorerError(f"{message}. See {self.prog} --help.")
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    # DATA and a command's name share the first place, which subparsers cannot express.
+    is_command = bool(words) and words[0] in _COMMANDS
+    parser = _command_parser(words[0]) if is_command else _launch_parser()
+    arguments, extra = parser.parse_known_args(words[1:] if is_command else words)
+    if extra and extra[0].startswith("-"):
+        parser.error(f"there is no option {extra[0]}")
+    if extra:
+        commands = "" if is_command else f", or start with a command: {', '.join(_COMMANDS)}"
+        parser.error(
+            f"{extra[0]!r} follows the DATA {arguments.data!r}. "
+            f"Give one DATA, with quotes around a glob{commands}"
+        )
+    return arguments
 
 
 def _launch_parser() -> _Parser:

@@ -13,6 +13,7 @@ and a script like this:
         lab.open().screenshot(path="app.png")
 """
 
+import json
 import os
 import re
 import shutil
@@ -22,6 +23,8 @@ import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
@@ -124,6 +127,14 @@ class Lab:
             return match
 
         return wait_until(found, pattern)[1]
+
+    def api(self, path, token=None):
+        """The answer to a GET on Jupyter's REST interface."""
+        address = urlsplit(self.url)
+        query = address.query if token is None else f"token={token}"
+        url = f"http://{address.netloc}/api/{path}?{query}"
+        with build_opener(ProxyHandler({})).open(url, timeout=TIMEOUT) as response:
+            return json.load(response)
 
     def open(self, selector=".ax-app", *, width=1440, height=1000):
         """A new page on the notebook, once `selector` is visible."""

@@ -116,11 +116,11 @@ def street(random: Random, light: Light) -> Canvas:
     canvas.gradient(330, 360, ("#c9c2b8", "#ddd6ca"), SIDEWALK)
     canvas.pen(SIDEWALK).rectangle("#a39d96", 0, 355, 1024, 360)
     canvas.gradient(360, 512, ("#6b7080", "#4b5060"), ROAD)
-    for x in range(-random.randrange(90), 1024, 110):
-        canvas.pen(ROAD).rectangle(CREAM, x, 420, x + 56, 424)
+    for dash in range(-random.randrange(90), 1024, 110):
+        canvas.pen(ROAD).rectangle(CREAM, dash, 420, dash + 56, 424)
     _street_furniture(canvas, 352, random)
-    for x in random.sample(range(40, 1000, 45), 5):
-        pen = canvas.pen(PERSON, x, 350, random.uniform(52, 62))
+    for place in random.sample(range(40, 1000, 45), 5):
+        pen = canvas.pen(PERSON, place, 350, random.uniform(52, 62))
         objects.person(pen.mirrored(random.random() < 0.5), random.choice(PAINTS))
     paints = iter(random.sample(PAINTS, 4))
     for ground, length, oncoming in ((404, 170, True), (472, 230, False)):
