@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,6 +29,10 @@ def sibling_draft(path: Path) -> Path:
     return path.with_name(f".draft-{secrets.token_hex(6)}{path.suffix}")
 
 
+def _unwritable(target: Path, error: OSError) -> ExplorerError:
+    return ExplorerError(f"Cannot write {target}: {error.strerror or error}. Choose another place.")
+
+
 @contextmanager
 def atomic_path(path: str | os.PathLike[str], *, overwrite: bool = False) -> Iterator[Path]:
     """Yields a path to write to, which takes the place of `path` only if the block succeeds."""
@@ -42,9 +47,30 @@ def atomic_path(path: str | os.PathLike[str], *, overwrite: bool = False) -> Ite
         refuse_existing(target, overwrite)
         os.replace(draft, target)
     except OSError as error:
-        raise ExplorerError(
-            f"Cannot write {target}: {error.strerror or error}. Choose another place."
-        ) from error
+        raise _unwritable(target, error) from error
     finally:
         if os.path.lexists(draft):
             draft.unlink()
+
+
+@contextmanager
+def atomic_folder(target: Path, *, overwrite: bool = False) -> Iterator[Path]:
+    """The same for a folder. If nothing is put in it, `target` stays as it is."""
+    target = target.resolve()
+    if target.exists() and not target.is_dir():
+        raise ExplorerError(f"{target} is a file. Move it, or choose another name.")
+    if target.is_dir() and any(target.iterdir()):
+        refuse_existing(target, overwrite)
+    draft, replaced = sibling_draft(target), sibling_draft(target)
+    try:
+        draft.mkdir(parents=True)
+        yield draft
+        if any(draft.iterdir()):
+            if target.exists():
+                target.rename(replaced)
+            draft.rename(target)
+            shutil.rmtree(replaced, ignore_errors=True)
+    except OSError as error:
+        raise _unwritable(target, error) from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

@@ -35,4 +35,4 @@ if "tensorflow" not in sys.modules:
 
         tensorflow.config.list_physical_devices()
 
-import tensorflow as tf
+import tensorflow as tf  # noqa: E402

@@ -166,13 +166,17 @@ def decode_mask(
     colours: Mapping[int, int],
     ignore_id: tf.Tensor | int,
     window: tf.Tensor | None = None,
+    missing_id: int = 255,
 ) -> tf.Tensor:
-    """A mask, or a window of it, as HxWx1 int32. `colours` maps 0xRRGGBB to ids."""
+    """A mask, or a window of it, as HxWx1 int32. `colours` maps 0xRRGGBB to ids.
+
+    Other colours become `ignore_id`, and a sample without a mask is all `missing_id`.
+    """
 
     def decode(encoding: str) -> tf.Tensor:
         if encoding == "missing":
             size = stored.size if window is None else window[2:] - window[:2]
-            return tf.fill([size[0], size[1], 1], tf.cast(ignore_id, tf.int32))
+            return tf.fill([size[0], size[1], 1], missing_id)
         if encoding == "colour":
             rgb = tf.cast(cut_upright(decode_rgb(stored.content), stored, window), tf.int32)
             red, green, blue = tf.split(rgb, 3, axis=2)

@@ -1,0 +1,126 @@
+"""The public functions of an exported module, which are copied into it like the runtime's.
+
+The three names that are only declared here are written out for each export.
+"""
+
+# ruff: noqa: F821
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from explorer.runtime.boxes import map_boxes_back
+from explorer.runtime.loader import build_dataset, count_steps
+from explorer.runtime.options import resolve_options
+
+CONFIG: dict[str, Any]
+augment: Callable[..., dict[str, Any]]
+default_source: Callable[[], str]
+
+
+def make_dataset(
+    source: Any = None,
+    *,
+    root: Any = None,
+    split: str | None = None,
+    training: bool = True,
+    epochs: int | None = None,
+    first_epoch: int = 0,
+    num_shards: int = 1,
+    shard_index: int = 0,
+    seed: int | None = None,
+    shuffle: bool | None = None,
+    batch_size: int | None = None,
+    remainder: str | None = None,
+    cache: Any = None,
+    layout: str | None = None,
+    target: str | None = None,
+    **more: Any,
+) -> tf.data.Dataset:
+    """Batches of augmented samples. From `seed` on, None means as in CONFIG.
+
+    source: an index (by default the one beside this file), a folder of TFRecord
+        shards, or a tf.data.Dataset of samples as `augment` takes them.
+    root: the folder that the images are in now.
+    split: by default the training or the validation split. "all" takes everything.
+    epochs: with None, each new iterator is the next epoch, as `model.fit` needs.
+        With n, exactly the n epochs from `first_epoch` on, the same every time.
+    num_shards, shard_index: this worker's part of the data.
+    remainder: "keep", "drop" or "fill" a last, partial batch. `valid` marks repeats.
+    cache: "memory", a folder, or False. It holds decoded images, before any draw.
+    layout: "dict", "keras", "keras_cv", or "tuple" for (image, target).
+    target: "label", "soft_label", "mask" or "boxes", if the data has several.
+    more: box_format, ragged, max_boxes, flags, geometry, channels, channels_first,
+        repeats, prefetch, parallelism, skip_errors, source_box_format.
+    """
+    options = resolve_options(
+        CONFIG,
+        root=root,
+        split=split,
+        training=training,
+        epochs=epochs,
+        first_epoch=first_epoch,
+        num_shards=num_shards,
+        shard_index=shard_index,
+        seed=seed,
+        shuffle=shuffle,
+        batch_size=batch_size,
+        remainder=remainder,
+        cache=cache,
+        layout=layout,
+        target=target,
+        **more,
+    )
+    return build_dataset(augment, default_source() if source is None else source, options)
+
+
+def steps_per_epoch(
+    source: Any = None,
+    *,
+    split: str | None = None,
+    training: bool = True,
+    batch_size: int | None = None,
+    remainder: str | None = None,
+    num_shards: int = 1,
+) -> int:
+    """The number of batches in one epoch of one shard."""
+    options = resolve_options(
+        CONFIG,
+        split=split,
+        training=training,
+        batch_size=batch_size,
+        remainder=remainder,
+        num_shards=num_shards,
+    )
+    return count_steps(default_source() if source is None else source, options)
+
+
+def make_dataset_fn(
+    source: Any = None, *, global_batch_size: int, epochs: int, **options: Any
+) -> Callable[[tf.distribute.InputContext], tf.data.Dataset]:
+    """For `strategy.distribute_datasets_from_function`: each worker reads its own shard."""
+
+    def dataset_fn(context: tf.distribute.InputContext) -> tf.data.Dataset:
+        return make_dataset(
+            source,
+            epochs=epochs,
+            batch_size=context.get_per_replica_batch_size(global_batch_size),
+            num_shards=context.num_input_pipelines,
+            shard_index=context.input_pipeline_id,
+            **options,
+        )
+
+    return dataset_fn
+
+
+def boxes_to_source(
+    boxes: tf.Tensor, geometry: Mapping[str, tf.Tensor], box_format: str | None = None
+) -> tf.Tensor:
+    """Takes predicted boxes, [B, N, 4] or [N, 4], to xyxy in source pixels.
+
+    `geometry` is that entry of a batch from `make_dataset(geometry=True)`.
+    """
+    return map_boxes_back(boxes, geometry, box_format or CONFIG["box_format"])

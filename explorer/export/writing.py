@@ -1,0 +1,56 @@
+"""Puts a module, its index and any converted images on disk: all of them, or none."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from explorer.dataset import Dataset
+from explorer.errors import ExplorerError
+from explorer.export.index import as_dataset, write_index
+from explorer.export.module import module_source
+from explorer.files import atomic_folder, atomic_path
+from explorer.pipeline import Pipeline
+
+
+def index_path(module: Path) -> Path:
+    return module.with_name(f"{module.stem}.index.jsonl")
+
+
+def refuse_inside_data(target: Path, data: Dataset) -> None:
+    """The root itself is allowed, as it is often a project's folder; its image folders are not."""
+    if data.root is None:
+        return
+    root, place = data.root.resolve(), target.resolve()
+    if not place.is_relative_to(root):
+        return
+    stride = max(len(data) // 1000, 1)
+    for position in range(0, len(data), stride):
+        folders = PurePosixPath(data.records[position].name).parts[:-1]
+        if place.is_relative_to(root.joinpath(*folders[:1])) or data.format == "class_folders":
+            raise ExplorerError(
+                f"{target} is inside the dataset at {root}. Choose a place outside it."
+            )
+
+
+def write_export(pipeline: Pipeline, path: Path, source: Any, overwrite: bool) -> Path:
+    if not isinstance(pipeline, Pipeline):
+        raise ExplorerError(f"export got {pipeline!r:.60} for a pipeline. Give an ex.Pipeline.")
+    if path.suffix != ".py":
+        raise ExplorerError(f"{path} is not a Python module. Give a name such as pipeline.py.")
+    data = None if source is None else as_dataset(source)
+    index = index_path(path)
+    code = module_source(pipeline, data, index.name)
+    # The innermost file lands first, so a module never stands without its index.
+    with ExitStack() as stack:
+        if data is not None:
+            refuse_inside_data(path, data)
+        module_draft = stack.enter_context(atomic_path(path, overwrite=overwrite))
+        module_draft.write_text(code, encoding="utf-8")
+        if data is not None and data.source_hint is None:
+            index_draft = stack.enter_context(atomic_path(index, overwrite=overwrite))
+            copies = path.with_name(f"{path.stem}.files")
+            draft = stack.enter_context(atomic_folder(copies, overwrite=overwrite))
+            write_index(data, index_draft, draft, copies.name)
+    return path

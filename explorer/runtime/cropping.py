@@ -1,0 +1,172 @@
+"""Steps that choose a window of the canvas."""
+
+from __future__ import annotations
+
+import tensorflow as tf
+
+from explorer.runtime.boxes import area, clipped
+from explorer.runtime.draws import Draws, Number, between, float64
+from explorer.runtime.render import as_window, render
+from explorer.runtime.resizing import scaled
+from explorer.runtime.scene import Pixels, Scene, held, require
+from explorer.runtime.view import (
+    NUDGE,
+    View,
+    clamp,
+    covered_pixels,
+    cropped,
+    extent,
+    on_canvas,
+    padded,
+    resampled,
+    round_down,
+    round_nearest,
+    round_up,
+    snapped,
+)
+
+
+def window_start(slack: tf.Tensor, share: Number, is_drawn: bool) -> tf.Tensor:
+    """A share of the slack, in whole pixels. With no slack, it centres the image in the window."""
+    # One more for a draw, so that the last position is as likely as the others.
+    inside = tf.minimum(round_down((slack + int(is_drawn)) * share), slack)
+    return tf.where(slack >= 0, inside, tf.math.ceil(slack / 2))
+
+
+def drawn_window(view: View, size: tf.Tensor, share: tf.Tensor, training: bool) -> View:
+    view = cropped(view, window_start(view.size - size, share, training), size)
+    return snapped(view) if training else view
+
+
+def crop(
+    scene: Scene, draws: Draws, height: Number, width: Number, position: Number = "random"
+) -> Scene:
+    """`position` is "random", "center" or (x, y) shares of the slack. A larger crop pads."""
+    view, size = scene.view, float64([height, width])
+    if isinstance(position, str) and position == "random":
+        return scene._replace(view=drawn_window(view, size, draws.uniform(2), draws.training))
+    share = float64([0.5, 0.5] if isinstance(position, str) else position[::-1])
+    return scene._replace(view=cropped(view, window_start(view.size - size, share, False), size))
+
+
+def trim(
+    scene: Scene, draws: Draws, rows: Number, columns: Number, probability: Number = 1
+) -> Scene:
+    """Removes rows and columns, split at random between opposite edges."""
+    size = scene.view.size - float64([rows, columns])
+    if tf.is_tensor(probability) or probability < 1:
+        size = tf.where(draws.chance(probability), size, scene.view.size)
+    remedy = "Trim would leave no pixels. Trim fewer rows and columns than"
+    with require(tf.reduce_all(size >= 1), scene.about, remedy, scene.view.size):
+        share = tf.identity(draws.uniform(2))
+    return scene._replace(view=drawn_window(scene.view, size, share, draws.training))
+
+
+def random_resized_crop(
+    scene: Scene,
+    draws: Draws,
+    height: Number,
+    width: Number,
+    scale: Number,
+    ratio: Number,
+    interpolation: str = "bilinear",
+    antialias: bool = False,
+) -> Scene:
+    """Takes a window of random area and aspect ratio: the first of ten tries that fits."""
+    view = scene.view
+    area_share, ratio_share = tf.unstack(draws.uniform(2, 10, 1))
+    narrowest, widest = tf.unstack(float64(ratio))
+    areas = tf.reduce_prod(view.size) * between(scale[0], scale[1], area_share)
+    log_ratios = between(tf.math.log(narrowest), tf.math.log(widest), ratio_share)
+    tries = tf.sqrt(areas * tf.exp(log_ratios * float64([-1, 1])))
+    # If none fits: the largest window whose ratio is allowed.
+    largest = tf.minimum(view.size, tf.reverse(view.size, [0]) * [1 / narrowest, widest])
+    sizes = tf.maximum(round_nearest(tf.concat([tries, largest[None]], 0)), 1)
+    fitting = tf.reduce_all(sizes <= view.size, 1)
+    size = tf.gather(sizes, tf.reduce_min(tf.where(fitting, tf.range(11), 10)))
+    start = window_start(view.size - size, draws.of("position").uniform(2), draws.training)
+    was_resampled = view.interpolation is not None
+    view = resampled(cropped(view, start, size), float64([height, width]), interpolation, antialias)
+    return scene._replace(view=snapped(view) if was_resampled and draws.training else view)
+
+
+def scale_jitter(
+    scene: Scene,
+    draws: Draws,
+    height: Number,
+    width: Number,
+    low: Number,
+    high: Number,
+    interpolation: str = "bilinear",
+    antialias: bool = False,
+) -> Scene:
+    """Fits the image to a random multiple of the size, crops the excess and pads the rest."""
+    size = float64([height, width])
+    factor = tf.reduce_min(size / scene.view.size) * between(low, high, draws.uniform())
+    view = scaled(scene.view, factor, interpolation, antialias)
+    share = draws.of("position").uniform(2)
+    view = drawn_window(view, tf.minimum(view.size, size), share, draws.training)
+    return scene._replace(view=padded(view, size, 0))
+
+
+def box_crop(
+    scene: Scene, draws: Draws, height: Number, width: Number, min_visibility: Number
+) -> Scene:
+    """A random crop that keeps at least `min_visibility` of one box, or as much as it can."""
+    view, size = scene.view, float64([height, width])
+    if scene.objects is None or not draws.training:
+        return crop(scene, draws, height, width)
+    objects = clipped(scene.objects, on_canvas(view, scene.objects.boxes), covered_pixels(view))
+    is_candidate = objects.visibility > 0
+    for name in scene.about.config["drop_flags"]:
+        is_candidate &= ~objects.flags.get(name, tf.constant(False))
+    objects = tf.nest.map_structure(lambda rows: tf.boolean_mask(rows, is_candidate), objects)
+    slack, share = view.size - size, draws.uniform(2)
+
+    def start_near_a_box() -> tf.Tensor:
+        overlaps = tf.minimum(extent(objects.boxes), size)
+        reachable = objects.visibility * tf.reduce_prod(overlaps, 1) / area(objects.boxes)
+        wanted = tf.minimum(float64(min_visibility), tf.reduce_max(reachable))
+        rows = tf.where(reachable + NUDGE >= wanted)[:, 0]
+        row = rows[tf.cast(draws.of("box").uniform() * float64(tf.size(rows)), tf.int32)]
+        overlap = overlaps[row] * tf.sqrt(wanted / reachable[row])
+        low, high = tf.unstack(objects.boxes[row])
+        first = clamp(round_up(low + overlap - size), 0, slack)
+        last = clamp(round_down(high - overlap), first, slack)
+        return first + window_start(last - first, share, True)
+
+    anywhere = window_start(slack, share, True)
+    start = tf.cond(tf.size(objects.labels) > 0, start_near_a_box, lambda: anywhere)
+    return scene._replace(view=cropped(view, tf.where(slack >= 0, start, anywhere), size))
+
+
+def class_crop(
+    scene: Scene, draws: Draws, height: Number, width: Number, max_share: Number
+) -> Scene:
+    """The first of ten random crops in which no mask class passes `max_share`, or the best."""
+    view, size = scene.view, float64([height, width])
+    if scene.pixels.mask is None or not draws.training:
+        return crop(scene, draws, height, width)
+    # Every try looks at the mask, so decode it just once.
+    end = tf.maximum(tf.math.ceil(view.readable[1]), 1)
+    mask = held(scene.pixels.mask(as_window(float64([0, 0]), end)))
+    shares = draws.uniform(10, 2)
+
+    def next_try(tries: tf.Tensor, best: tf.Tensor, lowest: tf.Tensor) -> list[tf.Tensor]:
+        window = drawn_window(view, size, shares[tries], True)
+        ids = tf.reshape(render(Scene(window, Pixels(mask=mask), None, scene.about)).mask, [-1])
+        classes, _, counts = tf.unique_with_counts(tf.cast(ids, tf.int32))
+        # In a binary mask the ignore id, 0, is the background class too.
+        ignore_id = scene.about.ignore_id
+        counts = float64(tf.where(tf.equal(classes, ignore_id) & (ignore_id != 0), 0, counts))
+        total = tf.reduce_sum(counts)
+        largest = tf.where(total > 0, tf.reduce_max(counts) / total, 1)
+        return [tries + 1, tf.where(largest < lowest, tries, best), tf.minimum(largest, lowest)]
+
+    _, best, _ = tf.while_loop(
+        lambda tries, _, lowest: (tries < 10) & (lowest > float64(max_share)),
+        next_try,
+        [tf.constant(0), tf.constant(0), float64(2)],
+    )
+    view = drawn_window(view, size, shares[best], True)
+    return scene._replace(view=view, pixels=scene.pixels._replace(mask=mask))

@@ -1,0 +1,85 @@
+"""A source that the user brings: a tf.data.Dataset of decoded samples."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from explorer.runtime.boxes import to_xyxy
+from explorer.runtime.options import Options, evens_out_shards, shard_sizes
+from explorer.runtime.source import DECODED_SHUFFLE_BUFFER, Row, Source, buffer_shuffled, cached
+
+SAMPLE_KEYS = ("image", "boxes", "labels", "flags", "mask", "label", "name", "index")
+
+
+def as_row(position: tf.Tensor, element: Any, options: Options) -> Row:
+    """From a dict, a bare image, or a pair of an image and its label or mask."""
+    if isinstance(element, tuple) and len(element) == 2 and all(map(tf.is_tensor, element)):
+        element = {
+            "image": element[0],
+            "label" if element[1].shape.rank == 0 else "mask": element[1],
+        }
+    elif tf.is_tensor(element):
+        element = {"image": element}
+    if not isinstance(element, Mapping) or "image" not in element:
+        raise ValueError(
+            f"The source's elements have no 'image'. Map them to dicts of {SAMPLE_KEYS}."
+        )
+    if element["image"].shape.rank not in (None, 2, 3):
+        raise ValueError(
+            f"The source's images have shape {element['image'].shape}. Give decoded, single "
+            "images, height x width x channels; unbatch() a batched source."
+        )
+    row = tf.nest.map_structure(
+        lambda part: part.to_tensor() if isinstance(part, tf.RaggedTensor) else part,
+        {key: element[key] for key in SAMPLE_KEYS if key in element},
+    )
+    if "boxes" in row:
+        size = tf.shape(row["image"])[:2]
+        row["boxes"] = to_xyxy(
+            tf.reshape(row["boxes"], [-1, 4]), options["source_box_format"], size
+        )
+    return {"index": position, **row, "valid": True}
+
+
+def evened_out(rows: tf.data.Dataset, workers: int) -> tf.data.Dataset:
+    """Adds marked repeats up to a multiple of `workers`, without knowing the length."""
+    repeats = rows.take(1).repeat(workers - 1).map(lambda row: {**row, "valid": False})
+    numbered = rows.map(lambda row: (tf.constant(-1, tf.int64), row)).concatenate(
+        repeats.enumerate()
+    )
+
+    def is_needed(position: tf.Tensor, pair: tuple[tf.Tensor, Row]) -> tf.Tensor:
+        length = position - pair[0]
+        return (pair[0] < 0) | (pair[0] < -length % workers)
+
+    return numbered.enumerate().take_while(is_needed).map(lambda _, pair: pair[1])
+
+
+def stream_source(samples: tf.data.Dataset, options: Options) -> Source:
+    if options["split"] not in (None, "all"):
+        raise ValueError("A tf.data.Dataset has no splits. Leave split out, and pass that part.")
+    total = int(samples.cardinality())
+    rows = samples.enumerate().map(lambda position, element: as_row(position, element, options))
+    first_rows = rows.take(8)
+    if evens_out_shards(options):
+        rows = evened_out(rows, options["num_shards"])
+    if options["num_shards"] > 1:
+        rows = rows.shard(options["num_shards"], options["shard_index"])
+    if options["cache"] not in (None, "memory"):
+        raise ValueError(
+            "A disk cache could not tell when your dataset changes. Use cache='memory', or call "
+            "cache(path) on the source yourself."
+        )
+    if options["cache"]:
+        rows = cached(rows, [], options)
+    return Source(
+        count=shard_sizes(total, options)[1] if total >= 0 else None,
+        rows=lambda epoch: buffer_shuffled(rows, DECODED_SHUFFLE_BUFFER, epoch, options),
+        open=dict,
+        examples=lambda: [
+            (*row["image"].shape[:2], f"sample {row['index']}") for row in first_rows
+        ],
+    )

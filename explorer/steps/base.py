@@ -1,0 +1,161 @@
+"""What all steps share. A step is a frozen dataclass that names one runtime function."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+from explorer.errors import ExplorerError
+from explorer.steps.settings import (
+    Choice,
+    Setting,
+    Text,
+    Toggle,
+    UnfitError,
+    clean_settings,
+    defaults_of,
+    setting,
+    settings_of,
+    unknown_names,
+)
+
+STAGES = ("labels", "geometry", "colour", "output")
+STEP_TYPES: dict[str, type[Step]] = {}
+COMMON_FIELDS = ("when", "enabled", "key")
+
+
+def runs_in(default: str) -> Any:
+    kind = Choice("Whether it runs in training, evaluation or both", ("always", "train", "eval"))
+    return setting(kind, default, kw_only=True)
+
+
+@dataclass(frozen=True, repr=False)
+class Step:
+    """Each field beyond these three is passed to the step's function under its own name."""
+
+    function: ClassVar[Callable[..., Any]]
+    stage: ClassVar[str]
+
+    when: str = runs_in("always")
+    enabled: bool = setting(Toggle("Switches the step on or off"), True, kw_only=True)
+    key: str | None = setting(
+        Text("Names the step's random draws", optional=True), None, kw_only=True, compare=False
+    )
+
+    def __init_subclass__(cls, function: Callable[..., Any], stage: str) -> None:
+        cls.function, cls.stage = staticmethod(function), stage
+        STEP_TYPES[cls.__name__] = cls
+        # Set here, so that @dataclass on the subclass leaves it alone.
+        cls.__repr__ = Step.__repr__  # type: ignore[method-assign]
+
+    def __post_init__(self) -> None:
+        clean_settings(self)
+        low, high = getattr(self, "low", 0), getattr(self, "high", 0)
+        if low > high:
+            raise self.error(f"low ({low:g}) is above high ({high:g}). Lower low, or raise high.")
+
+    def __repr__(self) -> str:
+        defaults = defaults_of(self)
+        shown = [
+            f"{name}={getattr(self, name)!r}"
+            for name in settings_of(self)
+            if name != "key" and (name not in defaults or getattr(self, name) != defaults[name])
+        ]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    @classmethod
+    def example(cls) -> Step:
+        """A usable step of this type, for a menu."""
+        kinds, defaults = settings_of(cls), defaults_of(cls)
+        return cls(**{name: kinds[name].example for name in kinds if name not in defaults})
+
+    @classmethod
+    def takes(cls, parameter: str) -> bool:
+        """Whether the function asks for `draws` or for a `partner`."""
+        return parameter in inspect.signature(cls.function).parameters
+
+    def check_output(self, channels: int) -> None:
+        """Raises if the step cannot work with this number of output channels."""
+
+    def error(self, message: str) -> ExplorerError:
+        return ExplorerError(f"{type(self).__name__}: {message}")
+
+    def runs(self, training: bool) -> bool:
+        return self.enabled and self.when != ("eval" if training else "train")
+
+    def arguments(self) -> dict[str, Any]:
+        return {n: getattr(self, n) for n in settings_of(self) if n not in COMMON_FIELDS}
+
+    def to_dict(self) -> dict[str, Any]:
+        values = {name: _plain(getattr(self, name)) for name in settings_of(self)}
+        return {"type": type(self).__name__, **values}
+
+
+@dataclass(frozen=True)
+class Steps(Setting):
+    """Steps within a step, whose `when` decides for them. The function gets them as callables."""
+
+    stage: str = "colour"
+
+    def allows(self, step_type: type[Step]) -> bool:
+        nests = any(isinstance(kind, Steps) for kind in settings_of(step_type).values())
+        return step_type.stage == self.stage and not step_type.takes("partner") and not nests
+
+    def expected(self) -> str:
+        return f"a list of {self.stage} steps that work on one sample"
+
+    def clean(self, value: Any) -> tuple[Step, ...]:
+        if not isinstance(value, list | tuple):
+            raise UnfitError
+        steps = [step_from_dict(item) if isinstance(item, Mapping) else item for item in value]
+        if not all(isinstance(step, Step) and self.allows(type(step)) for step in steps):
+            raise UnfitError
+        return with_keys(steps)
+
+
+def _plain(value: Any) -> Any:
+    """A setting as JSON holds it."""
+    if isinstance(value, Step):
+        return value.to_dict()
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {str(key): item for key, item in value.items()}
+    return value
+
+
+def step_from_dict(saved: Any) -> Step:
+    name = saved.get("type") if isinstance(saved, Mapping) else None
+    if not isinstance(name, str) or name not in STEP_TYPES:
+        raise ExplorerError(
+            f"The step {saved!r:.80} has no known type. Use one of {', '.join(STEP_TYPES)}."
+        )
+    step_type = STEP_TYPES[name]
+    known = list(settings_of(step_type))
+    values = {field: value for field, value in saved.items() if field != "type"}
+    if unknown := unknown_names(values, known):
+        raise ExplorerError(f"{name} has no setting {unknown}. Its settings: {', '.join(known)}.")
+    if missing := [field for field in known if field not in {**defaults_of(step_type), **values}]:
+        raise ExplorerError(f"{name} lacks {' and '.join(missing)}. Add it to the step.")
+    return step_type(**values)
+
+
+def with_keys(steps: Iterable[Step]) -> tuple[Step, ...]:
+    """Gives each step without a key its type and occurrence as one: flip, flip_2."""
+    steps = list(steps)
+    taken = [step.key for step in steps if step.key is not None]
+    for position, step in enumerate(steps):
+        if step.key is None:
+            name = re.sub(r"(?<!^)(?=[A-Z])", "_", type(step).__name__).lower()
+            keys = (name if n == 1 else f"{name}_{n}" for n in range(1, len(steps) + 2))
+            taken.append(next(key for key in keys if key not in taken))
+            steps[position] = replace(step, key=taken[-1])
+        elif taken.count(step.key) > 1:
+            raise step.error(
+                f"two steps have the key {step.key!r} and would make the same draws. "
+                "Give one another key, or key=None."
+            )
+    return tuple(steps)

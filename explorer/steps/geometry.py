@@ -1,0 +1,204 @@
+"""Steps that resize, pad, crop, mirror or turn."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from explorer.runtime import cropping, resizing, turning
+from explorer.runtime.render import KERNELS, LONGEST_SIDE
+from explorer.steps.base import Step, runs_in
+from explorer.steps.settings import (
+    Choice,
+    Position,
+    Scalar,
+    Span,
+    Toggle,
+    chance,
+    setting,
+    share,
+    side,
+)
+
+HEIGHT, WIDTH = side("Height of the result"), side("Width of the result")
+ALIGN = Choice("Where the image lies on the canvas", ("center", "top_left"))
+INTERPOLATION = Choice("How pixels are resampled; masks take the nearest", (*KERNELS, "nearest"))
+ANTIALIAS = Toggle("Smooths when shrinking; slower")
+RATIO = Span("Width over height of the window", 0.01, 100, (0.25, 4))
+
+
+def factor(help: str, example: float) -> Scalar:
+    return Scalar(help, 0.001, 100, (0.1, 3), unit="x", example=example)
+
+
+def edge(help: str) -> Scalar:
+    return Scalar(help, 0, LONGEST_SIDE, (0, 256), 1, True, unit="px", example=16)
+
+
+@dataclass(frozen=True)
+class Resize(Step, function=resizing.resize, stage="geometry"):
+    """Brings every image to one size."""
+
+    height: int = setting(HEIGHT)
+    width: int = setting(WIDTH)
+    fit: str = setting(
+        Choice("Stretch, or keep the aspect ratio and pad or crop", ("stretch", "pad", "crop")),
+        "stretch",
+    )
+    align: str = setting(ALIGN, "center")
+    interpolation: str = setting(INTERPOLATION, "bilinear")
+    antialias: bool = setting(ANTIALIAS, False)
+
+
+@dataclass(frozen=True)
+class ResizeShorter(Step, function=resizing.resize_shorter, stage="geometry"):
+    """Scales the shorter side to a length and keeps the aspect ratio."""
+
+    size: int = setting(side("Length of the shorter side"))
+    max_longer: int | None = setting(side("Limit of the longer side", 1024, optional=True), None)
+    interpolation: str = setting(INTERPOLATION, "bilinear", kw_only=True)
+    antialias: bool = setting(ANTIALIAS, False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class RandomScale(Step, function=resizing.random_scale, stage="geometry"):
+    """Scales both sides by one random factor, rounding sizes up."""
+
+    low: float = setting(factor("Smallest factor", 0.75))
+    high: float = setting(factor("Largest factor", 1.25))
+    min_side: int | None = setting(side("No side ends up shorter", 256, optional=True), None)
+    interpolation: str = setting(INTERPOLATION, "bilinear", kw_only=True)
+    antialias: bool = setting(ANTIALIAS, False, kw_only=True)
+    probability: float = chance()
+
+
+@dataclass(frozen=True)
+class Pad(Step, function=resizing.pad, stage="geometry"):
+    """Pads to a size, and never shrinks. An odd pixel goes to the bottom or the right."""
+
+    height: int = setting(side("Least height", 640))
+    width: int = setting(side("Least width", 640))
+    align: str = setting(ALIGN, "center")
+
+
+@dataclass(frozen=True)
+class PadToMultiple(Step, function=resizing.pad_to_multiple, stage="geometry"):
+    """Pads each side to the next multiple of a number."""
+
+    n: int = setting(
+        Scalar("Sides become multiples of it", 1, LONGEST_SIDE, (1, 128), 1, True, example=32)
+    )
+    align: str = setting(ALIGN, "center", kw_only=True)
+
+
+@dataclass(frozen=True)
+class Crop(Step, function=cropping.crop, stage="geometry"):
+    """Cuts out a window. One that is larger than the image pads, centred."""
+
+    height: int = setting(side("Height of the window", 256))
+    width: int = setting(side("Width of the window", 256))
+    position: Any = setting(
+        Position("Random, centred, or (x, y) as shares of the slack", 0, 1, example=(0.5, 0.5)),
+        "random",
+    )
+
+
+@dataclass(frozen=True)
+class Trim(Step, function=cropping.trim, stage="geometry"):
+    """Removes rows and columns, split at random between opposite edges."""
+
+    rows: int = setting(edge("Rows to remove"))
+    columns: int = setting(edge("Columns to remove"))
+    probability: float = chance()
+
+
+@dataclass(frozen=True)
+class RandomResizedCrop(Step, function=cropping.random_resized_crop, stage="geometry"):
+    """Cuts out a window of random area and aspect ratio, and stretches it to a size."""
+
+    height: int = setting(side("Height of the result", 224))
+    width: int = setting(side("Width of the result", 224))
+    scale: tuple[float, float] = setting(
+        Span("The window's share of the area", 0.0001, 1, (0.01, 1)), (0.08, 1.0)
+    )
+    ratio: tuple[float, float] = setting(RATIO, (3 / 4, 4 / 3))
+    interpolation: str = setting(INTERPOLATION, "bilinear", kw_only=True)
+    antialias: bool = setting(ANTIALIAS, False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class ScaleJitter(Step, function=cropping.scale_jitter, stage="geometry"):
+    """Large-scale jitter: fits to a random multiple of a size, then crops or pads to that size."""
+
+    height: int = setting(HEIGHT)
+    width: int = setting(WIDTH)
+    low: float = setting(factor("Smallest multiple", 0.1), 0.1)
+    high: float = setting(factor("Largest multiple", 2.0), 2.0)
+    interpolation: str = setting(INTERPOLATION, "bilinear", kw_only=True)
+    antialias: bool = setting(ANTIALIAS, False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class BoxCrop(Step, function=cropping.box_crop, stage="geometry"):
+    """A random crop that keeps at least one box, or as much of one as fits."""
+
+    height: int = setting(side("Height of the window", 256))
+    width: int = setting(side("Width of the window", 256))
+    min_visibility: float = setting(
+        Scalar("The share of that box's area to keep", 0.01, 1, (0.01, 1)), 0.5
+    )
+
+
+@dataclass(frozen=True)
+class ClassCrop(Step, function=cropping.class_crop, stage="geometry"):
+    """A random crop that no one mask class dominates: the first of ten tries, or the best."""
+
+    height: int = setting(side("Height of the window", 256))
+    width: int = setting(side("Width of the window", 256))
+    max_share: float = setting(share("The most that one class may cover"), 0.75)
+
+
+@dataclass(frozen=True)
+class Flip(Step, function=resizing.flip, stage="geometry"):
+    """Mirrors each axis with its own probability."""
+
+    horizontal: float = setting(share("How often left and right swap"), 0.5)
+    vertical: float = setting(share("How often top and bottom swap"), 0.0)
+    when: str = runs_in("train")
+
+
+@dataclass(frozen=True)
+class Rotate90(Step, function=turning.rotate90, stage="geometry"):
+    """Turns counter-clockwise by quarter turns, with no resampling."""
+
+    turns: tuple[int, int] = setting(Span("Number of quarter turns", 0, 3, (0, 3), 1, True), (0, 3))
+    probability: float = chance()
+    when: str = runs_in("train")
+
+
+@dataclass(frozen=True)
+class Affine(Step, function=turning.affine, stage="geometry"):
+    """Rotates, scales, shears and shifts in one warp. The canvas keeps its size."""
+
+    rotation: tuple[float, float] = setting(
+        Span("Counter-clockwise angle", -360, 360, (-180, 180), 1, symmetric=True, unit="°"), (0, 0)
+    )
+    scale: tuple[float, float] = setting(Span("Zoom", 0.01, 100, (0.1, 3), unit="x"), (1, 1))
+    shear: tuple[float, float] = setting(
+        Span("Lean to the right", -80, 80, (-45, 45), 1, symmetric=True, unit="°"), (0, 0)
+    )
+    translation: tuple[float, float] = setting(
+        Span("Shift on each axis, as a share of the size", -1, 1, (-0.5, 0.5), symmetric=True),
+        (0, 0),
+    )
+    box_rule: str = setting(
+        Choice("Bound the warped corners, or the inscribed ellipse", ("corners", "ellipse")),
+        "corners",
+    )
+    interpolation: str = setting(Choice(INTERPOLATION.help, ("bilinear", "nearest")), "bilinear")
+    probability: float = chance()
+    when: str = runs_in("train")
+
+    @classmethod
+    def example(cls) -> Step:
+        return cls(rotation=(-15, 15), scale=(0.9, 1.1))

@@ -1,0 +1,46 @@
+"""Steps that combine samples. Partners come from the same split and pass the earlier steps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from explorer.runtime import mixing
+from explorer.steps.base import Step, runs_in
+from explorer.steps.settings import Scalar, Span, chance, setting, side
+
+ALPHA = Scalar("The share comes from Beta(alpha, alpha)", 0.05, 100, (0.05, 4), 0.05)
+
+
+@dataclass(frozen=True)
+class Mosaic(Step, function=mixing.mosaic, stage="geometry"):
+    """Puts four samples around a random centre, with their boxes and masks."""
+
+    height: int = setting(side("Height of the result", 640))
+    width: int = setting(side("Width of the result", 640))
+    scale: tuple[float, float] = setting(
+        Span("Each image is fitted to this share of the canvas", 0.05, 4, (0.25, 2), unit="x"),
+        (0.6, 1.0),
+    )
+    center: tuple[float, float] = setting(
+        Span("Where the four meet, as a share of each side", 0.05, 0.95, (0.05, 0.95)), (0.3, 0.7)
+    )
+    probability: float = chance()
+    when: str = runs_in("train")
+
+
+@dataclass(frozen=True)
+class MixUp(Step, function=mixing.mix_up, stage="colour"):
+    """Blends in another sample and adds its boxes. The mask stays this sample's."""
+
+    alpha: float = setting(ALPHA, 0.2)
+    probability: float = chance()
+    when: str = runs_in("train")
+
+
+@dataclass(frozen=True)
+class CutMix(Step, function=mixing.cut_mix, stage="colour"):
+    """Pastes in a rectangle of another sample, with its boxes and mask."""
+
+    alpha: float = setting(ALPHA, 1.0)
+    probability: float = chance()
+    when: str = runs_in("train")

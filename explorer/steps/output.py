@@ -1,0 +1,55 @@
+"""Normalisers. They come last, and include the padding."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from explorer.runtime.normalizers import group_normalize, normalize
+from explorer.steps.base import Step
+from explorer.steps.settings import PerChannel, Scalar, setting
+
+
+def count(help: str) -> Scalar:
+    return Scalar(help, 1, 3, (1, 3), 2, True, optional=True, example=1)
+
+
+@dataclass(frozen=True)
+class Normalize(Step, function=normalize, stage="output"):
+    """`(x / 255 - mean) / std`."""
+
+    mean: Any = setting(PerChannel("On the 0-1 scale", -10, 10, (0, 1), 0.001), 0)
+    std: Any = setting(PerChannel("On the 0-1 scale", 0.0001, 10, (0.01, 1), 0.001), 1)
+
+    def check_output(self, channels: int) -> None:
+        if channels == 1 and tuple in (type(self.mean), type(self.std)):
+            raise self.error("mean and std have three values but channels is 1. Give one each.")
+
+
+@dataclass(frozen=True)
+class GroupNormalize(Step, function=group_normalize, stage="output"):
+    """Zero mean and unit variance in each image, over groups of channels."""
+
+    groups: int | None = setting(count("Number of groups"), None)
+    channels_per_group: int | None = setting(count("Size of a group, in place of groups"), None)
+    epsilon: float = setting(Scalar("Added to the variance", 1e-12, 1, (1e-6, 1e-3), 1e-6), 1e-5)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.groups is None) == (self.channels_per_group is None):
+            raise self.error(
+                f"groups is {self.groups} and channels_per_group is {self.channels_per_group}. "
+                "Set exactly one of the two."
+            )
+
+    @classmethod
+    def example(cls) -> Step:
+        return cls(groups=1)
+
+    def check_output(self, channels: int) -> None:
+        name = "channels_per_group" if self.groups is None else "groups"
+        if channels % getattr(self, name):
+            raise self.error(
+                f"{name} is {getattr(self, name)}, which does not divide {channels} channels. "
+                f"Use {'1' if channels == 1 else '1 or 3'}."
+            )
