@@ -1,0 +1,1 @@
+"""Overlays and figures, with Pillow and matplotlib and without widgets."""
