@@ -25,22 +25,29 @@ class ThisPythonOnly(KernelSpecManager):
         return []
 
 
-async def run_cell(kernel: Any, code: str) -> list[NotebookNode]:
-    """The cell's displayed outputs. What it prints, such as warnings, goes to the terminal."""
+async def run_cell(kernel: Any, code: str, stop: asyncio.Event) -> list[NotebookNode]:
+    """The cell's displayed outputs, or none once `stop` is set. Its prints go to the terminal."""
     client = kernel.client()
     client.start_channels()
     running = asyncio.ensure_future(_execute(client, code))
-    kernel.add_restart_callback(running.cancel)
+    kernel.stop_restarter()  # a restarted kernel would never answer
     try:
-        await asyncio.wait([running])
+        while not running.done():
+            if stop.is_set():
+                # It holds nothing of the user's yet, and an interrupt would print a traceback.
+                await kernel.provisioner.kill()
+                await kernel.provisioner.wait()
+                return []
+            if not await kernel.is_alive():
+                raise ExplorerError(
+                    "Python died while starting the app. Check that there is free memory, "
+                    f'and that {sys.executable} -c "import tensorflow" works.'
+                )
+            await asyncio.wait([running], timeout=0.2)
     finally:
-        kernel.remove_restart_callback(running.cancel)
+        running.cancel()
         client.stop_channels()
-    if running.cancelled():
-        raise ExplorerError(
-            "Python died while starting the app. Check that there is free memory, and that "
-            f'{sys.executable} -c "import tensorflow" works.'
-        )
+    kernel.start_restarter()
     return running.result()
 
 

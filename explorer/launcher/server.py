@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import secrets
 import signal
@@ -20,6 +21,7 @@ from explorer.launcher.kernel import ThisPythonOnly, run_cell
 from explorer.launcher.working_copy import WorkingCopy
 
 _LOOPBACK = "127.0.0.1"
+_STOP_SECONDS = 10
 
 
 def serve(copy: WorkingCopy, *, port: int | None, open_browser: bool) -> None:
@@ -42,33 +44,35 @@ def serve(copy: WorkingCopy, *, port: int | None, open_browser: bool) -> None:
         server = LabApp.initialize_server(_server_arguments(copy.path, workspaces, port))
         server.open_browser = False  # not before the app is live
         server.web_app.settings["page_config_hook"] = _without_announcements
-        failures: list[Exception] = []
-        stopping = False
+        _run(server, copy, open_browser)
 
-        def stop(*_: object) -> None:
-            nonlocal stopping
-            if not stopping:
-                stopping = True
-                server.stop(from_signal=True)
 
-        async def start() -> None:
-            try:
-                await _start_app(server, copy)
-            except Exception as error:
-                if not stopping:
-                    failures.append(error)
-                stop()
-            else:
-                _announce(server, copy, open_browser)
+def _run(server: Any, copy: WorkingCopy, open_browser: bool) -> None:
+    loop, stop = server.io_loop.asyncio_loop, asyncio.Event()
+    # Jupyter's own handler asks for confirmation, and a closed terminal would skip clean-up.
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), lambda *_: loop.call_soon_threadsafe(stop.set))
 
-        # Jupyter's own handler asks for confirmation, and a closed terminal would skip clean-up.
-        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-            if hasattr(signal, name):
-                signal.signal(getattr(signal, name), stop)
-        server.io_loop.add_callback(start)
-        server.start()
-    if failures:
-        raise failures[0]
+    async def live() -> None:
+        await _start_app(server, copy, stop)
+        if not stop.is_set():
+            _announce(server, copy, open_browser)
+        await stop.wait()
+
+    def shut_down(_: object) -> None:
+        server.stop()
+        # Jupyter's clean-up never ends if it meets a kernel that is restarting.
+        # A kernel that it misses quits by itself once this process is gone.
+        loop.call_later(_STOP_SECONDS, loop.stop)
+
+    living = loop.create_task(live())
+    living.add_done_callback(shut_down)
+    server.start()
+    if not living.done():  # stopped from JupyterLab's menu
+        living.remove_done_callback(shut_down)
+        stop.set()
+    loop.run_until_complete(living)  # raises what went wrong while starting
 
 
 def _require_free(port: int) -> None:
@@ -128,12 +132,15 @@ def _save_layout(workspaces: Path, notebook_name: str) -> None:
     WorkspacesManager(str(workspaces)).save("default", json.dumps(workspace))
 
 
-async def _start_app(server: Any, copy: WorkingCopy) -> None:
+async def _start_app(server: Any, copy: WorkingCopy, stop: asyncio.Event) -> None:
     name = copy.path.name
     session = await server.session_manager.create_session(
         path=name, name=name, type="notebook", kernel_name="python3"
     )
-    outputs = await run_cell(server.kernel_manager.get_kernel(session["kernel"]["id"]), copy.code)
+    kernel = server.kernel_manager.get_kernel(session["kernel"]["id"])
+    outputs = await run_cell(kernel, copy.code, stop)
+    if stop.is_set():
+        return
     # Only now, so that wrong input leaves no notebook behind.
     copy.create_if_missing()
     server.contents_manager.live_cell = LiveCell(name, copy.code, outputs)
