@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from explorer.pipeline import Pipeline
 
 _PROGRAM = "augmentation-explorer"
+_MOST_PROBLEMS = 10
 _DATA_HELP = "a folder, an annotation file, a quoted glob, or tfds:NAME"
 _COMMANDS = {
     "export": "write a standalone tf.data module and its index",
@@ -155,7 +156,14 @@ def _load_options(arguments: argparse.Namespace) -> dict[str, str]:
 
 
 def _data(arguments: argparse.Namespace) -> Dataset:
-    return ex.load(arguments.data, **_load_options(arguments))
+    """Loads DATA and says what was guessed or left out, since no app is there to show it."""
+    data = ex.load(arguments.data, **_load_options(arguments))
+    lines = [f"note: {note}" for note in data.notes]
+    lines += [f"warning: {problem}" for problem in data.problems[:_MOST_PROBLEMS]]
+    if (rest := len(data.problems) - _MOST_PROBLEMS) > 0:
+        lines.append(f"warning: and {rest:,} more. See {_PROGRAM} check.")
+    sys.stderr.writelines(line + "\n" for line in lines)
+    return data
 
 
 def _pipeline(arguments: argparse.Namespace) -> Pipeline:
