@@ -1,0 +1,188 @@
+"""From a reader's drafts to a `Dataset`: opens each image's header, joins masks, cleans boxes."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import chain
+
+import numpy as np
+
+from explorer.dataset import Dataset
+from explorer.readers import splits
+from explorer.readers.box_formats import BOX_FORMATS
+from explorer.readers.boxes import AS_WRITTEN, BoxTable, Frame
+from explorer.readers.catalogue import Catalogue, Entry
+from explorer.readers.drafts import Draft, Found, Search
+from explorer.readers.drawn_masks import DrawnMasks
+from explorer.readers.headers import Header, read_header
+from explorer.readers.images import Picture, choose_white, encode_image, overexposure
+from explorer.readers.limits import MAX_BOXES_PER_IMAGE
+from explorer.readers.mask_files import MaskFiles
+from explorer.readers.pairing import Pairing
+from explorer.readers.problems import FileError, Log, brief, counted, progress, some
+
+_OFFSETS = {"minima": (-1, -1, 0, 0), "all": (-1, -1, -1, -1)}
+_SLOW_DISK_SECONDS = 0.001  # for one header
+
+
+def _picture(root: str, draft: Draft) -> Picture | FileError:
+    try:
+        if len(draft.objects) > MAX_BOXES_PER_IMAGE:
+            what = f"has {len(draft.objects):,} boxes, above the limit of {MAX_BOXES_PER_IMAGE:,}"
+            raise FileError(draft.name, what, "Cut it into tiles.")
+        path = f"{root}/{draft.name}"
+        return draft.embedded or Picture(draft.name, read_header(path, draft.name), path)
+    except FileError as error:
+        return error
+
+
+def _pictures(root: str, drafts: Sequence[Draft]) -> Iterator[Picture | FileError]:
+    """Threads only pay where the disk is slow, so the first files are timed."""
+    started = time.perf_counter()
+    yield from (_picture(root, draft) for draft in drafts[:500])
+    if time.perf_counter() - started < 500 * _SLOW_DISK_SECONDS:
+        yield from (_picture(root, draft) for draft in drafts[500:])
+        return
+    with ThreadPoolExecutor(16) as pool:
+        for start in range(500, len(drafts), 2000):
+            yield from pool.map(partial(_picture, root), drafts[start : start + 2000])
+
+
+def _open_images(search: Search, found: Found) -> list[Picture]:
+    """Leaves in `found` only the drafts whose image can be used."""
+    results = _pictures(str(search.root), found.drafts)
+    drafts, pictures = [], []
+    for at, result in enumerate(progress(results, "Opening images", len(found.drafts))):
+        if isinstance(result, FileError):
+            search.log.fail("limit" if "limit of" in result.what else "unreadable_image", result)
+        else:
+            drafts.append(found.drafts[at])
+            pictures.append(result)
+    found.drafts = drafts
+    return pictures
+
+
+def _frame(draft: Draft, header: Header, log: Log) -> Frame:
+    """Labelling tools show the upright picture, unless the size they declare says otherwise."""
+    height, width = header.upright
+    if draft.declared not in (None, (height, width)):
+        if draft.declared == (header.height, header.width):
+            what = f"declares the size that {draft.name} has before its EXIF rotation"
+            log.add("stored_frame", draft.source, what, "turned its annotations upright", draft.row)
+            return Frame(header.height, header.width, header.orientation, draft.source, draft.name)
+        assert draft.declared is not None
+        said = f"{draft.declared[1]}x{draft.declared[0]}"
+        what = f"declares {said} for {draft.name}, which is {width}x{height}"
+        log.add("declared_size", draft.source, what, "used the image's size", draft.row)
+    return Frame(height, width, 1, draft.source, draft.name)
+
+
+def _positions(found: Found, log: Log) -> dict[int | str | None, int]:
+    """Adds the names that occur to the declared classes, and gives every label's position."""
+    declared = set(found.classes)
+    new: dict[str, tuple[str, int | None]] = {}
+    for draft in found.drafts:
+        if isinstance(draft.label, str) and draft.label not in declared:
+            new.setdefault(draft.label, (draft.name, None))
+        for each in draft.objects:
+            if type(each.label) is str and each.label not in declared:
+                new.setdefault(each.label, (draft.source, each.row or None))
+    for name, (file, row) in new.items() if declared else ():
+        what = f"class {brief(name)} is not in the class list"
+        log.add("unknown_class", file, what, "added to the end of it", row)
+    found.classes = found.classes + sorted(new)
+    positions: dict[int | str | None, int] = {i: i for i in range(len(found.classes))}
+    positions.update({name: i for i, name in reversed(list(enumerate(found.classes)))})
+    return positions
+
+
+def _table(
+    search: Search, found: Found, frames: list[Frame], positions: dict[int | str | None, int]
+) -> BoxTable:
+    boxed = [[each for each in draft.objects if each.box is not None] for draft in found.drafts]
+    objects = list(chain.from_iterable(boxed))
+    codes = {None: AS_WRITTEN, **{name: code for code, name in enumerate(BOX_FORMATS)}}
+    numbers = chain.from_iterable(each.box or () for each in objects)
+    offset = _OFFSETS.get(search.options.voc_offset or "", (0, 0, 0, 0))
+    return BoxTable(
+        raw=np.fromiter(numbers, np.float64, 4 * len(objects)).reshape(-1, 4),
+        formats=np.array([codes[each.fixed_format] for each in objects], np.int8),
+        labels=np.array([positions[each.label] for each in objects], np.int32),
+        rows=np.array([each.row for each in objects], np.int64),
+        flags={
+            name: np.array([name in each.flags for each in objects], bool)
+            for name in found.flag_names
+        },
+        starts=np.cumsum([0, *map(len, boxed)]),
+        frames=frames,
+        offset=offset,
+    )
+
+
+def _note_the_rest(search: Search, found: Found, pictures: Sequence[Picture]) -> None:
+    if turned := sum(picture.header.orientation > 1 for picture in pictures):
+        search.log.note(f"EXIF orientation is applied to {counted(turned, 'image')}.")
+    used = {draft.name for draft in found.drafts} | {e.file for e in search.log.failures}
+    if unused := [path for path in search.photos if path not in used]:
+        search.log.note(
+            f"Left out, because no annotation refers to them: {some(unused)}. "
+            'format="images" opens every image.'
+        )
+
+
+def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
+    options, log = search.options, search.log
+    splits.arrange(search, found)
+    pictures = _open_images(search, found)
+    white = choose_white(pictures, options.white_level, log)
+    headers = [picture.header for picture in pictures]
+    drafts = found.drafts
+    masks: MaskFiles | DrawnMasks | None = None
+    if options.masks is not False and any(
+        d.name in pairing.masks or d.embedded_mask for d in drafts
+    ):
+        masks = MaskFiles(search, found, pairing, headers)
+    frames = [_frame(draft, header, log) for draft, header in zip(drafts, headers, strict=True)]
+    positions = _positions(found, log)
+    if masks is None and options.masks is not False and found.paint:
+        masks = DrawnMasks.of(found, frames, positions, log)
+    entries = [
+        Entry(
+            draft.name,
+            index,
+            *picture.header.upright,
+            encode_image(picture, white),
+            masks.encoded(index) if masks else None,
+            positions.get(draft.label),
+            draft.split,
+            (masks.inspections(index) if masks else ())
+            + ((partial(overexposure, picture, white),) if picture.is_deep else ()),
+        )
+        for index, (draft, picture) in enumerate(zip(drafts, pictures, strict=True))
+    ]
+    box_format = options.box_format or found.box_format or "xyxy"
+    records = Catalogue.build(entries, _table(search, found, frames, positions), box_format)
+    log.problems += records.cleaned.problems
+    _note_the_rest(search, found, pictures)
+    has_masks = any(entry.mask for entry in entries)
+    return Dataset(
+        records,
+        root=search.root,
+        format=found.format,
+        classes=found.classes,
+        mask_classes=dict(sorted(masks.scheme.names.items())) if masks and has_masks else {},
+        splits=splits.names_of(draft.split for draft in drafts),
+        problems=log.problems,
+        has_boxes=found.box_format is not None,
+        has_masks=has_masks,
+        has_label=any(entry.label is not None for entry in entries),
+        flag_names=found.flag_names,
+        ignore_id=masks.scheme.ignore_id if masks else 255,
+        mask_colours=masks.scheme.colours if masks else {},
+        annotation_files=[file for file in dict.fromkeys(found.files) if file in search.tree.files],
+        notes=log.notes,
+        box_format=box_format,
+    )

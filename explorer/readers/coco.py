@@ -1,0 +1,241 @@
+"""COCO JSON: boxes, with polygons and RLE as masks."""
+
+from __future__ import annotations
+
+import math
+import re
+from array import array
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from explorer.readers import shapes
+from explorer.readers.documents import read_json
+from explorer.readers.drafts import Annotation, Draft, Found, Search
+from explorer.readers.names import fold, name_of, split_along
+from explorer.readers.problems import FileError, Log, brief, counted, progress, some
+from explorer.readers.text import as_name, declared_size, is_true, number, peek
+
+_SIGNS = re.compile(r'"(images|annotations|categories|category_id)"\s*:')
+_SIDE_TASKS = ("captions", "person_keypoints", "stuff_", "panoptic", "image_info")
+# Shapes beyond this many in a file are tested when they are first drawn.
+_SHAPES_TESTED_AT_ONCE = 20_000
+_NOT_A_BOX = (math.nan,) * 4
+_CROWD = ("crowd",)
+
+
+class _Category(NamedTuple):
+    id: str
+    name: str
+    parent: str
+
+
+def candidates(search: Search) -> list[str]:
+    files = [
+        file
+        for file in search.documents("json")
+        if _SIGNS.search(text := peek(search.root, file, and_end=True)) and '"shapes"' not in text
+    ]
+    main = [file for file in files if not fold(name_of(file)).startswith(_SIDE_TASKS)]
+    if main and len(main) < len(files) and search.named is None:
+        unused = [file for file in files if file not in main]
+        search.log.note(f"Not read: {some(unused)}. Give one as the source to open it.")
+        return main
+    return files
+
+
+def _floats(values: Any) -> array:
+    try:
+        return array("d", values)
+    except (TypeError, OverflowError):
+        return array("d", map(number, values) if isinstance(values, list) else [math.nan])
+
+
+def _polygons(segmentation: list) -> list[array]:
+    first = segmentation[0]
+    if not isinstance(first, list):
+        segmentation = [segmentation]
+    elif first and isinstance(first[0], list):  # [[[x, y], ...]]
+        segmentation = [_flat(part) if isinstance(part, list) else part for part in segmentation]
+    elif len(first) == 2:  # [[x, y], ...]
+        segmentation = [_flat(segmentation)]
+    return [_floats(polygon) for polygon in segmentation]
+
+
+def _flat(points: list) -> list:
+    return [value for point in points for value in (point if isinstance(point, list) else [point])]
+
+
+def _compact(entry: dict[str, Any]) -> dict[str, Any]:
+    """Packs each polygon as it is parsed: a Python float takes four times the memory."""
+    segmentation = entry.get("segmentation")
+    if segmentation and type(segmentation) is list:
+        entry["segmentation"] = _polygons(segmentation)
+    return entry
+
+
+def _entries(document: dict[str, Any], key: str) -> list[Any]:
+    entries = document.get(key)
+    if isinstance(entries, dict):
+        return list(entries.values())
+    return entries if isinstance(entries, list) else []
+
+
+def _key(value: Any) -> int | str:
+    """Ids are opaque, but one tool writes 7 where another writes "7"."""
+    if type(value) is int:
+        return value
+    text = as_name(value)
+    return int(text) if re.fullmatch(r"0|-?[1-9]\d{0,17}", text) else text
+
+
+class _Reader:
+    def __init__(self, search: Search) -> None:
+        self.search = search
+        self.log: Log = search.log
+        self.categories: list[_Category] = []
+        self.used: set[int] = set()
+
+    def read(self, file: str) -> list[Draft] | None:
+        document = read_json(self.search.root, file, _compact)
+        if not isinstance(document, dict) or "images" not in document:
+            what = 'has no "images" list, as a COCO file must'
+            self.log.add("unknown_file", file, what, "not read")
+            return None
+        drafts = self._images(file, _entries(document, "images"))
+        labels = self._labels(_entries(document, "categories"))
+        self._annotate(file, _entries(document, "annotations"), drafts, labels)
+        return [draft for draft in drafts.values() if draft]
+
+    def _images(self, file: str, entries: list[Any]) -> dict[int | str, Draft | None]:
+        drafts: dict[int | str, Draft | None] = {}
+        split = split_along(file)
+        for row, entry in enumerate(progress(entries, "Finding images"), 1):
+            entry = entry if isinstance(entry, dict) else {}
+            keys = ("file_name", "filename", "path", "coco_url")
+            written = next(filter(None, map(entry.get, keys)), None)
+            if written is None or "id" not in entry:
+                self.log.add("bad_row", file, "an image has no id or file_name", "left out", row)
+            elif (key := _key(entry["id"])) in drafts:
+                what = f"image {brief(written)} has the id {brief(key)} of an earlier one"
+                self.log.add("duplicate_image", file, what, "left out", row)
+            elif path := self.search.finder.find(str(written), file, self.log, row):
+                declared = declared_size(entry.get("height"), entry.get("width"))
+                drafts[key] = Draft(path, file, [], declared, row, split)
+            else:
+                drafts[key] = None
+        return drafts
+
+    def _labels(self, entries: list[Any]) -> dict[int | str, int]:
+        """Each id's position. Files may number the same names differently, so names decide."""
+        known = defaultdict(list)
+        for position, category in enumerate(self.categories):
+            known[category.name].append(position)
+        labels = {}
+        for entry in entries:
+            if isinstance(entry, dict) and "id" in entry:
+                id = as_name(entry["id"])
+                name = id if entry.get("name") is None else as_name(entry["name"])
+                same = known[name]
+                same.sort(key=lambda position: self.categories[position].id != id)
+                labels[_key(id)] = same.pop(0) if same else len(self.categories)
+                if labels[_key(id)] == len(self.categories):
+                    self.categories.append(_Category(id, name, str(entry.get("supercategory"))))
+        return labels
+
+    def _unknown_label(self, file: str, row: int, id: int | str) -> int:
+        name = str(id)
+        what = f"category {brief(id)} is not among the file's categories"
+        self.log.add("unknown_class", file, what, f"kept as a class named {brief(name)}", row)
+        category = _Category(name, name, "")
+        if category not in self.categories:
+            self.categories.append(category)
+        return self.categories.index(category)
+
+    def _annotate(
+        self,
+        file: str,
+        entries: list[Any],
+        drafts: dict[int | str, Draft | None],
+        labels: dict[int | str, int],
+    ) -> None:
+        for at in progress(range(len(entries)), "Reading annotations"):
+            entry, entries[at], row = entries[at], None, at + 1  # frees the memory as it goes
+            if not isinstance(entry, dict):
+                self.log.add("bad_row", file, "an annotation is not an object", "left out", row)
+                continue
+            draft = drafts.get(image_id := _key(entry.get("image_id")))
+            if draft is None:
+                if image_id not in drafts:
+                    what = f"an annotation is for image id {brief(image_id)}, which is not listed"
+                    self.log.add("missing_image", file, what, "left out", row)
+                continue
+            parts = _entries(entry, "segments_info") if "segments_info" in entry else (entry,)
+            for part in parts:
+                if not isinstance(part, dict) or "caption" in part:
+                    continue
+                if (label := labels.get(id := _key(part.get("category_id")))) is None:
+                    label = labels[id] = self._unknown_label(file, row, id)
+                self.used.add(label)
+                draft.objects.append(self._object(file, row, part, label))
+
+    def _object(self, file: str, row: int, entry: dict[str, Any], label: int) -> Annotation:
+        crowd = entry.get("iscrowd")
+        flags = _CROWD if crowd and is_true(crowd) else ()
+        box, shape = entry.get("bbox"), entry.get("segmentation")
+        try:
+            shape = self._shape(file, row, shape) if shape else None
+            if shape and not box:
+                return Annotation(shapes.bounds(shape), label, row, flags, shape, "xyxy")
+            if shape and row <= _SHAPES_TESTED_AT_ONCE:
+                shapes.validate(shape)
+        except shapes.ShapeError as error:
+            self.log.add("bad_shape", file, str(error), "left out of the mask", row)
+            shape = None
+        box = _floats(box)
+        return Annotation(box if len(box) == 4 else _NOT_A_BOX, label, row, flags, shape)
+
+    def _shape(self, file: str, row: int, segmentation: Any) -> Any:
+        if isinstance(segmentation, dict):
+            return segmentation
+        if not isinstance(segmentation, list):
+            raise shapes.ShapeError("its segmentation is neither polygons nor RLE")
+        whole = [each for each in segmentation if len(each) >= 6 and not len(each) % 2]
+        if len(whole) < len(segmentation) and len(whole) < sum(map(bool, segmentation)):
+            what = "a polygon has fewer than three points, or half a point"
+            self.log.add("bad_shape", file, what, "left out of the mask", row)
+        return whole or None
+
+    def classes(self, drafts: Sequence[Draft]) -> list[str]:
+        """The names, without the unused parent that Roboflow puts first."""
+        names = [category.name for category in self.categories]
+        first, others = self.categories[:1], self.categories[1:]
+        if not first or first[0].id != "0" or 0 in self.used:
+            return names
+        if not any(other.parent == names[0] for other in others):
+            return names
+        self.log.note(f"Category 0, {brief(names[0])}, is only the others' parent and is left out.")
+        for draft in drafts:
+            draft.objects = [
+                each._replace(label=int(each.label or 0) - 1) for each in draft.objects
+            ]
+        return names[1:]
+
+
+def read(search: Search, files: Sequence[str]) -> Found:
+    reader = _Reader(search)
+    drafts: list[Draft] = []
+    used = []
+    for file in files:
+        try:
+            if (more := reader.read(file)) is not None:
+                drafts += more
+                used.append(file)
+        except FileError as error:
+            search.log.fail("unreadable_file", error)
+    if any("panoptic" in fold(file) for file in used):
+        search.log.note("Panoptic files give their boxes; their PNG segments are not masks here.")
+    if len(used) > 1:
+        search.log.note(f"Read {counted(len(used), 'COCO file')}: {some(used)}.")
+    classes = reader.classes(drafts)
+    return Found("coco", drafts, classes, "xywh", _CROWD, used, shapes.paint_shapes)

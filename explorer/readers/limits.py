@@ -1,0 +1,9 @@
+"""The largest input that is read. Each limit is tested before the memory is spent."""
+
+MAX_IMAGE_PIXELS = 250_000_000
+MAX_BOXES_PER_IMAGE = 100_000
+MAX_FILE_BYTES = 4_000_000_000
+MAX_NESTING = 100
+MAX_YAML_BYTES = 10_000_000
+MAX_YAML_VALUES = 1_000_000
+MAX_CLASSES = 1_000_000
