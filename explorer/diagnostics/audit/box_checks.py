@@ -1,0 +1,197 @@
+"""Compares the boxes and labels of one draw with where its objects really are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.diagnostics.audit.expected_boxes import Expected
+from explorer.diagnostics.audit.faults import Fault, changes_text, number, row_text
+from explorer.diagnostics.audit.feeds import PADDING_ROWS
+from explorer.diagnostics.audit.probes import OBJECTS
+from explorer.diagnostics.audit.running import Draw
+from explorer.diagnostics.audit.settings import Settings
+from explorer.quiet import tf
+
+# No filter for small boxes would drop one with sides this long, in pixels.
+NEVER_TOO_SMALL = 48
+
+
+class Pairing(NamedTuple):
+    """An output row and the object that it stands for; none for a padding row."""
+
+    row: int
+    expected: Expected | None
+    fits: bool
+
+
+def rounded_forms(ids: np.ndarray) -> np.ndarray:
+    """N x 4: each id as it is, and after float16, bfloat16 and uint8."""
+    dtypes = (np.float64, np.float16, tf.bfloat16.as_numpy_dtype, np.uint8)
+    with np.errstate(over="ignore"):
+        return np.stack([ids.astype(dtype).astype(np.float64) for dtype in dtypes], axis=1)
+
+
+def live_rows(draw: Draw, settings: Settings) -> list[int]:
+    """The rows that a consumer would take for boxes."""
+    boxes, labels = draw.output.boxes, draw.output.labels
+    assert boxes is not None
+    finite = np.isfinite(boxes).all(axis=1)
+    if labels is not None and len(labels) == len(boxes):
+        return np.flatnonzero(finite & (labels >= 0)).tolist()
+    sides = np.abs(boxes[:, 2:] - boxes[:, :2])
+    live = finite & (sides > 0).all(axis=1)
+    if len(boxes) == OBJECTS + PADDING_ROWS:
+        live[OBJECTS:] = False  # without labels, nothing marks padding but its place
+    return np.flatnonzero(live).tolist()
+
+
+def pair_rows(
+    draw: Draw, views: list[list[Expected]], settings: Settings, turned: bool
+) -> tuple[list[Pairing], list[Expected]]:
+    """Pairs rows with objects, and returns the view that the boxes follow best."""
+    boxes = draw.output.boxes
+    assert boxes is not None
+    rows = live_rows(draw, settings)
+    fits = {
+        row: [e for view in views for e in view if e.accepts(boxes[row], turned)] for row in rows
+    }
+    followed = [{fit.view for fit in fits[row] if fit.exact_edges} for row in rows]
+    main = max(views, key=lambda view: sum(view[0].view in found for found in followed))
+    return [_pair(row, draw, fits[row], main, settings) for row in rows], main
+
+
+def _pair(
+    row: int, draw: Draw, fits: list[Expected], main: list[Expected], settings: Settings
+) -> Pairing:
+    boxes, labels = draw.output.boxes, draw.output.labels
+    assert boxes is not None
+    box, named = boxes[row], []
+    if labels is not None and len(labels) == len(boxes):
+        forms = rounded_forms(settings.labels.expected) == labels[row]
+        named = np.flatnonzero(forms[:, 0] if forms[:, 0].any() else forms.any(axis=1)).tolist()
+    for fit in fits:
+        if fit.position in named:
+            return Pairing(row, fit, True)
+    # A wrong box can lie within the wide range of a barely visible object by chance.
+    convincing = [fit for fit in fits if fit.exact_edges >= 2 or not named]
+    if convincing:
+        return Pairing(row, max(convincing, key=lambda fit: fit.exact_edges), True)
+    in_place = len(boxes) in (OBJECTS, OBJECTS + PADDING_ROWS)
+    empty = (np.abs(box[2:] - box[:2]) < 1e-6).any() or (box[2:] <= 0).all()
+    if (in_place and row >= OBJECTS and (empty or not named)) or (empty and not named):
+        return Pairing(row, main[row] if in_place and row < OBJECTS else None, False)
+    if in_place and row < OBJECTS and (row in named or not named):
+        return Pairing(row, main[row], False)
+    choices = [main[position] for position in named] or main
+    return Pairing(row, min(choices, key=lambda e: np.abs(e.clipped - box).max()), False)
+
+
+def check_boxes(
+    draw: Draw, views: list[list[Expected]], settings: Settings, turned: bool
+) -> Iterator[Fault]:
+    boxes, labels = draw.output.boxes, draw.output.labels
+    assert boxes is not None
+    pairings, main = pair_rows(draw, views, settings, turned)
+    truth = np.array([e.clipped for e in main if not e.gone]).reshape(-1, 4)
+    drifted: dict[int, Expected] = {}
+    kept, padding = [], []
+    for row, expected, fits in pairings:
+        if expected is None:
+            padding.append(row)
+        elif not fits:
+            empty = (boxes[row, 2:] == boxes[row, :2]).any() or _off_canvas(boxes[row], draw)
+            follows = (np.abs(boxes[row] - expected.full) <= expected.tolerance).all()
+            if expected.inner is None and (empty or (expected.gone and follows)):
+                kept.append(row)
+            elif expected.gone and (np.abs(boxes[row] - expected.clipped) <= 1).all():
+                kept.append(row)
+            else:
+                drifted[row] = expected
+    if drifted:
+        yield _drift(draw, drifted, truth)
+    if kept:
+        message = f"{_row(draw, kept[0])} remains, though its object is no longer in the image."
+        yield Fault("box_kept", message, draw, weight=len(kept), rows=kept, truth=truth)
+    if padding:
+        message = f"{_row(draw, padding[0])} stands for no object; padding needs the label -1."
+        yield Fault("padding_rows", message, draw, rows=padding, truth=truth)
+    if labels is not None:
+        yield from _check_labels(draw, pairings, settings, truth)
+    if not drifted and np.isfinite(boxes).all():
+        yield from _check_lost(draw, pairings, main)
+
+
+def _off_canvas(box: np.ndarray, draw: Draw) -> bool:
+    """Whether nothing is left of the box once it is clipped, corners that have crossed included."""
+    clipped = np.clip(box, 0, np.tile(draw.output.size_hw[::-1], 2))
+    return bool((clipped[2:] == clipped[:2]).any())
+
+
+def _row(draw: Draw, row: int) -> str:
+    raw, labels = draw.output.raw_boxes, draw.output.labels
+    assert raw is not None
+    labelled = labels is not None and len(labels) == len(raw)
+    label = f" with label {number(labels[row])}" if labels is not None and labelled else ""
+    return f"The box {row_text(raw[row])}{label}"
+
+
+def _drift(draw: Draw, drifted: dict[int, Expected], truth: np.ndarray) -> Fault:
+    boxes = draw.output.boxes
+    assert boxes is not None
+    misses = {row: expected.misses(boxes[row]) for row, expected in drifted.items()}
+    # A box that can be seen beside its object makes the better example.
+    rows = sorted(drifted, key=lambda row: (drifted[row].gone, -misses[row].max()))
+    worst, expected = rows[0], drifted[rows[0]]
+    place = expected.full if expected.gone else expected.clipped
+    edge = int(misses[worst].argmax())
+    focus = (place[:2] + place[2:]) / 2
+    focus[edge % 2] = place[edge]
+    pixels = float(misses[worst].max())
+    message = (
+        f"A box is {pixels:.1f} px off: it is at xyxy {row_text(boxes[worst].round(1))} and its "
+        f"object is at {row_text(place.round(1))}."
+    )
+    return Fault("box_drift", message, draw, pixels, rows=rows, truth=truth, focus=focus)
+
+
+def _check_labels(
+    draw: Draw, pairings: list[Pairing], settings: Settings, truth: np.ndarray
+) -> Iterator[Fault]:
+    boxes, labels = draw.output.boxes, draw.output.labels
+    assert boxes is not None and labels is not None
+    if len(labels) != len(boxes):
+        message = (
+            f"There are {len(labels)} labels for {len(boxes)} boxes, so labels no longer line up "
+            "with their boxes."
+        )
+        yield Fault("label_changed", message, draw, truth=truth)
+        return
+    changes, rows = {}, []
+    for row, expected, _ in pairings:
+        if expected is not None and labels[row] != settings.labels.expected[expected.position]:
+            changes[float(settings.labels.given[expected.position])] = float(labels[row])
+            rows.append(row)
+    if changes:
+        message = f"Label {changes_text(changes)}."
+        yield Fault("label_changed", message, draw, weight=len(changes), rows=rows, truth=truth)
+
+
+def _check_lost(draw: Draw, pairings: list[Pairing], main: list[Expected]) -> Iterator[Fault]:
+    boxed = [pairing.expected for pairing in pairings if pairing.expected is not None]
+    kept_sides = [e.full[2:] - e.full[:2] for e in boxed if e.whole]
+    lost = [
+        e
+        for e in main
+        if e.whole
+        and e.position not in {other.position for other in boxed}
+        and any(
+            (e.full[2:] - e.full[:2] >= sides).all() for sides in [NEVER_TOO_SMALL, *kept_sides]
+        )
+    ]
+    if lost:
+        message = f"The object at xyxy {row_text(lost[0].full.round())} is in full view, unboxed."
+        truth = np.array([e.full for e in lost])
+        yield Fault("box_lost", message, draw, weight=len(lost), truth=truth)
