@@ -152,7 +152,8 @@ class Dataset:
         """The same data with its raw boxes read another way. No file is read again."""
         check_choice("box_format", box_format, BOX_FORMATS)
         records = self._catalogue.read_as(box_format)
-        others = [problem for problem in self.problems if problem.kind not in BOX_PROBLEMS]
+        stale = {"box_format", *BOX_PROBLEMS}
+        others = [problem for problem in self.problems if problem.kind not in stale]
         problems = others + records.cleaned.problems
         return replace(self, records=records, problems=problems, box_format=box_format)
 

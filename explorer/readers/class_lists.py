@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from explorer.errors import ExplorerError
 from explorer.readers.documents import read_json, read_yaml
+from explorer.readers.drafts import Found, Search
 from explorer.readers.limits import MAX_CLASSES
 from explorer.readers.names import folder_of, split_in, stem_of, suffix_of, words
 from explorer.readers.options import Options
@@ -216,3 +217,27 @@ def find_legends(tree: Tree, besides: Iterable[str] = ()) -> list[Legend]:
         except FileError as error:
             tree.log.add("unreadable_file", file, error.what, "not read", error.row)
     return legends
+
+
+def declared_classes(search: Search, found: Found) -> None:
+    """For formats that name each object's class: takes the order, or the names, from a list."""
+    used = {str(each.label) for draft in found.drafts for each in draft.objects}
+    used |= {str(draft.label) for draft in found.drafts if draft.label is not None}
+    given = given_legend(search.options, "classes")
+    for legend in [given] if given else find_legends(search.tree, found.files):
+        names = [legend.names[id] for id in sorted(legend.names)]
+        by_number = {str(id): name for id, name in legend.names.items()}
+        is_numbered = used.isdisjoint(names) and 2 * len(used & set(by_number)) > len(used)
+        if not (given or is_numbered or 2 * len(used & set(names)) >= len(used) > 0):
+            continue
+        for draft in found.drafts if is_numbered else ():
+            draft.label = by_number.get(str(draft.label), draft.label)
+            draft.objects = [
+                each._replace(label=by_number.get(str(each.label), each.label))
+                for each in draft.objects
+            ]
+        spare = {"background", "_background_", "__background__", "__ignore__"} - used
+        found.classes = names if given or is_numbered else [n for n in names if n not in spare]
+        found.files.append(legend.file)
+        search.log.note(f"The classes come from {legend.file}.")
+        return

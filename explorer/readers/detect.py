@@ -19,10 +19,16 @@ from explorer.readers.options import Options, PathLike
 from explorer.readers.pairing import Pairing, pair
 from explorer.readers.problems import FileError, Log, some
 from explorer.readers.tree import Tree, locate
+from explorer.readers.yolo_config import data_folder
 
 # In order of preference. Each module has `candidates(search)` and `read(search, files)`.
 _READERS = {
     "coco": "coco",
+    "voc": "voc",
+    "yolo": "yolo",
+    "labelme": "labelme",
+    "csv": "csv_boxes",
+    "tfrecord": "tfrecord",
 }
 _READER_FOR = {"oxford_pets": "voc"}
 _DATA_SUFFIXES = ("json", "xml", "csv", "tsv", "jsonl")
@@ -123,7 +129,7 @@ def _search(
         if masks and not pairing.masks and images:
             raise ExplorerError(
                 f"No mask in {options.masks} matches an image: {some(masks, 1)} against "
-                f"{some(pairing.photos, 1)}. Give a mask its image's name, with a suffix like _mask."
+                f"{some(pairing.photos, 1)}. Name each mask after its image."
             )
     return Search(tree, pairing.photos, options, log, named), pairing
 
@@ -144,6 +150,8 @@ def _real(path: Path) -> Path:
 def _roots(source: Path, options: Options) -> Iterator[Path]:
     """The source's folder; then those above it, while its name says that it is only a part."""
     folder = source.parent if source.is_file() else source
+    if source.suffix.lower() in (".yaml", ".yml") and (elsewhere := data_folder(source)):
+        yield elsewhere
     yield folder
     for _ in range(2 if options.images is None else 0):
         part_words = {"xml", "xmls", "json", "csv", "coco", "yolo", "cfg", "config", "configs"}

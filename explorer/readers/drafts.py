@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from explorer.readers.finder import Finder
-from explorer.readers.images import Picture
+from explorer.readers.images import Picture, spread
 from explorer.readers.names import folder_of, suffix_of
 from explorer.readers.options import Options
 from explorer.readers.problems import Log
+from explorer.readers.text import peek
 from explorer.readers.tree import Tree
 
 
@@ -84,6 +87,28 @@ class Search:
         if self.named is None:
             return self.tree.with_suffix(*suffixes)
         return [file for file in self.named if suffix_of(file) in suffixes or self.options.format]
+
+    def unnamed(self) -> Search:
+        return replace(self, named=None)
+
+    def like(self, suffixes: Sequence[str], has_sign: Callable[[str], object]) -> list[str]:
+        """For formats with a file per image: whole folders, judged by a few files each."""
+        folders = defaultdict(list)
+        for file in self.documents(*suffixes):
+            folders[folder_of(file)].append(file)
+        return [
+            file
+            for files in folders.values()
+            if any(has_sign(peek(self.root, each)) for each in islice(spread(files), 200))
+            for file in files
+        ]
+
+    def image_for(self, file: str, written: str) -> str | None:
+        """The image of a file that describes one: by its own stem, else by the name inside."""
+        beside = self.finder.beside(file)
+        if len(beside) == 1:
+            return beside[0]
+        return self.finder.find(written, file, self.log)
 
     def neighbours(self, drafts: Iterable[Draft]) -> list[str]:
         """The images that have no draft but lie in a folder with one that has."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from urllib.parse import unquote
@@ -16,6 +16,7 @@ from explorer.readers.names import (
     folder_of,
     join,
     name_of,
+    shared_length,
     split_along,
     split_name,
     stem_of,
@@ -35,18 +36,14 @@ def context(folder: str) -> tuple[str, ...]:
     return tuple(map(split_name, kept))
 
 
-def _shared(first: Iterable[str], second: Iterable[str]) -> int:
-    return len(os.path.commonprefix([list(first), list(second)]))
-
-
 @lru_cache(maxsize=65536)
 def _closeness(folder: str, written_folder: str, near: str) -> tuple[int, ...]:
     parts = fold(folder).split("/")
     split = split_along(near)
     return (
-        _shared(parts[::-1], written_folder.split("/")[::-1]) if written_folder else 0,
+        shared_length(parts[::-1], written_folder.split("/")[::-1]) if written_folder else 0,
         split is not None and split == split_along(folder),
-        _shared(parts, fold(folder_of(near)).split("/")),
+        shared_length(parts, fold(folder_of(near)).split("/")),
         len(set(context(folder)) & set(context(near))),
         -len(set(context(folder)) - set(context(near))),
         folder == folder_of(near),

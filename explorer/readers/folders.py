@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Collection
 
 from explorer.readers.drafts import Draft, Found, Search
 from explorer.readers.finder import context
-from explorer.readers.names import IMAGE_WORDS, folder_of, split_folders, split_in, words
+from explorer.readers.names import (
+    IMAGE_WORDS,
+    folder_of,
+    shared_length,
+    split_folders,
+    split_in,
+    words,
+)
 from explorer.readers.pairing import Pairing
 from explorer.readers.problems import counted
 
@@ -30,7 +36,7 @@ def _class_folders(folders: Collection[str]) -> dict[str, str]:
                 [] if split_in(parts[-1]) and depth == 0 else parts[:depth]
             )
         paths[folder] = [part for part in parts if not _only_says_images(part)]
-    shared = len(os.path.commonprefix([parts for parts in paths.values() if parts]))
+    shared = shared_length(*filter(None, paths.values()))
     return {folder: parts[shared] for folder, parts in paths.items() if len(parts) > shared}
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import takewhile
 
 _SPLIT_WORDS = {
     **dict.fromkeys(["train", "training", "trainset"], "train"),
@@ -23,9 +24,9 @@ def _word_set(text: str) -> frozenset[str]:
 
 IMAGE_WORDS = _word_set(
     "image images img imgs im jpegimages pngimages jpeg jpg png photo photos picture pictures "
-    "frame frames rgb raw original originals input inputs sat leftimg data dir"
+    "frame frames rgb raw original originals input inputs sat data dir"
 )
-INSTANCE_WORDS = _word_set("instance instances inst instanceids object objects ped pedmasks")
+INSTANCE_WORDS = _word_set("instance instances inst instanceids object objects ped")
 COLOUR_WORDS = _word_set("color colour colors colours colored coloured colormap colormaps rgb")
 MASK_WORDS = (INSTANCE_WORDS - {"ped"}) | _word_set(
     "mask masks msk label labels lbl lab labelids labeltrainids labelmap labelmaps annotation "
@@ -69,6 +70,12 @@ def suffix_of(path: str) -> str:
     return suffix.lower() if dot else ""
 
 
+def shared_length(*sequences: Sequence[str]) -> int:
+    """How many items at the start all of them have in common."""
+    columns = zip(*sequences, strict=False)
+    return sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, columns))
+
+
 def join(folder: str, name: str) -> str:
     return f"{folder}/{name}" if folder else name
 
@@ -77,7 +84,8 @@ def join(folder: str, name: str) -> str:
 def words(name: str) -> tuple[str, ...]:
     """'PedMasks_val2017' gives ped, masks, val, 2017."""
     found: list[str] = []
-    for word in _WORD.findall(unicodedata.normalize("NFC", name)):
+    name = re.sub("(?i)leftimg8bit", "Img", unicodedata.normalize("NFC", name))
+    for word in _WORD.findall(name):
         joined = _JOINED.match(word.lower())
         found += joined.groups() if joined else [word.casefold()]
     return tuple(found)

@@ -25,12 +25,12 @@ from explorer.readers.names import (
     suffix_of,
     words,
 )
-from explorer.readers.problems import counted, some
+from explorer.readers.problems import some
 from explorer.readers.tree import Tree
 
 _ENDINGS = MASK_WORDS | MASK_COMPANIONS | {"l", "p", "m", "train", "bin", "binary"}
 _MARKED = re.compile("|".join(sorted(MASK_WORDS)) + r"|colou?r|class|[_-][lpm]\.|_ids?\.")
-_NOT_IDENTITY = ROLE_WORDS | {"training", "test", "bit"}
+_NOT_IDENTITY = ROLE_WORDS | {"training", "test"}
 
 
 class Series(NamedTuple):
@@ -46,11 +46,11 @@ class Series(NamedTuple):
 
     @property
     def holds_instances(self) -> bool:
-        telling = self.marks or self.role
-        return bool(INSTANCE_WORDS.intersection(telling)) and "class" not in telling
-
-    def __str__(self) -> str:
-        return f"{self.folder or '.'}/*{'*'.join(self.marks)}{self.suffix and '.' + self.suffix}"
+        # The innermost word decides: 'instance_task/SegmentationClass' holds classes.
+        for word in reversed((*words(self.folder), *self.marks)):
+            if word in INSTANCE_WORDS or word in ("class", "semantic", "label"):
+                return word in INSTANCE_WORDS
+        return False
 
 
 @dataclass
@@ -77,7 +77,7 @@ def _marks(stem: str) -> tuple[str, ...]:
 def _keys(stem: str, marks: Sequence[str] = (), *, loosely: bool = False) -> Iterator[str]:
     """What may identify the scene, from the strictest reading to the loosest."""
     yield fold(stem)
-    named = list(words(re.sub(r"(?i)8bit", "", stem)))
+    named = list(words(stem))
     if marks and tuple(named[-len(marks) :]) == marks:
         named = named[: -len(marks)]
     yield "/" + "_".join(named)
@@ -217,7 +217,9 @@ def pair(
     real = set(series) if given is not None else _confirmed(tree, series, pairs)
     pairs = {each: found for each, found in pairs.items() if each in real}
     masks = {path for each in real for path in series[each]}
-    chosen, used = _choose(pairs, kind == "instance")
+    # Panoptic PNGs hold segment numbers, which mean nothing without their JSON.
+    usable = {s: p for s, p in pairs.items() if given or "panoptic" not in words(s.folder)}
+    chosen, used = _choose(usable, kind == "instance")
     photos = [path for path in images if path not in masks and not (real and _is_preview(path))]
     pairing = Pairing(photos, chosen)
     if used:
@@ -256,9 +258,9 @@ def _report(
     pairs: dict[Series, dict[str, str]],
 ) -> None:
     if unused := [each for each in series if each not in used and used]:
-        count = sum(len(series[each]) for each in unused)
         tree.log.note(
-            f"Masks come from {some(used)}. Not used: {counted(count, 'file')} in {some(unused)}. "
+            f"The masks are files like {series[used[0]][0]}, and not like "
+            f"{some([series[each][0] for each in unused], 2)}. "
             'masks= chooses others, and mask_kind="instance" prefers instance masks.'
         )
     for each in used:

@@ -17,6 +17,7 @@ from explorer.readers.catalogue import Catalogue
 from explorer.readers.images import spread
 from explorer.readers.mask_pixels import mask_ids
 from explorer.readers.pixels import count_values
+from explorer.readers.problems import Problem
 from explorer.readers.shapes import mask_bounds
 
 if TYPE_CHECKING:
@@ -146,5 +147,7 @@ def warn_if_implausible(data: Dataset) -> None:
             f"The boxes are implausible as {chosen}. Likelier is {best}. "
             f'Pass box_format="{best.box_format}" to read them that way.'
         )
-        data.notes.append(message)
+        file = next(iter(data.annotation_files), data.records[0].name)
+        what = f"the boxes are implausible as {chosen.box_format}; {best.box_format} is likelier"
+        data.problems.insert(0, Problem("box_format", file, None, what, "read as they were asked"))
         warnings.warn(message, ExplorerWarning, stacklevel=3)
