@@ -1,0 +1,191 @@
+"""The precision report of one sample: made from a preview, shown as text, HTML or a picture."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from explorer.diagnostics.precision import replay as boxes_in
+from explorer.diagnostics.precision.arithmetic import DTYPES, changed_ids
+from explorer.diagnostics.precision.findings import FLAGS, Replay, StepError
+from explorer.diagnostics.precision.replay import UNBOUNDED, Tracks, replay, step_matrices
+from explorer.drawing import markup
+from explorer.errors import ExplorerError
+from explorer.pipeline import Pipeline
+from explorer.preview import Stage, preview
+from explorer.sample import Sample
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from explorer.dataset import Dataset
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PrecisionReport:
+    """The true boxes of one output, and a `Replay` for each narrow dtype."""
+
+    name: str
+    image: np.ndarray  # uint8, before any normaliser
+    boxes: np.ndarray  # xyxy
+    labels: np.ndarray
+    replays: dict[str, Replay]
+    dtype: str  # the one that the pipeline's precision would bring, or else the worse half
+
+    @property
+    def advice(self) -> str:
+        return self.replays[self.dtype].advice
+
+    def table(self) -> tuple[list[list[str]], set[tuple[int, int]]]:
+        """A heading and a row per step, and the cells where a dtype first goes wrong."""
+        replays = list(self.replays.values())
+        rows = [["Step", *self.replays]]
+        for steps in zip(*(one.steps for one in replays), strict=True):
+            rows.append([steps[0].step, *(str(s) if len(self.boxes) else "no box" for s in steps)])
+        rows.append(["ids", *("; ".join(one.changes) or "unchanged" for one in replays)])
+        marked = set()
+        for column, one in enumerate(replays, 1):
+            if one.first_wrong is not None:
+                marked.add((one.first_wrong + 1, column))
+            if one.changes:
+                marked.add((len(rows) - 1, column))
+        return rows, marked
+
+    def figure(self, table: bool = True) -> Figure:
+        """The ghosts over the true boxes, and each dtype's worst box magnified."""
+        from explorer.diagnostics.precision.figure import precision_figure
+
+        return precision_figure(self, table)
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+        """Writes the figure, with its table, as a PNG."""
+        from explorer.drawing.figures import png_of
+
+        return markup.save_png(path, lambda: png_of(self.figure()), overwrite)
+
+    def __repr__(self) -> str:
+        rows = [["dtype", "step", "error", "IoU", ""]]
+        for one in self.replays.values():
+            for place, step in enumerate(one.steps if len(self.boxes) else []):
+                notes = ["first wrong"] * (place == one.first_wrong) + step.flags
+                figures = [f"{step.error:.2f} px", f"{step.iou:.3f}", ", ".join(notes)]
+                rows.append([one.dtype * (place == 0), step.step, *figures])
+            rows += [[one.dtype, "ids", "", "", change] for change in one.changes]
+        return "\n".join([markup.text_table(rows)] * (len(rows) > 1) + [self.advice])
+
+    def _repr_html_(self) -> str:
+        from explorer.drawing.figures import png_of
+
+        return markup.html_block(
+            markup.html_image(png_of(self.figure(table=False)), "Ghost boxes over the true ones"),
+            markup.html_table(*self.table()),
+            markup.html_paragraph(self.advice, bold=True),
+        )
+
+
+def _tracks(stages: Sequence[Stage], rows: np.ndarray) -> tuple[Tracks, np.ndarray]:
+    """The tracks of some rows, and SxN: whether each is there yet."""
+    present = rows < np.array([len(stage.boxes) for stage in stages])[:, None]
+    boxes = np.zeros((*present.shape, 4))
+    for place in reversed(range(len(stages))):
+        boxes[place] = boxes[min(place + 1, len(stages) - 1)]
+        boxes[place, present[place]] = stages[place].boxes[rows[present[place]]]
+    moves = np.concatenate([np.zeros_like(present[:1]), present[:-1]])
+    matrices = step_matrices(np.stack([stage.matrix for stage in stages]))
+    places = np.stack([stage.place for stage in stages])
+    tracks = Tracks(
+        boxes,
+        np.where(moves[..., None, None], matrices[:, None], np.eye(3)),
+        np.where(moves[..., None], places[:, None], UNBOUNDED),
+        np.tile(stages[-1].size, (len(rows), 1)),
+    )
+    return tracks, present
+
+
+def _ids_at_risk(ids: np.ndarray | None) -> np.ndarray:
+    """Every dtype holds 0 to 255. Of the rest, one id for each run is enough."""
+    if ids is None or not ids.size or (ids.min() >= 0 and ids.max() <= 255):
+        return np.zeros(0, np.int32)
+    flat = ids.reshape(-1)
+    return np.append(flat[1:][flat[1:] != flat[:-1]], flat[0])
+
+
+def _replays(stages: Sequence[Stage], rows: np.ndarray, box_format: str) -> dict[str, Replay]:
+    result = stages[-1].sample
+    assert result is not None
+    tracks, present = _tracks(stages, rows)
+    truth, ghosts, overflowed = replay(tracks, box_format, DTYPES)
+    names = ["source", *(type(stage.step).__name__ for stage in stages[1:])]
+    too_large = boxes_in.area_overflowed(ghosts, DTYPES)
+    if len(truth) > len(names):
+        names.append(f"to {box_format}")
+        present = np.concatenate([present, present[-1:]])
+        too_large[:, -1] &= not box_format.startswith("rel_")
+    errors = np.where(present, boxes_in.distance(ghosts, truth), 0)
+    ious = np.where(present, boxes_in.iou(ghosts, truth), 1)
+    flags = {
+        "nan": np.isnan(ghosts).any(-1),
+        "overflowed": overflowed,
+        "collapsed": boxes_in.collapsed(ghosts),
+        "area_overflowed": too_large,
+    }
+    counts = [(flags[flag] & present).sum(-1).tolist() for flag in FLAGS]
+    figures = [errors.max(-1, initial=0).tolist(), ious.min(-1, initial=1).tolist(), *counts]
+    labels = result.labels if result.label is None else np.append(result.labels, result.label)
+    labels_changed = changed_ids(DTYPES, _ids_at_risk(labels))
+    mask_changed = changed_ids(DTYPES, _ids_at_risk(result.mask))
+    return {
+        dtype: Replay(
+            dtype=dtype,
+            boxes=ghosts[d, -1],
+            errors=errors[d, -1],
+            ious=ious[d, -1],
+            nan=flags["nan"][d, -1],
+            overflowed=overflowed[d, -1],
+            collapsed=flags["collapsed"][d, -1],
+            area_overflowed=too_large[d].any(0),
+            steps=[StepError(*row) for row in zip(names, *(f[d] for f in figures), strict=True)],
+            changed_labels=labels_changed[d],
+            changed_mask_ids=mask_changed[d],
+        )
+        for d, dtype in enumerate(DTYPES)
+    }
+
+
+def precision_report(
+    pipeline: Pipeline,
+    sample: Sample,
+    *,
+    seed: int | None = None,
+    epoch: int = 0,
+    training: bool = True,
+    data: Dataset | None = None,
+    stages: Sequence[Stage] | None = None,
+) -> PrecisionReport:
+    """What float16, bfloat16, int32 and uint8 would do to this sample's boxes and ids.
+
+    The pipeline itself never does any of it. `stages` is a preview that is at hand already.
+    """
+    if not isinstance(pipeline, Pipeline) or not isinstance(sample, Sample):
+        raise ExplorerError(
+            f"precision_report got a {type(pipeline).__name__} and a {type(sample).__name__}. "
+            "Give a Pipeline and a Sample, such as data[0]. For your own layers, use ex.audit."
+        )
+    if stages is None:
+        stages = preview(pipeline, sample, seed=seed, epoch=epoch, training=training, data=data)
+    last = stages[-1]
+    assert last.display is not None
+    rows = np.flatnonzero([fate == "kept" for fate in last.fates])
+    replays = _replays(stages, rows, pipeline.box_format)
+    dtype = pipeline.precision.removeprefix("mixed_")
+    if dtype not in replays:
+        only_float16_harms = replays["bfloat16"].harmless and not replays["float16"].harmless
+        dtype = "float16" if only_float16_harms else "bfloat16"
+    return PrecisionReport(
+        sample.name, last.display, last.boxes[rows], last.labels[rows], replays, dtype
+    )
