@@ -1,0 +1,184 @@
+"""The scan itself: samples in random order, in slices of time, with a report after each."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from explorer.diagnostics.scan.geometry import Geometry
+from explorer.diagnostics.scan.report import ScanReport
+from explorer.diagnostics.scan.tally import Tally
+from explorer.drawing.masks import output_palette
+from explorer.errors import ExplorerError
+from explorer.export.index import as_dataset
+from explorer.pipeline import SEED, Pipeline
+from explorer.preview import EPOCH
+from explorer.quiet import tf
+from explorer.steps.settings import Scalar, clean_value
+
+SLICE_SECONDS = 0.1
+FIRST_SLICE, LARGEST_SLICE = 32, 1024
+# Padding that is no rectangle has to be rendered, so it is estimated from this many samples.
+PADDING_SAMPLES = 64
+
+
+class _Scan:
+    """Two passes in the same order: a quick one for boxes, a slow one for masks and odd padding."""
+
+    def __init__(self, geometry: Geometry, tally: Tally, order: list[int], masks: bool) -> None:
+        self.geometry, self.tally, self.order, self.masks = geometry, tally, order, masks
+        self.scanned = self.covered = 0
+        self.failures: dict[int, str] = {}
+
+    @property
+    def to_cover(self) -> int:
+        if self.masks:
+            return len(self.order)
+        return min(len(self.order), PADDING_SAMPLES) if self.geometry.pads_within else 0
+
+    def reports(self) -> Iterator[ScanReport]:
+        count = FIRST_SLICE
+        while self.scanned < len(self.order) or self.covered < self.to_cover:
+            if positions := self.order[self.scanned : self.scanned + count]:
+                started = time.monotonic()
+                self._add_boxes(positions)
+                self.scanned += len(positions)
+                growth = min(SLICE_SECONDS / max(time.monotonic() - started, 1e-3), 4)
+                count = min(max(int(count * growth), 1), LARGEST_SLICE)
+                yield self._report()
+            # While there are boxes left to scan, they get most of the time.
+            until = time.monotonic() + SLICE_SECONDS / (4 if positions else 1)
+            if self.covered < min(self.to_cover, self.scanned):
+                self._add_cover()
+                while self.covered < min(self.to_cover, self.scanned) and time.monotonic() < until:
+                    self._add_cover()
+                yield self._report()
+
+    def _add_boxes(self, positions: list[int]) -> None:
+        try:
+            outcome = self.geometry.outcome(positions)
+        except tf.errors.InvalidArgumentError as error:
+            refusal = re.search(r"assertion failed: \[\] \[(.*?)\] (\[.*?\])", error.message)
+            if refusal is None:
+                raise
+            if len(positions) == 1:
+                self.failures[positions[0]] = f"{refusal[1]} {refusal[2]}."
+            else:
+                self._add_boxes(positions[::2])
+                self._add_boxes(positions[1::2])
+            return
+        self.tally.add_boxes(outcome)
+        if not self.geometry.pads_within:
+            self.tally.add_padding(positions, 1 - outcome.covered)
+
+    def _add_cover(self) -> None:
+        position = self.order[self.covered]
+        self.covered += 1
+        if position in self.failures:
+            return
+        cover = self.geometry.cover(position, self.masks)
+        if self.geometry.pads_within:
+            share = 1 - np.count_nonzero(cover.real) / cover.real.size
+            self.tally.add_padding([position], np.array([share]))
+        if self.masks and position not in self.geometry.unreadable:
+            self.tally.add_masks(position, cover)
+
+    def _report(self) -> ScanReport:
+        tally, data = self.tally, self.geometry.data
+        damaged = "Its mask is missing, damaged or changed. Restore it, or load the data again."
+        failures = {**dict.fromkeys(self.geometry.unreadable, damaged), **self.failures}
+        worst = tally.worst() | ({"failed": sorted(failures)} if failures else {})
+        measured = int(tally.paddings.sum())
+        return ScanReport(
+            total=len(data),
+            scanned=self.scanned,
+            masks_scanned=tally.masks,
+            progress=(self.scanned + self.covered) / (len(self.order) + self.to_cover),
+            small=tally.small,
+            classes=tally.classes(),
+            reasons=dict(tally.reasons.most_common()),
+            sizes_before=tally.sizes_before,
+            sizes_after=tally.sizes_after,
+            with_boxes=tally.with_boxes,
+            emptied=tally.emptied,
+            output_sizes=dict(tally.output_sizes),
+            padding=tally.padding_sum / measured if measured else None,
+            paddings=tally.paddings,
+            mask_classes=tally.mask_classes(),
+            halves=dict(tally.halves),
+            failures=failures,
+            worst=worst,
+            names={at: data.records[at].name for ranked in worst.values() for at in ranked[:12]},
+        )
+
+
+def scanning(
+    pipeline: Pipeline,
+    data: Any,
+    *,
+    seed: int | None = None,
+    epoch: int = 0,
+    training: bool = True,
+    samples: int | None = None,
+    masks: bool = True,
+    small: float = 4,
+) -> Iterator[ScanReport]:
+    """`scan`, as ever better reports, about ten a second. To cancel it, stop asking for them.
+
+    All the work happens in the thread that iterates, and a report never changes.
+    """
+    if not isinstance(pipeline, Pipeline):
+        raise ExplorerError(f"scan got {pipeline!r:.60} for a pipeline. Give an ex.Pipeline.")
+    seed = clean_value("scan", "seed", SEED, pipeline.seed if seed is None else seed)
+    epoch = clean_value("scan", "epoch", EPOCH, epoch)
+    samples = clean_value("scan", "samples", Scalar("", 1, whole=True, optional=True), samples)
+    small = clean_value("scan", "small", Scalar("", 0), small)
+    data = as_dataset(data)
+    ignore_id = data.ignore_id if pipeline.ignore_id is None else pipeline.ignore_id
+    tally = Tally(output_palette(pipeline, data, training), pipeline.box_format, small, ignore_id)
+    order = np.random.default_rng(seed).permutation(len(data))[:samples].tolist()
+    geometry = Geometry(pipeline, data, seed, epoch, bool(training))
+    return _Scan(geometry, tally, order, bool(masks) and data.has_masks).reports()
+
+
+def scan(
+    pipeline: Pipeline,
+    data: Any,
+    *,
+    seed: int | None = None,
+    epoch: int = 0,
+    training: bool = True,
+    samples: int | None = None,
+    masks: bool = True,
+    small: float = 4,
+) -> ScanReport:
+    """What one epoch of the pipeline does to the data's boxes, masks and padding.
+
+    samples: scans only so many, chosen at random. masks: False leaves out the mask figures, which
+    are the slow part. small: the side, in pixels, below which a box counts as small.
+    An interrupt ends the scan and gives the figures so far.
+    """
+    reports = scanning(
+        pipeline,
+        data,
+        seed=seed,
+        epoch=epoch,
+        training=training,
+        samples=samples,
+        masks=masks,
+        small=small,
+    )
+    report = next(reports)
+    shape = "{l_bar}{bar}| {elapsed}"
+    with tqdm(desc="Scanning", total=1.0, delay=2, leave=False, bar_format=shape) as bar:
+        try:
+            for report in reports:
+                bar.update(min(report.progress, 0.999) - bar.n)
+        except KeyboardInterrupt:
+            pass
+    return report

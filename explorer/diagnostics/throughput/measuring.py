@@ -1,0 +1,149 @@
+"""Exports to a temporary folder, runs the stopwatch there, and cleans up whatever happens."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from explorer.dataset import Dataset
+from explorer.errors import ExplorerError
+from explorer.export import export
+from explorer.export.index import as_dataset
+from explorer.pipeline import Pipeline
+from explorer.readers.problems import counted, printable
+from explorer.records import Encoded
+from explorer.steps.settings import Scalar, clean_value
+
+MOST_SAMPLES = 1024
+SECONDS = Scalar("", 0.01, 3600)
+
+
+@dataclass(frozen=True)
+class Throughput:
+    """With no model running, and files that the system has probably cached."""
+
+    images_per_second: float
+    bytes_per_batch: int  # all the tensors of a full batch
+    batch_size: int  # less than the pipeline's where the data is smaller
+    first_batch_seconds: float  # from make_dataset(); not part of the rate
+    images: int
+    seconds: float
+    samples: int  # how many of the data's samples were exported for this
+
+    def __str__(self) -> str:
+        size = self.bytes_per_batch
+        weight = f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:,.1f} kB"
+        return (
+            f"{self.images_per_second:,.{int(self.images_per_second < 10)}f} images/s, {weight} "
+            f"per batch of {self.batch_size} (over {self.seconds:.1f} s, on "
+            f"{counted(self.samples, 'sample')}; first batch after {self.first_batch_seconds:.1f} s)"
+        )
+
+
+class _CancelledError(Exception):
+    pass
+
+
+def _subset(data: Dataset, most: int, check: Callable[[], None]) -> Dataset:
+    """Random records whose slow parts, such as drawing a mask, can be interrupted."""
+
+    def guarded(encoded: Encoded) -> Encoded:
+        if (make := encoded.make) is None:
+            return encoded
+
+        def check_and_make() -> bytes:
+            check()
+            return make()
+
+        return replace(encoded, make=check_and_make)
+
+    positions = np.sort(np.random.default_rng(0).permutation(len(data))[:most]).tolist()
+    records = [
+        replace(record, image=guarded(record.image), mask=record.mask and guarded(record.mask))
+        for record in map(data.records.__getitem__, positions)
+    ]
+    splits = [split for split in data.splits if any(r.split == split for r in records)]
+    return replace(data, records=records, splits=splits, source_hint=None)
+
+
+def _run_stopwatch(folder: Path, request: dict[str, Any], check: Callable[[], None]) -> Any:
+    script = Path(__file__).with_name("stopwatch.py")
+    with subprocess.Popen(
+        [sys.executable, str(script), json.dumps(request)],
+        cwd=folder,
+        # A second process on the GPU could take the memory of a training run.
+        env={**os.environ, "TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": "-1"},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    ) as process:
+        try:
+            while process.poll() is None:
+                check()
+                time.sleep(0.05)
+        finally:
+            process.kill()
+            process.wait()
+    if not (folder / "result.json").exists():
+        raise ExplorerError(
+            f"The measuring process ended with status {process.returncode}, perhaps for lack of "
+            "memory. Lower batch_size or prefetch, and try again."
+        )
+    result = json.loads((folder / "result.json").read_text(encoding="utf-8"))
+    if "error" in result:
+        refusal = re.search(r"assertion failed: \[(.*?)\] \[(.*?)\]", result["error"])
+        cause = " ".join(refusal.groups()) if refusal else " ".join(result["error"].split())
+        raise ExplorerError(printable(f"The exported module failed: {cause[:600]}"))
+    return result
+
+
+def measure(
+    pipeline: Pipeline,
+    data: Any,
+    *,
+    training: bool = True,
+    seconds: float = 3,
+    timeout: float = 90,
+    cancel: threading.Event | None = None,
+) -> Throughput | None:
+    """Times the exported module for `seconds`, on up to 1,024 random samples of every split.
+
+    Gives None once `cancel` is set. `timeout` bounds everything, the start of TensorFlow included.
+    """
+    if not isinstance(pipeline, Pipeline):
+        raise ExplorerError(f"measure got {pipeline!r:.60} for a pipeline. Give an ex.Pipeline.")
+    seconds = clean_value("measure", "seconds", SECONDS, seconds)
+    deadline = time.monotonic() + clean_value("measure", "timeout", SECONDS, timeout)
+
+    def check() -> None:
+        if cancel is not None and cancel.is_set():
+            raise _CancelledError
+        if time.monotonic() > deadline:
+            raise ExplorerError(
+                f"Measuring did not finish in {timeout:g} s. Lower batch_size, or raise timeout."
+            )
+
+    subset = _subset(as_dataset(data), max(MOST_SAMPLES, 2 * pipeline.batch_size), check)
+    with tempfile.TemporaryDirectory(prefix="explorer-throughput-") as name:
+        folder = Path(name)
+        options: dict[str, Any] = {"split": "all", "training": bool(training)}
+        if pipeline.cache not in (None, "memory"):
+            options["cache"] = str(folder / "cache")
+        try:
+            export(pipeline, folder / "measured.py", subset)
+            result = _run_stopwatch(folder, {"seconds": seconds, "options": options}, check)
+        except _CancelledError:
+            return None
+    return Throughput(**result, samples=len(subset))

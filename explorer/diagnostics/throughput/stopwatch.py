@@ -1,0 +1,77 @@
+"""Times the exported module in the current folder. It runs as a script, without this package."""
+
+from __future__ import annotations
+
+import json
+import os
+import runpy
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+
+def end_with_parent() -> None:
+    """The parent holds this pipe open for as long as it lives."""
+    os.read(0, 1)
+    os._exit(1)
+
+
+def timed(seconds: float, options: dict[str, Any]) -> dict[str, float]:
+    import tensorflow as tf
+
+    make_dataset = runpy.run_path("measured.py")["make_dataset"]
+    started = time.perf_counter()
+    dataset = make_dataset(**options)
+
+    def batches() -> Iterator[Any]:
+        while True:
+            yield from dataset
+
+    def parts(batch: Any) -> list[Any]:
+        return tf.nest.flatten(batch, expand_composites=True)
+
+    def size(batch: Any) -> int:
+        images = batch.get("image", batch.get("images")) if isinstance(batch, dict) else batch[0]
+        return images.shape[0]
+
+    stream = batches()
+    first = next(stream)
+    warm = time.perf_counter()
+    # tf.data tunes its parallelism as it goes.
+    while time.perf_counter() < warm + seconds / 4:
+        next(stream)
+    images, weights, start = 0, [], time.perf_counter()
+    while not images or time.perf_counter() < start + seconds:
+        batch = next(stream)
+        images += size(batch)
+        if size(batch) == size(first):
+            weights.append(sum(p.shape.num_elements() * p.dtype.size for p in parts(batch)))
+    elapsed = time.perf_counter() - start
+    weights = weights or [sum(p.shape.num_elements() * p.dtype.size for p in parts(first))]
+    return {
+        "images_per_second": images / elapsed,
+        "bytes_per_batch": round(sum(weights) / len(weights)),
+        "batch_size": size(first),
+        "first_batch_seconds": warm - started,
+        "images": images,
+        "seconds": elapsed,
+    }
+
+
+def main() -> None:
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    result: dict[str, Any]
+    try:
+        result = timed(**json.loads(sys.argv[1]))
+    except Exception as error:
+        result = {"error": str(getattr(error, "message", error))}
+    Path("result.json").write_text(json.dumps(result), encoding="utf-8")
+    # A normal exit would wait for the batches that are being prefetched.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

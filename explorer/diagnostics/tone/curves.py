@@ -1,0 +1,128 @@
+"""Tone curves, found by running each colour step on a gray ramp at the corners of its ranges."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import count, product
+from typing import Any
+
+import numpy as np
+
+from explorer.pipeline import Pipeline
+from explorer.preview import GRAPHS_KEPT, _elements, _with_numbers
+from explorer.quiet import tf
+from explorer.running import Call, as_picture, calls_of, states
+from explorer.runtime.draws import Draws, Number, float64, start_draws
+from explorer.steps.base import Step
+
+LEVELS = np.arange(256.0)
+CURVES_SHOWN = 5
+# Each level twice, in other company. A step has a curve only if it treats the two alike.
+_SHUFFLED = np.random.default_rng(0).permutation(256)
+_PROBE = np.concatenate([LEVELS, _SHUFFLED]).reshape(16, 32, 1).repeat(3, 2).astype(np.float32)
+_TOP = 1 - 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """What becomes of each gray level from 0 to 255. Contrast turns about middle gray here."""
+
+    low: np.ndarray  # the darkest that any draw makes each level
+    high: np.ndarray
+    examples: np.ndarray  # 5x256, from the darkest draw to the brightest
+    left_out: list[str]  # steps whose effect depends on more than a pixel's value
+
+
+class _Trial(Draws):
+    """`forced` is (a share for each draw in turn, whether chances that can fail do so)."""
+
+    def uniform(self, *shape: int) -> tf.Tensor:
+        if not self.training:
+            return super().uniform(*shape)
+        return tf.reshape([next(self.forced[0]) for _ in range(math.prod(shape))], shape)
+
+    def chance(self, probability: Number) -> tf.Tensor:
+        probability = float64(probability)
+        return tf.where(self.forced[1] | (not self.training), probability >= 1, probability > 0)
+
+
+def _trials() -> np.ndarray:
+    """A step's first draw runs through its range, as it may choose; the rest take their ends."""
+    firsts, ends = np.linspace(0, _TOP, 9), (0, _TOP)
+    happening = [(first, *rest, 0) for rest in product(ends, repeat=3) for first in firsts]
+    return np.array([*((first, 0, 0, 0, 1) for first in firsts), *happening])
+
+
+class _Graph:
+    """One step's structure, with its numbers as inputs, so that a slider never retraces."""
+
+    def __init__(self, call: Call, training: bool) -> None:
+        config, drawn = Pipeline().to_dict(), count()
+
+        def shares(trial: tf.Tensor) -> Iterator[tf.Tensor]:
+            for place in drawn:
+                yield trial[place and 1 + (place - 1) % 3]
+
+        def run(numbers: tf.Tensor, trials: tf.Tensor) -> tf.Tensor:
+            inputs = _elements(numbers)
+            calls = _with_numbers([call], lambda _: next(inputs))
+
+            def run_trial(trial: tf.Tensor) -> tf.Tensor:
+                draws = _Trial(*start_draws(0, 0, 0, training)[:4], (shares(trial), trial[4] > 0))
+                *_, last = states(calls, config, 0, {"image": _PROBE}, draws)
+                return tf.reshape(tf.reduce_mean(as_picture(last).image, 2), [2, 256])
+
+            return tf.map_fn(run_trial, trials, fn_output_signature=tf.float32)
+
+        specs = tf.TensorSpec([None], tf.float64), tf.TensorSpec([None, 5], tf.float64)
+        self.function = tf.function(run, autograph=False).get_concrete_function(*specs)
+        self.trials = tf.constant(_trials()[: None if next(drawn) > 1 else 18])
+
+
+_graphs: dict[str, _Graph] = {}
+_lock = threading.Lock()
+
+
+@lru_cache(maxsize=64)
+def _step_curves(step: Step, training: bool) -> tuple[np.ndarray, bool]:
+    """The step's different curves from dark to bright, and whether every trial had a curve."""
+    (call,) = calls_of([step], training)
+    call = call._replace(key="")
+    numbers: list[Any] = []
+    _with_numbers(call, numbers.append)
+    key = repr([_with_numbers(call, lambda _: 0), training])
+    with _lock:
+        graph = _graphs[key] = _graphs.pop(key, None) or _Graph(call, training)
+        if len(_graphs) > GRAPHS_KEPT:
+            del _graphs[next(iter(_graphs))]
+    found = graph.function(tf.constant(numbers, tf.float64), graph.trials).numpy()
+    curves, shuffled = found.swapaxes(0, 1)
+    is_curve = np.abs(curves[:, _SHUFFLED] - shuffled).max(1) < 0.01
+    curves = np.where(is_curve[:, None], curves, LEVELS)
+    different = {curve.round(1).tobytes(): curve for curve in curves}.values()
+    return np.array(sorted(different, key=np.sum)), bool(is_curve.all())
+
+
+def tone_curves(pipeline: Pipeline, training: bool = True) -> Curves:
+    """The curves that the ranges of the colour steps allow, one step after another."""
+    low, high, examples = LEVELS.copy(), LEVELS.copy(), np.tile(LEVELS, (CURVES_SHOWN, 1))
+    left_out = []
+    for step in pipeline.steps:
+        if step.stage != "colour" or not step.runs(training):
+            continue
+        curves, is_whole = (
+            (LEVELS[None], False) if step.takes("partner") else _step_curves(step, bool(training))
+        )
+        low = np.interp(low, LEVELS, curves.min(0))
+        high = np.interp(high, LEVELS, curves.max(0))
+        chosen = curves[np.linspace(0, len(curves) - 1, CURVES_SHOWN).round().astype(int)]
+        examples = np.array(
+            [np.interp(x, LEVELS, y) for x, y in zip(examples, chosen, strict=True)]
+        )
+        if not is_whole:
+            left_out.append(type(step).__name__)
+    return Curves(low, high, examples, left_out)

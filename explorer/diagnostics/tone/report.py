@@ -1,0 +1,104 @@
+"""One sample's histograms before and after the colour steps, with the pipeline's curves."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image, ImageChops
+
+from explorer.diagnostics.tone.curves import Curves, tone_curves
+from explorer.drawing import markup
+from explorer.drawing.markup import percent
+from explorer.pipeline import Pipeline
+from explorer.preview import Stage, preview
+from explorer.running import RENDERED_STAGES
+from explorer.sample import Sample
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from explorer.dataset import Dataset
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """The pixels of an output that are not padding, before any normaliser."""
+
+    counts: np.ndarray  # channels x 256
+    black: float  # the share of pixels with a channel at 0
+    white: float  # the same at 255
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ToneReport:
+    curves: Curves
+    before: Histogram  # after the geometry, so that both count the same pixels
+    after: Histogram
+
+    def figure(self) -> Figure:
+        from explorer.diagnostics.tone.figure import tone_figure
+
+        return tone_figure(self)
+
+    def _repr_png_(self) -> bytes:
+        from explorer.drawing.figures import png_of
+
+        return png_of(self.figure())
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+        """Writes the figure as a PNG."""
+        return markup.save_png(path, self._repr_png_, overwrite)
+
+    def __repr__(self) -> str:
+        before, after, curves = self.before, self.after, self.curves
+        left_out = f", leaving out {', '.join(curves.left_out)}" * bool(curves.left_out)
+        return (
+            f"Gray 128 becomes {curves.low[128]:.0f} to {curves.high[128]:.0f}{left_out}. "
+            f"Clipped at 0: {percent(before.black)} of the pixels before, {percent(after.black)} "
+            f"after. At 255: {percent(before.white)} before, {percent(after.white)} after."
+        )
+
+
+def histogram(stage: Stage) -> Histogram:
+    assert stage.display is not None and stage.padding is not None
+    real = Image.fromarray(~stage.padding) if stage.padding.any() else None
+    pixels = stage.display
+    bands = Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0]).split()
+    counts = np.array([band.histogram(real) for band in bands])
+    darkest = brightest = bands[0]
+    for band in bands[1:]:
+        darkest, brightest = ImageChops.darker(darkest, band), ImageChops.lighter(brightest, band)
+    total = max(int(counts[0].sum()), 1)
+    return Histogram(
+        counts, darkest.histogram(real)[0] / total, brightest.histogram(real)[255] / total
+    )
+
+
+def tone_report(
+    pipeline: Pipeline,
+    sample: Sample,
+    *,
+    seed: int | None = None,
+    epoch: int = 0,
+    training: bool = True,
+    data: Dataset | None = None,
+    stages: Sequence[Stage] | None = None,
+) -> ToneReport:
+    """`stages` is a preview of the same draw that is at hand already."""
+
+    def stages_of(steps: Pipeline) -> list[Stage]:
+        return preview(steps, sample, seed=seed, epoch=epoch, training=training, data=data)
+
+    stages = stages_of(pipeline) if stages is None else stages
+    curves, after = tone_curves(pipeline, training), histogram(stages[-1])
+    if not any(stage.step and stage.step.stage == "colour" for stage in stages):
+        return ToneReport(curves, after, after)
+    plain = [s for s in stages if s.step is None or s.step.stage not in RENDERED_STAGES]
+    if plain[-1].display is None:
+        plain = stages_of(replace(pipeline, steps=[s.step for s in plain if s.step]))
+    return ToneReport(curves, histogram(plain[-1]), after)

@@ -1,0 +1,49 @@
+"""What is in a mask, and what its ids are called once a pipeline has been through them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from explorer.drawing.palette import Palette
+
+if TYPE_CHECKING:
+    from explorer.dataset import Dataset
+    from explorer.pipeline import Pipeline
+
+
+def count_ids(mask: np.ndarray) -> dict[int, int]:
+    """The number of pixels of each id. Counting runs is many times faster than np.unique."""
+    flat = mask.reshape(-1)
+    if not flat.size:
+        return {}
+    starts = np.append(0, np.flatnonzero(flat[1:] != flat[:-1]) + 1)
+    ids, places = np.unique(flat[starts], return_inverse=True)
+    counts = np.bincount(places, np.diff(starts, append=flat.size)).astype(int)
+    return dict(zip(ids.tolist(), counts.tolist(), strict=True))
+
+
+def output_palette(pipeline: Pipeline, data: Dataset, training: bool = True) -> Palette:
+    """The data's palette, with each mask class under the id that it has in the output."""
+    from explorer.running import as_picture, calls_of, states
+    from explorer.runtime.draws import start_draws
+
+    calls = [
+        call for call in calls_of(pipeline.steps, training) if call.step_type.stage == "labels"
+    ]
+    ids = list(data.mask_classes)
+    if not calls or not ids:
+        return Palette.of(data)
+    row = {
+        "image": np.zeros((1, len(ids), 3), np.uint8),
+        "mask": [ids],
+        "ignore_id": data.ignore_id,
+    }
+    *_, last = states(calls, pipeline.to_dict(), 0, row, start_draws(0, 0, 0, training))
+    new_ids = np.ravel(np.asarray(as_picture(last).mask)).tolist()
+    ignore_id = int(last.about.ignore_id)
+    pairs = zip(ids, new_ids, strict=True)
+    return Palette.of(data).remapped(
+        {old: new for old, new in pairs if new != ignore_id or not new}
+    )
