@@ -1,0 +1,254 @@
+"""One control for each kind of setting. A control reports values; the pipeline judges them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import ipywidgets as w
+
+from explorer.steps import settings as kinds
+from explorer.ui import parts
+
+Changed = Callable[[Any], object]
+
+
+class Control:
+    """`widgets` stand beside the label, and `below` in rows of their own."""
+
+    widgets: Sequence[w.Widget] = ()
+    below: Sequence[w.Widget] = ()
+
+    def __init__(self, kind: Any, changed: Changed) -> None:
+        self.kind, self.changed = kind, changed
+        self.inputs = parts.Inputs()
+        self.build()
+
+    def build(self) -> None:
+        raise NotImplementedError
+
+    def write(self, value: Any) -> None:
+        self.widgets[0].value = value
+
+    def show(self, value: Any) -> None:
+        with self.inputs.writing():
+            self.write(value)
+
+    def enter(self, value: Any) -> None:
+        self.changed(value)  # first, so that the picture is the first thing on its way
+        self.show(value)
+
+    def input(self, widget_type: type, action: Changed, classes: str = "", **traits: Any) -> Any:
+        traits.setdefault("tooltip", self.kind.help)
+        return self.inputs.on(parts.make(widget_type, classes, **traits), action)
+
+    def checkbox(self, action: Changed, **traits: Any) -> w.Checkbox:
+        return self.input(w.Checkbox, action, indent=False, **traits)
+
+
+class NumberControl(Control):
+    """A slider over the usual stretch, and a box that takes any number."""
+
+    def build(self) -> None:
+        self.slider = self.new_slider(w.IntSlider if self.kind.whole else w.FloatSlider)
+        self.widgets = [self.slider, self.new_box(self.enter)]
+
+    def new_slider(self, slider_type: type) -> Any:
+        low, high = self.kind.usual
+
+        def moved(value: Any) -> None:
+            self.enter(tuple(map(_tidy, value)) if isinstance(value, tuple) else _tidy(value))
+
+        return self.input(slider_type, moved, min=low, max=high, step=self.kind.step, readout=False)
+
+    def new_box(self, action: Changed) -> Any:
+        box_type = w.IntText if self.kind.whole else w.FloatText
+        return self.input(box_type, action, "ax-number", step=self.kind.step)
+
+    def reach(self, *values: float) -> None:
+        """Stretches the slider to possible values outside it."""
+        possible = [value for value in values if self.kind.low <= value <= self.kind.high]
+        self.slider.min = min([self.slider.min, *possible])
+        self.slider.max = max([self.slider.max, *possible])
+
+    def write(self, value: Any) -> None:
+        self.reach(value)
+        self.slider.value = self.widgets[1].value = value
+
+
+def _tidy(number: float) -> float:
+    """Without the rounding noise of a slider's arithmetic, which would end up in the export."""
+    return number if isinstance(number, int) else float(f"{number:.10g}")
+
+
+class SpanControl(NumberControl):
+    def build(self) -> None:
+        self.slider = self.new_slider(w.IntRangeSlider if self.kind.whole else w.FloatRangeSlider)
+        self.boxes = [self.new_box(self.typed), self.new_box(self.typed)]
+        self.widgets = [self.slider, *self.boxes]
+
+    def typed(self, _: Any) -> None:
+        self.enter(tuple(box.value for box in self.boxes))
+
+    def write(self, value: Any) -> None:
+        self.reach(*value)
+        self.boxes[0].value, self.boxes[1].value = value
+        self.slider.value = sorted(min(max(x, self.slider.min), self.slider.max) for x in value)
+
+
+class _Numbers:
+    """Named numbers that make up one setting, a row for each."""
+
+    def __init__(self, kind: kinds.Scalar, names: Sequence[str], changed: Changed) -> None:
+        self.values: list[Any] = []
+        self.controls = []
+        for position in range(len(names)):
+
+            def entered(value: Any, position: int = position) -> None:
+                self.values[position] = value
+                changed(tuple(self.values))
+
+            self.controls.append(NumberControl(kind, entered))
+        rows = zip(names, self.controls, strict=True)
+        self.widget = parts.column(
+            *(parts.field(name, kind.help, *one.widgets, classes="ax-part") for name, one in rows)
+        )
+
+    def show(self, values: Sequence[Any] | None) -> None:
+        parts.set_visible(self.widget, values is not None)
+        if values is not None:
+            self.values = list(values)
+            for control, value in zip(self.controls, values, strict=True):
+                control.show(value)
+
+
+class PerChannelControl(Control):
+    def build(self) -> None:
+        self.one = NumberControl(self.kind, self.enter)
+        self.three = _Numbers(self.kind, ("red", "green", "blue"), self.changed)
+        self.apart = self.checkbox(self.split, description="RGB", tooltip="One value per channel")
+        self.widgets, self.below = [*self.one.widgets, self.apart], [self.three.widget]
+
+    def split(self, apart: bool) -> None:
+        self.enter((self.one.widgets[1].value,) * 3 if apart else self.three.values[0])
+
+    def write(self, value: Any) -> None:
+        self.apart.value = apart = isinstance(value, list | tuple)
+        self.three.show(value if apart else None)
+        for widget in self.one.widgets:
+            parts.set_visible(widget, not apart)
+        if not apart:
+            self.one.show(value)
+
+
+class PositionControl(Control):
+    def build(self) -> None:
+        self.shares = _Numbers(self.kind, ("x", "y"), self.changed)
+        options = [*self.kind.choices, "at x, y"]
+        self.widgets = [self.input(w.Dropdown, self.chosen, options=options)]
+        self.below = [self.shares.widget]
+
+    def chosen(self, name: str) -> None:
+        named = name in self.kind.choices
+        self.enter(name if named else tuple(self.shares.values or self.kind.example))
+
+    def write(self, value: Any) -> None:
+        self.widgets[0].value = value if isinstance(value, str) else "at x, y"
+        self.shares.show(None if isinstance(value, str) else value)
+
+
+class ChoiceControl(Control):
+    def build(self) -> None:
+        options = [(str(choice), choice) for choice in self.kind.choices]
+        self.widgets = [self.input(w.Dropdown, self.changed, options=options)]
+
+
+class ToggleControl(Control):
+    def build(self) -> None:
+        self.widgets = [self.checkbox(self.changed)]
+
+
+class TextControl(Control):
+    widget_type: type = w.Text
+
+    def build(self) -> None:
+        self.widgets = [
+            self.input(
+                self.widget_type,
+                lambda typed: self.changed(self.parse(typed)),
+                continuous_update=False,
+                placeholder=self.kind.expected(),
+            )
+        ]
+
+    def parse(self, typed: str) -> Any:
+        return typed
+
+
+class NamesControl(TextControl):
+    def parse(self, typed: str) -> list[str]:
+        return [name.strip() for name in typed.split(",") if name.strip()]
+
+    def write(self, value: Any) -> None:
+        super().write(", ".join(value))
+
+
+class TableControl(TextControl):
+    widget_type = w.Textarea
+
+    def parse(self, typed: str) -> Any:
+        """Pairs such as `7: 0, 8: 1`. Other text goes on as it is, and is refused by name."""
+        entries = [entry for entry in re.split(r"[,\n]", typed.strip("{} \n")) if entry.strip()]
+        pairs = [re.fullmatch(r"\s*(-?\d+)\s*:\s*(-?\d+)\s*", entry) for entry in entries]
+        return {pair[1]: int(pair[2]) for pair in pairs if pair} if all(pairs) else typed
+
+    def write(self, value: Any) -> None:
+        if not isinstance(value, str):
+            value = ", ".join(f"{old}: {new}" for old, new in value.items())
+        super().write(value)
+
+
+class OptionalControl(Control):
+    """A tick box that sets or unsets another control."""
+
+    def build(self) -> None:
+        self.last = self.kind.example
+        self.inner = _plain_control(self.kind, self.entered)
+        self.switch = self.checkbox(lambda on: self.enter(self.last if on else None))
+        self.unset = parts.text("not set", "ax-faint", self.kind.help)
+        self.widgets = [self.switch, self.unset, *self.inner.widgets]
+
+    def entered(self, value: Any) -> None:
+        self.last = value
+        self.changed(value)
+
+    def write(self, value: Any) -> None:
+        self.switch.value = value is not None
+        parts.set_visible(self.unset, value is None)
+        for widget in self.inner.widgets:
+            parts.set_visible(widget, value is not None)
+        if value is not None:
+            self.last = value
+            self.inner.show(value)
+
+
+_CONTROLS: dict[type, type[Control]] = {
+    kinds.Scalar: NumberControl,
+    kinds.Span: SpanControl,
+    kinds.PerChannel: PerChannelControl,
+    kinds.Position: PositionControl,
+    kinds.Choice: ChoiceControl,
+    kinds.Toggle: ToggleControl,
+    kinds.Text: TextControl,
+    kinds.Names: NamesControl,
+    kinds.Table: TableControl,
+}
+
+
+def _plain_control(kind: kinds.Setting, changed: Changed) -> Control:
+    return next(_CONTROLS[base] for base in type(kind).__mro__ if base in _CONTROLS)(kind, changed)
+
+
+def control_for(kind: kinds.Setting, changed: Changed) -> Control:
+    return OptionalControl(kind, changed) if kind.optional else _plain_control(kind, changed)

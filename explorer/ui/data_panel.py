@@ -1,0 +1,161 @@
+"""Opens data, says what loading found, and filters the samples on show."""
+
+from __future__ import annotations
+
+import os
+from html import escape
+from pathlib import Path
+
+import ipywidgets as w
+
+from explorer.dataset import Dataset
+from explorer.readers.options import FORMATS
+from explorer.readers.problems import counted, printable
+from explorer.ui import parts
+from explorer.ui.folder_browser import FolderBrowser
+from explorer.ui.session import Origin, Session, sample_origin
+
+PROBLEMS_LISTED = 100
+
+
+def _report(data: Dataset) -> str:
+    holds = {"boxes": data.has_boxes, "masks": data.has_masks, "labels": data.has_label}
+    facts = {
+        "format": data.format,
+        "samples": f"{len(data):,}",
+        "splits": ", ".join(f"{name} {len(data.split_range(name)):,}" for name in data.splits),
+        "holds": ", ".join(["images", *(name for name, has in holds.items() if has)]),
+        "classes": f"{len(data.classes) or len(data.mask_classes) or ''}",
+        "problems": f"{len(data.problems) or 'none'}",
+    }
+    rows = "".join(
+        f"<dt>{name}</dt><dd>{escape(fact)}</dd>" for name, fact in facts.items() if fact
+    )
+    problems = [str(problem) for problem in data.problems[:PROBLEMS_LISTED]]
+    if unlisted := len(data.problems) - len(problems):
+        problems.append(f"{unlisted:,} more are in app.data.problems.")
+    lists = [
+        f'<ul class="{classes}">{"".join(f"<li>{escape(line)}</li>" for line in lines)}</ul>'
+        for classes, lines in (("ax-problems", problems), ("ax-faint", data.notes))
+        if lines
+    ]
+    return f"<dl>{rows}</dl>{''.join(lists)}"
+
+
+class DataPanel:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._inputs = inputs = parts.Inputs()
+        path_help = "A folder, an annotation file or a glob, on the machine that runs the kernel"
+        self._path = parts.make(
+            w.Text,
+            "ax-path",
+            placeholder="folder, annotation file or glob",
+            tooltip=path_help,
+            continuous_update=False,
+        )
+        # Enter opens, as does leaving the field; the button is for a path that has not changed.
+        inputs.on(self._path, lambda _: self._open(again=False))
+        self._format = parts.make(
+            w.Dropdown, "ax-format", options=[("detect", None), *zip(FORMATS, FORMATS, strict=True)]
+        )
+        self._format.index = 0
+        self._browser = FolderBrowser(self._picked)
+        self._sample_data = parts.button(
+            "Sample data", "Go back to the bundled samples", self._open_sample_data
+        )
+        self._title = parts.text(classes="ax-heading")
+        self._report = parts.make(w.HTML, "ax-text ax-report")
+        self._split = inputs.on(parts.make(w.Dropdown, "ax-split"), self._filter)
+        self._class = inputs.on(parts.make(w.Dropdown, "ax-class"), self._filter)
+        name = parts.make(w.Text, "ax-name", placeholder="part, or glob", continuous_update=False)
+        self._name = inputs.on(name, self._filter)
+        self._split_row = parts.field("split", "Show one split", self._split)
+        self._class_row = parts.field("class", "Show samples that hold this class", self._class)
+        self._matches = parts.text(classes="ax-hint ax-matches")
+        self.widget = parts.column(
+            parts.row(
+                self._path,
+                parts.button("Browse", "Look through folders", self._browse, "folder-open"),
+            ),
+            self._browser.widget,
+            parts.row(
+                parts.text("format", "ax-faint", "Name it where detection goes wrong"),
+                self._format,
+                self._sample_data,
+                parts.button("Open", "Load this path", self._open, classes="ax-primary ax-open"),
+            ),
+            parts.text("Show only", "ax-heading"),
+            self._split_row,
+            self._class_row,
+            parts.field("file name", "Show samples whose path matches", self._name),
+            self._matches,
+            self._title,
+            self._report,
+            classes="ax-spaced",
+        )
+        session.watch("data", self._show_data)
+        self._show_data()
+
+    def _browse(self) -> None:
+        self._browser.toggle(Path(os.path.expanduser(self._path.value.strip())))
+
+    def _picked(self, path: Path) -> None:
+        with self._inputs.writing():
+            self._path.value = str(path)
+
+    def _open(self, again: bool = True) -> None:
+        typed = self._path.value.strip().strip("\"'")
+        if not typed:
+            if again:
+                self._session.notices.say("Type a path, or choose one with Browse.", "warning")
+            return
+        path = typed if typed.startswith("tfds:") else os.path.abspath(os.path.expanduser(typed))
+        self._load(Origin(path=path, format=self._format.value), typed)
+
+    def _open_sample_data(self) -> None:
+        self._load(sample_origin(None), "the sample data")
+
+    def _load(self, origin: Origin, name: str) -> None:
+        notices = self._session.notices
+        notices.say(f"Opening {name}…")
+        with notices.reporting():
+            data = origin.load()
+            self._session.open(data, origin)
+            self._browser.hide()
+            found = f"Opened {counted(len(data), 'sample')} as {data.format}"
+            if data.problems:
+                notices.say(f"{found}, with {counted(len(data.problems), 'problem')}.", "warning")
+            else:
+                notices.say(f"{found}.", "done")
+
+    def _show_data(self) -> None:
+        data, origin = self._session.data, self._session.origin
+        classes = list(dict.fromkeys([*data.classes, *data.mask_classes.values()]))
+        with self._inputs.writing():
+            for dropdown, names in ((self._split, data.splits), (self._class, sorted(classes))):
+                dropdown.options = [("all", None), *((printable(name), name) for name in names)]
+                dropdown.index = 0
+            self._name.value = ""
+            if origin.path and not self._path.value:
+                self._path.value = origin.path
+        parts.set_visible(self._split_row, bool(data.splits))
+        parts.set_visible(self._class_row, bool(classes))
+        parts.set_visible(self._sample_data, origin.sample_set is None)
+        name = data.root.name if data.root else "Data from the notebook"
+        self._title.value = parts.markup(
+            f"Sample data: {origin.sample_set}" if origin.sample_set else printable(name)
+        )
+        self._report.value = _report(data)
+        self._matches.value = ""
+
+    def _filter(self, _: object) -> None:
+        session = self._session
+        with session.notices.reporting():
+            count = session.filter(
+                split=self._split.value, classes=self._class.value, name=self._name.value.strip()
+            )
+            words = f"{count:,} of {len(session.data):,} match. Scan and Export take them all."
+            if not count:
+                words = "Nothing matches, so the samples on show are unchanged."
+            self._matches.value = parts.markup("" if count == len(session.data) else words)

@@ -1,0 +1,101 @@
+"""What a view hands to the viewer: panes, and words and a table to go with them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.drawing.palette import Palette
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    display: np.ndarray  # HxWxC uint8
+    values: np.ndarray  # the pixels as training gets them, for the read-out
+    mask: np.ndarray | None = None
+    padding: np.ndarray | None = None
+    palette: Palette = field(default_factory=Palette)
+    ignore_id: int | None = None
+
+
+class BoxStyle(NamedTuple):
+    name: str
+    colour: str
+    note: str = ""  # stands after the name
+    dashed: bool = False
+    named: bool = True  # whether the name is written on the picture
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes:
+    xyxy: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
+    styles: Sequence[BoxStyle] = ()  # one for each box
+
+    def __add__(self, other: Boxes) -> Boxes:
+        return Boxes(np.concatenate([self.xyxy, other.xyxy]), [*self.styles, *other.styles])
+
+
+@dataclass(frozen=True, eq=False)
+class PicturePane:
+    title: str
+    picture: Picture
+    caption: str = ""
+    boxes: Boxes = field(default_factory=Boxes)
+    window: np.ndarray | None = None  # corners (x, y) of the part to leave undimmed
+    focus: Sequence[float] | None = None  # xyxy to magnify, in place of the whole
+    on_click: Callable[[], object] | None = None
+    marked: bool = False
+    is_source: bool = False  # can be hidden, to leave the result more room
+
+
+class Series(NamedTuple):
+    name: str
+    colour: str
+    x: Sequence[float]
+    y: Sequence[float]
+    filled: bool = False
+    dashed: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class ChartPane:
+    title: str
+    series: Sequence[Series]
+    x_label: str
+    y_label: str
+    x_ticks: Sequence[float]  # the first and last are the ends of the axis
+    y_ticks: Sequence[float]
+    caption: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class FigurePane:
+    """A finished picture, such as matplotlib makes."""
+
+    title: str
+    png: bytes
+    caption: str = ""
+
+
+Pane = PicturePane | ChartPane | FigurePane
+
+
+class Row(NamedTuple):
+    cells: Sequence[str]
+    marked: Sequence[int] = ()  # the cells to draw attention to
+    on_click: Callable[[], object] | None = None
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Row]
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    panes: Sequence[Pane] = ()
+    headline: str = ""
+    tables: Sequence[Table] = ()

@@ -1,0 +1,118 @@
+"""Small widgets in the app's style. Their looks are in static/*.css."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from html import escape
+from typing import Any
+
+import ipywidgets as w
+
+_shared: dict[type, w.Widget] = {}
+
+
+def _shared_model(kind: type) -> w.Widget:
+    if kind not in _shared or _shared[kind].comm is None:
+        _shared[kind] = kind()
+    return _shared[kind]
+
+
+def make(kind: type, classes: str = "", **traits: Any) -> Any:
+    """A widget with CSS classes. Sharing its layout and style saves two of three models."""
+    traits["layout"] = _shared_model(w.Layout)
+    if style := getattr(kind, "style", None):
+        traits["style"] = _shared_model(style.klass)
+    return kind(_dom_classes=classes.split(), **traits)
+
+
+def row(*children: w.Widget, classes: str = "") -> w.HBox:
+    return make(w.HBox, f"ax-row {classes}", children=children)
+
+
+def column(*children: w.Widget, classes: str = "") -> w.VBox:
+    return make(w.VBox, f"ax-column {classes}", children=children)
+
+
+def markup(words: str, tooltip: str = "") -> str:
+    return f'<span title="{escape(tooltip)}">{escape(words)}</span>'
+
+
+def text(words: str = "", classes: str = "", tooltip: str = "") -> w.HTML:
+    return make(w.HTML, f"ax-text {classes}", value=markup(words, tooltip))
+
+
+def field(label: str, tooltip: str, *controls: w.Widget, classes: str = "") -> w.HBox:
+    return row(text(label, "ax-label", tooltip), *controls, classes=f"ax-field {classes}")
+
+
+def button(
+    label: str, tooltip: str, action: Callable[[], object], icon: str = "", classes: str = ""
+) -> w.Button:
+    classes = classes if label else f"ax-icon {classes}"
+    made = make(w.Button, classes, description=label, tooltip=tooltip, icon=icon)
+    made.on_click(lambda _: action())
+    return made
+
+
+def menu(
+    prompt: str,
+    tooltip: str,
+    options: Sequence[tuple[str, Any]],
+    action: Callable[[Any], object],
+    classes: str = "",
+) -> w.Dropdown:
+    """A drop-down list that acts on a choice and then shows its prompt again."""
+    made = make(w.Dropdown, classes, options=[(prompt, None), *options], index=0, tooltip=tooltip)
+
+    def chosen(change: Any) -> None:
+        if change.new is not None:
+            made.index = 0
+            action(change.new)
+
+    made.observe(chosen, "value")
+    return made
+
+
+def set_class(widget: w.DOMWidget, name: str, on: bool) -> None:
+    if on:
+        widget.add_class(name)
+    else:
+        widget.remove_class(name)
+
+
+def set_visible(widget: w.DOMWidget, visible: bool) -> None:
+    set_class(widget, "ax-hidden", not visible)
+
+
+def discard(widget: w.Widget) -> None:
+    """Closes a widget and its children, which ipywidgets would otherwise keep for ever."""
+    for child in getattr(widget, "children", ()):
+        discard(child)
+    widget.close()
+
+
+def set_children(box: w.Box, children: Sequence[w.Widget]) -> None:
+    gone = [child for child in box.children if child not in children]
+    box.children = children
+    for child in gone:
+        discard(child)
+
+
+class Inputs:
+    """Tells what the user enters from what the app writes into the same widgets."""
+
+    def __init__(self) -> None:
+        self._writing = 0
+
+    def on(self, widget: w.Widget, action: Callable[[Any], object]) -> Any:
+        widget.observe(lambda change: self._writing or action(change.new), "value")
+        return widget
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        self._writing += 1
+        try:
+            yield
+        finally:
+            self._writing -= 1

@@ -1,0 +1,56 @@
+// Paints mask classes and padding. It works in screen pixels, so outlines stay thin at any zoom.
+
+function packed(colour, opacity) {
+  if (!colour) return 0;
+  const [red, green, blue] = [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16));
+  return ((Math.round(opacity * 255) << 24) | (blue << 16) | (green << 8) | red) >>> 0;
+}
+
+/** For each screen pixel along one axis, the tile's pixel under it, or -1. */
+function lookUp(count, offset, scale, limit, start, step, size) {
+  return Int32Array.from({ length: count }, (_, at) => {
+    const position = ((at + 0.5) / window.devicePixelRatio - offset) / scale;
+    const place = Math.floor((position - start) / step);
+    return position < limit && place >= 0 && place < size ? place : -1;
+  });
+}
+
+export function drawRegions(context, tile, pane, view, layers) {
+  const { width, height } = context.canvas;
+  const { classes, places } = tile.regions;
+  const columns = lookUp(width, view.x, view.scale, pane.width, tile.left, tile.step, tile.width);
+  const rows = lookUp(height, view.y, view.scale, pane.height, tile.top, tile.step, tile.height);
+  const fills = Uint32Array.from(classes, (c) => packed(c.colour, c.hatched ? 0.55 : layers.mask));
+  const edges = Uint32Array.from(classes, (c) => (c.hatched ? 0 : packed(c.colour, layers.outline)));
+  const hatched = Uint8Array.from(classes, (c) => (c.hatched ? 1 : 0));
+  const image = new ImageData(width, height);
+  const pixels = new Uint32Array(image.data.buffer);
+  const reach = Math.round(window.devicePixelRatio);
+  const near = (list, at, by) => (list[at + by] >= 0 ? list[at + by] : list[at]);
+  const lefts = columns.map((_, x) => near(columns, x, -reach));
+  const rights = columns.map((_, x) => near(columns, x, reach));
+
+  for (let y = 0; y < height; y++) {
+    if (rows[y] < 0) continue;
+    const row = rows[y] * tile.width;
+    const above = near(rows, y, -reach) * tile.width;
+    const below = near(rows, y, reach) * tile.width;
+    for (let x = 0; x < width; x++) {
+      const column = columns[x];
+      if (column < 0) continue;
+      const place = places[row + column];
+      if (hatched[place]) {
+        if ((x + y) % (9 * reach) < reach) pixels[y * width + x] = fills[place];
+        continue;
+      }
+      const isEdge =
+        edges[place] >>> 24 &&
+        (places[row + lefts[x]] !== place ||
+          places[row + rights[x]] !== place ||
+          places[above + column] !== place ||
+          places[below + column] !== place);
+      pixels[y * width + x] = isEdge ? edges[place] : fills[place];
+    }
+  }
+  context.putImageData(image, 0, 0);
+}

@@ -1,0 +1,30 @@
+// Decodes the tiles that tiles.py makes.
+import { typed } from "./dom.js";
+
+function decodeRegions(regions, count) {
+  const runs = typed(Int32Array, regions.runs);
+  const places = new Uint32Array(count);
+  for (let at = 0; at < runs.length; at += 2) {
+    places.fill(runs[at + 1], runs[at], runs[at + 2] ?? count);
+  }
+  return { key: regions.key, classes: regions.classes, places };
+}
+
+function exactPixels(tile) {
+  const rgb = typed(Uint8Array, tile.rgb);
+  const pixels = new ImageData(tile.width, tile.height);
+  const rgba = pixels.data.fill(255);
+  for (let from = 0, to = 0; from < rgb.length; from += 3, to += 4) {
+    rgba[to] = rgb[from];
+    rgba[to + 1] = rgb[from + 1];
+    rgba[to + 2] = rgb[from + 2];
+  }
+  return pixels;
+}
+
+export async function decodeTile(tile) {
+  const { left, top, step, width, height } = tile;
+  const bitmap = createImageBitmap(tile.jpeg ? new Blob([tile.jpeg]) : exactPixels(tile));
+  const regions = tile.regions && decodeRegions(tile.regions, width * height);
+  return { left, top, step, width, height, regions, bitmap: await bitmap };
+}

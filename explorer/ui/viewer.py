@@ -1,0 +1,152 @@
+"""The widget that shows frames. Its JavaScript is in static/, starting from viewer.js."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import numpy as np
+import traitlets
+
+from explorer.ui import tiles
+from explorer.ui.frames import Boxes, ChartPane, FigurePane, Frame, Pane, Picture, PicturePane
+from explorer.ui.readout import read_out
+
+_STATIC = Path(__file__).with_name("static")
+_IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w.]+)";\n', re.MULTILINE)
+# The longest side of an overview. The browser asks for more where it can show more.
+LARGE_SIDE, SMALL_SIDE, MOST_LARGE_PANES = 1100, 480, 4
+
+
+def _bundle(name: str, done: set[str]) -> str:
+    """A module after those that it imports, as one: anywidget serves no second file."""
+    if name in done:
+        return ""
+    done.add(name)
+    source = (_STATIC / name).read_text(encoding="utf-8")
+    return "".join(_bundle(other, done) for other in _IMPORT.findall(source)) + _IMPORT.sub(
+        "", source
+    )
+
+
+def _boxes(boxes: Boxes) -> dict[str, Any]:
+    styles = {style: place for place, style in enumerate(dict.fromkeys(boxes.styles))}
+    rows = np.column_stack([boxes.xyxy, [styles[style] for style in boxes.styles]])
+    packed = rows.astype("<f4").tobytes()
+    key = zlib.crc32(packed + repr(list(styles)).encode())
+    return {"key": key, "rows": packed, "styles": [style._asdict() for style in styles]}
+
+
+def _chart(pane: ChartPane) -> dict[str, Any]:
+    def rounded(values: Any) -> list[float]:
+        return list(np.round(np.asarray(values, float), 3).tolist())
+
+    return {
+        "series": [{**s._asdict(), "x": rounded(s.x), "y": rounded(s.y)} for s in pane.series],
+        "labels": [pane.x_label, pane.y_label],
+        "ticks": [rounded(pane.x_ticks), rounded(pane.y_ticks)],
+    }
+
+
+class Viewer(anywidget.AnyWidget):
+    _esm = _bundle("viewer.js", set())
+    _css = "".join(file.read_text(encoding="utf-8") for file in sorted(_STATIC.glob("*.css")))
+
+    frame = traitlets.Dict().tag(sync=True)
+    # The tiles of source images, apart from the frame, so that a slider does not send them again.
+    stills = traitlets.Dict().tag(sync=True)
+
+    def __init__(self, commands: Mapping[str, Callable[[], object]]) -> None:
+        super().__init__()
+        self.shown = Frame()
+        self._commands = commands
+        self._serial = 0
+        self._pictures: dict[str, Picture] = {}
+        self.on_msg(lambda _, message, __: self.answer(message))
+
+    def show(self, frame: Frame, name: str) -> None:
+        self._serial += 1
+        side = LARGE_SIDE if len(frame.panes) <= MOST_LARGE_PANES else SMALL_SIDE
+        pictures: dict[str, Picture] = {}
+        keys: dict[Picture, str] = {}
+        fresh, stills = {}, {}
+        for pane in frame.panes:
+            if isinstance(pane, PicturePane) and pane.picture not in keys:
+                picture = pane.picture
+                key = self._still_key(picture, side) or f"{side}-{self._serial}-{len(keys)}"
+                keys[picture], pictures[key] = key, picture
+                is_still = not picture.display.flags.writeable
+                tile = self.stills.get(key) or tiles.overview(picture, side)
+                (stills if is_still else fresh)[key] = tile
+        described = {
+            "serial": self._serial,
+            "name": name,
+            "headline": frame.headline,
+            "tiles": fresh,
+            "panes": [self._pane(pane, keys) for pane in frame.panes],
+            "tables": [
+                {
+                    "header": list(table.header),
+                    "rows": [[list(r.cells), list(r.marked), bool(r.on_click)] for r in table.rows],
+                }
+                for table in frame.tables
+            ],
+        }
+        self.shown, self._pictures = frame, pictures
+        with self.hold_sync():
+            self.stills, self.frame = stills, described
+
+    def _still_key(self, picture: Picture, side: int) -> str | None:
+        for key in self.stills:
+            old = self._pictures[key]
+            same = old.display is picture.display and old.mask is picture.mask
+            if same and key.startswith(f"{side}-"):
+                return str(key)
+        return None
+
+    def _pane(self, pane: Pane, keys: Mapping[Picture, str]) -> dict[str, Any]:
+        words = {"title": pane.title, "caption": pane.caption}
+        if isinstance(pane, ChartPane):
+            return {**words, "kind": "chart", **_chart(pane)}
+        if isinstance(pane, FigurePane):
+            return {**words, "kind": "figure", "png": pane.png, "key": zlib.crc32(pane.png)}
+        height, width = pane.picture.display.shape[:2]
+        return {
+            **words,
+            "kind": "picture",
+            "tile": keys[pane.picture],
+            "width": width,
+            "height": height,
+            "boxes": _boxes(pane.boxes),
+            "window": None if pane.window is None else pane.window.tolist(),
+            "focus": None if pane.focus is None else [float(edge) for edge in pane.focus],
+            "clickable": pane.on_click is not None,
+            "marked": pane.marked,
+            "isSource": pane.is_source,
+        }
+
+    def answer(self, message: Mapping[str, Any]) -> None:
+        """Acts on the browser's message. One about an earlier frame gets an empty answer."""
+        frame, kind = self.shown, message["kind"]
+        is_current = message.get("serial") == self._serial
+        if kind == "command":
+            self._commands[message["name"]]()
+        elif kind == "click" and is_current:
+            group = frame.tables[message["table"]].rows if "table" in message else frame.panes
+            if action := getattr(group[message["place"]], "on_click", None):
+                action()
+        elif kind == "probe":
+            pane = frame.panes[message["place"]] if is_current else None
+            x, y = message["x"], message["y"]
+            lines = read_out(pane, x, y) if isinstance(pane, PicturePane) else None
+            self.send({"request": message["request"], "lines": lines})
+        elif kind == "detail":
+            tile, buffers = None, []
+            if picture := self._pictures.get(message["tile"]):
+                tile = tiles.detail(picture, message["window"], message["step"])
+                buffers = [tile.pop("rgb"), tile["regions"].pop("runs") if tile["regions"] else b""]
+            self.send({"request": message["request"], "tile": tile}, buffers)

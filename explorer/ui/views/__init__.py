@@ -1,0 +1,1 @@
+"""The views, one for each tab above the picture."""

@@ -1,0 +1,106 @@
+"""Many pictures at once. A click opens one of them in the preview."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, replace
+
+from explorer.errors import ExplorerError
+from explorer.preview import EPOCH
+from explorer.readers.problems import printable
+from explorer.ui import parts
+from explorer.ui.frames import Frame, PicturePane
+from explorer.ui.panes import result_pane
+from explorer.ui.session import Draw
+from explorer.ui.views.base import View
+from explorer.ui.views.pictures import PreviewView, draw_name
+
+CELLS = 12
+
+
+class GridView(View):
+    def cell(self, draw: Draw, title: str) -> PicturePane:
+        def open_draw() -> None:
+            self.session.draw = replace(self.session.draw, **asdict(draw))
+            self.open_view(PreviewView.title)
+
+        return result_pane(
+            self.session.stages(draw),
+            self.session.data,
+            title,
+            caption="",
+            on_click=open_draw,
+            marked=draw == self.session.draw,
+        )
+
+    def pager(self, what: str) -> None:
+        self.controls = parts.row(
+            parts.button("", f"Previous {what}", lambda: self.turn(-1), "angle-double-left"),
+            parts.button("", f"Next {what}", lambda: self.turn(1), "angle-double-right"),
+            parts.text(f"{CELLS} {what} to a page. Click one to open it.", "ax-faint"),
+        )
+
+    def turn(self, pages: int) -> None:
+        raise NotImplementedError
+
+
+def _page(current: int, count: int) -> range:
+    first = current - current % CELLS
+    return range(first, min(first + CELLS, count))
+
+
+class DrawsView(GridView):
+    title = "Draws"
+    help = "Many draws of this sample"
+
+    def build(self) -> None:
+        self.pager("draws")
+
+    def turn(self, pages: int) -> None:
+        epoch = self.session.draw.epoch + pages * CELLS
+        self.session.go(epoch=min(max(epoch, 0), int(EPOCH.high)))
+
+    def frame(self) -> Frame:
+        draw = self.session.draw
+        if not draw.training:
+            return Frame([self.cell(draw, "evaluation")], "Evaluation draws nothing: this is all.")
+        epochs = _page(draw.epoch, int(EPOCH.high) + 1)
+        draws = [replace(draw, epoch=epoch, extreme=None) for epoch in epochs]
+        return Frame([self.cell(one, draw_name(one)) for one in draws])
+
+
+class SamplesView(GridView):
+    title = "Samples"
+    help = "Many samples at once"
+
+    def build(self) -> None:
+        self.pager("samples")
+
+    def turn(self, pages: int) -> None:
+        page_count = -(-len(self.session.shown) // CELLS)
+        self.session.go(position=(self.session.draw.position // CELLS + pages) % page_count * CELLS)
+
+    def frame(self) -> Frame:
+        draw, shown = self.session.draw, self.session.shown
+        cells, failures = [], []
+        for position in _page(draw.position, len(shown)):
+            name = printable(shown.records[position].name.rpartition("/")[2])
+            try:
+                one = replace(draw, position=position, extreme=None)
+                cells.append(self.cell(one, f"{position + 1}. {name}"))
+            except ExplorerError as error:  # one damaged file must not hide the others
+                failures.append(error)
+        if not cells:
+            raise failures[0]
+        return Frame(cells, f"{len(failures)} not shown. {failures[0]}" if failures else "")
+
+
+class ExtremesView(GridView):
+    title = "Extremes"
+    help = "The ends and the middle of the current ranges"
+
+    def frame(self) -> Frame:
+        draws = [replace(self.session.draw, training=True, extreme=x) for x in (0, 0.5, 1)]
+        return Frame(
+            [self.cell(draw, draw_name(draw).capitalize()) for draw in draws],
+            "At the lowest, every step with a chance happens; at the highest, only certain ones.",
+        )

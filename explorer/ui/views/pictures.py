@@ -1,0 +1,120 @@
+"""Views of one draw: beside its source, step by step, and beside a pinned pipeline's."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from explorer.pipeline import Pipeline
+from explorer.readers.problems import counted
+from explorer.steps.settings import settings_of
+from explorer.ui import parts
+from explorer.ui.frames import Frame
+from explorer.ui.panes import result_pane, shape_of, source_pane
+from explorer.ui.session import Draw
+from explorer.ui.views.base import View
+
+
+def draw_name(draw: Draw) -> str:
+    if not draw.training:
+        return "evaluation"
+    if draw.extreme is None:
+        return f"epoch {draw.epoch}"
+    return {0: "every draw at its lowest", 1: "every draw at its highest"}.get(
+        draw.extreme,  # type: ignore[call-overload]
+        "every draw in the middle",
+    )
+
+
+class PreviewView(View):
+    title = "Preview"
+    help = "The source and the result, side by side"
+
+    def frame(self) -> Frame:
+        session = self.session
+        stages = session.stages()
+        return Frame(
+            [
+                source_pane(session.sample(), stages, session.data),
+                result_pane(stages, session.data, f"Result: {draw_name(session.draw)}"),
+            ]
+        )
+
+
+class StripView(View):
+    title = "Step strip"
+    help = "The sample after each step, with its shape, dtype and value range"
+
+    def frame(self) -> Frame:
+        session = self.session
+        # Precision touches only the finished image, so the steps are shown without it.
+        stages = session.stages(pipeline=replace(session.pipeline, precision="float32"), strip=True)
+        source = source_pane(session.sample(), stages, session.data)
+        panes = [replace(source, title="Source", is_source=False)]
+        for count, stage in enumerate(stages[1:], 1):
+            title = f"{count}. {type(stage.step).__name__}"
+            panes.append(result_pane(stages[: count + 1], session.data, title))
+        if session.pipeline.precision != "float32" or len(stages) == 1:
+            title = f"Output: {session.pipeline.precision}"
+            panes.append(result_pane(session.stages(), session.data, title))
+        for place, pane in enumerate(panes):
+            values = pane.picture.values
+            numbers = values if values.dtype.kind in "iu" else values.astype(np.float32, copy=False)
+            facts = [shape_of(values), f"{numbers.min():.4g} to {numbers.max():.4g}"]
+            if session.data.has_boxes:
+                facts.append(counted(len(pane.boxes.xyxy), "box", "boxes"))
+            panes[place] = replace(pane, caption=" · ".join(facts))
+        return Frame(panes)
+
+
+def differences(old: Pipeline, new: Pipeline) -> list[str]:
+    """What has changed, but for the seed: both are drawn with the current one."""
+    before, after = ({step.key: step for step in one.steps} for one in (old, new))
+    found = [f"{type(step).__name__} removed" for key, step in before.items() if key not in after]
+    for key, step in after.items():
+        name = type(step).__name__
+        if type(before.get(key)) is not type(step):
+            found.append(f"{name} added")
+            continue
+        for field in settings_of(step):
+            if (was := getattr(before[key], field)) != (now := getattr(step, field)):
+                found.append(f"{name} {field} {was!s:.30} → {now!s:.30}")
+    if [key for key in before if key in after] != [key for key in after if key in before]:
+        found.append("steps reordered")
+    for field, now in new.settings().items():
+        if field != "seed" and (was := getattr(old, field)) != now:
+            found.append(f"{field} {was} → {now}")
+    return found
+
+
+class CompareView(View):
+    title = "Compare"
+    help = "A pinned pipeline beside the current one, on the same draws"
+
+    def build(self) -> None:
+        self._pinned = self.session.pipeline
+        self.controls = parts.row(
+            parts.button(
+                "Pin current", "Compare with the pipeline as it is", self._pin, "thumbtack"
+            ),
+            parts.button("Back to pinned", "Make it the current pipeline", self._go_back, "reply"),
+        )
+
+    def _pin(self) -> None:
+        self._pinned = self.session.pipeline
+        self.session.changed()
+
+    def _go_back(self) -> None:
+        self.session.use(self._pinned)
+
+    def frame(self) -> Frame:
+        session = self.session
+        changes = "; ".join(differences(self._pinned, session.pipeline))
+        return Frame(
+            [
+                result_pane(session.stages(pipeline=self._pinned), session.data, "Pinned"),
+                result_pane(session.stages(), session.data, "Current"),
+            ],
+            f"Since pinning: {changes}." if changes else "Pinned. Change a setting to compare.",
+        )
