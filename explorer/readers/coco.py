@@ -10,13 +10,15 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from explorer.readers import shapes
+from explorer.readers.class_lists import declared_classes
 from explorer.readers.documents import read_json
 from explorer.readers.drafts import Annotation, Draft, Found, Search
-from explorer.readers.names import fold, name_of, split_along
+from explorer.readers.names import fold, name_of, split_along, words
 from explorer.readers.problems import FileError, Log, brief, counted, progress, some
 from explorer.readers.text import as_name, declared_size, is_true, number, peek
 
-_SIGNS = re.compile(r'"(images|annotations|categories|category_id)"\s*:')
+_SIGNS = re.compile(r'"(images|annotations|file_name|category_id)"\s*:')
+_NAME_WORDS = {"annotations", "annotation", "instances", "coco", "train", "val", "valid", "test"}
 _SIDE_TASKS = ("captions", "person_keypoints", "stuff_", "panoptic", "image_info")
 # Shapes beyond this many in a file are tested when they are first drawn.
 _SHAPES_TESTED_AT_ONCE = 20_000
@@ -30,12 +32,17 @@ class _Category(NamedTuple):
     parent: str
 
 
+def _may_be_coco(search: Search, file: str) -> bool:
+    """Its name counts too, so that a damaged file is reported and not overlooked."""
+    text = peek(search.root, file, and_end=True)
+    if re.search(r'"(shapes|imagePath)"', text):
+        return False
+    named_so = search.named is not None or not _NAME_WORDS.isdisjoint(words(name_of(file)))
+    return named_so or bool(_SIGNS.search(text))
+
+
 def candidates(search: Search) -> list[str]:
-    files = [
-        file
-        for file in search.documents("json")
-        if _SIGNS.search(text := peek(search.root, file, and_end=True)) and '"shapes"' not in text
-    ]
+    files = [file for file in search.documents("json") if _may_be_coco(search, file)]
     main = [file for file in files if not fold(name_of(file)).startswith(_SIDE_TASKS)]
     if main and len(main) < len(files) and search.named is None:
         unused = [file for file in files if file not in main]
@@ -238,4 +245,9 @@ def read(search: Search, files: Sequence[str]) -> Found:
     if len(used) > 1:
         search.log.note(f"Read {counted(len(used), 'COCO file')}: {some(used)}.")
     classes = reader.classes(drafts)
-    return Found("coco", drafts, classes, "xywh", _CROWD, used, shapes.paint_shapes)
+    found = Found("coco", drafts, classes, "xywh", _CROWD, used, shapes.paint_shapes)
+    if search.options.classes is not None:
+        for draft in drafts:
+            draft.objects = [o._replace(label=classes[int(o.label or 0)]) for o in draft.objects]
+        declared_classes(search, found)
+    return found

@@ -101,13 +101,14 @@ def _fits(cells: Sequence[str], names: Sequence[str]) -> bool:
         len(cells) >= len(names)
         and not any(cells[len(names) :])
         and suffix_of(cells[0]) in IMAGE_SUFFIXES
-        and not any(math.isnan(number(cell)) for cell in numbers)
+        and not (any(cells[1:]) and any(math.isnan(number(cell)) for cell in numbers))
     )
 
 
 def find_layout(rows: Sequence[Row]) -> Layout | None:
     """From the first rows of a file, of which some may be a title."""
-    for line, cells in rows:
+    # Rows without a box fit any order of columns, so they are asked last.
+    for line, cells in sorted(rows, key=lambda row: not any(row[1][1:])):
         if layout := _layout(find_columns(cells, _COLUMNS), line + 1, cells):
             return layout
         for order in map(str.split, _HEADERLESS):

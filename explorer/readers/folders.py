@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection
 
+from explorer.readers.class_lists import declared_classes
 from explorer.readers.drafts import Draft, Found, Search
 from explorer.readers.finder import context
 from explorer.readers.names import (
@@ -12,31 +13,49 @@ from explorer.readers.names import (
     folder_of,
     shared_length,
     split_folders,
-    split_in,
     words,
 )
 from explorer.readers.pairing import Pairing
 from explorer.readers.problems import counted
 
+_ASIDES = ("docs", "doc", "assets", "figures", "examples", "samples", "screenshots", "results")
 
-def _class_folders(folders: Collection[str]) -> dict[str, str]:
-    """Each folder's class: the first name that tells it from the others, splits aside."""
+
+def _without_splits(folders: Collection[str]) -> dict[str, list[str]]:
+    """Each folder's path without its split: both train/cat and cat/train give cat."""
     splits = split_folders(folders)
-    paths = {}
-    for folder in folders:
-        parts = folder.split("/") if folder else []
-        if folder in splits:
-            depth = splits[folder][1]
-            # An archive unpacked into a folder of its own name gives train/train/cat.
-            twice = parts[depth + 1 : depth + 2] == [parts[depth]] and (
-                len(parts) > depth + 2
-                or all(other == folder or splits.get(other) != splits[folder] for other in folders)
-            )
-            parts = parts[depth + 1 + twice :] or (
-                [] if split_in(parts[-1]) and depth == 0 else parts[:depth]
-            )
-        paths[folder] = [part for part in parts if not _only_says_images(part)]
-    shared = shared_length(*filter(None, paths.values()))
+    above, below = {}, {}
+    for folder, (_, depth) in splits.items():
+        parts = folder.split("/")
+        above[folder], below[folder] = parts[:depth], parts[depth + 1 :]
+        # An archive unpacked into a folder of its own name gives train/train/cat.
+        if below[folder][:1] == [parts[depth]]:
+            is_alone = list(splits.values()).count(splits[folder]) == 1
+            below[folder] = below[folder][is_alone or len(below[folder]) > 1 :]
+    has_classes = any(not _only_says_images(part) for parts in below.values() for part in parts)
+    paths = below if has_classes else above
+    return {
+        folder: [
+            p
+            for p in paths.get(folder, [] if has_classes else folder.split("/"))
+            if p and not _only_says_images(p)
+        ]
+        for folder in folders
+    }
+
+
+def _class_folders(sizes: Counter[str]) -> dict[str, str]:
+    """Each folder's class: the first name in its path that tells it from the others."""
+    paths = {folder: parts for folder, parts in _without_splits(sizes).items() if parts}
+    tops: Counter[str] = Counter()
+    for folder, parts in paths.items():
+        tops[parts[0]] += 0 if parts[0].lower() in _ASIDES else sizes[folder]
+    # A few pictures beside the folder that holds the classes are not a class themselves.
+    for top, count in tops.most_common(1):
+        inside = {folder: parts for folder, parts in paths.items() if parts[0] == top}
+        if count > 0.95 * tops.total() and len(inside) > 1:
+            paths = inside
+    shared = shared_length(*paths.values())
     return {folder: parts[shared] for folder, parts in paths.items() if len(parts) > shared}
 
 
@@ -58,7 +77,10 @@ def read_folders(search: Search) -> Found:
             what = f"has {counted(count, 'image')} outside the class folders"
             search.log.add("missing_label", folder or ".", what, "kept without a label")
     drafts = [Draft(path, label=classes.get(folder_of(path))) for path in search.photos]
-    return Found("class_folders", drafts)
+    found = Found("class_folders", drafts)
+    if search.options.classes is not None:
+        declared_classes(search, found)
+    return found
 
 
 def read_pairs(search: Search, pairing: Pairing) -> Found:

@@ -27,6 +27,7 @@ _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "PPM", "JPEG2000", "AVI
 _PNG_MODES = {0: "L", 2: "RGB", 3: "P", 4: "LA", 6: "RGBA"}
 _TENSORFLOW_JPEG_PIXELS = 2**29 // 3
 _ORIENTATION_TAG = 274
+_TIFF_BITS, _TIFF_STARTS, _TIFF_LENGTHS = 258, 273, 279
 _REPLACE = "Replace or remove the file."
 _pillow_lock = threading.RLock()
 
@@ -165,7 +166,11 @@ def _by_pillow(source: str | bytes, stream: BinaryIO, name: str) -> Header:
         format, bits, native = image.format or "", 8, False
         orientation = image.getexif().get(_ORIENTATION_TAG, 1)
         if format == "TIFF":
-            bits = max(image.tag_v2.get(258, (1,)))  # type: ignore[attr-defined]
+            tags = image.tag_v2  # type: ignore[attr-defined]
+            bits = max(tags.get(_TIFF_BITS, (1,)))
+            strips = zip(tags.get(_TIFF_STARTS, ()), tags.get(_TIFF_LENGTHS, ()), strict=False)
+            if max(map(sum, strips), default=0) > stream.seek(0, 2):
+                raise FileError(name, "is cut short", _REPLACE)
             if orientation != 1:
                 image.load()  # Pillow turns a TIFF upright as it loads
                 orientation = 1

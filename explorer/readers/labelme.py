@@ -124,7 +124,6 @@ def _paint(
         value, box = 0 if shape.erases else value, _bounds(shape).tolist()
         if shape.kind == "polygon":
             draw.polygon(shape.points.ravel().tolist(), fill=value)
-            draw.line([*shape.points.ravel().tolist(), *shape.points[0].tolist()], fill=value)
         elif shape.kind == "mask":
             draw.bitmap((int(box[0]), int(box[1])), Image.fromarray(_patch(shape)), fill=value)
         else:

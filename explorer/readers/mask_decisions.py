@@ -103,7 +103,7 @@ def _threshold(levels: Counter[int], each: Sequence[dict[int, int]]) -> int | No
         return 32768
     if not present or not 128 <= max(present) <= 255 or min(present) < 0:
         return None
-    if min(present) >= 240 or present == {max(present)} & set(range(200, 256)):
+    if min(present) >= (200 if len(present) == 1 else 240):
         return 128
     if present == {1, 255} and not any(1 in one and 255 in one for one in each):
         return 1
@@ -186,7 +186,9 @@ def _table_fits(legend: Legend | None, seen: Counter[int], holds_numbers: bool) 
     shown = {colour: count for colour, count in seen.items() if colour}
     listed = sum(count for colour, count in shown.items() if colour in legend.colours)
     whites_only = set(shown) & set(legend.colours) == {WHITE} and len(shown) > 1
-    return not holds_numbers or (2 * listed > sum(shown.values()) and not whites_only)
+    if holds_numbers:
+        return 2 * listed > sum(shown.values()) and not whites_only
+    return listed > 0 or len(seen) > 255  # smoothing may leave no colour exact
 
 
 def decide(
@@ -208,7 +210,11 @@ def decide(
         sightings = survey(pictures, first_look := Log(), complete=True)
     log.extend(first_look)
     if channel is None or by_table:
-        scheme = _by_colour(sightings, legend, log)
+        if legend and legend.colours and not by_table:
+            log.add("unknown_colour", legend.file, "lists none of the masks' colours", "not used")
+        scheme = _by_colour(
+            sightings, None if legend and legend.colours and not by_table else legend, log
+        )
         if mask_255 in ("ignore", "class"):
             scheme.ignore_id = 255 if mask_255 == "ignore" else -1
     else:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.readers import known
-from explorer.readers.class_lists import Legend, find_legends, given_legend
+from explorer.readers.class_lists import Legend, find_legends, given_classes, given_legend
 from explorer.readers.drafts import Annotation, Draft, Found, Search
 from explorer.readers.headers import Header, read_header
 from explorer.readers.images import Picture
@@ -19,7 +19,7 @@ from explorer.readers.mask_scheme import MaskScheme
 from explorer.readers.mask_survey import Sighting
 from explorer.readers.names import fold, folder_of
 from explorer.readers.pairing import Pairing
-from explorer.readers.pixels import count_values, resize_nearest, turn_upright
+from explorer.readers.pixels import bounds_by_id, count_values, resize_nearest, turn_upright
 from explorer.readers.problems import FileError, Log, counted, progress
 from explorer.records import Encoded
 
@@ -86,7 +86,15 @@ def _legend(search: Search, found: Found, first: Picture) -> Legend | None:
     """Names for class masks: given, in a file, or those that the dataset's makers define."""
     if given := given_legend(search.options):
         return given
-    if legends := find_legends(search.tree, found.files):
+    if found.box_format is None and (given := given_legend(search.options, "classes")):
+        return given
+    # A list that numbers the classes of boxes from 0 leaves no id for a mask's background.
+    legends = [
+        each
+        for each in find_legends(search.tree)
+        if each.names.get(0) not in found.classes or each.colours
+    ]
+    if legends:
         found.files.append((legend := max(legends, key=lambda each: bool(each.colours))).file)
         return legend
     name = fold(first.name)
@@ -194,14 +202,14 @@ class MaskFiles:
     ) -> list[Annotation]:
         objects = []
         is_cityscapes = self._found.format == "cityscapes"
-        for id, box in _instance_bounds(ids).items():
+        for id, box in bounds_by_id(ids).items():
             if id == self.scheme.ignore_id:
                 continue
             self.scheme.names[id] = ""
             # Cityscapes numbers objects as class * 1000 + n; a lower id is stuff or a crowd.
             if id == 0 or (is_cityscapes and id < 1000):
                 continue
-            name = (self._found.classes or ["object"])[0]
+            name = (given_classes(self._search.options) or ["object"])[0]
             if is_cityscapes and id // 1000 < len(known.CITYSCAPES_NAMES):
                 name = known.CITYSCAPES_NAMES[id // 1000]
             elif class_ids is not None:
@@ -211,18 +219,3 @@ class MaskFiles:
                 name = classes.names.get(commonest, str(commonest))
             objects.append(Annotation(box, name, 0, fixed_format="xyxy"))
         return objects
-
-
-def _instance_bounds(ids: np.ndarray) -> dict[int, list[float]]:
-    """Each id's box, from the mask's horizontal runs."""
-    begins = np.ones(ids.shape, bool)
-    begins[:, 1:] = ids[:, 1:] != ids[:, :-1]
-    starts = np.flatnonzero(begins)
-    rows, left = np.divmod(starts, ids.shape[1])
-    right = left + np.diff(starts, append=ids.size)
-    values = ids.reshape(-1)[starts]
-    order = np.argsort(values, kind="stable")
-    distinct, first = np.unique(values[order], return_index=True)
-    low = np.minimum.reduceat(np.stack([left, rows], axis=1)[order], first)
-    high = np.maximum.reduceat(np.stack([right, rows + 1], axis=1)[order], first)
-    return dict(zip(distinct.tolist(), np.hstack([low, high]).astype(float).tolist(), strict=True))

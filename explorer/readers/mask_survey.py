@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 
-from explorer.readers.headers import opened, read_header
+from explorer.readers.headers import opened
 from explorer.readers.images import Picture, spread, survey_size
 from explorer.readers.pixels import count_values, pack_colours
 from explorer.readers.problems import FileError, Log, progress
-from explorer.readers.tree import Tree
 
 GRAY = 0x010101  # times a level, this is that gray as a colour
 WHITE = 255 * GRAY
@@ -105,34 +103,3 @@ def survey(pictures: Sequence[Picture], log: Log, *, complete: bool = False) -> 
         if seen >= wanted:
             break
     return sorted(sightings, key=lambda sighting: sighting.picture.name)
-
-
-def _is_flat(picture: Picture) -> bool:
-    """Masks are flat areas of a few values; photographs are not."""
-    stored = read_stored(picture)
-    pixels = stored.packed if stored.values is None else stored.values
-    assert pixels is not None
-    rows = pixels[:: max(1, len(pixels) // 128)]
-    if picture.header.format == "JPEG":
-        rows = stored.colours()[:: max(1, len(pixels) // 128)] & 0xE0E0E0
-        counts = sorted(count_values(rows).values())
-        return sum(counts[-2:]) > 0.9 * rows.size or (
-            sum(counts[-8:]) > 0.9 * rows.size and _same_share(stored.colours()) > 0.7
-        )
-    few = len(count_values(rows)) <= min(32, max(8, rows.size // 8))
-    return few or _same_share(rows) > 0.7
-
-
-def _same_share(pixels: np.ndarray) -> float:
-    return float(np.mean(pixels[:, 1:] == pixels[:, :-1])) if pixels.shape[1] > 1 else 1.0
-
-
-def looks_like_masks(tree: Tree, files: Sequence[str]) -> bool:
-    verdicts = []
-    for file in islice(spread(files), 5):
-        try:
-            path = f"{tree.root}/{file}"
-            verdicts.append(_is_flat(Picture(file, read_header(path, file), path)))
-        except FileError:
-            continue  # it is reported when its sample is read
-    return 2 * sum(verdicts) >= len(verdicts)

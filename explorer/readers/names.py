@@ -133,11 +133,13 @@ def split_folders(folders: Iterable[str]) -> dict[str, tuple[str, int]]:
         nested = any((*parent, name) in children for name in named if name.lower() in _SPLIT_WORDS)
         return 2 * len(named) > len(names) or len(exact) > 1 or (nested and len(names) < 5)
 
-    split_parents = set(filter(holds_splits, children))
+    kinds = {
+        p: len({split_in(n) for n in children[p]} - {None}) for p in children if holds_splits(p)
+    }
     found = {}
     for folder, parts in paths.items():
-        for depth, part in enumerate(parts):
-            if parts[:depth] in split_parents and (split := split_in(part)):
-                found[folder] = (split, depth)
-                break
+        depths = [d for d, part in enumerate(parts) if parts[:d] in kinds and split_in(part)]
+        if depths:  # in test_data/train, the level with several splits is the one meant
+            depth = max(depths, key=lambda d: kinds[parts[:d]] > 1)
+            found[folder] = (split_in(parts[depth]) or "", depth)
     return found

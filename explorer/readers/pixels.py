@@ -86,3 +86,18 @@ def look_up(values: np.ndarray, table: Mapping[int, int], default: int) -> np.nd
     distinct = np.array(sorted(count_values(values)))
     mapped = np.array([table.get(value, default) for value in distinct.tolist()], np.int32)
     return mapped[np.searchsorted(distinct, values)]
+
+
+def bounds_by_id(ids: np.ndarray) -> dict[int, list[float]]:
+    """Each id's box, from the mask's horizontal runs."""
+    begins = np.ones(ids.shape, bool)
+    begins[:, 1:] = ids[:, 1:] != ids[:, :-1]
+    starts = np.flatnonzero(begins)
+    rows, left = np.divmod(starts, ids.shape[1])
+    right = left + np.diff(starts, append=ids.size)
+    values = ids.reshape(-1)[starts]
+    order = np.argsort(values, kind="stable")
+    distinct, first = np.unique(values[order], return_index=True)
+    low = np.minimum.reduceat(np.stack([left, rows], axis=1)[order], first)
+    high = np.maximum.reduceat(np.stack([right, rows + 1], axis=1)[order], first)
+    return dict(zip(distinct.tolist(), np.hstack([low, high]).astype(float).tolist(), strict=True))

@@ -110,16 +110,17 @@ def names_of(splits: Iterable[str | None]) -> list[str]:
 def arrange(search: Search, found: Found) -> None:
     """Sets each draft's split, and sorts the drafts so that each split's are together."""
     by_folder = split_folders({folder_of(draft.name) for draft in found.drafts})
+    folders_divide = len({split for split, _ in by_folder.values()}) > 1
+    if folders_divide and len({draft.split for draft in found.drafts}) == 1:
+        for draft in found.drafts:
+            draft.split = None  # one annotation file for all, whatever its name says
     if any(draft.split is None for draft in found.drafts):
         # One folder named 'train' often holds all the images, with lists that divide them.
-        if len({split for split, _ in by_folder.values()}) < 2:
+        if not folders_divide:
             _from_lists(search, found)
         for draft in found.drafts:
             draft.split = draft.split or by_folder.get(folder_of(draft.name), (None,))[0]
-    sources = {draft.source: draft.split for draft in found.drafts if draft.row is not None}
-    found.drafts.sort(
-        key=lambda d: (rank(d.split), d.source in sources and not split_in(stem_of(d.source)))
-    )
+    found.drafts.sort(key=lambda draft: rank(draft.split))
     found.drafts = _without_repeats(found.drafts, search.log)
     splits = Counter(draft.split for draft in found.drafts)
     if "trainval" in splits and "train" not in splits:

@@ -15,7 +15,7 @@ from explorer.readers.text import declared_size, is_true, lines_of, number, read
 
 _FLAGS = ("difficult", "truncated", "occluded")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
-_XML_SIGN = re.compile(r"<(\w+:)?annotation[\s>]|<bndbox|<!DOCTYPE annotation\b", re.IGNORECASE)
+_XML_SIGN = re.compile(r"<(\w+:)?annotation[\s>]|<bndbox|<!ENTITY", re.IGNORECASE)
 _TEXT_BOX = re.compile(r'Bounding box for object \d+ "(.*)".*: *\((.+),(.+)\) *- *\((.+),(.+)\)')
 _TEXT_SIZE = re.compile(r"Image size.*: *(\d+) x (\d+)")
 
@@ -76,8 +76,9 @@ def read(search: Search, files: Sequence[str]) -> Found:
             drafts.append(draft)
     if not usable:
         return Found("voc", [])
-    has_masks_only = any("trimaps/" in path for path in search.tree.images[:1000])
-    drafts += search.unannotated(drafts, expected=has_masks_only)
+    # Oxford Pets has head boxes for only half of its images.
+    is_pets = any("annotations/xmls/" in file for file in files[:1])
+    drafts += search.unannotated(drafts, expected=is_pets)
     drafts.sort(key=lambda draft: draft.name)
     if (offset := search.options.voc_offset) in ("minima", "all"):
         which = "xmin and ymin" if offset == "minima" else "all four coordinates"

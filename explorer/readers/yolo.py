@@ -36,13 +36,20 @@ def _is_label_text(text: str) -> bool:
 
 
 def candidates(search: Search) -> list[str]:
-    configs = [file for file in search.documents("yaml", "yml") if is_config(search.root, file)]
+    configs = [
+        file
+        for file in search.documents("yaml", "yml")
+        if search.named or is_config(search.root, file)
+    ]
     everywhere = search.unnamed() if configs else search
     files = everywhere.like(["txt"], _is_label_text)
-    if not files and (configs or search.options.format == "yolo"):
-        files = [file for file in everywhere.documents("txt") if search.finder.beside(file)]
+    # Folders of empty or damaged labels show no sign, but their names match the images.
+    if files or configs or search.options.format == "yolo":
+        known = set(files)
+        rest = (file for file in everywhere.documents("txt") if file not in known)
+        files += [f for f in rest if "label" in fold(f) or not known if search.finder.beside(f)]
     labels = [file for file in files if not _is_something_else(search, file)]
-    return labels + configs if labels or search.named else []
+    return labels + configs if labels or (search.named and configs) else []
 
 
 def _is_something_else(search: Search, file: str) -> bool:
@@ -114,7 +121,7 @@ def _classes(search: Search, config: Config, found: Found) -> list[str]:
 
 
 def _unlabelled(search: Search, config: Config, drafts: Sequence[Draft]) -> list[str]:
-    if search.named is not None and not config.files:
+    if search.named is not None and set(search.named).isdisjoint(config.files):
         return []
     taken = {draft.name for draft in drafts}
     folders = set(map(folder_of, taken))

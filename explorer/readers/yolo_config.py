@@ -61,7 +61,7 @@ def data_folder(config: Path) -> Path | None:
     places = [os.path.join(base, entry) for _, entry in _split_entries(settings)]
     places = [os.path.realpath(place) for place in places if os.path.exists(place)]
     if not places:
-        return None
+        return config.parent.parent if config.parent.name in ("train", "val", "valid") else None
     # Labels lie beside the last 'images' folder.
     tops = [re.sub(r"^(.*)[/\\]images([/\\].*)?$", r"\1", place) for place in places]
     top = Path(os.path.commonpath([os.path.dirname(t) if os.path.isfile(t) else t for t in tops]))
@@ -113,7 +113,7 @@ def find_config(search: Search) -> Config:
     readable = {}
     for file in files:
         try:
-            if is_config(search.root, file):
+            if named or is_config(search.root, file):
                 readable[file] = _settings(search.root, file)
         except FileError as error:
             if named:
@@ -131,5 +131,6 @@ def find_config(search: Search) -> Config:
         rival = legend_of(differing.get("names"), other)
         if legend and rival and rival.names != legend.names:
             search.log.note(f"Class names come from {file}; {other} has others.")
-    _read_splits(search, file, settings, config)
+    if named or not file.startswith("../"):
+        _read_splits(search, file, settings, config)
     return config

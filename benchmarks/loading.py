@@ -1,0 +1,141 @@
+"""Time and peak memory to a large COCO set's first picture, against pycocotools on the same JSON.
+
+    python benchmarks/loading.py [--images 118000] [--boxes-only] [--folder DIR]
+
+Every measurement runs in a fresh process, after its imports. Ours starts TensorFlow and decodes
+one unrelated picture first, so TensorFlow's own share is in neither figure. Linux only.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import io
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+ANNOTATIONS_PER_IMAGE = 860_000 / 118_000
+HEIGHT, WIDTH = 480, 640
+JSON_NAME = "annotations/instances_train.json"
+
+
+def _annotation(random: np.random.Generator, id: int, images: int, outlines: bool) -> dict:
+    size = random.uniform(8, 200, 2)
+    corner = random.uniform(0, [WIDTH, HEIGHT] - size)
+    entry = {
+        "id": id,
+        "image_id": int(random.integers(images)),
+        "category_id": int(random.integers(1, 81)),
+        "bbox": np.round([*corner, *size], 2).tolist(),
+        "area": float(size.prod()),
+        "iscrowd": 0,
+    }
+    if outlines:  # about 24 points each, which makes the file about as large as train2017's
+        angles = np.linspace(0, 2 * np.pi, random.integers(8, 41), endpoint=False)
+        points = corner + size / 2 * (1 + np.stack([np.cos(angles), np.sin(angles)], axis=1))
+        entry["segmentation"] = [points.round(2).ravel().tolist()]
+    return entry
+
+
+def generate(folder: Path, images: int, outlines: bool) -> None:
+    """Each image is a file of its own, though all hold the same plain picture."""
+    picture = io.BytesIO()
+    Image.new("RGB", (WIDTH, HEIGHT), "gray").save(picture, "JPEG", optimize=True)
+    (folder / "train").mkdir(parents=True)
+    (folder / "annotations").mkdir()
+    entries = [
+        {"id": id, "file_name": f"{id:012}.jpg", "height": HEIGHT, "width": WIDTH}
+        for id in range(images)
+    ]
+    for entry in entries:
+        (folder / "train" / str(entry["file_name"])).write_bytes(picture.getvalue())
+    categories = [{"id": id, "name": f"class {id}"} for id in range(1, 81)]
+    random = np.random.default_rng(0)
+    with (folder / JSON_NAME).open("w") as out:
+        out.write(json.dumps({"images": entries, "categories": categories})[:-1])
+        for id in range(round(images * ANNOTATIONS_PER_IMAGE)):
+            out.write(", " if id else ', "annotations": [')
+            out.write(json.dumps(_annotation(random, id, images, outlines)))
+        out.write("]}")
+
+
+def _megabytes(field: str) -> float:
+    return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
+def measure(reader: str, folder: Path) -> dict[str, float]:
+    if reader == "pycocotools":
+        from pycocotools.coco import COCO
+
+        def work() -> object:
+            with contextlib.redirect_stdout(io.StringIO()):
+                return COCO(folder / JSON_NAME)
+    else:
+        import explorer as ex
+
+        ex.load([ex.Sample(np.zeros((8, 8, 3), np.uint8))])[0]
+
+        def work() -> object:
+            data = ex.load(folder)
+            return data, data[0]
+
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    before, wall, cpu = _megabytes("VmRSS"), time.perf_counter(), time.process_time()
+    result = work()
+    figures = {
+        "wall s": time.perf_counter() - wall,
+        "CPU s": time.process_time() - cpu,
+        "peak MB": _megabytes("VmHWM") - before,
+    }
+    del result
+    return figures
+
+
+def _in_fresh_process(reader: str, folder: Path) -> dict[str, float]:
+    command = [sys.executable, __file__, "--measure", reader, "--folder", str(folder)]
+    figures = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    print(f"{reader:12} {folder.name:18}", *(f"{v:8.1f} {k}" for k, v in figures.items()))
+    return figures
+
+
+def _ratios(title: str, top: dict[str, float], bottom: dict[str, float]) -> None:
+    print(f"{title}:", ", ".join(f"{key.split()[0]} {top[key] / bottom[key]:.2f}" for key in top))
+
+
+def compare(folder: Path, images: int, outlines: bool) -> None:
+    kind = "polygons" if outlines else "boxes"
+    large, small = folder / f"{kind}-{images}", folder / f"{kind}-{images // 10}"
+    for place, count in ((large, images), (small, images // 10)):
+        if not place.exists():
+            generate(place, count, outlines)
+    print(f"{images:,} images; the JSON holds {(large / JSON_NAME).stat().st_size / 1e6:.0f} MB")
+    reference = _in_fresh_process("pycocotools", large)
+    ours, tenth = _in_fresh_process("explorer", large), _in_fresh_process("explorer", small)
+    _ratios("Against pycocotools (target 1.5)", ours, reference)
+    _ratios("Against a tenth of the samples (target 12)", ours, tenth)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--images", type=int, default=118_000)
+    parser.add_argument("--boxes-only", action="store_true", help="leave the polygons out")
+    parser.add_argument("--folder", type=Path, help="keep the generated data here")
+    parser.add_argument("--measure", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.measure:
+        print(json.dumps(measure(arguments.measure, arguments.folder)))
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        compare(arguments.folder or Path(scratch), arguments.images, not arguments.boxes_only)
+
+
+if __name__ == "__main__":
+    main()

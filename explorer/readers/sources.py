@@ -1,0 +1,124 @@
+"""From the paths that the user gave to the files in which the readers look."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from explorer.errors import ExplorerError
+from explorer.readers.class_lists import given_legend, is_class_list
+from explorer.readers.drafts import Search
+from explorer.readers.names import is_role, split_in, suffix_of, words
+from explorer.readers.options import Options, PathLike
+from explorer.readers.pairing import Pairing, pair
+from explorer.readers.problems import Log, some
+from explorer.readers.tree import IMAGE_SUFFIXES, Tree, locate
+from explorer.readers.yolo_config import data_folder
+
+_PART_WORDS = {"xml", "xmls", "json", "jsons", "csv", "coco", "yolo", "cfg", "config", "configs"}
+
+
+def _real(path: Path) -> Path:
+    return path.parent.resolve() / path.name if path.is_file() else path.resolve()
+
+
+def _beside(folder: Path, place: Any, argument: str) -> Any:
+    """A relative path is looked for from the working folder first, then from the source."""
+    if not isinstance(place, str | os.PathLike):
+        return place
+    for candidate in (place, folder / place, folder.parent / place):
+        try:
+            base, pattern = locate(candidate, argument)
+        except ExplorerError:
+            continue
+        return base.joinpath(*pattern)
+    return locate(place, argument)
+
+
+def _is_part(folder: Path) -> bool:
+    """Whether a folder's name says that it is only a part of a dataset."""
+    name = folder.name
+    named_so = is_role(name) or split_in(name) or _PART_WORDS.issuperset(words(name))
+    return bool(named_so) and len(folder.parts) > 3
+
+
+def _add_class_lists_above(tree: Tree) -> None:
+    """One split's folder, opened alone, still has the whole dataset's class names."""
+    if not _is_part(tree.root) or not split_in(tree.root.name):
+        return
+    try:
+        names = [entry.name for entry in os.scandir(tree.root.parent) if entry.is_file()]
+    except OSError:
+        return
+    lists = (n for n in names if suffix_of(n) in ("yaml", "yml") or is_class_list(n))
+    tree.add(
+        f"../{name}" for name in lists if suffix_of(name) not in IMAGE_SUFFIXES and name[0] != "."
+    )
+
+
+def _images_in(tree: Tree, place: PathLike, argument: str) -> list[str]:
+    base, pattern = locate(place, argument)
+    # Through a link inside the dataset, the files keep the path that the user gave.
+    files = set(tree.include(base if base.is_relative_to(tree.root) else _real(base), pattern))
+    if not (images := [path for path in tree.images if path in files]):
+        raise ExplorerError(f"{argument}={str(place)!r} holds no images. Check the path.")
+    return images
+
+
+def _pair(tree: Tree, images: list[str], options: Options) -> Pairing:
+    if isinstance(options.masks, bool) or options.masks is None:
+        if options.format in ("images", "class_folders"):
+            return Pairing(images)
+        return pair(tree, images, None, options.mask_kind)
+    masks = _images_in(tree, options.masks, "masks")
+    # Where one folder holds both, their names must tell them apart.
+    given = None if images and set(masks).issuperset(images) else masks
+    pairing = pair(tree, images, given, options.mask_kind)
+    if pairing.photos and not pairing.masks:
+        raise ExplorerError(
+            f"No mask in {options.masks} matches an image: {some(masks, 1)} against "
+            f"{some(pairing.photos, 1)}. Name each mask after its image."
+        )
+    return pairing
+
+
+def _search(
+    root: Path, source: Path, pattern: Sequence[str], options: Options
+) -> tuple[Search, Pairing]:
+    tree = Tree(root, Log())
+    matched = tree.include(source, pattern)
+    named = None
+    if matched and not tree.images and (pattern or source != root):
+        named = matched
+        tree.include(root)
+    _add_class_lists_above(tree)
+    images = list(tree.images)
+    if options.images is not None:
+        images = _images_in(tree, options.images, "images")
+    pairing = _pair(tree, images, options)
+    return Search(tree, pairing.photos, options, tree.log, named), pairing
+
+
+def searches(source: PathLike, options: Options) -> Iterator[tuple[Search, Pairing]]:
+    """The source's own folder first. Annotations whose images are not there widen the search."""
+    base, pattern = locate(source, "source")
+    base = _real(base)
+    folder = base.parent if base.is_file() else base
+    paths = ("images", "masks", "classes", "mask_classes")
+    options = replace(
+        options, **{key: _beside(folder, getattr(options, key), key) for key in paths}
+    )
+    for argument in ("classes", "mask_classes"):
+        given_legend(options, argument)  # a bad one is refused before the long work
+    if base.suffix.lower() in (".yaml", ".yml") and (elsewhere := data_folder(base)):
+        yield _search(elsewhere, base, pattern, options)
+    for _ in range(3):
+        search, pairing = _search(folder, base, pattern, options)
+        yield search, pairing
+        is_annotations = search.named is not None or (search.tree.files and not search.photos)
+        if options.images is not None or not is_annotations or not _is_part(folder):
+            return
+        folder = folder.parent
