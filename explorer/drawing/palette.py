@@ -10,11 +10,12 @@ if TYPE_CHECKING:
 
 Colour = tuple[int, int, int]
 
-# Okabe and Ito's seven. Each of the rest is as far as a colour can be from all before it, in
-# normal vision and under the three dichromacies.
+# Okabe and Ito's seven. Each of the rest is as far as a bright colour can be from all before it,
+# in normal vision and under the three dichromacies.
 _HEX = (
-    "e69f00 56b4e9 009e73 f0e442 0072b2 d55e00 cc79a7 8800ff ccffcc 663355 "
-    "883322 99bb66 bb66ff 4433aa 00ffff 553377 eeffaa 88ee66 dd1155 ffaacc"
+    "e69f00 56b4e9 009e73 f0e442 0072b2 d55e00 cc79a7 8800ff ccffcc 99bb66 bb66ff 885533 "
+    "00ffff aa3377 eeffaa 88ee66 9911cc ffaacc bb2200 ee4466 00dd99 dd00bb 999933 9977dd "
+    "8855ff aa6633 bbdd88 993399 bb1155 ff77dd 88cc33 aaffee bb5599 aaccff ee7799 ccff00 "
 )
 COLOURS: tuple[Colour, ...] = tuple((r, g, b) for r, g, b in map(bytes.fromhex, _HEX.split()))
 NEUTRAL: Colour = (128, 128, 128)

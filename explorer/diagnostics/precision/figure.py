@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from typing import TYPE_CHECKING, Any
 
@@ -88,7 +89,9 @@ def _table_lines(report: PrecisionReport) -> list[tuple[float, int, str, dict[st
     rows, marked = report.table()
     lines, top = [], 0
     for r, row in enumerate(rows):
-        cells = [textwrap.wrap(cell, 32) for cell in row]
+        # With its spaces made unbreakable, a cell wraps only after a comma.
+        kept_whole = [re.sub(r"(?<![,;]) (?!\()", "\N{NO-BREAK SPACE}", cell) for cell in row]
+        cells = [[" ".join(line.split()) for line in textwrap.wrap(c, 32)] for c in kept_whole]
         for c, cell in enumerate(cells):
             colour = ALERT if (r, c) in marked else "black" if r and c else FAINT
             x = 0.15 + 0.215 * (c - 1) if c else 0

@@ -76,7 +76,7 @@ def iou(ghosts: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 def collapsed(ghosts: np.ndarray) -> np.ndarray:
     """Which boxes have no width or height left, or are inside out."""
-    return (ghosts[..., 2:] <= ghosts[..., :2]).any(-1)
+    return (ghosts[..., 2] <= ghosts[..., 0]) | (ghosts[..., 3] <= ghosts[..., 1])
 
 
 @np.errstate(invalid="ignore")

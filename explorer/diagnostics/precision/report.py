@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -47,6 +48,10 @@ class PrecisionReport:
         rows = [["Step", *self.replays]]
         for steps in zip(*(one.steps for one in replays), strict=True):
             rows.append([steps[0].step, *(str(s) if len(self.boxes) else "no box" for s in steps)])
+        for earlier, row in reversed(list(pairwise(rows[1:] if len(self.boxes) else []))):
+            row[1:] = [
+                "as above" if a == b else b for a, b in zip(earlier[1:], row[1:], strict=True)
+            ]
         rows.append(["ids", *("; ".join(one.changes) or "unchanged" for one in replays)])
         marked = set()
         for column, one in enumerate(replays, 1):

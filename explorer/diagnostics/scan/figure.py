@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -20,7 +21,7 @@ PANEL_WIDTH, PANEL_HEIGHT, COLUMNS = 3.8, 3.1, 3
 
 
 def _legend(axes: Axes) -> None:
-    place = {"loc": "lower left", "bbox_to_anchor": (0, 0.98), "borderaxespad": 0}
+    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 0.98), "borderaxespad": 0}
     axes.legend(ncols=3, fontsize=8, frameon=False, columnspacing=1, handlelength=1.2, **place)
     axes.set_title(axes.get_title("left"), size=10, loc="left", pad=18)
 

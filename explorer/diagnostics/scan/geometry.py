@@ -1,7 +1,7 @@
-"""Runs a pipeline's own runtime functions on records, with a blank in place of each image.
+"""Runs a pipeline's own runtime functions on records, without their images.
 
-Masks and the blank are offered to every step. TensorFlow prunes what no result depends on, so a
-mask is read only where a step looks at it, or where the mask itself is asked for.
+Masks are offered to every step. TensorFlow prunes what no result depends on, so a mask is read
+only where a step looks at it, or where the mask itself is asked for.
 """
 
 from __future__ import annotations
@@ -50,8 +50,8 @@ class Cover(NamedTuple):
     mask_after: np.ndarray | None
 
 
-def _blank(window: tf.Tensor) -> tf.Tensor:
-    return tf.zeros([window[2] - window[0], window[3] - window[1], 3], tf.uint8)
+def _blank(window: tf.Tensor, channels: int = 3) -> tf.Tensor:
+    return tf.ones([window[2] - window[0], window[3] - window[1], channels], tf.uint8)
 
 
 def _from_python(method: Callable[..., Any], position: tf.Tensor, specs: list[Any]) -> list[Any]:
@@ -136,7 +136,7 @@ class Geometry:
             ids = np.full((record.height, record.width), missing, np.int32)
         return np.ascontiguousarray(ids[..., None])
 
-    def _sample(self, facts: tf.Tensor, *per_box: tf.Tensor) -> dict[str, Any]:
+    def _sample(self, pixels: Pixels, facts: tf.Tensor, *per_box: tf.Tensor) -> dict[str, Any]:
         position, index, height, width, pool_start, pool_size, _ = tf.unstack(facts)
         boxes, labels, flags = per_box
         mask = None
@@ -145,11 +145,11 @@ class Geometry:
 
         def fetch(place: tf.Tensor) -> dict[str, Any]:
             theirs, *columns = _from_python(self._arrays, pool_start + place, self.specs)
-            return self._sample(theirs[0], *columns)
+            return self._sample(pixels, theirs[0], *columns)
 
         return {
             "size": tf.stack([height, width]),
-            "pixels": Pixels(_blank, held(mask)),
+            "pixels": pixels._replace(mask=held(mask)),
             "boxes": boxes,
             "labels": labels,
             "flags": {name: flags[:, at] for at, name in enumerate(self.data.flag_names)},
@@ -158,16 +158,22 @@ class Geometry:
             "pool": (position - pool_start, pool_size, fetch),
         }
 
-    def _states(self, facts: tf.Tensor, *per_box: tf.Tensor) -> list[Scene | Picture]:
-        sample, (seed, epoch, training) = self._sample(facts, *per_box), self.draw_keys
+    def _states(
+        self, pixels: Pixels, facts: tf.Tensor, *per_box: tf.Tensor
+    ) -> list[Scene | Picture]:
+        sample, (seed, epoch, training) = self._sample(pixels, facts, *per_box), self.draw_keys
         draws = start_draws(seed, epoch, sample["index"], training)
         return list(states(self.calls, self.config, 0, sample, draws))
 
     def _one(self, facts: tf.Tensor, *per_box: tf.Tensor) -> list[tf.Tensor]:
         """A row of numbers for the sample, and one for each of its boxes."""
-        found = self._states(facts, *per_box)
-        last = found[-1]
-        self.pads_within = (last.pixels if isinstance(last, Scene) else last).real is not None
+
+        def note_reading(window: tf.Tensor) -> tf.Tensor:
+            # Only a step that builds a new canvas, such as a warp or a mix, reads this layer.
+            self.pads_within = True
+            return _blank(window, 1)
+
+        found = self._states(Pixels(real=note_reading), facts, *per_box)
         pictures: list[Any] = [
             as_picture(state._replace(pixels=Pixels()) if isinstance(state, Scene) else state)
             for state in found
@@ -208,7 +214,8 @@ class Geometry:
         return self._traced(loop)
 
     def _cover(self, with_masks: bool, facts: tf.Tensor, *per_box: tf.Tensor) -> list[tf.Tensor]:
-        found = self._states(facts[0], *per_box)
+        # Steps keep track of padding only beside an image.
+        found = self._states(Pixels(image=_blank), facts[0], *per_box)
         result = as_picture(found[-1])
         if not with_masks:
             return [canvas_real(result)]

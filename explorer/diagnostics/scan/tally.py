@@ -13,8 +13,8 @@ from explorer.diagnostics.precision import replay as boxes_in
 from explorer.diagnostics.precision.arithmetic import changed_ids
 from explorer.diagnostics.precision.findings import WRONG_IOU, WRONG_PIXELS
 from explorer.diagnostics.scan.geometry import Cover, Outcome
-from explorer.drawing.palette import Palette
 from explorer.drawing.masks import count_ids
+from explorer.drawing.palette import Palette
 from explorer.runtime.boxes import FATES
 
 HALVES = ("float16", "bfloat16")

@@ -48,7 +48,8 @@ class Throughput:
         return (
             f"{self.images_per_second:,.{int(self.images_per_second < 10)}f} images/s, {weight} "
             f"per batch of {self.batch_size} (over {self.seconds:.1f} s, on "
-            f"{counted(self.samples, 'sample')}; first batch after {self.first_batch_seconds:.1f} s)"
+            f"{counted(self.samples, 'sample')}; "
+            f"first batch after {self.first_batch_seconds:.1f} s)"
         )
 
 

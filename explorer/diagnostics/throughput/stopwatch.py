@@ -30,12 +30,13 @@ def timed(seconds: float, options: dict[str, Any]) -> dict[str, float]:
         while True:
             yield from dataset
 
-    def parts(batch: Any) -> list[Any]:
-        return tf.nest.flatten(batch, expand_composites=True)
+    def weight(batch: Any) -> int:
+        parts = tf.nest.flatten(batch, expand_composites=True)
+        return sum(part.shape.num_elements() * part.dtype.size for part in parts)
 
     def size(batch: Any) -> int:
-        images = batch.get("image", batch.get("images")) if isinstance(batch, dict) else batch[0]
-        return images.shape[0]
+        key = 0 if isinstance(batch, tuple) else "image" if "image" in batch else "images"
+        return batch[key].shape[0]
 
     stream = batches()
     first = next(stream)
@@ -43,14 +44,13 @@ def timed(seconds: float, options: dict[str, Any]) -> dict[str, float]:
     # tf.data tunes its parallelism as it goes.
     while time.perf_counter() < warm + seconds / 4:
         next(stream)
-    images, weights, start = 0, [], time.perf_counter()
+    images, weights, start = 0, [weight(first)], time.perf_counter()
     while not images or time.perf_counter() < start + seconds:
         batch = next(stream)
         images += size(batch)
         if size(batch) == size(first):
-            weights.append(sum(p.shape.num_elements() * p.dtype.size for p in parts(batch)))
+            weights.append(weight(batch))
     elapsed = time.perf_counter() - start
-    weights = weights or [sum(p.shape.num_elements() * p.dtype.size for p in parts(first))]
     return {
         "images_per_second": images / elapsed,
         "bytes_per_batch": round(sum(weights) / len(weights)),

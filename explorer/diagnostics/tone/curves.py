@@ -96,7 +96,7 @@ def _step_curves(step: Step, training: bool) -> tuple[np.ndarray, bool]:
     _with_numbers(call, numbers.append)
     key = repr([_with_numbers(call, lambda _: 0), training])
     with _lock:
-        graph = _graphs[key] = _graphs.pop(key, None) or _Graph(call, training)
+        graph = _graphs[key] = _graphs.pop(key) if key in _graphs else _Graph(call, training)
         if len(_graphs) > GRAPHS_KEPT:
             del _graphs[next(iter(_graphs))]
     found = graph.function(tf.constant(numbers, tf.float64), graph.trials).numpy()
@@ -124,5 +124,6 @@ def tone_curves(pipeline: Pipeline, training: bool = True) -> Curves:
             [np.interp(x, LEVELS, y) for x, y in zip(examples, chosen, strict=True)]
         )
         if not is_whole:
-            left_out.append(type(step).__name__)
+            is_partly_in = np.abs(curves - LEVELS).max() > 0.01
+            left_out.append("part of " * bool(is_partly_in) + type(step).__name__)
     return Curves(low, high, examples, left_out)

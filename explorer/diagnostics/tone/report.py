@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary, ref
 
 import numpy as np
 from PIL import Image, ImageChops
@@ -64,6 +65,10 @@ class ToneReport:
         )
 
 
+# A colour slider leaves the geometry alone, so a read-only sample is not rendered again for it.
+_last_before: WeakKeyDictionary[Sample, tuple[object, Histogram]] = WeakKeyDictionary()
+
+
 def histogram(stage: Stage) -> Histogram:
     assert stage.display is not None and stage.padding is not None
     real = Image.fromarray(~stage.padding) if stage.padding.any() else None
@@ -99,6 +104,10 @@ def tone_report(
     if not any(stage.step and stage.step.stage == "colour" for stage in stages):
         return ToneReport(curves, after, after)
     plain = [s for s in stages if s.step is None or s.step.stage not in RENDERED_STAGES]
-    if plain[-1].display is None:
-        plain = stages_of(replace(pipeline, steps=[s.step for s in plain if s.step]))
-    return ToneReport(curves, histogram(plain[-1]), after)
+    if plain[-1].display is not None:
+        return ToneReport(curves, histogram(plain[-1]), after)
+    geometry = replace(pipeline, steps=[stage.step for stage in plain if stage.step])
+    draw = (geometry, seed, epoch, training, sample.index, None if data is None else ref(data))
+    if sample.image.flags.writeable or _last_before.get(sample, (None,))[0] != draw:
+        _last_before[sample] = draw, histogram(stages_of(geometry)[-1])
+    return ToneReport(curves, _last_before[sample][1], after)

@@ -1,0 +1,162 @@
+"""An image with its boxes, mask and padding drawn on it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from explorer.drawing.lettering import Key, text_width, write
+from explorer.drawing.masks import count_ids
+from explorer.drawing.palette import Colour, Palette, text_colour
+from explorer.sample import Sample
+
+MASK_OPACITY, LINE_WIDTH, NAME_SIZE = 0.25, 1.5, 11
+NOT_FINITE = (255, 0, 255)
+PADDING_KEY = Key("padding", (0, 0, 0), slant=1)
+
+
+def displayable(image: np.ndarray) -> tuple[np.ndarray, str]:
+    """HxWxC of any dtype and range as uint8, and a note on what that took."""
+    if image.dtype == np.uint8:
+        return image, ""
+    values = image.astype(np.float32)
+    finite = np.isfinite(values)
+    numbers = values if finite.all() else values[finite]
+    low, high = (float(numbers.min()), float(numbers.max())) if numbers.size else (0, 0)
+    notes = []
+    # No photograph on the 0-255 scale is as dark as a normalised one looks on it.
+    if low < 0 or high > 255.5 or 0 < high < 16:
+        low, high = (0, 1) if low >= 0 and high <= 1 else (low, high)
+        values = (values - low) * (255 / (high - low or 1))
+        notes.append(f"{low:.3g} is shown as black and {high:.3g} as white")
+    shown = np.clip(np.where(finite, values, 0) + 0.5, 0, 255).astype(np.uint8)
+    if not finite.all():
+        shown = np.where(finite.all(2, keepdims=True), shown, NOT_FINITE).astype(np.uint8)
+        notes.append("NaN and inf are magenta")
+    return shown, "; ".join(notes)
+
+
+def _nearest(values: np.ndarray, width: int, height: int) -> np.ndarray:
+    rows, columns = (
+        ((np.arange(new) + 0.5) * old / new).astype(int)
+        for new, old in zip((height, width), values.shape, strict=True)
+    )
+    return values[rows[:, None], columns]
+
+
+def _hatch(pixels: np.ndarray, where: np.ndarray, slant: int) -> None:
+    """Stripes that show on any fill, and leave it visible."""
+    rows, columns = np.ogrid[: pixels.shape[0], : pixels.shape[1]]
+    stripes = where & ((rows + slant * columns) % 8 == 0)
+    under = pixels[stripes].astype(int)
+    pixels[stripes] = np.where(under.mean(1, keepdims=True) < 128, under + 80, under - 80).clip(
+        0, 255
+    )
+
+
+def _tint(pixels: np.ndarray, mask: np.ndarray, colours: dict[int, Colour]) -> None:
+    if not colours:
+        return
+    ids = np.array(sorted(colours))
+    places = np.searchsorted(ids, mask).clip(max=len(ids) - 1)
+    tints = np.array([colours[id_] for id_ in ids.tolist()], np.float32)[places]
+    around = np.pad(mask, 1, "edge")
+    sides = (around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:])
+    is_edge = np.any([side != mask for side in sides], 0)
+    opacity = (np.where(is_edge, 0.9, MASK_OPACITY) * (ids[places] == mask))[..., None]
+    pixels[:] = pixels + (tints - pixels) * opacity + 0.5
+
+
+def _fill(image: Image.Image, box: Sequence[float], colour: Colour) -> None:
+    """Paints a rectangle with fractional edges: each pixel by the share of it that is covered."""
+    x0, y0, x1, y1 = np.clip(box, 0, image.size * 2)
+    if x1 <= x0 or y1 <= y0:
+        return
+    rows, columns = (
+        np.diff(np.arange(math.floor(low), math.ceil(high) + 1).clip(low, high))
+        for low, high in ((y0, y1), (x0, x1))
+    )
+    coverage = Image.fromarray((np.outer(rows, columns) * 255 + 0.5).astype(np.uint8))
+    image.paste(colour, (math.floor(x0), math.floor(y0)), coverage)
+
+
+def outline(image: Image.Image, box: Sequence[float], colour: Colour, width: float) -> None:
+    """A line centred on the box's edges, wherever they fall between pixels."""
+    (x0, y0, x1, y1), half = box, width / 2
+    for y in (y0, y1):
+        _fill(image, (x0 - half, y - half, x1 + half, y + half), colour)
+    for x in (x0, x1):
+        _fill(image, (x - half, y0 + half, x + half, y1 - half), colour)
+
+
+def _name_boxes(
+    image: Image.Image, boxes: np.ndarray, labels: np.ndarray, palette: Palette
+) -> None:
+    """Large boxes first. A name is left out where it would cover another."""
+    taken = np.zeros((image.height, image.width), bool)
+    height = NAME_SIZE + 3
+    for row in np.argsort(-(boxes[:, 2:] - boxes[:, :2]).prod(1), kind="stable").tolist():
+        x0, y0, x1, y1 = boxes[row].tolist()
+        if x1 < 0 or x0 > image.width:
+            continue
+        name, colour = palette.box_name(int(labels[row])), palette.box_colour(int(labels[row]))
+        width = text_width(name, NAME_SIZE, 20) + 4
+        left = max(min(round(x0 - LINE_WIDTH / 2), image.width - width), 0)
+        inside = [y0] * (y1 - y0 > 2 * height)
+        for top in map(round, [y0 - height, *inside, y1]):
+            plate = taken[max(top, 0) : top + height, left : left + width]
+            if 0 <= top <= image.height - height and not plate.any():
+                plate[:] = True
+                ImageDraw.Draw(image).rectangle(
+                    (left, top, left + width - 1, top + height - 1), colour
+                )
+                write(image, (left + 2, top), name, NAME_SIZE, text_colour(colour), 20)
+                break
+
+
+def overlay(
+    sample: Sample,
+    palette: Palette,
+    within: tuple[int, int],
+    *,
+    display: np.ndarray | None = None,
+    padding: np.ndarray | None = None,
+    names: bool = True,
+) -> tuple[Image.Image, list[Key]]:
+    """The sample scaled to fit a (width, height), and the keys of its legend.
+
+    `display` and `padding` are those of a preview's stage, where there is one.
+    """
+    shown = displayable(sample.image)[0] if display is None else display
+    image = Image.fromarray(shown[..., 0] if shown.shape[2] == 1 else shown).convert("RGB")
+    scale = min(within[0] / image.width, within[1] / image.height)
+    size = max(round(image.width * scale), 1), max(round(image.height * scale), 1)
+    boxes = sample.boxes.astype(float) * np.tile(np.divide(size, image.size), 2)
+    how = Image.Resampling.NEAREST if scale >= 3 else Image.Resampling.BILINEAR
+    pixels = np.array(image.resize(size, how, reducing_gap=3))
+
+    keys = []
+    is_padding = np.zeros(size[::-1], bool) if padding is None else _nearest(padding, *size)
+    if sample.mask is not None:
+        mask = _nearest(sample.mask, *size)
+        ids = [id_ for id_ in count_ids(mask[~is_padding]) if not palette.is_clear(id_)]
+        colours = {id_: palette.mask_colour(id_) for id_ in ids if id_ != sample.ignore_id}
+        _tint(pixels, mask, colours)
+        keys = [Key(palette.mask_name(id_), colour) for id_, colour in colours.items()]
+        if sample.ignore_id in ids:
+            _hatch(pixels, (mask == sample.ignore_id) & ~is_padding, -1)
+            keys.append(Key(f"ignored ({sample.ignore_id})", (0, 0, 0), slant=-1))
+    if is_padding.any():
+        _hatch(pixels, is_padding, PADDING_KEY.slant)
+        keys.append(PADDING_KEY)
+
+    image, drawn = Image.fromarray(pixels), np.isfinite(boxes).all(1) & (sample.labels >= 0)
+    boxes, labels = boxes[drawn], sample.labels[drawn]
+    for box, label in zip(boxes.tolist(), labels.tolist(), strict=True):
+        outline(image, box, palette.box_colour(label), LINE_WIDTH)
+    if names:
+        _name_boxes(image, boxes, labels, palette)
+    return image, keys
