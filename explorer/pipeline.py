@@ -144,6 +144,11 @@ class Pipeline:
         changed = [f"{n}={v!r}" for n, v in self.settings().items() if v != defaults[n]]
         return f"Pipeline({', '.join([repr(list(self.steps)), *changed])})"
 
+    def _repr_html_(self) -> str:
+        from explorer.drawing.notebook import pipeline_html
+
+        return pipeline_html(self)
+
     @property
     def active_steps(self) -> list[Step]:
         """The steps that are switched on."""

@@ -60,6 +60,11 @@ class Sample:
             parts.append(f"label {self.label}")
         return f"<Sample {self.index} {self.name!r}: {', '.join(parts)}>"
 
+    def _repr_html_(self) -> str:
+        from explorer.drawing.notebook import sample_html
+
+        return sample_html(self)
+
     def _error(self, message: str) -> ExplorerError:
         return ExplorerError(f"Sample {self.name or self.index!r}: {message}")
 
