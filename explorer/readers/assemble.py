@@ -15,16 +15,18 @@ from explorer.readers import splits
 from explorer.readers.box_formats import BOX_FORMATS
 from explorer.readers.boxes import AS_WRITTEN, BoxTable, Frame
 from explorer.readers.catalogue import Catalogue, Entry
-from explorer.readers.drafts import Draft, Found, Search
+from explorer.readers.drafts import Columns, Draft, Found, Search
 from explorer.readers.drawn_masks import DrawnMasks
 from explorer.readers.headers import Header, read_header
 from explorer.readers.images import Picture, choose_white, encode_image, overexposure
 from explorer.readers.limits import MAX_BOXES_PER_IMAGE
 from explorer.readers.mask_files import MaskFiles
+from explorer.readers.options import Options
 from explorer.readers.pairing import Pairing
 from explorer.readers.problems import FileError, Log, brief, counted, progress, some
 
 _OFFSETS = {"minima": (-1, -1, 0, 0), "all": (-1, -1, -1, -1)}
+_TIMED_FILES = 200
 _SLOW_DISK_SECONDS = 0.001  # for one header
 
 
@@ -41,13 +43,15 @@ def _picture(root: str, draft: Draft) -> Picture | FileError:
 
 def _pictures(root: str, drafts: Sequence[Draft]) -> Iterator[Picture | FileError]:
     """Threads only pay where the disk is slow, so the first files are timed."""
-    started = time.perf_counter()
-    yield from (_picture(root, draft) for draft in drafts[:500])
-    if time.perf_counter() - started < 500 * _SLOW_DISK_SECONDS:
-        yield from (_picture(root, draft) for draft in drafts[500:])
+    clock = [time.perf_counter()]
+    for draft in drafts[:_TIMED_FILES]:
+        yield _picture(root, draft)
+        clock.append(time.perf_counter())
+    if len(drafts) <= _TIMED_FILES or np.median(np.diff(clock)) < _SLOW_DISK_SECONDS:
+        yield from (_picture(root, draft) for draft in drafts[_TIMED_FILES:])
         return
     with ThreadPoolExecutor(16) as pool:
-        for start in range(500, len(drafts), 2000):
+        for start in range(_TIMED_FILES, len(drafts), 2000):
             yield from pool.map(partial(_picture, root), drafts[start : start + 2000])
 
 
@@ -80,45 +84,44 @@ def _frame(draft: Draft, header: Header, log: Log) -> Frame:
     return Frame(height, width, 1, draft.source, draft.name)
 
 
-def _positions(found: Found, log: Log) -> dict[int | str | None, int]:
+def _positions(found: Found, objects: Columns, log: Log) -> dict[int | str | None, int]:
     """Adds the names that occur to the declared classes, and gives every label's position."""
-    declared = set(found.classes)
-    new: dict[str, tuple[str, int | None]] = {}
-    for draft in found.drafts:
-        if isinstance(draft.label, str) and draft.label not in declared:
-            new.setdefault(draft.label, (draft.name, None))
-        for each in draft.objects:
-            if type(each.label) is str and each.label not in declared:
-                new.setdefault(each.label, (draft.source, each.row or None))
-    for name, (file, row) in new.items() if declared else ():
-        what = f"class {brief(name)} is not in the class list"
-        log.add("unknown_class", file, what, "added to the end of it", row)
-    found.classes = found.classes + sorted(new)
+    used = {*objects.labels, *(draft.label for draft in found.drafts)}
+    new = sorted(label for label in used - set(found.classes) if isinstance(label, str))
+    unreported = set(new) if found.classes else set()
+    for draft in found.drafts if unreported else ():
+        for label, row in [(draft.label, None), *((o.label, o.row) for o in draft.objects)]:
+            if label in unreported:
+                unreported.remove(str(label))
+                what = f"class {brief(label)} is not in the class list"
+                log.add("unknown_class", draft.source or draft.name, what, "added to it", row)
+    found.classes = found.classes + new
     positions: dict[int | str | None, int] = {i: i for i in range(len(found.classes))}
     positions.update({name: i for i, name in reversed(list(enumerate(found.classes)))})
     return positions
 
 
 def _table(
-    search: Search, found: Found, frames: list[Frame], positions: dict[int | str | None, int]
+    objects: Columns, labels: np.ndarray, frames: list[Frame], found: Found, options: Options
 ) -> BoxTable:
-    boxed = [[each for each in draft.objects if each.box is not None] for draft in found.drafts]
-    objects = list(chain.from_iterable(boxed))
+    boxed = labels >= 0  # an area to ignore has no box
     codes = {None: AS_WRITTEN, **{name: code for code, name in enumerate(BOX_FORMATS)}}
-    numbers = chain.from_iterable(each.box or () for each in objects)
-    offset = _OFFSETS.get(search.options.voc_offset or "", (0, 0, 0, 0))
+    numbers = chain.from_iterable(filter(None, objects.boxes))
+    flag_sets = set(objects.flags)
+
+    def flagged(name: str) -> np.ndarray:
+        having = {flags for flags in flag_sets if name in flags}
+        return np.fromiter(map(having.__contains__, objects.flags), bool)[boxed]
+
     return BoxTable(
-        raw=np.fromiter(numbers, np.float64, 4 * len(objects)).reshape(-1, 4),
-        formats=np.array([codes[each.fixed_format] for each in objects], np.int8),
-        labels=np.array([positions[each.label] for each in objects], np.int32),
-        rows=np.array([each.row for each in objects], np.int64),
-        flags={
-            name: np.array([name in each.flags for each in objects], bool)
-            for name in found.flag_names
-        },
-        starts=np.cumsum([0, *map(len, boxed)]),
+        raw=np.fromiter(numbers, np.float64, 4 * boxed.sum()).reshape(-1, 4),
+        formats=np.fromiter(map(codes.get, objects.fixed_formats), np.int8)[boxed],
+        labels=labels[boxed],
+        rows=np.array(objects.rows, np.int64)[boxed],
+        flags={name: flagged(name) for name in found.flag_names},
+        starts=np.append(0, np.cumsum(boxed))[objects.starts],
         frames=frames,
-        offset=offset,
+        offset=_OFFSETS.get(options.voc_offset or "", (0, 0, 0, 0)),
     )
 
 
@@ -146,9 +149,11 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
     ):
         masks = MaskFiles(search, found, pairing, headers)
     frames = [_frame(draft, header, log) for draft, header in zip(drafts, headers, strict=True)]
-    positions = _positions(found, log)
+    objects = Columns.of(drafts)
+    positions = _positions(found, objects, log)
+    labels = np.fromiter(map({**positions, None: -1}.get, objects.labels), np.int32)
     if masks is None and options.masks is not False and found.paint:
-        masks = DrawnMasks.of(found, frames, positions, log)
+        masks = DrawnMasks.of(found, objects, labels, frames, log)
     entries = [
         Entry(
             draft.name,
@@ -164,7 +169,7 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
         for index, (draft, picture) in enumerate(zip(drafts, pictures, strict=True))
     ]
     box_format = options.box_format or found.box_format or "xyxy"
-    records = Catalogue.build(entries, _table(search, found, frames, positions), box_format)
+    records = Catalogue.build(entries, _table(objects, labels, frames, found, options), box_format)
     log.problems += records.cleaned.problems
     _note_the_rest(search, found, pictures)
     has_masks = any(entry.mask for entry in entries)

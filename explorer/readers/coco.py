@@ -6,7 +6,7 @@ import math
 import re
 from array import array
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from explorer.readers import shapes
@@ -24,6 +24,9 @@ _SIDE_TASKS = ("captions", "person_keypoints", "stuff_", "panoptic", "image_info
 _SHAPES_TESTED_AT_ONCE = 20_000
 _NOT_A_BOX = (math.nan,) * 4
 _CROWD = ("crowd",)
+
+# Image id, category id, box, flags, shape, and what is wrong with the shape.
+_Packed = tuple[Any, Any, array | None, tuple[str, ...], Any, str | None]
 
 
 class _Category(NamedTuple):
@@ -73,12 +76,32 @@ def _flat(points: list) -> list:
     return [value for point in points for value in (point if isinstance(point, list) else [point])]
 
 
-def _compact(entry: dict[str, Any]) -> dict[str, Any]:
-    """Packs each polygon as it is parsed: a Python float takes four times the memory."""
-    segmentation = entry.get("segmentation")
-    if segmentation and type(segmentation) is list:
-        entry["segmentation"] = _polygons(segmentation)
-    return entry
+def _shape(segmentation: Any) -> tuple[Any, str | None]:
+    """What can be drawn of a segmentation, and what is wrong with the rest."""
+    if isinstance(segmentation, dict):
+        return segmentation, None
+    if not isinstance(segmentation, list):
+        return None, "its segmentation is neither polygons nor RLE"
+    polygons = list(filter(None, _polygons(segmentation)))
+    whole = [each for each in polygons if len(each) >= 6 and not len(each) % 2]
+    fault = "a polygon has fewer than three points, or half a point"
+    return whole or None, fault if len(whole) < len(polygons) else None
+
+
+def _pack(entry: dict[str, Any]) -> dict[str, Any] | _Packed:
+    """Packs each annotation as it is parsed: as Python lists they take four times the memory."""
+    if "file_name" in entry or ("category_id" not in entry and "bbox" not in entry):
+        return entry
+    box, shape, crowd = entry.get("bbox"), entry.get("segmentation") or None, entry.get("iscrowd")
+    fault = None
+    only = shape[0] if type(shape) is list and len(shape) == 1 else None
+    if type(only) is list and len(only) >= 6 and not len(only) % 2 and type(only[0]) is not list:
+        shape = [_floats(only)]  # the usual case, a million times over
+    elif shape:
+        shape, fault = _shape(shape)
+    flags = _CROWD if crowd and is_true(crowd) else ()
+    box = _floats(box) if box else None
+    return entry.get("image_id"), entry.get("category_id"), box, flags, shape, fault
 
 
 def _entries(document: dict[str, Any], key: str) -> list[Any]:
@@ -101,10 +124,9 @@ class _Reader:
         self.search = search
         self.log: Log = search.log
         self.categories: list[_Category] = []
-        self.used: set[int] = set()
 
     def read(self, file: str) -> list[Draft] | None:
-        document = read_json(self.search.root, file, _compact)
+        document = read_json(self.search.root, file, _pack)
         if not isinstance(document, dict) or "images" not in document:
             what = 'has no "images" list, as a COCO file must'
             self.log.add("unknown_file", file, what, "not read")
@@ -166,60 +188,49 @@ class _Reader:
         drafts: dict[int | str, Draft | None],
         labels: dict[int | str, int],
     ) -> None:
-        for at in progress(range(len(entries)), "Reading annotations"):
-            entry, entries[at], row = entries[at], None, at + 1  # frees the memory as it goes
-            if not isinstance(entry, dict):
-                self.log.add("bad_row", file, "an annotation is not an object", "left out", row)
-                continue
-            draft = drafts.get(image_id := _key(entry.get("image_id")))
+        for row, entry in progress(self._packed(file, entries), "Reading objects", len(entries)):
+            image_id, id, box, flags, shape, fault = entry
+            draft = drafts.get(image_id := _key(image_id))
             if draft is None:
                 if image_id not in drafts:
                     what = f"an annotation is for image id {brief(image_id)}, which is not listed"
                     self.log.add("missing_image", file, what, "left out", row)
                 continue
-            parts = _entries(entry, "segments_info") if "segments_info" in entry else (entry,)
-            for part in parts:
-                if not isinstance(part, dict) or "caption" in part:
-                    continue
-                if (label := labels.get(id := _key(part.get("category_id")))) is None:
-                    label = labels[id] = self._unknown_label(file, row, id)
-                self.used.add(label)
-                draft.objects.append(self._object(file, row, part, label))
+            if (label := labels.get(id := _key(id))) is None:
+                label = labels[id] = self._unknown_label(file, row, id)
+            fixed_format = None
+            try:
+                if shape and box is None:
+                    box, fixed_format = shapes.bounds(shape), "xyxy"
+                elif shape and row <= _SHAPES_TESTED_AT_ONCE:
+                    shapes.validate(shape)
+            except shapes.ShapeError as error:
+                shape, fault = None, str(error)
+            if fault:
+                self.log.add("bad_shape", file, fault, "left out of the mask", row)
+            if box is None or len(box) != 4:
+                box = _NOT_A_BOX
+            draft.objects.append(Annotation(box, label, row, flags, shape, fixed_format))
 
-    def _object(self, file: str, row: int, entry: dict[str, Any], label: int) -> Annotation:
-        crowd = entry.get("iscrowd")
-        flags = _CROWD if crowd and is_true(crowd) else ()
-        box, shape = entry.get("bbox"), entry.get("segmentation")
-        try:
-            shape = self._shape(file, row, shape) if shape else None
-            if shape and not box:
-                return Annotation(shapes.bounds(shape), label, row, flags, shape, "xyxy")
-            if shape and row <= _SHAPES_TESTED_AT_ONCE:
-                shapes.validate(shape)
-        except shapes.ShapeError as error:
-            self.log.add("bad_shape", file, str(error), "left out of the mask", row)
-            shape = None
-        box = _floats(box)
-        return Annotation(box if len(box) == 4 else _NOT_A_BOX, label, row, flags, shape)
-
-    def _shape(self, file: str, row: int, segmentation: Any) -> Any:
-        if isinstance(segmentation, dict):
-            return segmentation
-        if not isinstance(segmentation, list):
-            raise shapes.ShapeError("its segmentation is neither polygons nor RLE")
-        whole = [each for each in segmentation if len(each) >= 6 and not len(each) % 2]
-        if len(whole) < len(segmentation) and len(whole) < sum(map(bool, segmentation)):
-            what = "a polygon has fewer than three points, or half a point"
-            self.log.add("bad_shape", file, what, "left out of the mask", row)
-        return whole or None
+    def _packed(self, file: str, entries: list[Any]) -> Iterator[tuple[int, Any]]:
+        for row, entry in enumerate(entries, 1):
+            if type(entry) is tuple:
+                yield row, entry
+            elif isinstance(entry, dict) and "segments_info" in entry:  # panoptic
+                parts = (part for part in _entries(entry, "segments_info") if type(part) is tuple)
+                yield from ((row, (entry.get("image_id"), *part[1:])) for part in parts)
+            elif not (isinstance(entry, dict) and "caption" in entry):
+                self.log.add("bad_row", file, "an annotation has no category_id", "left out", row)
 
     def classes(self, drafts: Sequence[Draft]) -> list[str]:
         """The names, without the unused parent that Roboflow puts first."""
         names = [category.name for category in self.categories]
         first, others = self.categories[:1], self.categories[1:]
-        if not first or first[0].id != "0" or 0 in self.used:
+        if not first or first[0].id != "0":
             return names
         if not any(other.parent == names[0] for other in others):
+            return names
+        if any(each.label == 0 for draft in drafts for each in draft.objects):
             return names
         self.log.note(f"Category 0, {brief(names[0])}, is only the others' parent and is left out.")
         for draft in drafts:

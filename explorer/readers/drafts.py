@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -46,6 +46,25 @@ class Draft:
     label: int | str | None = None
     embedded: Picture | None = None
     embedded_mask: Picture | None = None
+
+
+class Columns(NamedTuple):
+    """The objects of all drafts, field by field: a large dataset is walked only once."""
+
+    boxes: list[Sequence[float] | None]
+    labels: list[int | str | None]
+    rows: list[int]
+    flags: list[tuple[str, ...]]
+    shapes: list[Any]
+    fixed_formats: list[str | None]
+    starts: np.ndarray  # draft i has the objects from starts[i] to starts[i + 1]
+
+    @classmethod
+    def of(cls, drafts: Sequence[Draft]) -> Columns:
+        cells: list[Any] = list(chain.from_iterable(chain.from_iterable(d.objects for d in drafts)))
+        width = len(Annotation._fields)
+        columns: list[Any] = [cells[at::width] for at in range(width)]
+        return cls._make([*columns, np.cumsum([0, *(len(draft.objects) for draft in drafts)])])
 
 
 # Draws (id, shape, row) triples on a mask of a height and width; reports a faulty shape's row.

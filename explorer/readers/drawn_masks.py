@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from explorer.readers.boxes import Frame
-from explorer.readers.drafts import Found, Painter
+from explorer.readers.drafts import Columns, Found, Painter
 from explorer.readers.mask_scheme import MaskScheme
 from explorer.readers.pixels import encode_mask, encoding_for
 from explorer.readers.problems import Log, Problem, counted
@@ -20,40 +22,38 @@ class DrawnMasks:
     scheme: MaskScheme
     encoding: MaskEncoding
     paint: Painter
-    shapes: Sequence[Sequence[tuple[int, Any, int]]]
+    shapes: Sequence[Any]  # these three have an item for each object
+    ids: np.ndarray
+    rows: np.ndarray
+    starts: np.ndarray
     frames: Sequence[Frame]
     problems: list[Problem]
 
     @classmethod
     def of(
-        cls,
-        found: Found,
-        frames: Sequence[Frame],
-        positions: Mapping[int | str | None, int],
-        log: Log,
+        cls, found: Found, objects: Columns, labels: np.ndarray, frames: Sequence[Frame], log: Log
     ) -> DrawnMasks | None:
-        """None where no object has a shape."""
-        ignore_id = 255 if len(found.classes) < 255 else -1
-        ids = {None: ignore_id, **{label: position + 1 for label, position in positions.items()}}
-        shapes = [
-            [(ids[each.label], each.shape, each.row) for each in draft.objects if each.shape]
-            for draft in found.drafts
-        ]
-        if not any(shapes) or found.paint is None:
+        """None where no object has a shape. The label -1 marks an area to ignore."""
+        bare = np.flatnonzero([shape is None for shape in objects.shapes])
+        if len(bare) == len(labels) or found.paint is None:
             return None
+        ignore_id = 255 if len(found.classes) < 255 else -1
         log.note(
             "Masks are drawn from the outlines: label + 1, and 0 for background; "
             f"{ignore_id} means ignore. masks=False leaves them out."
         )
-        for draft, drawn in zip(found.drafts, shapes, strict=True):
-            if bare := len(draft.objects) - len(drawn):
-                row = next(each.row for each in draft.objects if not each.shape)
-                what = f"{counted(bare, 'object')} on {draft.name} with a box but no outline"
-                log.add("missing_mask", draft.source, what, "left out of the mask", row)
-        ignores = any(value == -1 for drawn in shapes for value, _, _ in drawn)
-        encoding = encoding_for(-1 if ignores else 0, len(found.classes))
+        owners = np.searchsorted(objects.starts, bare, side="right") - 1
+        for owner, first, count in zip(
+            *np.unique(owners, return_index=True, return_counts=True), strict=True
+        ):
+            frame, row = frames[owner], objects.rows[bare[first]]
+            what = f"{counted(count, 'object')} on {frame.image} with a box but no outline"
+            log.add("missing_mask", frame.file, what, "left out of the mask", row)
+        ids = np.where(labels < 0, ignore_id, labels + 1)
         scheme = MaskScheme(dict(enumerate(["background", *found.classes])), ignore_id)
-        return cls(scheme, encoding, found.paint, shapes, frames, log.problems)
+        encoding, rows = encoding_for(ids.min(), ids.max()), np.array(objects.rows)
+        parts = (objects.shapes, ids, rows, objects.starts, frames, log.problems)
+        return cls(scheme, encoding, found.paint, *parts)
 
     def encoded(self, position: int) -> Encoded:
         make = partial(self._draw, position)
@@ -70,5 +70,8 @@ class DrawnMasks:
             if problem not in self.problems:
                 self.problems.append(problem)
 
-        ids = self.paint(self.shapes[position], frame.height, frame.width, report)
-        return encode_mask(ids, self.encoding)
+        span = range(self.starts[position], self.starts[position + 1])
+        shapes = [
+            (int(self.ids[i]), self.shapes[i], int(self.rows[i])) for i in span if self.shapes[i]
+        ]
+        return encode_mask(self.paint(shapes, frame.height, frame.width, report), self.encoding)

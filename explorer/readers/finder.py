@@ -130,7 +130,9 @@ class Finder:
     def find(self, written: str, near: str, log: Log, row: int | None = None) -> str | None:
         """The one image meant, or None and a problem."""
         found = self.matches(written, near) or self._outside(written, near)
-        exact = [path for path in found if len(found) > 1 and written.endswith(name_of(path))]
+        if len(found) == 1:
+            return found[0]
+        exact = [path for path in found if written.endswith(name_of(path))]
         return self.only(exact or found, written, near, log, row)
 
     def _outside(self, written: str, near: str) -> list[str]:

@@ -195,7 +195,9 @@ def _by_pillow(source: str | bytes, stream: BinaryIO, name: str) -> Header:
 def read_header(source: str | bytes, name: str) -> Header:
     """The header of a file, or of an image in memory. `name` is for messages."""
     try:
-        with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as stream:
+        with (
+            io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb", 8192) as stream
+        ):
             head = stream.read(8)
             if not head:
                 raise FileError(name, "is empty", _REPLACE)
