@@ -35,6 +35,7 @@ class Draws(NamedTuple):
     training: bool
     stream: int = 0
     forced: Number = None  # takes the place of every draw, to show the extremes
+    forced_chance: Number = None  # the same for chances alone
 
     def of(self, key: str) -> Draws:
         """An independent stream, so that one step's draws never depend on another's."""
@@ -66,6 +67,8 @@ class Draws(NamedTuple):
         probability = float64(probability)
         if not self.training:
             return probability >= 1
+        if self.forced_chance is not None:
+            return self.forced_chance < probability
         return self.of("chance").uniform(*probability.shape) < probability
 
 

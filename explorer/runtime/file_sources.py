@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 import warnings
@@ -128,6 +129,20 @@ def sizes_of(splits: Sequence[Header]) -> Callable[[], list[Any]]:
     return lambda: [size for split in splits for size in split["sizes"]]
 
 
+@functools.cache
+def line_table(path: str, edition: Any) -> tf.lookup.StaticHashTable:
+    """A file's lines by number. A serialised graph holds only the path.
+
+    TensorFlow never frees such a table, so each edition of a file is read just once.
+    """
+    columns = tf.lookup.TextFileIndex
+    reader = tf.lookup.TextFileInitializer(
+        path, tf.int64, columns.LINE_NUMBER, tf.string, columns.WHOLE_LINE
+    )
+    with tf.init_scope():
+        return tf.lookup.StaticHashTable(reader, "")
+
+
 class IndexFiles:
     """Random access to the samples of an index. Its lines stay out of the graph, in a table."""
 
@@ -136,11 +151,7 @@ class IndexFiles:
         self.folder = os.path.dirname(path)
         self.root = find_root(header, self.folder, options["root"])
         warn_if_stale(header, path, self.root)
-        columns = tf.lookup.TextFileIndex
-        reader = tf.lookup.TextFileInitializer(
-            path, tf.int64, columns.LINE_NUMBER, tf.string, columns.WHOLE_LINE
-        )
-        self.lines = tf.lookup.StaticHashTable(reader, "", experimental_is_anonymous=True)
+        self.lines = line_table(path, (header["written_ns"], tf.io.gfile.stat(path).length))
         promised = sum(split["count"] for split in header["splits"])
         if tf.executing_eagerly() and int(self.lines.size()) != promised + 1:
             raise ValueError(f"{path} should list {promised} samples, and does not. Export again.")
@@ -293,7 +304,7 @@ def shards_folder(source: Any) -> str | None:
     if len(names) == 1 and tf.io.gfile.isdir(names[0]):
         return names[0]
     folder, base = os.path.split(names[0])
-    if base.endswith(".jsonl") or not tf.io.gfile.exists(tf.io.gfile.join(folder, MANIFEST)):
+    if base != MANIFEST and ".tfrecord" not in base and "*" not in base:
         return None
     if base != MANIFEST:
         # The manifest fixes the counts and the order, so part of a pack cannot be read.

@@ -40,7 +40,7 @@ def read_header(path: str) -> Header:
             header = json.loads(file.readline())
     except tf.errors.OpError:
         raise ValueError(
-            f"Cannot read {path}. Keep the index beside this module, or pass its path as source."
+            f"Cannot read {path}. Keep it beside the module or shards that it was written with."
         ) from None
     except ValueError:
         header = None

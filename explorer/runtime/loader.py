@@ -33,8 +33,6 @@ def open_source(source: Any, options: Options) -> Source:
     folder = shards_folder(source)
     if folder is not None:
         return shards_source(folder, options)
-    if isinstance(source, list | tuple):
-        raise ValueError(f"There is no {MANIFEST} beside {source[0]}. Keep it with the shards.")
     return index_source(os.fspath(source), options)
 
 
@@ -56,18 +54,19 @@ def count_steps(source: Any, options: Options) -> int:
 def check_sizes_agree(augment: Augment, source: Source, options: Options) -> None:
     """Runs the geometry alone, on extreme draws, so that unequal sizes fail before training."""
 
-    @tf.function(input_signature=[tf.TensorSpec([3], tf.float64)], autograph=False)
-    def output_size(size_and_draw: tf.Tensor) -> tf.Tensor:
-        sample = {"size": size_and_draw[:2], "index": 0, "overrides": {"geometry": True}}
+    @tf.function(input_signature=[tf.TensorSpec([4], tf.float64)], autograph=False)
+    def output_size(numbers: tf.Tensor) -> tf.Tensor:
+        sample = {"size": numbers[:2], "index": 0, "overrides": {"geometry": True}}
         sample["pool"] = (0, 1, lambda _: sample)
-        draws = start_draws(0, 0, 0, options["training"])._replace(forced=size_and_draw[2])
+        draws = start_draws(0, 0, 0, options["training"])
+        draws = draws._replace(forced=numbers[2], forced_chance=numbers[3])
         result = augment(sample, seed=draws, epoch=0, index=0, training=options["training"])
         return result["geometry"]["size"]
 
     seen: dict[tuple[int, ...], str] = {}
     for height, width, name in source.examples():
-        for draw in (0, 0.3, 0.6, 0.999):
-            seen.setdefault(tuple(output_size(float64([height, width, draw])).numpy()), name)
+        for draw in [(0, 0), (0.3, 0), (0.6, 0), (0.999, 0), (0.5, 0.999)]:
+            seen.setdefault(tuple(output_size(float64([height, width, *draw])).numpy()), name)
     if len(seen) > 1:
         first, second = [f"{size[0]}x{size[1]} ({name})" for size, name in seen.items()][:2]
         raise ValueError(
