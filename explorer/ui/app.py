@@ -23,12 +23,17 @@ from explorer.ui.notices import explain
 from explorer.ui.session import Origin, Session, sample_origin
 from explorer.ui.step_list import steps_panel
 from explorer.ui.tabs import Tabs
+from explorer.ui.throughput_panel import ThroughputPanel
 from explorer.ui.toolbar import Toolbar
 from explorer.ui.viewer import Viewer
 from explorer.ui.views.base import View
 from explorer.ui.views.code import CodeView
+from explorer.ui.views.formats import FormatsView
 from explorer.ui.views.grids import DrawsView, ExtremesView, SamplesView
 from explorer.ui.views.pictures import CompareView, PreviewView, StripView
+from explorer.ui.views.precision import PrecisionView
+from explorer.ui.views.scan import ScanView
+from explorer.ui.views.tone import ToneView
 
 _FIRST_PIPELINE = Pipeline([Resize(480, 640, fit="pad"), Flip(), Gamma(0.8, 1.25)])
 _VIEWS: dict[str, type[View]] = {
@@ -39,7 +44,11 @@ _VIEWS: dict[str, type[View]] = {
         SamplesView,
         ExtremesView,
         StripView,
+        ToneView,
         CompareView,
+        PrecisionView,
+        FormatsView,
+        ScanView,
         CodeView,
     )
 }
@@ -48,7 +57,7 @@ _PANELS = {
     "Steps": "What happens to each sample",
     "Output": "Precision, padding and boxes",
     "Loader": "Batches, shuffling and caching",
-    "Export": "Write the module, and save or load the pipeline",
+    "Export": "Write the module, save or load the pipeline, and measure it",
 }
 
 
@@ -80,6 +89,7 @@ class Explorer(w.Box):
         self._recall()
 
         self._export = ExportPanel(session)
+        self._throughput = ThroughputPanel(session)
         self._toolbar = toolbar = Toolbar(session, self._export.export)
         commands: dict[str, Callable[[], object]] = {
             "previous": lambda: toolbar.step(-1),
@@ -98,7 +108,8 @@ class Explorer(w.Box):
         self._tabs.open(PreviewView.title)
 
         side = [self._panels.bar, self._panels.body, session.notices.widget]
-        main = [toolbar.widget, self._tabs.bar, self._tabs.body, self._viewer]
+        show = parts.column(self._tabs.body, self._viewer, classes="ax-show")
+        main = [toolbar.widget, self._tabs.bar, show]
         super().__init__(
             [parts.column(*side, classes="ax-side"), parts.column(*main, classes="ax-main")],
             _dom_classes=["ax-app"],
@@ -120,17 +131,19 @@ class Explorer(w.Box):
         return self._session.data
 
     def close(self) -> None:
-        for view in self._views.values():
-            view.close()
-        for child in getattr(self, "children", ()):
-            parts.discard(child)
+        # ipywidgets also calls this on an app whose data failed to load, which has no children.
+        if self.children:
+            self._throughput.job.cancel()
+            for view in self._views.values():
+                view.close()
+            parts.set_children(self, [])
         super().close()
 
     def __repr__(self) -> str:
         return f"<Explorer of {self.data!r}>"
 
     def _make_view(self, title: str) -> w.Widget | None:
-        self._views[title] = _VIEWS[title](self._session, self._tabs.open)
+        self._views[title] = _VIEWS[title](self._session, self._tabs)
         return self._views[title].controls
 
     def _make_panel(self, title: str) -> w.Widget:
@@ -139,7 +152,9 @@ class Explorer(w.Box):
             "Steps": steps_panel,
             "Output": output_panel,
             "Loader": loader_panel,
-            "Export": lambda _: self._export.widget,
+            "Export": lambda _: parts.column(
+                self._export.widget, self._throughput.widget, classes="ax-spaced"
+            ),
         }
         return panels[title](self._session)
 
@@ -147,10 +162,8 @@ class Explorer(w.Box):
         session, title = self._session, self._tabs.current
         failure = ""
         try:
-            frame = self._views[title].frame()
-            if frame is not None:
-                self._viewer.show(frame, title)
-            parts.set_visible(self._viewer, frame is not None)
+            with parts.busy(self._tabs.bar):
+                self._viewer.show(self._views[title].frame(), title)
         except Exception as error:
             failure = f"{explain(error)} The picture is the last one that worked."
         session.notices.set_problem(session.draft_problem or failure)

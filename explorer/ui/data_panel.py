@@ -18,7 +18,7 @@ from explorer.ui.session import Origin, Session, sample_origin
 PROBLEMS_LISTED = 100
 
 
-def _report(data: Dataset) -> str:
+def _facts(data: Dataset) -> str:
     holds = {"boxes": data.has_boxes, "masks": data.has_masks, "labels": data.has_label}
     facts = {
         "format": data.format,
@@ -28,18 +28,20 @@ def _report(data: Dataset) -> str:
         "classes": f"{len(data.classes) or len(data.mask_classes) or ''}",
         "problems": f"{len(data.problems) or 'none'}",
     }
-    rows = "".join(
-        f"<dt>{name}</dt><dd>{escape(fact)}</dd>" for name, fact in facts.items() if fact
+    return "".join(
+        f"<span>{n}</span><span>{escape(fact)}</span>" for n, fact in facts.items() if fact
     )
+
+
+def _remarks(data: Dataset) -> str:
     problems = [str(problem) for problem in data.problems[:PROBLEMS_LISTED]]
     if unlisted := len(data.problems) - len(problems):
         problems.append(f"{unlisted:,} more are in app.data.problems.")
-    lists = [
-        f'<ul class="{classes}">{"".join(f"<li>{escape(line)}</li>" for line in lines)}</ul>'
-        for classes, lines in (("ax-problems", problems), ("ax-faint", data.notes))
-        if lines
-    ]
-    return f"<dl>{rows}</dl>{''.join(lists)}"
+    return "".join(
+        f'<div class="{kind}">{escape(line)}</div>'
+        for kind, lines in (("ax-fault", problems), ("ax-faint", data.notes))
+        for line in lines
+    )
 
 
 class DataPanel:
@@ -54,18 +56,15 @@ class DataPanel:
             tooltip=path_help,
             continuous_update=False,
         )
-        # Enter opens, as does leaving the field; the button is for a path that has not changed.
-        inputs.on(self._path, lambda _: self._open(again=False))
-        self._format = parts.make(
-            w.Dropdown, "ax-format", options=[("detect", None), *zip(FORMATS, FORMATS, strict=True)]
-        )
-        self._format.index = 0
+        formats = [("detect", ""), *zip(FORMATS, FORMATS, strict=True)]
+        self._format = parts.make(w.Dropdown, "ax-format", options=formats)
         self._browser = FolderBrowser(self._picked)
         self._sample_data = parts.button(
             "Sample data", "Go back to the bundled samples", self._open_sample_data
         )
         self._title = parts.text(classes="ax-heading")
-        self._report = parts.make(w.HTML, "ax-text ax-report")
+        self._facts = parts.make(w.HTML, "ax-text ax-facts")
+        self._remarks = parts.make(w.HTML, "ax-text ax-remarks")
         self._split = inputs.on(parts.make(w.Dropdown, "ax-split"), self._filter)
         self._class = inputs.on(parts.make(w.Dropdown, "ax-class"), self._filter)
         name = parts.make(w.Text, "ax-name", placeholder="part, or glob", continuous_update=False)
@@ -85,13 +84,14 @@ class DataPanel:
                 self._sample_data,
                 parts.button("Open", "Load this path", self._open, classes="ax-primary ax-open"),
             ),
+            self._title,
+            self._facts,
             parts.text("Show only", "ax-heading"),
             self._split_row,
             self._class_row,
             parts.field("file name", "Show samples whose path matches", self._name),
             self._matches,
-            self._title,
-            self._report,
+            self._remarks,
             classes="ax-spaced",
         )
         session.watch("data", self._show_data)
@@ -104,14 +104,13 @@ class DataPanel:
         with self._inputs.writing():
             self._path.value = str(path)
 
-    def _open(self, again: bool = True) -> None:
+    def _open(self) -> None:
         typed = self._path.value.strip().strip("\"'")
         if not typed:
-            if again:
-                self._session.notices.say("Type a path, or choose one with Browse.", "warning")
+            self._session.notices.say("Type a path, or choose one with Browse.", "warning")
             return
         path = typed if typed.startswith("tfds:") else os.path.abspath(os.path.expanduser(typed))
-        self._load(Origin(path=path, format=self._format.value), typed)
+        self._load(Origin(path=path, format=self._format.value or None), typed)
 
     def _open_sample_data(self) -> None:
         self._load(sample_origin(None), "the sample data")
@@ -134,7 +133,7 @@ class DataPanel:
         classes = list(dict.fromkeys([*data.classes, *data.mask_classes.values()]))
         with self._inputs.writing():
             for dropdown, names in ((self._split, data.splits), (self._class, sorted(classes))):
-                dropdown.options = [("all", None), *((printable(name), name) for name in names)]
+                dropdown.options = [("all", ""), *((printable(name), name) for name in names)]
                 dropdown.index = 0
             self._name.value = ""
             if origin.path and not self._path.value:
@@ -146,14 +145,16 @@ class DataPanel:
         self._title.value = parts.markup(
             f"Sample data: {origin.sample_set}" if origin.sample_set else printable(name)
         )
-        self._report.value = _report(data)
+        self._facts.value, self._remarks.value = _facts(data), _remarks(data)
         self._matches.value = ""
 
     def _filter(self, _: object) -> None:
         session = self._session
         with session.notices.reporting():
             count = session.filter(
-                split=self._split.value, classes=self._class.value, name=self._name.value.strip()
+                split=self._split.value or None,
+                classes=self._class.value or None,
+                name=self._name.value.strip(),
             )
             words = f"{count:,} of {len(session.data):,} match. Scan and Export take them all."
             if not count:

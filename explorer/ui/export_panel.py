@@ -18,9 +18,9 @@ from explorer.ui.session import Session
 class ExportPanel:
     def __init__(self, session: Session) -> None:
         self._session = session
-        where = "Relative to the notebook's folder"
-        self._module = parts.make(w.Text, "ax-module", value="pipeline.py", tooltip=where)
-        self._file = parts.make(w.Text, "ax-saved", value="pipeline.json", tooltip=where)
+        options = {"tooltip": "Relative to the notebook's folder", "continuous_update": False}
+        self._module = parts.make(w.Text, "ax-module", value="pipeline.py", **options)
+        self._file = parts.make(w.Text, "ax-saved", value="pipeline.json", **options)
         self.widget = parts.column(
             parts.text("Module", "ax-heading"),
             parts.text(

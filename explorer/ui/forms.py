@@ -16,7 +16,13 @@ from explorer.ui.session import Session
 
 
 class Form:
-    def __init__(self, kinds: Mapping[str, Setting], edited: Callable[[object], object]) -> None:
+    def __init__(
+        self,
+        kinds: Mapping[str, Setting],
+        edited: Callable[[object], object],
+        spelt_out: bool = False,
+    ) -> None:
+        """With `spelt_out`, the help stands under each control as well as in its tooltip."""
         self._edited = edited
         self._values: dict[str, Any] = {}
         self._controls = {
@@ -28,7 +34,8 @@ class Form:
             label = name.replace("_", " ") + (f" ({kind.unit})" if kind.unit else "")
             tooltip = f"{kind.help}. Takes {kind.expected()}."
             line = parts.field(label, tooltip, *control.widgets)
-            rows.append(parts.column(line, *control.below, classes=f"ax-setting-{name}"))
+            helps = [parts.text(kind.help, "ax-faint ax-help")] if spelt_out else []
+            rows.append(parts.column(line, *control.below, *helps, classes=f"ax-setting-{name}"))
         self.widget = parts.column(*rows)
 
     def _set(self, name: str, value: Any) -> None:
@@ -44,13 +51,13 @@ class Form:
 
 def _settings_panel(session: Session, hint: str, names: list[str]) -> w.Widget:
     kinds = settings_of(Pipeline)
-    form = Form({name: kinds[name] for name in names}, session.draft_edited)
+    form = Form({name: kinds[name] for name in names}, session.draft_edited, spelt_out=True)
     form.show(session.draft)
     session.watch("draft", lambda: form.show(session.draft))
     return parts.column(parts.text(hint, "ax-hint"), form.widget)
 
 
-# Pipeline lists the settings of one sample, then the seed, which the toolbar has, then the loader's.
+# Pipeline lists the settings of one sample, the seed (which the toolbar has), and the loader's.
 _NAMES = list(settings_of(Pipeline))
 _SEED = _NAMES.index("seed")
 

@@ -52,10 +52,9 @@ class PicturePane:
 
 
 class Series(NamedTuple):
-    name: str
     colour: str
-    x: Sequence[float]
-    y: Sequence[float]
+    x: np.ndarray
+    y: np.ndarray
     filled: bool = False
     dashed: bool = False
 
@@ -99,3 +98,4 @@ class Frame:
     panes: Sequence[Pane] = ()
     headline: str = ""
     tables: Sequence[Table] = ()
+    tables_beside: bool = False  # and not below the panes

@@ -18,6 +18,8 @@ from explorer.steps.settings import Table, settings_of
 from explorer.ui.frames import Boxes, BoxStyle, Picture, PicturePane
 from explorer.ui.source_window import source_window
 
+FARTHEST_EDGE = 100_000
+
 
 def shape_of(array: np.ndarray) -> str:
     return f"{array.dtype.name} {list(array.shape)}"
@@ -36,6 +38,12 @@ def class_boxes(
     kinds = list(zip(labels.tolist(), fates or ["kept"] * len(labels), strict=True))
     styles = {kind: style(*kind) for kind in set(kinds)}
     return Boxes(xyxy, [styles[kind] for kind in kinds])
+
+
+def uniform_boxes(xyxy: np.ndarray, style: BoxStyle) -> Boxes:
+    """Boxes that may be nonsense. Those with NaN are left out, and far edges are brought closer."""
+    drawable = xyxy[~np.isnan(xyxy).any(axis=1)].clip(-FARTHEST_EDGE, FARTHEST_EDGE)
+    return Boxes(drawable, [style] * len(drawable))
 
 
 def _palette_after(stages: Sequence[Stage], data: Dataset) -> Palette:

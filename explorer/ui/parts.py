@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from html import escape
@@ -63,10 +64,10 @@ def menu(
     classes: str = "",
 ) -> w.Dropdown:
     """A drop-down list that acts on a choice and then shows its prompt again."""
-    made = make(w.Dropdown, classes, options=[(prompt, None), *options], index=0, tooltip=tooltip)
+    made = make(w.Dropdown, classes, options=[(prompt, ""), *options], tooltip=tooltip)
 
     def chosen(change: Any) -> None:
-        if change.new is not None:
+        if change.new:
             made.index = 0
             action(change.new)
 
@@ -83,6 +84,19 @@ def set_class(widget: w.DOMWidget, name: str, on: bool) -> None:
 
 def set_visible(widget: w.DOMWidget, visible: bool) -> None:
     set_class(widget, "ax-hidden", not visible)
+
+
+@contextmanager
+def busy(widget: w.DOMWidget) -> Iterator[None]:
+    """Marks the widget once the block has taken a while, as tracing a new graph does."""
+    timer = threading.Timer(0.3, widget.add_class, ["ax-busy"])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+        set_class(widget, "ax-busy", False)
 
 
 def discard(widget: w.Widget) -> None:

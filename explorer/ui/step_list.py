@@ -133,6 +133,8 @@ class StepList:
 
     def show(self, steps: list[Saved], to_open: Saved | None = None) -> None:
         known = {(card.step["type"], card.step["key"]): card for card in self._cards}
+        if len(known.keys() ^ {(step["type"], step["key"]) for step in steps}) > 1:
+            known = {}  # another pipeline, whose cards start afresh
         few = len(steps) <= MOST_OPEN_AT_FIRST and not self.is_nested
         self._steps, self._cards = steps, []
         for position, step in enumerate(steps):

@@ -17,6 +17,7 @@ class Tabs:
         opened: Callable[[], object] = lambda: None,
     ) -> None:
         self._make_page, self._opened = make_page, opened
+        self.current = ""
         self._pages: dict[str, w.Widget | None] = {}
         self._inputs = parts.Inputs()
         bar = parts.make(
@@ -25,16 +26,13 @@ class Tabs:
         self.bar = self._inputs.on(bar, self.open)
         self.body = parts.column(classes="ax-pages")
 
-    @property
-    def current(self) -> str:
-        return str(self.bar.value)
-
     def open(self, title: str) -> None:
         with self._inputs.writing():
             self.bar.value = title
         if title not in self._pages:
             self._pages[title] = self._make_page(title)
             self.body.children = [page for page in self._pages.values() if page is not None]
+        self.current = title  # only now: another thread may draw the current page at any time
         for name, page in self._pages.items():
             if page is not None:
                 parts.set_visible(page, name == title)

@@ -13,7 +13,7 @@ import numpy as np
 import traitlets
 
 from explorer.ui import tiles
-from explorer.ui.frames import Boxes, ChartPane, FigurePane, Frame, Pane, Picture, PicturePane
+from explorer.ui.frames import Boxes, ChartPane, FigurePane, Frame, Pane, Picture, PicturePane, Row
 from explorer.ui.readout import read_out
 
 _STATIC = Path(__file__).with_name("static")
@@ -86,6 +86,7 @@ class Viewer(anywidget.AnyWidget):
             "serial": self._serial,
             "name": name,
             "headline": frame.headline,
+            "tablesBeside": frame.tables_beside,
             "tiles": fresh,
             "panes": [self._pane(pane, keys) for pane in frame.panes],
             "tables": [
@@ -130,19 +131,16 @@ class Viewer(anywidget.AnyWidget):
         }
 
     def answer(self, message: Mapping[str, Any]) -> None:
-        """Acts on the browser's message. One about an earlier frame gets an empty answer."""
-        frame, kind = self.shown, message["kind"]
-        is_current = message.get("serial") == self._serial
+        """Acts on the browser's message, which may be about a frame that is gone by now."""
+        kind = message["kind"]
         if kind == "command":
             self._commands[message["name"]]()
-        elif kind == "click" and is_current:
-            group = frame.tables[message["table"]].rows if "table" in message else frame.panes
-            if action := getattr(group[message["place"]], "on_click", None):
+        elif kind == "click":
+            if action := getattr(self._target(message), "on_click", None):
                 action()
         elif kind == "probe":
-            pane = frame.panes[message["place"]] if is_current else None
-            x, y = message["x"], message["y"]
-            lines = read_out(pane, x, y) if isinstance(pane, PicturePane) else None
+            pane, x, y = self._target(message), message["x"], message["y"]
+            lines = read_out(pane, x, y) if isinstance(pane, PicturePane) else []
             self.send({"request": message["request"], "lines": lines})
         elif kind == "detail":
             tile, buffers = None, []
@@ -150,3 +148,13 @@ class Viewer(anywidget.AnyWidget):
                 tile = tiles.detail(picture, message["window"], message["step"])
                 buffers = [tile.pop("rgb"), tile["regions"].pop("runs") if tile["regions"] else b""]
             self.send({"request": message["request"], "tile": tile}, buffers)
+
+    def _target(self, message: Mapping[str, Any]) -> Pane | Row | None:
+        frame = self.shown
+        if message["view"] != self.frame["name"]:
+            return None
+        try:
+            group = frame.tables[message["table"]].rows if "table" in message else frame.panes
+            return group[message["place"]]
+        except IndexError:
+            return None

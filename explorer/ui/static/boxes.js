@@ -3,6 +3,7 @@ import { typed } from "./dom.js";
 
 const MOST_NAMES = 40;
 const TAG_HEIGHT = 14;
+const SMALL_PANE = 330;
 
 function onScreen(boxes, view, width, height) {
   const rows = typed(Float32Array, boxes.rows);
@@ -43,12 +44,12 @@ function nameBoxes(context, boxes, width) {
   Object.assign(context, { font: "11px system-ui, sans-serif", textBaseline: "middle" });
   const named = boxes.filter((box) => box.style.named).sort((a, b) => b.w * b.h - a.w * a.h);
   const tags = [];
-  for (const { x, y, style } of named.slice(0, MOST_NAMES)) {
+  for (const { x, y, w: boxWidth, style } of named.slice(0, MOST_NAMES)) {
     const words = style.note ? `${style.name}, ${style.note}` : style.name;
     const w = context.measureText(words).width + 6;
     const tag = { w, x: Math.max(0, Math.min(x - 1, width - w)), y: Math.max(0, y - TAG_HEIGHT) };
     const covers = (o) => o.x < tag.x + w && tag.x < o.x + o.w && Math.abs(o.y - tag.y) < TAG_HEIGHT;
-    if (tags.some(covers)) continue;
+    if (tags.some(covers) || (width < SMALL_PANE && w > boxWidth)) continue;
     tags.push(tag);
     context.fillStyle = style.colour;
     context.fillRect(tag.x, tag.y, w, TAG_HEIGHT);
@@ -62,7 +63,7 @@ export function drawBoxes(context, boxes, view, layers, width, height) {
   context.globalAlpha = layers.boxes;
   if (layers.boxes) strokeBoxes(context, visible);
   context.globalAlpha = layers.names;
-  if (layers.names && width > 240) nameBoxes(context, visible, width);
+  if (layers.names) nameBoxes(context, visible, width);
   context.globalAlpha = 1;
 }
 

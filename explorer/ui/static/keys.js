@@ -24,5 +24,13 @@ export function listenForKeys(root, run, signal) {
     event.stopPropagation();
     run(command);
   }
+  // On release, so that the kernel has the field's text before it hears of the click.
+  function released({ key, target }) {
+    const app = root.closest(".ax-app");
+    if (key === "Enter" && target.closest?.(".ax-path") && app.contains(target)) {
+      app.querySelector(".ax-open").click();
+    }
+  }
+  window.addEventListener("keyup", released, { capture: true, signal });
   window.addEventListener("keydown", pressed, { capture: true, signal });
 }

@@ -40,10 +40,11 @@ export class Layers {
   /** Offers only the switches that have something to switch. */
   offer(pictures) {
     const boxes = pictures.some(({ pane }) => pane.boxes.styles.length);
+    const names = pictures.some(({ pane }) => pane.boxes.styles.some((style) => style.named));
     const isClass = (region) => region.colour && !region.hatched;
     const mask = pictures.some(({ content }) => content.regions?.classes.some(isClass));
     const source = pictures.some(({ pane }) => pane.isSource);
-    const offered = { boxes, names: boxes, mask, outline: mask, source };
+    const offered = { boxes, names, mask, outline: mask, source };
     for (const [name, group] of Object.entries(this.groups)) group.hidden = !offered[name];
   }
 }
@@ -51,7 +52,7 @@ export class Layers {
 export function legendEntries(panes) {
   const entries = new Map();
   for (const { pane, content } of panes) {
-    const listed = [pane.boxes?.styles, content?.regions?.classes, pane.series];
+    const listed = [pane.boxes?.styles, content?.regions?.classes];
     for (const { name, colour, hatched } of listed.flatMap((list) => list ?? [])) {
       if (name && colour) entries.set(`${name} ${colour}`, { name, colour, hatched });
     }

@@ -21,8 +21,9 @@ export class Pane {
     Object.assign(this, { pane, content });
     setText(this.title, pane.title);
     this.title.title = pane.title;
-    setText(this.caption, pane.caption);
-    this.caption.title = pane.caption;
+    // A caption breaks between its facts, where it can.
+    const facts = pane.caption.split(" · ").filter(Boolean);
+    this.viewer.fill(this.caption, facts, (fact) => element("span", "", fact));
   }
 
   get aspect() {

@@ -187,7 +187,7 @@ export class PicturePane extends Pane {
       this.probeAgain = false;
       const question = { kind: "probe", place: this.place, ...this.imagePoint(this.pointer) };
       const [{ lines }] = await this.viewer.ask(question);
-      if (lines && this.pointer) setText(this.readout, lines.join("\n"));
+      if (this.pointer) setText(this.readout, lines.join("\n"));
     }
     this.isProbing = false;
   }

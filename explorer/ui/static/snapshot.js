@@ -24,6 +24,7 @@ function copyNode(context, node) {
   if (node instanceof Text) return copyWords(context, node);
   const { x, y, width, height } = node.getBoundingClientRect();
   if (!width || !height) return;
+  context.filter = getComputedStyle(node).filter;
   context.fillStyle = getComputedStyle(node).backgroundColor;
   context.fillRect(x, y, width, height);
   if (node instanceof HTMLCanvasElement) context.drawImage(node, x, y, width, height);

@@ -9,18 +9,20 @@ import { saveAsPng } from "./snapshot.js";
 import { decodeTile } from "./tiles.js";
 
 const PANE_TYPES = { picture: PicturePane, chart: ChartPane, figure: FigurePane };
-const WORDS_HEIGHT = 44; // about what a pane's title and caption take
+const LINE_HEIGHT = 21; // of a pane's title, and of its caption
 
-/** The number of columns that gives the pictures the most area. */
-function bestColumns(aspects, width, height) {
-  const areas = aspects.map((_, at) => {
-    const across = width / (at + 1);
-    const down = Math.max(1, height / Math.ceil(aspects.length / (at + 1)) - WORDS_HEIGHT);
-    return aspects.reduce((sum, aspect) => sum + Math.min(across, down * aspect) ** 2 / aspect, 0);
+/** The number of columns that gives the pictures the most area, and leaves few cells empty. */
+function bestColumns(panes, width, height) {
+  const words = LINE_HEIGHT * (panes.some(({ pane }) => pane.caption) ? 2 : 1);
+  const scores = panes.map((_, at) => {
+    const [columns, rows] = [at + 1, Math.ceil(panes.length / (at + 1))];
+    const [across, down] = [width / columns, Math.max(1, height / rows - words)];
+    const areas = panes.map(({ aspect }) => Math.min(across, down * aspect) ** 2 / aspect);
+    return areas.reduce((sum, area) => sum + area) * Math.sqrt(panes.length / (columns * rows));
   });
   // Side by side, unless stacking is clearly better: the layout should not flip with each sample.
-  areas[0] /= 1.3;
-  return areas.lastIndexOf(Math.max(...areas)) + 1;
+  scores[0] /= 1.3;
+  return scores.lastIndexOf(Math.max(...scores)) + 1;
 }
 
 function toolButton(words, title, action) {
@@ -35,7 +37,8 @@ class Viewer {
     this.grid = element("div", "ax-panes");
     this.tables = element("div", "ax-tables");
     this.legend = element("div", "ax-legend");
-    this.sheet = element("div", "ax-sheet", this.headline, this.grid, this.legend, this.tables);
+    this.body = element("div", "ax-body", this.grid, this.tables);
+    this.sheet = element("div", "ax-sheet", this.headline, this.body, this.legend);
     this.zoomTools = element(
       "span",
       "",
@@ -66,7 +69,7 @@ class Viewer {
   /** Resolves to the kernel's answer and its buffers. */
   ask(question) {
     const request = Math.random();
-    this.model.send({ ...question, request, serial: this.frame.serial });
+    this.model.send({ ...question, request, view: this.frame.name });
     return new Promise((resolve) => this.waiting.set(request, resolve));
   }
 
@@ -76,7 +79,7 @@ class Viewer {
   }
 
   click(target) {
-    this.model.send({ kind: "click", ...target, serial: this.frame.serial });
+    this.model.send({ kind: "click", ...target, view: this.frame.name });
   }
 
   zoom(scale) {
@@ -124,6 +127,7 @@ class Viewer {
       if (this.panes[place]?.pane.kind !== pane.kind) {
         this.panes[place]?.remove();
         this.panes[place] = new PANE_TYPES[pane.kind](this, place);
+        this.panes[place].root.classList.add(`ax-${pane.kind}`);
         this.grid.insertBefore(this.panes[place].root, this.grid.children[place] ?? null);
       }
       this.panes[place].update(pane, contents.get(pane.tile ?? pane.key));
@@ -131,6 +135,7 @@ class Viewer {
     setText(this.headline, frame.headline);
     this.fill(this.legend, legendEntries(this.panes), legendItem);
     this.fill(this.tables, frame.tables, (table, place) => this.table(table, place));
+    this.body.classList.toggle("ax-beside", frame.tablesBeside);
     this.layers.offer(this.pictures);
     this.zoomTools.hidden = !this.pictures.some((picture) => picture.canZoom);
     this.arrange();
@@ -160,8 +165,7 @@ class Viewer {
     }
     const shown = this.panes.filter(({ root }) => !root.hidden);
     if (this.room && shown.length) {
-      const aspects = shown.map((pane) => pane.aspect);
-      const columns = bestColumns(aspects, this.room.width, this.room.height);
+      const columns = bestColumns(shown, this.room.width, this.room.height);
       this.grid.style.gridTemplateColumns = `repeat(${columns}, minmax(0, 1fr))`;
     }
     for (const pane of shown) pane.redraw();

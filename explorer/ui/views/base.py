@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import ClassVar
 
 import ipywidgets as w
 
 from explorer.ui.frames import Frame
 from explorer.ui.session import Session
+from explorer.ui.tabs import Tabs
 
 
 class View:
@@ -18,15 +18,14 @@ class View:
     help: ClassVar[str]
     controls: w.Widget | None = None  # stands above the viewer
 
-    def __init__(self, session: Session, open_view: Callable[[str], object]) -> None:
-        self.session, self.open_view = session, open_view
+    def __init__(self, session: Session, tabs: Tabs) -> None:
+        self.session, self.tabs = session, tabs
         self.build()
 
     def build(self) -> None:
         """Makes the controls."""
 
-    def frame(self) -> Frame | None:
-        """What the viewer is to show, or None where the controls take its place."""
+    def frame(self) -> Frame:
         raise NotImplementedError
 
     def close(self) -> None:

@@ -9,7 +9,10 @@ from pygments.lexers.python import PythonLexer
 
 from explorer.export.module import head_source, module_source
 from explorer.ui import parts
+from explorer.ui.frames import Frame
+from explorer.ui.panes import result_pane
 from explorer.ui.views.base import View
+from explorer.ui.views.pictures import draw_name
 
 
 class CodeView(View):
@@ -17,12 +20,26 @@ class CodeView(View):
     help = "The module that Export writes"
 
     def build(self) -> None:
-        self._whole = parts.make(w.Checkbox, "ax-whole", description="Whole module", indent=False)
-        self._whole.observe(lambda _: self.session.changed(), "value")
+        self._part = parts.make(
+            w.ToggleButtons,
+            "ax-switch",
+            options=["augment()", "CONFIG", "Whole module"],
+            tooltips=["The steps", "The settings", "With all that these need"],
+        )
+        self._part.observe(lambda _: self.session.changed(), "value")
         self._code = parts.make(w.HTML, "ax-code")
-        self.controls = parts.column(self._whole, self._code, classes="ax-code-view")
+        self.controls = parts.column(self._part, self._code, classes="ax-code-view")
 
-    def frame(self) -> None:
-        source = module_source if self._whole.value else head_source
-        code = source(self.session.pipeline, self.session.data)
-        self._code.value = highlight(code, PythonLexer(), HtmlFormatter(cssclass="ax-python"))
+    def _source(self) -> str:
+        pipeline, data = self.session.pipeline, self.session.data
+        if self._part.value == "Whole module":
+            return module_source(pipeline, data)
+        config, _, augment = head_source(pipeline, data).partition("\n\n\n")
+        return config if self._part.value == "CONFIG" else augment
+
+    def frame(self) -> Frame:
+        session = self.session
+        formatter = HtmlFormatter(cssclass="ax-python")
+        self._code.value = highlight(self._source(), PythonLexer(), formatter)
+        title = f"Result: {draw_name(session.draw)}"
+        return Frame([result_pane(session.stages(), session.data, title)])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from explorer.errors import ExplorerError
 from explorer.preview import EPOCH
@@ -20,8 +20,8 @@ CELLS = 12
 class GridView(View):
     def cell(self, draw: Draw, title: str) -> PicturePane:
         def open_draw() -> None:
-            self.session.draw = replace(self.session.draw, **asdict(draw))
-            self.open_view(PreviewView.title)
+            self.session.draw = draw
+            self.tabs.open(PreviewView.title)
 
         return result_pane(
             self.session.stages(draw),

@@ -1,0 +1,66 @@
+"""Where the boxes would be if their arithmetic ran in a narrower dtype."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import ipywidgets as w
+import numpy as np
+
+from explorer.diagnostics.precision import DTYPES, precision_report
+from explorer.diagnostics.precision.figure import GHOST_COLOURS, inset_window
+from explorer.ui import parts
+from explorer.ui.frames import Boxes, BoxStyle, Frame, Row, Table
+from explorer.ui.panes import result_pane, uniform_boxes
+from explorer.ui.views.base import View
+
+TRUE_BOX = BoxStyle("float32, as exported", "#f4f4f4", named=False)
+AUTOMATIC = "auto"
+
+
+class PrecisionView(View):
+    title = "Precision"
+    help = "What float16, bfloat16, int32 and uint8 would do to boxes and ids"
+
+    def build(self) -> None:
+        self._dtype = parts.make(
+            w.ToggleButtons,
+            "ax-switch ax-dtype",
+            options=[AUTOMATIC, *DTYPES],
+            tooltips=["The dtype of the pipeline's precision, or else the worse half", *DTYPES],
+        )
+        self._dtype.observe(lambda _: self.session.changed(), "value")
+        hint = "What would go wrong in other code. Your export always keeps boxes in float32."
+        self.controls = parts.row(self._dtype, parts.text(hint, "ax-faint ax-grow ax-aside"))
+
+    def frame(self) -> Frame:
+        session = self.session
+        stages = session.stages()
+        report = precision_report(session.pipeline, session.sample(), stages=stages)
+        dtype = report.dtype if self._dtype.value == AUTOMATIC else self._dtype.value
+        replay = report.replays[dtype]
+        ghost = BoxStyle(dtype, GHOST_COLOURS[dtype], dashed=True, named=False)
+
+        def boxes(rows: slice) -> Boxes:
+            true = uniform_boxes(report.boxes[rows], TRUE_BOX)
+            return true + uniform_boxes(replay.boxes[rows], ghost)
+
+        whole = result_pane(stages, session.data, f"Boxes in {dtype}", caption="")
+        picture = replace(whole.picture, mask=None)
+        panes = [replace(whole, picture=picture, boxes=boxes(np.s_[:]))]
+        if (worst := replay.worst) is not None:
+            name = picture.palette.box_name(int(report.labels[worst]))
+            figures = f"{replay.errors[worst]:.2f} px off, IoU {replay.ious[worst]:.3f}"
+            inset = replace(
+                panes[0],
+                title=f"Worst box: {name}, {figures}",
+                boxes=boxes(np.s_[worst : worst + 1]),
+                focus=inset_window(report.boxes[worst], replay.boxes[worst]).tolist(),
+            )
+            panes.append(inset)
+        (header, *lines), marked = report.table()
+        rows = [
+            Row(cells, [column for row, column in marked if row == number])
+            for number, cells in enumerate(lines, 1)
+        ]
+        return Frame(panes, replay.advice, [Table(header, rows)])

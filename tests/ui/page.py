@@ -1,0 +1,85 @@
+"""The app in a browser page, as a user works it. The benchmark and the screenshots use it too."""
+
+from contextlib import contextmanager
+
+from tests.lab import run_cell
+
+PATIENCE_MS = 120_000  # only ever reached by a failure
+
+
+class AppPage:
+    def __init__(self, page, nth=0):
+        self.page = page
+        page.set_default_timeout(PATIENCE_MS)
+        self.root = page.locator(".ax-app").nth(nth)
+        self.viewer = self.find(".ax-viewer")
+        self.panes = self.find(".ax-pane:visible")
+        self.find(".ax-viewer[data-serial]").wait_for(state="attached")
+
+    def find(self, selector):
+        return self.root.locator(selector)
+
+    def python(self, code):
+        return run_cell(self.page, code).strip()
+
+    @property
+    def serial(self):
+        """Counts the frames that the kernel has made, up to the one on screen."""
+        return int(self.viewer.get_attribute("data-serial"))
+
+    def wait_for_frame(self, serial):
+        self.page.wait_for_function(
+            "([viewer, serial]) => viewer.dataset.serial >= serial",
+            arg=[self.viewer.element_handle(), serial],
+        )
+        # A new pane learns its size, and paints, in the next rendering pass.
+        self.page.evaluate(
+            "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+        )
+
+    @contextmanager
+    def redrawn(self):
+        """Waits for a frame after the block."""
+        before = self.serial
+        yield
+        self.wait_for_frame(before + 1)
+
+    def change(self, code):
+        """Runs code that changes `app`, and waits for the frame that it leads to."""
+        printed = self.python(f"{code}\nprint(app._viewer.frame['serial'])")
+        self.wait_for_frame(int(printed.split()[-1]))
+
+    def button(self, words, within=""):
+        scope = self.find(within) if within else self.root
+        return scope.locator("button:visible").get_by_text(words, exact=True)
+
+    def panel(self, title):
+        self.button(title, ".ax-side > .ax-tabs").click()
+
+    def view(self, title):
+        self.button(title, ".ax-main > .ax-tabs").click()
+        shown = ".ax-code pre" if title == "Code" else f'.ax-viewer[data-view="{title}"]'
+        self.find(shown).wait_for()
+        self.wait_for_frame(0)
+
+    def setting(self, step, name):
+        return self.find(f".ax-step-{step} .ax-setting-{name}")
+
+    def enter(self, field, value):
+        field.fill(str(value))
+        field.press("Enter")
+
+    def preset(self, name):
+        with self.redrawn():
+            self.find(".ax-presets select").select_option(label=name)
+
+    def go_to(self, number):
+        with self.redrawn():
+            self.enter(self.find(".ax-position input"), number)
+
+    def theme(self, name):
+        self.page.evaluate(
+            "theme => jupyterapp.commands.execute('apputils:change-theme', {theme})", name
+        )
+        self.page.wait_for_selector(f'body[data-jp-theme-name="{name}"]', state="attached")
+        self.page.wait_for_selector("#jupyterlab-splash", state="detached")
