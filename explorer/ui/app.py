@@ -201,10 +201,10 @@ class Explorer(w.Box):
             session.open(first_data, start.origin)
             session.use(start.pipeline)
 
-        session.notices.say("Your work is as you left it.", **{"Start over": start_over})
+        session.use(kept.pipeline)
+        session.notices.say("Your work is as you left it.", "info", **{"Start over": start_over})
         with session.notices.reporting():
             if kept.origin != start.origin and (kept.origin.path or kept.origin.sample_set):
                 session.open(kept.origin.load(), kept.origin)
             elif kept.origin.box_format:
                 session.read_boxes_as(kept.origin.box_format)
-        session.use(kept.pipeline)

@@ -86,7 +86,9 @@ class SpanControl(NumberControl):
     def build(self) -> None:
         self.slider = self.new_slider(w.IntRangeSlider if self.kind.whole else w.FloatRangeSlider)
         self.boxes = [self.new_box(self.typed), self.new_box(self.typed)]
-        self.widgets = [self.slider, *self.boxes]
+        # Two handles need more room than is left beside two boxes.
+        self.widgets = [self.boxes[0], parts.text("to", "ax-faint"), self.boxes[1]]
+        self.below = [parts.row(self.slider, classes="ax-range")]
 
     def typed(self, _: Any) -> None:
         self.enter(tuple(box.value for box in self.boxes))
@@ -205,7 +207,7 @@ class TableControl(TextControl):
 
     def write(self, value: Any) -> None:
         if not isinstance(value, str):
-            value = ", ".join(f"{old}: {new}" for old, new in value.items())
+            value = "\n".join(f"{old}: {new}" for old, new in value.items())
         super().write(value)
 
 

@@ -19,6 +19,7 @@ from explorer.ui.frames import Boxes, BoxStyle, Picture, PicturePane
 from explorer.ui.source_window import source_window
 
 FARTHEST_EDGE = 100_000
+LONGEST_NAME = 48
 
 
 def shape_of(array: np.ndarray) -> str:
@@ -67,6 +68,12 @@ def _label(sample: Sample, palette: Palette) -> list[str]:
     return [] if sample.label is None else [f"label {palette.box_name(sample.label)}"]
 
 
+def source_title(sample: Sample) -> str:
+    """The end of a long path says more than its start."""
+    name = printable(sample.name) or f"sample {sample.index}"
+    return f"Source: {name if len(name) <= LONGEST_NAME else '…' + name[-LONGEST_NAME:]}"
+
+
 def source_picture(sample: Sample, data: Dataset) -> Picture:
     return Picture(sample.image, sample.image, sample.mask, None, Palette.of(data), data.ignore_id)
 
@@ -81,7 +88,7 @@ def source_pane(sample: Sample, stages: Sequence[Stage], data: Dataset) -> Pictu
         dropped = Counter(fate for fate in fates if fate != "kept")
         facts += [f"{count} dropped: {fate}" for fate, count in dropped.items()]
     return PicturePane(
-        f"Source: {printable(sample.name)}",
+        source_title(sample),
         picture,
         " · ".join(facts),
         class_boxes(sample.boxes, sample.labels, picture.palette, fates),

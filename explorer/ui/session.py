@@ -95,6 +95,7 @@ class Session:
         else:
             self.draft_problem = ""
             self.history.record(Work(pipeline, self.origin.sample_set), control)
+        self.notices.dismiss()  # "Wrote pipeline.py" is no longer about these settings
         self.changed()
 
     def use(self, pipeline: Pipeline, sample_set: str | None = None) -> None:
@@ -115,6 +116,7 @@ class Session:
 
     def _follow_history(self) -> None:
         self.draft, self.draft_problem = self.pipeline.to_dict(), ""
+        self.notices.dismiss()
         wanted = self.history.state.sample_set
         if wanted and self.origin.sample_set not in (None, wanted):
             origin = Origin(sample_set=wanted)
@@ -136,6 +138,7 @@ class Session:
 
     def open(self, data: Dataset, origin: Origin) -> None:
         self._take_data(data, origin)
+        self.history.state = Work(self.pipeline, origin.sample_set)
         self.changed("data")
 
     def read_boxes_as(self, box_format: str) -> None:

@@ -143,6 +143,8 @@ class StepList:
                 card = StepCard(self, step)
                 if few or step is to_open:
                     card.toggle()
+            elif to_open is not None and card.is_open:
+                card.toggle()  # so that the new card is in sight
             card.show(step)
             card.up.disabled = not self._can_swap(position - 1)
             card.down.disabled = not self._can_swap(position)

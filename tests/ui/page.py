@@ -22,6 +22,17 @@ class AppPage:
     def python(self, code):
         return run_cell(self.page, code).strip()
 
+    def run_in_notebook(self, code):
+        """Runs a new cell below the active one."""
+        self.page.evaluate(
+            """async code => {
+                await jupyterapp.commands.execute("notebook:insert-cell-below");
+                jupyterapp.shell.currentWidget.content.activeCell.model.sharedModel.setSource(code);
+                await jupyterapp.commands.execute("notebook:run-cell");
+            }""",
+            code.strip(),
+        )
+
     @property
     def serial(self):
         """Counts the frames that the kernel has made, up to the one on screen."""

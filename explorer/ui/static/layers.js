@@ -4,7 +4,7 @@ import { element } from "./dom.js";
 const LAYERS = {
   boxes: ["Boxes", 1],
   names: ["Names", 1],
-  mask: ["Mask", 0.3],
+  mask: ["Mask", 0.2],
   outline: ["Outline", 1],
 };
 const MOST_LEGEND_ENTRIES = 40;
@@ -40,7 +40,8 @@ export class Layers {
   /** Offers only the switches that have something to switch. */
   offer(pictures) {
     const boxes = pictures.some(({ pane }) => pane.boxes.styles.length);
-    const names = pictures.some(({ pane }) => pane.boxes.styles.some((style) => style.named));
+    const hasNames = ({ pane }) => !pane.clickable && pane.boxes.styles.some(({ named }) => named);
+    const names = pictures.some(hasNames);
     const isClass = (region) => region.colour && !region.hatched;
     const mask = pictures.some(({ content }) => content.regions?.classes.some(isClass));
     const source = pictures.some(({ pane }) => pane.isSource);

@@ -86,7 +86,7 @@ export class PicturePane extends Pane {
       const context = freshContext(this.overlay, width, height);
       if (tile.regions) drawRegions(context, tile, pane, view, layers);
       if (pane.window) drawWindow(context, pane, view);
-      drawBoxes(context, pane.boxes, view, layers, width, height);
+      drawBoxes(context, pane.boxes, view, pane.clickable ? { ...layers, names: 0 } : layers, width, height);
     }
     Object.assign(this, { placing, drawn: this.content, sharp: this.detail });
     this.over = JSON.stringify(over);

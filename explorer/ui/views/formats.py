@@ -7,11 +7,11 @@ from functools import partial
 
 from explorer.dataset import Dataset
 from explorer.readers.box_formats import to_xyxy
-from explorer.readers.problems import counted, printable
+from explorer.readers.problems import counted
 from explorer.readers.ranking import Reading, rank_box_formats
 from explorer.ui.decoded import position_of
 from explorer.ui.frames import BoxStyle, Frame, PicturePane
-from explorer.ui.panes import source_picture, uniform_boxes
+from explorer.ui.panes import source_picture, source_title, uniform_boxes
 from explorer.ui.views.base import View
 
 RAW_BOX = BoxStyle("", "#f0e442", named=False)
@@ -50,7 +50,7 @@ class FormatsView(View):
         picture = source_picture(sample, data)
         if not self._ranking:
             headline = "This data has no boxes that were written as four numbers."
-            return Frame([PicturePane(f"Source: {printable(sample.name)}", picture)], headline)
+            return Frame([PicturePane(source_title(sample), picture)], headline)
         picture = replace(picture, mask=None)
         raw = data.raw_boxes(position_of(data, sample.index) or 0)
         panes = []
