@@ -119,7 +119,7 @@ def _caveats(subject: Subject, verdicts: list[Verdict]) -> Iterator[str]:
     if absent:
         yield f"Not returned, so not checked: {', '.join(sorted(absent))}."
     if any(len(draw.views) > 1 for run in runs for draw in run.draws):
-        yield "Some outputs show objects twice, as mirrored padding does; one box each was accepted."
+        yield "Some outputs show an object twice, as with mirrored padding; one box will do."
     if any(run.drew_in_numpy for run in runs):
         yield "It calls np.random while it is traced; such a draw is made once, not per sample."
     if global_seed() is not None and any(len(run.draws) > 1 for run in runs):

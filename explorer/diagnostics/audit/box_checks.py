@@ -13,6 +13,7 @@ from explorer.diagnostics.audit.feeds import PADDING_ROWS
 from explorer.diagnostics.audit.probes import OBJECTS
 from explorer.diagnostics.audit.running import Draw
 from explorer.diagnostics.audit.settings import Settings
+from explorer.diagnostics.audit.views import project
 from explorer.quiet import tf
 
 # No filter for small boxes would drop one with sides this long, in pixels.
@@ -76,7 +77,11 @@ def _pair(
         if fit.position in named:
             return Pairing(row, fit, True)
     # A wrong box can lie within the wide range of a barely visible object by chance.
-    convincing = [fit for fit in fits if fit.exact_edges >= 2 or not named]
+    convincing = [
+        fit
+        for fit in fits
+        if not named or (fit.exact_edges >= 3 and fit.accepts(box, turned=False))
+    ]
     if convincing:
         return Pairing(row, max(convincing, key=lambda fit: fit.exact_edges), True)
     in_place = len(boxes) in (OBJECTS, OBJECTS + PADDING_ROWS)
@@ -102,14 +107,13 @@ def check_boxes(
         if expected is None:
             padding.append(row)
         elif not fits:
-            empty = (boxes[row, 2:] == boxes[row, :2]).any() or _off_canvas(boxes[row], draw)
-            follows = (np.abs(boxes[row] - expected.full) <= expected.tolerance).all()
-            if expected.inner is None and (empty or (expected.gone and follows)):
-                kept.append(row)
-            elif expected.gone and (np.abs(boxes[row] - expected.clipped) <= 1).all():
+            if _outlives(boxes[row], expected, draw):
                 kept.append(row)
             else:
                 drifted[row] = expected
+    if _mixes_samples(draw, pairings) and 3 * sum(p.fits for p in pairings) > len(pairings):
+        # A sliver of a mosaic holds too few dots to be found, so its boxes cannot be judged.
+        drifted = {row: e for row, e in drifted.items() if _in_a_view(boxes[row], draw)}
     if drifted:
         yield _drift(draw, drifted, truth)
     if kept:
@@ -122,6 +126,26 @@ def check_boxes(
         yield from _check_labels(draw, pairings, settings, truth)
     if not drifted and np.isfinite(boxes).all():
         yield from _check_lost(draw, pairings, main)
+
+
+def _outlives(box: np.ndarray, expected: Expected, draw: Draw) -> bool:
+    """Whether the box is what is left of an object that is out of sight."""
+    if expected.inner is not None:
+        return False
+    follows = any(
+        (np.abs(box - place) <= expected.tolerance).all()
+        for place in (expected.full, expected.clipped)
+    )
+    return _off_canvas(box, draw) or (expected.gone and follows)
+
+
+def _mixes_samples(draw: Draw, pairings: list[Pairing]) -> bool:
+    positions = [pairing.expected.position for pairing in pairings if pairing.expected]
+    return len(draw.views) > 1 or len(set(positions)) < len(positions)
+
+
+def _in_a_view(box: np.ndarray, draw: Draw) -> bool:
+    return any(view.beyond_hull((box[:2] + box[2:]) / 2) < 0 for view in draw.views)
 
 
 def _off_canvas(box: np.ndarray, draw: Draw) -> bool:
@@ -143,18 +167,21 @@ def _drift(draw: Draw, drifted: dict[int, Expected], truth: np.ndarray) -> Fault
     assert boxes is not None
     misses = {row: expected.misses(boxes[row]) for row, expected in drifted.items()}
     # A box that can be seen beside its object makes the better example.
-    rows = sorted(drifted, key=lambda row: (drifted[row].gone, -misses[row].max()))
+    hidden = {row: e.inner is None or _off_canvas(boxes[row], draw) for row, e in drifted.items()}
+    rows = sorted(drifted, key=lambda row: (hidden[row], -misses[row].max()))
     worst, expected = rows[0], drifted[rows[0]]
     place = expected.full if expected.gone else expected.clipped
     edge = int(misses[worst].argmax())
-    focus = (place[:2] + place[2:]) / 2
-    focus[edge % 2] = place[edge]
+    along = np.linspace(place[:2], place[2:], 12)[2:-2]
+    along[:, edge % 2] = place[edge]
+    clearance = draw.probe.dot_tree.query(project(expected.view.inverse, along))[0]
+    focus = along[clearance.argmax()]
     pixels = float(misses[worst].max())
     message = (
         f"A box is {pixels:.1f} px off: it is at xyxy {row_text(boxes[worst].round(1))} and its "
         f"object is at {row_text(place.round(1))}."
     )
-    return Fault("box_drift", message, draw, pixels, rows=rows, truth=truth, focus=focus)
+    return Fault("box_drift", message, draw, pixels, not hidden[worst], rows, truth, focus)
 
 
 def _check_labels(

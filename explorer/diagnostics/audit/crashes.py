@@ -21,11 +21,11 @@ def gist(error: Exception) -> str:
     """The error's own sentence, without the tracebacks and arguments wrapped around it."""
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(getattr(error, "message", None) or error))
     text = re.split(r"\n\s*(?:Call arguments|Arguments) received|\n\s*\[\[", text)[0]
-    text = re.split(
-        r"Exception encountered when calling .*\n|\n {4}\w+(?:Error|Exception): ", text
-    )[-1]
+    text = re.split(r"Exception encountered when calling .*\n|\n\s+\w+(?:Error|Exception): ", text)[
+        -1
+    ]
     text = re.sub(
-        r"\{\{.*?\}\}|^Error in user-defined function passed to .*? iterator: \S+", "", text
+        r"\{\{.*?\}\}|Error in user-defined function passed to .*? iterator: \S+", "", text
     )
     text = " ".join(text.split())
     return f"{type(error).__name__}: {text[:240]}{'…' * (len(text) > 240)}"
@@ -55,6 +55,8 @@ def cause_of(run: Run, *, works_in_float32: bool, works_at: list[tuple[int, int]
         return f"{who} fails on a {height}x{width} image and works at other sizes."
     if "bounding_box_format" in text:
         return f"{who} was given boxes but was not told their format."
+    if re.search("non-tensor type|to a Tensor|[Tt]ype.*dict|'dict' object", text):
+        return f"{who} expects a tensor, and was given a dict."
     if is_missing_key(run.error):
         return f"{who} asks for a key that the probe, in {run.feed}, does not have."
     if re.search(r"(?i)\bd?type\b.*(float|int)\d+", text):

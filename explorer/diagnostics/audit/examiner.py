@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
-from explorer.diagnostics.audit.crashes import is_missing_key
-from explorer.diagnostics.audit.feeds import Feed, argument_roles, likely_layouts, variants
+from explorer.diagnostics.audit.crashes import gist, is_missing_key
+from explorer.diagnostics.audit.feeds import (
+    Feed,
+    UnreadableOutputError,
+    argument_roles,
+    likely_layouts,
+    variants,
+)
 from explorer.diagnostics.audit.judging import Verdict, judge
 from explorer.diagnostics.audit.probes import Probe, default_pitch, make_probe
-from explorer.diagnostics.audit.running import Builder, Run, as_written, run_probe
+from explorer.diagnostics.audit.running import TRACED, Draw, Run, run_probe
 from explorer.diagnostics.audit.settings import Settings
 from explorer.diagnostics.audit.spots import candidate_spots
 from explorer.diagnostics.audit.subject import Subject
@@ -27,11 +33,9 @@ class Examiner:
         self.notes: list[str] = []
         self._first_runs: dict[tuple[Feed, Size], Run] = {}
 
-    def run(self, policy: str, feed: Feed, probe: Probe, builder: Builder = as_written) -> Run:
-        count = self.settings.draws_at(probe.size_hw)
-        if probe.pitch < default_pitch(probe.size_hw) / 2:
-            count = max(count, self.settings.draws // 2)  # a small crop seldom shows an edge
-        return run_probe(self.subject, self.settings, Run(policy, feed, probe), count, builder)
+    def run(self, policy: str, feed: Feed, probe: Probe, known: Sequence[Draw] = ()) -> Run:
+        run = Run(policy, feed, probe)
+        return run_probe(self.subject, self.settings, run, known=known)
 
     def choose_feeds(self) -> list[Feed]:
         """One feed for all targets or, where the layer fails on that, one for each."""
@@ -81,9 +85,11 @@ class Examiner:
                         break
                 if working:
                     return working[0]
+                if any(isinstance(run.error, UnreadableOutputError) for run in failures):
+                    return _most_telling(failures)
                 if failures[-1].error and is_missing_key(failures[-1].error):
                     break
-        return max(failures, key=_promise)
+        return _most_telling(failures)
 
     def _first_run(self, feed: Feed, size: Size) -> Run:
         if (feed, size) not in self._first_runs:
@@ -97,8 +103,9 @@ class Examiner:
         for position, (feed, size) in enumerate((f, s) for f in feeds for s in self.settings.sizes):
             self.step(f"{policy}, {size[0]}x{size[1]}")
             if baseline:
-                twin = baseline[position].run
-                verdicts.append(judge(self.run(policy, feed, twin.probe), self.settings, twin))
+                twin = baseline[position]
+                run = self.run(policy, feed, twin.run.probe, known=twin.run.draws)
+                verdicts.append(judge(run, self.settings, twin))
             else:
                 verdicts.append(judge(self._clearest_run(feed, size), self.settings))
         self._first_runs.clear()
@@ -127,9 +134,20 @@ def _shows_dots(run: Run) -> bool:
     return bool(run.found) or any(any(candidate_spots(d.output.image)) for d in run.draws)
 
 
-def _promise(run: Run) -> tuple[bool, float]:
-    assert run.error is not None
-    return not is_missing_key(run.error), run.progress
+def _most_telling(failures: list[Run]) -> Run:
+    """The error that the user would meet, not one that an unsuitable feed provoked."""
+    errors = {run: run.error for run in failures if run.error}
+    understood = [
+        run
+        for run, error in errors.items()
+        if not is_missing_key(error) and (run.feed.layout != "dict_batch" or run.progress >= TRACED)
+    ] or failures
+    traced = [run for run in understood if run.progress >= TRACED]
+    likeliest = traced or [
+        run for run in understood if run.feed.layout == understood[0].feed.layout
+    ]
+    furthest = gist(errors[max(likeliest, key=lambda run: run.progress)])
+    return next(run for run in likeliest if gist(errors[run]) == furthest)
 
 
 def _other_pitches(run: Run) -> Iterator[float]:

@@ -32,11 +32,12 @@ class Fault:
     message: str
     draw: Draw
     pixels: float | None = None
-    # Among faults without a distance, the one with the highest weight is shown.
+    # Of many faults, the one with the highest weight is shown, and then the most distant.
     weight: float = 0
     rows: list[int] = field(default_factory=list)  # the output rows that are wrong
     truth: np.ndarray | None = None  # N x 4: where boxes belong, for the picture
     focus: np.ndarray | None = None  # the x, y to magnify
+    slight: bool = False  # within the tolerance, and known only by comparison with float32
 
 
 def number(value: float) -> str:

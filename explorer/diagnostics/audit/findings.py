@@ -15,6 +15,8 @@ from explorer.diagnostics.audit.remedies import Diagnostician
 from explorer.diagnostics.audit.repeats import find_repetition
 from explorer.diagnostics.audit.report import Finding
 
+ID_KINDS = ("label_changed", "mask_changed")
+
 
 class Findings:
     """Takes one policy after another, the first being the baseline for the rest."""
@@ -30,9 +32,8 @@ class Findings:
 
     def add_policy(self, policy: str, verdicts: list[Verdict]) -> None:
         for kind in HEADINGS:
-            faults = [(f, v) for v in verdicts for f in v.faults if f.kind == kind]
-            if faults:
-                self._add_fault(policy, *max(faults, key=lambda pair: _severity(pair[0])), verdicts)
+            if any(kind in verdict.kinds for verdict in verdicts) and kind != "crash":
+                self._add_faults(kind, policy, verdicts)
         self._add_crash(policy, verdicts)
         gap = next(_gaps(policy, verdicts), None)
         if gap and not self._extends("unchecked", policy):
@@ -58,37 +59,47 @@ class Findings:
             self._found.append(Finding("same_draws", subject.policies, *details))
 
     def _extends(self, kind: str, policy: str, fault: Fault | None = None) -> bool:
-        """Adds the policy to the baseline's finding, if this is the same fault again."""
-        for position, old in enumerate(self._found):
-            if old.kind != kind or old.policies[0] != self.examiner.subject.policies[0]:
-                continue
-            if fault is None or old.pixels is None:
-                same = fault is None or kind not in ID_KINDS or fault.message == old.message
-            else:
-                same = (fault.pixels or 0) <= 1.5 * old.pixels + 0.5
-            if same:
-                self._found[position] = replace(old, policies=(*old.policies, policy))
-                return True
-        return False
+        """Adds the policy to the baseline's findings, if this is the same fault again."""
+        first = self.examiner.subject.policies[0]
+        olds = [old for old in self._found if old.kind == kind and old.policies[0] == first]
+        if not olds:
+            return False
+        if fault and kind in ID_KINDS and fault.message not in [old.message for old in olds]:
+            return False
+        worst = [
+            f.pixels or 0 for verdict in self._baseline for f in verdict.faults if f.kind == kind
+        ]
+        if fault and (fault.pixels or 0) > 1.5 * max(worst, default=0) + 0.5:
+            return False
+        self._found = [
+            replace(old, policies=(*old.policies, policy)) if old in olds else old
+            for old in self._found
+        ]
+        return True
 
-    def _add_fault(self, policy: str, fault: Fault, verdict: Verdict, peers: list[Verdict]) -> None:
-        if self._extends(fault.kind, policy, fault):
+    def _add_faults(self, kind: str, policy: str, verdicts: list[Verdict]) -> None:
+        """One finding for the worst case, and one for each other cause on another probe."""
+        cases = [
+            (max(faults, key=_severity), verdict)
+            for verdict in verdicts
+            if (faults := [fault for fault in verdict.faults if fault.kind == kind])
+        ]
+        cases.sort(key=lambda case: _severity(case[0]), reverse=True)
+        if self._extends(kind, policy, cases[0][0]):
             return
         self.examiner.step(f"{policy}, trying remedies")
-        inherent = any(fault.kind in old.kinds for old in self._baseline)
-        found = self._diagnostician.diagnose(fault.kind, verdict, fault, peers, inherent)
-        self._found.append(
-            Finding(
-                fault.kind,
-                (policy,),
-                fault.message,
-                found.cause,
-                found.remedy,
-                found.tried,
-                scene_of_fault(fault, self.examiner.settings),
-                pixels=fault.pixels,
-            )
-        )
+        inherent = any(kind in old.kinds for old in self._baseline)
+        # What only a mixed policy brings about has one cause, whatever the size.
+        several = kind == "box_drift" and policy == "float32"
+        causes: list[str] = []
+        for fault, verdict in cases if several else cases[:1]:
+            found = self._diagnostician.diagnose(kind, verdict, fault, verdicts, inherent)
+            is_new = found.tried and found.cause not in ["", *causes] and not found.fitted
+            if not causes or (is_new and fault.weight):
+                causes.append(found.cause)
+                scene = scene_of_fault(fault, self.examiner.settings)
+                details = (fault.message, found.cause, found.remedy, found.tried, scene)
+                self._found.append(Finding(kind, (policy,), *details, pixels=fault.pixels))
 
     def _add_crash(self, policy: str, verdicts: list[Verdict]) -> None:
         crashed = [position for position, verdict in enumerate(verdicts) if _crashed(verdict)]
@@ -114,17 +125,14 @@ class Findings:
                 found.remedy,
                 found.tried,
                 scene_of_probe(run.probe),
-                not_enough=found.partial_remedies,
+                not_enough=found.not_enough,
                 error=run.error,
             )
         )
 
 
-ID_KINDS = ("label_changed", "mask_changed")
-
-
 def _severity(fault: Fault) -> tuple[float, float]:
-    return fault.pixels or 0, fault.weight
+    return fault.weight, fault.pixels or 0
 
 
 def _crashed(verdict: Verdict) -> bool:

@@ -20,24 +20,34 @@ class Verdict:
     run: Run
     turned: bool  # whether any draw is rotated or sheared
     faults: list[Fault] = field(default_factory=list)
-    # By target: how many object edges were there to be compared.
-    edges: dict[str, int] = field(default_factory=dict)
+    edges_by_draw: dict[Draw, dict[str, int]] = field(default_factory=dict)
+
+    @property
+    def edges(self) -> dict[str, int]:
+        """By target: how many object edges there were to compare."""
+        counts = self.edges_by_draw.values()
+        return {
+            target: sum(c.get(target, 0) for c in counts) for count in counts for target in count
+        }
 
     @property
     def kinds(self) -> set[str]:
         return {fault.kind for fault in self.faults} | ({"crash"} if self.run.error else set())
 
 
-def judge(run: Run, settings: Settings, baseline: Run | None = None) -> Verdict:
-    """`baseline` is the same run in float32, against which the smallest drift shows."""
+def judge(run: Run, settings: Settings, baseline: Verdict | None = None) -> Verdict:
+    """`baseline` is the same probe in float32, against which the smallest drift shows."""
     verdict = Verdict(run, any(not view.upright for draw in run.draws for view in draw.views))
+    judged = baseline.run.draws if baseline and baseline.turned == verdict.turned else []
     for draw in run.draws:
-        faults, edges = judge_draw(draw, settings, verdict.turned)
+        if baseline and draw in judged:
+            verdict.faults += [fault for fault in baseline.faults if fault.draw is draw]
+            verdict.edges_by_draw[draw] = baseline.edges_by_draw[draw]
+            continue
+        faults, verdict.edges_by_draw[draw] = judge_draw(draw, settings, verdict.turned)
         if draw.views and not any(fault.kind == "box_drift" for fault in faults):
-            faults += _rounding(draw, settings, baseline)
+            faults += _rounding(draw, settings, baseline.run if baseline else None)
         verdict.faults += faults
-        for target, count in edges.items():
-            verdict.edges[target] = verdict.edges.get(target, 0) + count
     return verdict
 
 
@@ -75,7 +85,7 @@ def _rounding(draw: Draw, settings: Settings, baseline: Run | None) -> Iterator[
     rows = [] if boxes is None else live_rows(draw, settings)
     if raw is None or boxes is None or not rows:
         return
-    for twin in baseline.draws if baseline and baseline.probe is draw.probe else []:
+    for twin in baseline.draws if baseline else []:
         exact = twin.output.boxes
         if exact is None or exact.shape != boxes.shape or not _same_view(draw, twin):
             continue
@@ -88,12 +98,19 @@ def _rounding(draw: Draw, settings: Settings, baseline: Run | None) -> Iterator[
             )
             pixels, focus = float(misses.max()), exact[row].reshape(2, 2)[misses.argmax() % 4 // 2]
             yield Fault(
-                "box_drift", message, draw, pixels, rows=[row], truth=exact[rows], focus=focus
+                "box_drift",
+                message,
+                draw,
+                pixels,
+                rows=[row],
+                truth=exact[rows],
+                focus=focus,
+                slight=True,
             )
             return
     if raw.dtype.name in ("float16", "bfloat16"):
         message = f"The boxes come back as {raw.dtype.name}, such as {row_text(raw[rows[-1]])}."
-        yield Fault("box_drift", message, draw, rows=rows[-1:])
+        yield Fault("box_drift", message, draw, rows=rows[-1:], slight=True)
 
 
 def _same_view(draw: Draw, twin: Draw) -> bool:

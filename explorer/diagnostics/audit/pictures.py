@@ -153,7 +153,9 @@ def _draw_scene(figure: Any, scene: Scene) -> None:
         axes.imshow(panel.pixels, extent=(x0, x1, y1, y0), interpolation="auto")
         for corners, colour, text in panel.boxes:
             size, dashes = corners[2:] - corners[:2], "-" if colour == RIGHT else (0, (3, 2))
-            axes.add_patch(Rectangle(corners[:2], *size, fill=False, ec=colour, lw=1.6, ls=dashes))
+            axes.add_patch(
+                Rectangle((corners[0], corners[1]), *size, fill=False, ec=colour, lw=1.6, ls=dashes)
+            )
             if colour == WRONG and not size.all():
                 spot = np.clip(corners[:2], (x0, y0), (x1, y1))
                 axes.plot(*spot, "x", color=WRONG, ms=9, mew=2.5, clip_on=False)

@@ -87,6 +87,12 @@ def with_guarded_powers(subject: Subject) -> Iterator[Any]:
         yield subject.make()
 
 
+@contextmanager
+def on_the_image_alone(subject: Subject) -> Iterator[Any]:
+    layer = subject.make()
+    yield lambda sample: {**sample, "images": layer(sample["images"], training=True)}
+
+
 def padded(probe: Probe, least_hw: tuple[int, int]) -> Probe:
     """The probe with zeros added below and to the right, which moves nothing."""
     extra = np.maximum(0, np.subtract(least_hw, probe.size_hw))

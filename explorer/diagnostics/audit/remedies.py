@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from explorer.diagnostics.audit import rebuilds
 from explorer.diagnostics.audit.crashes import culprit
@@ -13,9 +13,16 @@ from explorer.diagnostics.audit.examiner import ENOUGH, Examiner
 from explorer.diagnostics.audit.faults import HEADINGS, Fault
 from explorer.diagnostics.audit.judging import Verdict, judge, judge_draw
 from explorer.diagnostics.audit.probes import Probe
-from explorer.diagnostics.audit.repairs import Repair, passed_through, repairs_for
-from explorer.diagnostics.audit.running import Builder, as_written
-from explorer.diagnostics.audit.subject import layers_in
+from explorer.diagnostics.audit.repairs import (
+    Repair,
+    mends_unclipped_edges,
+    passed_through,
+    repairs_for,
+)
+from explorer.diagnostics.audit.running import Builder, Run, as_written, run_probe
+from explorer.diagnostics.audit.settings import Settings, with_ids_below
+from explorer.diagnostics.audit.subject import is_layer, layers_in
+from explorer.quiet import tf
 
 FLOAT32 = (
     'Give every augmentation layer dtype="float32", a Sequential around them too, and cast only '
@@ -46,14 +53,25 @@ class Diagnosis(NamedTuple):
     cause: str
     remedy: str
     tried: bool
-    partial_remedies: tuple[str, ...] = ()
+    not_enough: tuple[str, ...] = ()
+    fitted: bool = False
+
+
+class Trial(NamedTuple):
+    """A remedy that is tried by running a probe again, with something changed."""
+
+    cause: str
+    remedy: str
+    builder: Builder = as_written
+    probe: Probe | None = None
+    settings: Settings | None = None
 
 
 class Diagnostician:
     def __init__(self, examiner: Examiner) -> None:
-        self.examiner, self.settings = examiner, examiner.settings
-        self.layers = layers_in(examiner.subject.example)
-        self._outcomes: dict[tuple[str, Verdict], set[str]] = {}
+        self.subject, self.settings = examiner.subject, examiner.settings
+        self.layers = layers_in(self.subject.example)
+        self._outcomes: dict[tuple[Any, ...], set[str]] = {}
 
     def diagnose(
         self, kind: str, verdict: Verdict, fault: Fault | None, peers: list[Verdict], inherent: bool
@@ -64,12 +82,18 @@ class Diagnostician:
             found = self._precision(kind, verdict, peers)
             if found:
                 return found
-        for cause, remedy, builder, probe in self._rebuilds(kind, verdict, peers):
-            if not self._left_by(remedy, verdict, builder, probe) & {kind, "crash", "unchecked"}:
-                return Diagnosis(cause, remedy, True)
+        for trial in self._trials(kind, verdict, peers):
+            left = self._left_by(trial, verdict)
+            # With the crash gone, any fault that shows is the remedy's to answer for.
+            if not (left if kind == "crash" else left & {kind, "crash", "unchecked"}):
+                return Diagnosis(trial.cause, trial.remedy, True)
         if fault is None:
-            return self._for_crash(verdict, peers)
-        found = self._repair(fault, peers)
+            return _around_a_crash(verdict, peers)
+        found = self._repair(fault, verdict)
+        dtype = _half_precision_of(fault) if kind == "box_drift" and not found.cause else None
+        if dtype:
+            cause = f"Coordinates pass through {dtype}, which rounds them."
+            return Diagnosis(cause, "Keep the boxes in float32 throughout.", False)
         target = passed_through(fault, self.settings)
         if target:
             other = "mask" if target == "boxes" else "boxes"
@@ -78,123 +102,151 @@ class Diagnostician:
             return found._replace(cause=cause, remedy=f"{found.remedy} {hint}")
         return found
 
-    def _left_by(
-        self, name: str, verdict: Verdict, builder: Builder, probe: Probe | None = None
-    ) -> set[str]:
-        """The kinds of fault that remain when the same run is made with a remedy."""
-        if (name, verdict) not in self._outcomes:
-            old = verdict.run
-            run = self.examiner.run(old.policy, old.feed, probe or old.probe, builder)
+    def _left_by(self, trial: Trial, verdict: Verdict) -> set[str]:
+        """The kinds of fault that remain when the verdict's run is made again."""
+        old, settings = verdict.run, trial.settings or self.settings
+        # Building everything in float32 comes to the same under either mixed policy.
+        policy = None if trial.builder is rebuilds.with_float32 else old.policy
+        key = (trial.remedy, policy, old.feed, old.probe)
+        if key not in self._outcomes:
+            run = Run(old.policy, old.feed, trial.probe or old.probe)
+            run_probe(self.subject, settings, run, trial.builder)
             unchecked = {"unchecked"} if not run.error and run.found_share < ENOUGH else set()
-            self._outcomes[name, verdict] = judge(run, self.settings).kinds | unchecked
-        return self._outcomes[name, verdict]
+            self._outcomes[key] = judge(run, settings).kinds | unchecked
+        return self._outcomes[key]
 
     def _precision(self, kind: str, verdict: Verdict, peers: list[Verdict]) -> Diagnosis | None:
-        left = self._left_by("float32", verdict, rebuilds.with_float32)
-        if left & {kind, "crash", "unchecked"}:
-            return None
         names = [layer.compute_dtype for layer in self.layers] + [verdict.run.policy]
         half = next(name for name in [*names[::-1], "half precision"] if name != "float32")
+        half = half.removeprefix("mixed_")
         what = {"box": "Coordinates", "label": "Labels", "mask": "Mask ids"}.get(kind.split("_")[0])
-        cause = f"{what or 'Values'} pass through {half.removeprefix('mixed_')}, which rounds them."
-        remedy = FLOAT32 if self.layers else FLOAT32_WITHOUT_LAYERS
-        return Diagnosis(cause, remedy, True, tuple(self._one_layer(verdict, peers)))
+        cause = f"{what} pass through {half}, which rounds them."
+        trial = Trial(
+            cause if what else f"A value is beyond what {half} can hold.",
+            FLOAT32 if self.layers else FLOAT32_WITHOUT_LAYERS,
+            rebuilds.with_float32,
+        )
+        if self._left_by(trial, verdict) & {kind, "crash", "unchecked"}:
+            return None
+        return Diagnosis(trial.cause, trial.remedy, True, self._one_layer(trial, verdict, peers))
 
-    def _one_layer(self, verdict: Verdict, peers: list[Verdict]) -> Iterator[str]:
+    def _one_layer(self, full: Trial, verdict: Verdict, peers: list[Verdict]) -> tuple[str, ...]:
         """What mending only the layer that crashes would leave: it is what people try first."""
         name = culprit(verdict.run.error) if verdict.run.error else None
         if name is None or len(self.layers) < 2:
-            return
+            return ()
         largest = [peer for peer in peers if peer.run.feed == verdict.run.feed][-1]
-        left = self._left_by(name, largest, partial(rebuilds.with_float32, only=name))
-        left = left - self._left_by("float32", largest, rebuilds.with_float32)
-        if left:
-            outcome = (
-                "still crashes"
-                if "crash" in left
-                else "ends the crash, but then "
-                + " and ".join(
-                    heading.lower() for kind, heading in HEADINGS.items() if kind in left
-                )
-            )
-            yield f'dtype="float32" on {name} alone {outcome}.'
+        remedy = f'dtype="float32" on {name} alone'
+        trial = Trial("", remedy, partial(rebuilds.with_float32, only=name))
+        left = self._left_by(trial, largest) - self._left_by(full, largest)
+        if "crash" in left:
+            return (f"{remedy} still crashes.",)
+        rest = "; ".join(heading.lower() for kind, heading in HEADINGS.items() if kind in left)
+        return (f"{remedy} ends the crash, but after the other layers: {rest}.",) if left else ()
 
-    def _rebuilds(
-        self, kind: str, verdict: Verdict, peers: list[Verdict]
-    ) -> Iterator[tuple[str, str, Builder, Probe | None]]:
-        probe = verdict.run.probe
-        sound = [p.run for p in peers if kind not in p.kinds and p.run.draws and not p.run.error]
-        if sound and kind != "nan":
-            height, width = least = sound[0].draws[0].output.size_hw
-            fixed_size = least != sound[0].probe.size_hw
-            if fixed_size and (height > probe.size_hw[0] or width > probe.size_hw[1]):
-                ends_well = all(run.probe.image.size > probe.image.size for run in sound)
-                if ends_well and (kind == "crash" or self._is_crop(sound[0].draws[0].views)):
-                    yield (
-                        f"The image is smaller than the {height}x{width} crop.",
-                        f"Pad images to at least {height}x{width} before this step.",
-                        as_written,
-                        rebuilds.padded(probe, least),
-                    )
-        if kind == "mask_blended":
-            remedy = 'Resample the mask with "nearest" interpolation.'
-            yield (
-                "The mask is interpolated like an image.",
-                remedy,
-                rebuilds.with_nearest_masks,
-                None,
+    def _trials(self, kind: str, verdict: Verdict, peers: list[Verdict]) -> Iterator[Trial]:
+        run, error = verdict.run, str(verdict.run.error)
+        crop_hw = _crop_size(kind, verdict, peers)
+        if crop_hw and kind != "nan":
+            yield Trial(
+                "The image is smaller than the {}x{} crop.".format(*crop_hw),
+                "Pad images to at least {}x{} before this step.".format(*crop_hw),
+                probe=rebuilds.padded(run.probe, crop_hw),
             )
+        if kind == "mask_blended":
+            cause = "The mask is interpolated like an image."
+            yield Trial(cause, 'Resample it with "nearest".', rebuilds.with_nearest_masks)
         if kind == "mask_invented" and any(hasattr(layer, "fill_value") for layer in self.layers):
-            builder = partial(rebuilds.with_settings, fill_value=0.0)
             cause = "The image's fill value is written into the mask."
-            yield cause, "Use fill_value=0, or pad the mask yourself.", builder, None
+            builder = partial(rebuilds.with_settings, fill_value=0.0)
+            yield Trial(cause, "Use fill_value=0, or pad the mask yourself.", builder)
         if kind == "nan":
             cause = "A power, root or logarithm meets a negative value or zero."
             remedy = "Clip the values to a small positive minimum first."
-            yield cause, remedy, rebuilds.with_guarded_powers, None
-        if kind == "crash" and "bounding_box_format" in str(verdict.run.error):
+            yield Trial(cause, remedy, rebuilds.with_guarded_powers)
+        if "bounding_box_format" in error:
             box_format = self.settings.box_format
             builder = partial(rebuilds.with_settings, bounding_box_format=box_format)
-            yield "", f"Give each layer bounding_box_format={box_format!r}.", builder, None
+            yield Trial("", f"Give each layer bounding_box_format={box_format!r}.", builder)
+        if kind == "crash" and is_layer(self.subject.example) and not run.draws:
+            remedy = "Apply this layer to the image alone, inside a function that takes the dict."
+            yield Trial("", remedy, rebuilds.on_the_image_alone)
+        if kind == "mask_changed" or "indices[" in error:
+            limit = 255 if kind == "mask_changed" else 7
+            yield Trial(
+                "Small ids pass and large ones do not, as with uint8 or a short table.",
+                "Keep ids as int32 or, if yours are small, say so with labels= and mask_ids=, "
+                f"such as mask_ids=range({limit}).",
+                settings=with_ids_below(self.settings, limit),
+            )
 
-    @staticmethod
-    def _is_crop(views: list) -> bool:
-        return bool(views) and abs(views[0].zoom - 1) < 0.01
-
-    def _for_crash(self, verdict: Verdict, peers: list[Verdict]) -> Diagnosis:
-        feed = verdict.run.feed
-        working = [peer.run for peer in peers if not peer.run.error]
-        sizes = [run.probe.size_hw for run in working if run.feed == feed]
-        if sizes:
-            remedy = f"Resize first or, if your images are never that size, pass sizes={sizes}."
-            return Diagnosis("", remedy, True)
-        if working:
-            remedy = f"If your data has no {feed.targets[0]}, pass targets={working[0].feed.targets[0]!r}."
-            return Diagnosis("", remedy, True)
-        return Diagnosis("", ADVICE["crash"], False)
-
-    def _repair(self, worst: Fault, peers: list[Verdict]) -> Diagnosis:
-        faults = [(f, peer) for peer in peers for f in peer.faults if f.kind == worst.kind]
-        home = next(peer for fault, peer in faults if fault is worst)
+    def _repair(self, worst: Fault, verdict: Verdict) -> Diagnosis:
+        """The first correction that mends every such fault on this probe."""
+        faults = [fault for fault in verdict.faults if fault.kind == worst.kind]
         likeliest = None
         for repair in repairs_for(worst, self.settings):
-            if not self._mends(repair, worst, home):
+            if not self._mends(repair, worst, verdict):
                 continue
-            if all(self._mends(repair, fault, peer) for fault, peer in faults):
+            if all(self._mends(repair, fault, verdict) for fault in faults):
                 cause = repair.cause or (likeliest.cause if likeliest else "")
-                return Diagnosis(cause, repair.remedy, True)
-            likeliest = likeliest or repair
+                return Diagnosis(
+                    cause, repair.remedy, True, fitted=repair.fitted or not repair.cause
+                )
+            likeliest = likeliest or (repair if repair.cause else None)
         if likeliest:
             return Diagnosis(likeliest.cause, likeliest.remedy, False)
         return Diagnosis("", ADVICE[worst.kind], False)
 
-    def _mends(self, repair: Repair, fault: Fault, peer: Verdict) -> bool:
-        if not fault.draw.views:
+    def _mends(self, repair: Repair, fault: Fault, verdict: Verdict) -> bool:
+        # Drift that only the comparison with float32 shows would pass with any correction.
+        if not fault.draw.views or fault.slight:
             return False
-        target = "mask" if fault.kind.startswith("mask") else "boxes"
         output = repair.apply(fault.draw)
-        output = replace(output, **{"boxes" if target == "mask" else "mask": None})
-        before = {f.kind for f in peer.faults if f.draw is fault.draw} - {fault.kind}
-        after = judge_draw(replace(fault.draw, output=output), self.settings, peer.turned)[0]
+        of_mask = fault.kind.startswith("mask")
+        output = replace(output, boxes=None) if of_mask else replace(output, mask=None)
+        before = {f.kind for f in verdict.faults if f.draw is fault.draw}
+        after = judge_draw(replace(fault.draw, output=output), self.settings, verdict.turned)[0]
         # Mending where boxes lie can uncover that empty ones are kept.
-        return {f.kind for f in after} <= before | ({"box_kept"} - {fault.kind})
+        if {f.kind for f in after} <= (before | {"box_kept"}) - {fault.kind}:
+            return True
+        return repair.before_clipping and mends_unclipped_edges(repair, fault, self.settings)
+
+
+def _half_precision_of(fault: Fault) -> str | None:
+    """The dtype that holds every coordinate exactly, where the error is no more than its step."""
+    raw = fault.draw.output.raw_boxes
+    for dtype, digits in ((tf.bfloat16, 8), (tf.float16, 11)):
+        small = (fault.pixels or 0) <= max(fault.draw.probe.size_hw) / 2 ** (digits - 1)
+        if raw is not None and small and (raw.astype(dtype.as_numpy_dtype) == raw).all():
+            return str(dtype.name)
+    return None
+
+
+def _crop_size(kind: str, verdict: Verdict, peers: list[Verdict]) -> tuple[int, int] | None:
+    """The size that larger probes are cropped to, if this probe is too small for it."""
+    size = verdict.run.probe.size_hw
+    for peer in peers:
+        if kind in peer.kinds or not peer.run.draws or not peer.run.draws[0].views:
+            continue
+        draw = peer.run.draws[0]
+        out = draw.output.size_hw
+        cropped = out != draw.probe.size_hw and abs(draw.views[0].zoom - 1) < 0.01
+        if cropped and (out[0] > size[0] or out[1] > size[1]):
+            return out
+    return None
+
+
+def _around_a_crash(verdict: Verdict, peers: list[Verdict]) -> Diagnosis:
+    """What the other runs show to work."""
+    feed = verdict.run.feed
+    working = [peer.run for peer in peers if not peer.run.error]
+    sizes = [run.probe.size_hw for run in working if run.feed == feed]
+    if sizes:
+        remedy = f"Resize first or, if your images are never that size, pass sizes={sizes}."
+        return Diagnosis("", remedy, True)
+    if working:
+        other = working[0].feed.targets[0]
+        return Diagnosis(
+            "", f"If your data has no {feed.targets[0]}, pass targets={other!r}.", True
+        )
+    return Diagnosis("", ADVICE["crash"], False)

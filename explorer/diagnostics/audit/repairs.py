@@ -29,6 +29,8 @@ class Repair(NamedTuple):
     cause: str
     remedy: str
     apply: Callable[[Draw], Output]
+    before_clipping: bool = False  # the mistake is usually followed by a clip
+    fitted: bool = False  # it describes the error on one probe, rather than naming a mistake
 
 
 def repairs_for(fault: Fault, settings: Settings) -> Iterator[Repair]:
@@ -141,12 +143,12 @@ def _box_repairs(fault: Fault, settings: Settings) -> Iterator[Repair]:
             f"The boxes {mistake} of a crop, a padding or a shift.",
             "Add the padding's left and top to the boxes, and subtract the crop's.",
             lambda boxes, draw, factor=factor: boxes + factor * _origin(draw),  # type: ignore[misc]
-        )
+        )._replace(before_clipping=True)
     yield repair(
         "The x and y offsets of a crop or a padding are swapped.",
         "Move x by the left offset and y by the top offset.",
         lambda boxes, draw: boxes + _origin(draw) - _origin(draw)[::-1],
-    )
+    )._replace(before_clipping=True)
     for other in BOX_FORMATS:
         yield Repair(
             f"The boxes come back as {other}, not {settings.output_box_format}.",
@@ -163,12 +165,12 @@ def _box_repairs(fault: Fault, settings: Settings) -> Iterator[Repair]:
             lambda boxes, _: boxes + 0.5,
         )
     shift = np.median(wanted - got, axis=0).round(1) + 0.0
-    by_one = "off by one" if np.abs(shift).max().round() == 1 else "shifted"
+    by_one = "off by one" if np.isin(np.abs(shift), [0, 0.1, 0.9, 1, 1.1]).all() else "shifted"
     yield repair(
         f"All boxes are {by_one}.",
-        f"Add {', '.join(number(value) for value in shift)} to x0, y0, x1, y1.",
+        f"At this size, add {', '.join(number(value) for value in shift)} to x0, y0, x1, y1.",
         lambda boxes, _: boxes + shift,
-    )
+    )._replace(fitted=True)
 
 
 def _origin(draw: Draw) -> np.ndarray:
@@ -264,6 +266,23 @@ def _mask_repairs(fault: Fault) -> Iterator[Repair]:
             f"Move the mask by {dx:+d} px in x and {dy:+d} px in y.",
             lambda mask, _, by=(dy, dx): np.roll(mask, by, (0, 1)),  # type: ignore[misc]
         )
+
+
+def mends_unclipped_edges(repair: Repair, fault: Fault, settings: Settings) -> bool:
+    """For boxes that were clipped after the mistake, which no later correction can undo."""
+    draw, boxes, mended = fault.draw, fault.draw.output.boxes, repair.apply(fault.draw).boxes
+    assert boxes is not None and mended is not None
+    if mended.shape != boxes.shape:
+        return False
+    pairings, _ = pair_rows(draw, expected_in(draw), settings, turned=False)
+    right = [
+        (np.abs(mended[row] - e.full) <= e.tolerance)[
+            (boxes[row] != 0) & (boxes[row] != _canvas(draw))
+        ]
+        for row, e, _ in pairings
+        if e is not None
+    ]
+    return bool(right) and bool(np.concatenate(right).all())
 
 
 def passed_through(fault: Fault, settings: Settings) -> str | None:

@@ -68,7 +68,7 @@ def _restarts(function: Any, like: Run, settings: Settings) -> Repetition | None
 
 def _frozen_by_tracing(function: Any, like: Run, settings: Settings) -> Repetition | None:
     """Python's and NumPy's random numbers are drawn once, when tf.data traces the function."""
-    usual = like.draws[0].output.digest()
+    usual = like.draws[0].digest
     # A generator of the user's own leaves no trace in the global ones, so look twice anyway.
     for seed in range(12 if like.drew_in_numpy or like.drew_in_python else 2):
         random.seed(seed)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,7 +19,7 @@ from explorer.diagnostics.audit.feeds import (
     decode,
     encode,
 )
-from explorer.diagnostics.audit.probes import Probe
+from explorer.diagnostics.audit.probes import Probe, default_pitch
 from explorer.diagnostics.audit.settings import Settings
 from explorer.diagnostics.audit.spots import is_blank
 from explorer.diagnostics.audit.subject import Subject, environment, is_layer, parameters_of
@@ -29,6 +30,8 @@ from explorer.quiet import tf
 Builder = Callable[[Subject], AbstractContextManager[Any]]
 # After this many outputs in which the probe was not found, and none in which it was, a run ends.
 PATIENCE = 4
+# The progress of a run that failed after tracing; before that, it is the number of ops traced.
+TRACED = 1e9
 
 
 @contextmanager
@@ -43,7 +46,7 @@ class Draw:
     probe: Probe
     output: Output
     views: list[View]
-    times: int = 1
+    digest: tuple[int, ...]
 
 
 @dataclass(eq=False)
@@ -54,6 +57,7 @@ class Run:
     feed: Feed
     probe: Probe
     draws: list[Draw] = field(default_factory=list)
+    times: Counter[Draw] = field(default_factory=Counter)
     error: Exception | None = None
     # How far it got: a feed that suits the layer fails later than one that does not.
     progress: float = 0
@@ -63,16 +67,16 @@ class Run:
 
     @property
     def count(self) -> int:
-        return sum(draw.times for draw in self.draws)
+        return self.times.total()
 
     @property
     def found(self) -> int:
-        return sum(draw.times for draw in self.draws if draw.views)
+        return sum(self.times[draw] for draw in self.draws if draw.views)
 
     @property
     def found_share(self) -> float:
         """Blank outputs have nothing to be out of step with, so up to half are excused."""
-        blank = sum(d.times for d in self.draws if not d.views and is_blank(d.output.image))
+        blank = sum(self.times[d] for d in self.draws if not d.views and is_blank(d.output.image))
         return self.found / max(1, self.count - (blank if 2 * blank <= self.count else 0))
 
 
@@ -130,19 +134,25 @@ def run_probe(
     subject: Subject,
     settings: Settings,
     run: Run,
-    count: int,
     builder: Builder = as_written,
+    known: Sequence[Draw] = (),
 ) -> Run:
-    """Fills `run` with draws, or with the error that ended it."""
-    outputs: dict[tuple[int, ...], Draw] = {}
+    """Fills `run` with draws, or with the error that ended it.
+
+    An output that equals one of the `known` draws of this probe is not searched again.
+    """
+    count = settings.draws_at(run.probe.size_hw)
+    if run.probe.pitch < default_pitch(run.probe.size_hw) / 2:
+        count = max(count, settings.draws // 2)  # a small crop seldom shows an edge
+    draws = {draw.digest: draw for draw in known}
     with environment(run.policy, seed=sum(run.probe.size_hw)):
         for output in _guarded(subject, settings, run, count, builder):
             digest = output.digest()
-            if digest in outputs:
-                outputs[digest].times += 1
-                continue
-            outputs[digest] = Draw(run.probe, output, locate(run.probe, output.image))
-            run.draws.append(outputs[digest])
+            if digest not in draws:
+                draws[digest] = Draw(run.probe, output, locate(run.probe, output.image), digest)
+            if draws[digest] not in run.times:
+                run.draws.append(draws[digest])
+            run.times[draws[digest]] += 1
             if len(run.draws) >= PATIENCE and not run.found:
                 break
     return run
@@ -162,4 +172,4 @@ def _guarded(
         if isinstance(error, UnreadableOutputError):
             run.progress = np.inf
         elif run.graph is not None:
-            run.progress = 1e9 if stream else len(run.graph.get_operations())
+            run.progress = TRACED if stream else len(run.graph.get_operations())

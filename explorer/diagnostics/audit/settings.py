@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -16,7 +16,7 @@ from explorer.readers.box_formats import BOX_FORMATS
 LAYOUTS = ("dict", "dict_batch", "arguments", "keras", "keras_cv")
 TARGETS = ("boxes", "mask")
 # Smaller than common crops; upright and odd; wide enough for float16 to lose whole pixels.
-SIZES = ((192, 192), (701, 467), (1500, 2500))
+SIZES = ((192, 192), (701, 467), (1150, 2400))
 # bfloat16 loses 257 and float16 loses 2049. 26001 is a Cityscapes instance.
 LABELS = (3, 12, 90, 257, 1203, 2049)
 MASK_IDS = (7, 26, 150, 257, 2049, 26001)
@@ -86,6 +86,12 @@ def check_settings(
         ignore_id=ignore_id,
         draws=draws,
     )
+
+
+def with_ids_below(settings: Settings, limit: int) -> Settings:
+    ids = np.linspace(1, limit - 1, OBJECTS).astype(int)
+    with_ground = np.append(0, ids)
+    return replace(settings, labels=Ids(ids, ids), mask_ids=Ids(with_ground, with_ground))
 
 
 def _is_whole(value: Any) -> bool:
