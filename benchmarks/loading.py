@@ -3,7 +3,8 @@
     python benchmarks/loading.py [--images 118000] [--boxes-only] [--folder DIR]
 
 Every measurement runs in a fresh process, after its imports. Ours starts TensorFlow and decodes
-one unrelated picture first, so TensorFlow's own share is in neither figure. Linux only.
+one unrelated picture first, so TensorFlow's own share is in neither figure. The files are in
+the page cache. Linux only.
 """
 
 from __future__ import annotations
@@ -100,6 +101,8 @@ def measure(reader: str, folder: Path) -> dict[str, float]:
 
 
 def _in_fresh_process(reader: str, folder: Path) -> dict[str, float]:
+    for path in folder.rglob("*.*"):  # both readers find the files in the page cache
+        path.read_bytes()
     command = [sys.executable, __file__, "--measure", reader, "--folder", str(folder)]
     figures = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     print(f"{reader:12} {folder.name:18}", *(f"{v:8.1f} {k}" for k, v in figures.items()))

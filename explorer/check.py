@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -113,5 +114,7 @@ def run(source: str, as_json: bool, **load_options: Any) -> int:
         warnings.simplefilter("ignore", ExplorerWarning)  # the report says the same
         data = load(source, **load_options)
     result = check(data)
-    print(result.to_json() if as_json else result)
+    encoding = sys.stdout.encoding or "utf-8"
+    report = result.to_json() if as_json else str(result)
+    print(report.encode(encoding, "backslashreplace").decode(encoding))
     return 0 if result.ok else 1

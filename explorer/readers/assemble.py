@@ -26,6 +26,7 @@ from explorer.readers.pairing import Pairing
 from explorer.readers.problems import FileError, Log, brief, counted, progress, some
 
 _OFFSETS = {"minima": (-1, -1, 0, 0), "all": (-1, -1, -1, -1)}
+_UNNAMED = "unnamed"
 _TIMED_FILES = 200
 _SLOW_DISK_SECONDS = 0.001  # for one header
 
@@ -88,16 +89,18 @@ def _positions(found: Found, objects: Columns, log: Log) -> dict[int | str | Non
     """Adds the names that occur to the declared classes, and gives every label's position."""
     used = {*objects.labels, *(draft.label for draft in found.drafts)}
     new = sorted(label for label in used - set(found.classes) if isinstance(label, str))
-    unreported = set(new) if found.classes else set()
+    unreported = set(new) if found.classes else {""}.intersection(new)
     for draft in found.drafts if unreported else ():
         for label, row in [(draft.label, None), *((o.label, o.row) for o in draft.objects)]:
             if label in unreported:
                 unreported.remove(str(label))
-                what = f"class {brief(label)} is not in the class list"
-                log.add("unknown_class", draft.source or draft.name, what, "added to it", row)
-    found.classes = found.classes + new
-    positions: dict[int | str | None, int] = {i: i for i in range(len(found.classes))}
-    positions.update({name: i for i, name in reversed(list(enumerate(found.classes)))})
+                what = f"class {brief(label)} is not in the class list" if label else "has no class"
+                action = f"kept as a class named {brief(label or _UNNAMED)}"
+                log.add("unknown_class", draft.source or draft.name, what, action, row)
+    names = found.classes + new
+    found.classes = [name or _UNNAMED for name in names]
+    positions: dict[int | str | None, int] = {i: i for i in range(len(names))}
+    positions.update({name: i for i, name in reversed(list(enumerate(names)))})
     return positions
 
 
@@ -125,9 +128,24 @@ def _table(
     )
 
 
+def _uses_mask_files(search: Search, found: Found, pairing: Pairing) -> bool:
+    """Mask files go before outlines, unless they are only a few."""
+    count = sum(d.name in pairing.masks or d.embedded_mask is not None for d in found.drafts)
+    if not count or not found.paint or search.options.masks:
+        return count > 0
+    outlined = sum(any(each.shape for each in draft.objects) for draft in found.drafts)
+    if outlined:
+        source = "the mask files" if 2 * count >= outlined else "the outlines"
+        search.log.note(f"There are both mask files and outlines; masks come from {source}.")
+    return 2 * count >= outlined
+
+
 def _note_the_rest(search: Search, found: Found, pictures: Sequence[Picture]) -> None:
     if turned := sum(picture.header.orientation > 1 for picture in pictures):
-        search.log.note(f"EXIF orientation is applied to {counted(turned, 'image')}.")
+        search.log.note(
+            f"EXIF orientation is applied to {counted(turned, 'image')}. Annotations are taken to "
+            "refer to the upright picture, unless their size shows otherwise."
+        )
     used = {draft.name for draft in found.drafts} | {e.file for e in search.log.failures}
     if unused := [path for path in search.photos if path not in used]:
         search.log.note(
@@ -144,9 +162,7 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
     headers = [picture.header for picture in pictures]
     drafts = found.drafts
     masks: MaskFiles | DrawnMasks | None = None
-    if options.masks is not False and any(
-        d.name in pairing.masks or d.embedded_mask for d in drafts
-    ):
+    if options.masks is not False and _uses_mask_files(search, found, pairing):
         masks = MaskFiles(search, found, pairing, headers)
     frames = [_frame(draft, header, log) for draft, header in zip(drafts, headers, strict=True)]
     objects = Columns.of(drafts)

@@ -139,7 +139,12 @@ def _table(text: str, file: str) -> Legend | None:
             for row in rows[start + 1 :]:
                 at = {key: row[column] for key, column in columns.items() if column < len(row)}
                 colour = at.get("colour") or [at.get(key) for key in ("red", "green", "blue")]
-                entries.append((at.get("id"), at.get("name"), colour))
+                # A row of units or totals is not a class.
+                if len(columns) < 2 or (
+                    at.get("name")
+                    and (_colour(colour) is not None or whole_number(at.get("id")) is not None)
+                ):
+                    entries.append((at.get("id"), at.get("name"), colour))
             return _legend(entries, file)
     return None
 

@@ -27,7 +27,11 @@ def candidates(search: Search) -> list[str]:
     # Excel saves "Unicode text" as .txt; a folder full of them is one file per image instead.
     texts = search.documents("txt")
     files += [file for file in texts if file not in files] if len(texts) < 20 else []
-    return [file for file in files if _layout_of(peek(search.root, file, 65536))]
+    tables = [file for file in files if _layout_of(peek(search.root, file, 65536))]
+    for file in search.documents("csv", "tsv") if tables else ():
+        if file not in tables and not is_class_list(file):
+            search.log.add("unknown_file", file, "has no columns of boxes", "not read")
+    return tables
 
 
 class _Table:
@@ -94,7 +98,7 @@ class _Table:
                 by_spelling[written] = draft and by_path.setdefault(draft.name, draft)
             # A row with no box marks an image without objects.
             if (draft := by_spelling[written]) and any(cells[column] for column in layout.box):
-                name = (cells[columns["class"]] or "unnamed") if "class" in columns else "object"
+                name = cells[columns["class"]] if "class" in columns else "object"
                 flags = tuple(flag for flag in self.flags if is_true(cells[columns[flag]]))
                 draft.objects.append(
                     Annotation(self._numbers(cells, layout.box), as_name(name), line, flags)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from explorer.readers.names import suffix_of
-from explorer.readers.tables import Row, find_columns
+from explorer.readers.tables import Row, find_columns, heading
 from explorer.readers.text import number
 from explorer.readers.tree import IMAGE_SUFFIXES
 
@@ -22,10 +22,10 @@ _COLUMNS = {
     "imageid imgid fname frame imagenames images id name",
     "class": "class classname label labelname category categoryname classes labels object "
     "objectclass celltype type name classid labelid categoryid",
-    "xmin": "xmin minx bboxxmin left x0 xtl",
-    "ymin": "ymin miny bboxymin top y0 ytl",
-    "xmax": "xmax maxx bboxxmax right x2 xbr",
-    "ymax": "ymax maxy bboxymax bottom y2 ybr",
+    "xmin": "xmin minx bboxxmin left x0 xtl roix1 upperleftcornerx",
+    "ymin": "ymin miny bboxymin top y0 ytl roiy1 upperleftcornery",
+    "xmax": "xmax maxx bboxxmax right x2 xbr roix2 lowerrightcornerx",
+    "ymax": "ymax maxy bboxymax bottom y2 ybr roiy2 lowerrightcornery",
     "x1": "x1",
     "y1": "y1",
     "x": "bboxx boxx x",
@@ -58,11 +58,12 @@ _BOX_COLUMNS = (
     ),
     ("xywh", "bbox"),
 )
-# For files without a header: RetinaNet's order, a variant, and TensorFlow Object Detection's.
+# For files without a header: RetinaNet's order, TensorFlow Object Detection's, and variants.
 _HEADERLESS = (
     "file xmin ymin xmax ymax class",
     "file class xmin ymin xmax ymax",
     "file width height class xmin ymin xmax ymax",
+    "file xmin ymin xmax ymax class width height",
 )
 
 
@@ -109,7 +110,13 @@ def find_layout(rows: Sequence[Row]) -> Layout | None:
     """From the first rows of a file, of which some may be a title."""
     # Rows without a box fit any order of columns, so they are asked last.
     for line, cells in sorted(rows, key=lambda row: not any(row[1][1:])):
-        if layout := _layout(find_columns(cells, _COLUMNS), line + 1, cells):
+        columns = find_columns(cells, _COLUMNS)
+        # Whatever its heading, a column of file names says more than one of ids.
+        below = next((row for at, row in rows if at > line), [])
+        files = [at for at, cell in enumerate(below) if suffix_of(cell) in IMAGE_SUFFIXES]
+        if files and ("file" not in columns or heading(cells[columns["file"]]) == "id"):
+            columns["file"] = files[0]
+        if layout := _layout(columns, line + 1, cells):
             return layout
         for order in map(str.split, _HEADERLESS):
             if _fits(cells, order):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from explorer.dataset import Dataset
@@ -25,6 +26,7 @@ _READERS = {
     "csv": csv_boxes,
     "tfrecord": tfrecord,
 }
+_PET_TRIMAP = re.compile(r"annotations/trimaps/|trimaps/[a-z_]+_\d+\.png")
 _ARCHIVES = ("zip", "tar", "gz", "tgz", "7z", "rar")
 
 
@@ -82,7 +84,7 @@ def _dialect(found: Found, pairing: Pairing, asked: str | None) -> str:
         return asked
     if found.format == "image_mask_pairs" and ("gtfine" in mask or "gtcoarse" in mask):
         return "cityscapes"
-    if found.format in ("voc", "image_mask_pairs") and "annotations/trimaps/" in mask:
+    if found.format in ("voc", "image_mask_pairs") and _PET_TRIMAP.search(mask):
         return "oxford_pets"
     if found.format == "image_mask_pairs" and "segmentationclass" in mask:
         return "voc"
@@ -93,7 +95,10 @@ def _nothing_usable(source: PathLike, search: Search) -> ExplorerError:
     log, format = search.log, search.options.format
     if log.failures:
         error = log.failures[0]
-        return FileError(str(search.root / error.file), error.what, error.remedy, error.row)
+        remedy = error.remedy
+        if search.photos and error.file not in search.photos:
+            remedy += ' format="images" or "class_folders" opens the images without it.'
+        return FileError(str(search.root / error.file), error.what, remedy, error.row)
     if problem := next((each for each in log.problems if each.kind.endswith("_image")), None):
         return ExplorerError(
             f"None of the images that {source} describes was found. {problem} "

@@ -15,7 +15,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser
 
 from explorer.readers.limits import MAX_NESTING, MAX_YAML_BYTES, MAX_YAML_VALUES
-from explorer.readers.problems import FileError
+from explorer.readers.problems import FileError, printable, ticker
 from explorer.readers.text import decode_text, read_bytes, read_text
 
 _REPAIR = "Repair it, or export it again."
@@ -46,12 +46,22 @@ def _json_depth(text: str, piece: int = 1 << 22) -> int:
     return deepest
 
 
+def _showing_progress(hook: Callable[[dict], Any], file: str) -> Callable[[dict], Any]:
+    tick = ticker(f"Parsing {printable(file)}")
+
+    def counting(entry: dict) -> Any:
+        tick()
+        return hook(entry)
+
+    return counting
+
+
 def read_json(root: Path, file: str, hook: Callable[[dict], Any] | None = None) -> Any:
     text = read_text(root, file)
     if _json_depth(text) > MAX_NESTING:
         raise _too_deep(file)
     try:
-        return json.loads(text, object_hook=hook, strict=False)
+        return json.loads(text, object_hook=hook and _showing_progress(hook, file), strict=False)
     except json.JSONDecodeError as error:
         what = f"is not valid JSON ({error.msg}, column {error.colno})"
         raise FileError(file, what, _REPAIR, error.lineno) from None

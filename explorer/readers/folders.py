@@ -11,6 +11,7 @@ from explorer.readers.finder import context
 from explorer.readers.names import (
     IMAGE_WORDS,
     folder_of,
+    readable,
     shared_length,
     split_folders,
     words,
@@ -56,7 +57,9 @@ def _class_folders(sizes: Counter[str]) -> dict[str, str]:
         if count > 0.95 * tops.total() and len(inside) > 1:
             paths = inside
     shared = shared_length(*paths.values())
-    return {folder: parts[shared] for folder, parts in paths.items() if len(parts) > shared}
+    return {
+        folder: readable(parts[shared]) for folder, parts in paths.items() if len(parts) > shared
+    }
 
 
 def _only_says_images(name: str) -> bool:

@@ -58,7 +58,7 @@ def _patch(shape: _Shape) -> np.ndarray:
 
 
 def _shape(entry: dict[str, Any], row: int) -> _Shape:
-    kind = str(entry.get("shape_type") or "polygon").lower()
+    kind = as_name(entry.get("shape_type") or "polygon").lower()
     kind = "polygon" if kind in ("oriented_rectangle", "rotation") else kind
     if kind not in _POINTS_NEEDED:
         raise ShapeError(f"a {brief(kind)} shape has no area")
@@ -93,7 +93,7 @@ def _objects(entries: Sequence[Any], file: str, log: Log) -> list[Annotation]:
         except ShapeError as error:
             log.add("bad_shape", file, str(error), "left out", row)
             continue
-        label, group = as_name(entry.get("label") or "unnamed"), entry.get("group_id")
+        label, group = as_name(entry.get("label", "")), entry.get("group_id")
         if label in (_IGNORE, _BACKGROUND):
             log.note(f"Shapes labelled {label} are only drawn in the mask, and have no box.")
             groups[row] = Annotation(None, None, row, (), [shape._replace(erases=label != _IGNORE)])

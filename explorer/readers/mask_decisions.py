@@ -91,7 +91,7 @@ def _by_colour(sightings: Sequence[Sighting], legend: Legend | None, log: Log) -
     if snap:
         log.note("Masks are smoothed or lossy: each pixel takes the nearest class colour.")
     ignore_id = -1 if names.get(255, "void").lower() not in VOID_NAMES else 255
-    if not legend and len(table) == 2 and 0 in table:
+    if len(table) == 2 and table.get(0) == 0 and (snap or set(seen) <= set(table)):
         ignore_id = 0
     return MaskScheme(dict(names), ignore_id, dict(table), snap, highest=max(*table.values(), 255))
 
@@ -205,6 +205,9 @@ def decide(
     seen = _total(sighting.all_colours for sighting in sightings)
     deep = any(sighting.picture.header.bits > 8 and sighting.values for sighting in sightings)
     by_table = not deep and _table_fits(legend, seen, channel is not None)
+    if by_table and legend and channel is not None and all(each.palette for each in sightings):
+        listed = (pair for each in sightings for pair in each.palette.items())
+        by_table = any(legend.colours.get(colour, index) != index for index, colour in listed)
     if channel is None and not by_table and len(sightings) < len(pictures) and len(seen) < 256:
         # A colour that is not seen now would get no id.
         sightings = survey(pictures, first_look := Log(), complete=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +13,20 @@ import numpy as np
 from explorer.readers import known
 from explorer.readers.class_lists import Legend, find_legends, given_classes, given_legend
 from explorer.readers.drafts import Annotation, Draft, Found, Search
-from explorer.readers.headers import Header, read_header
+from explorer.readers.headers import Header, opened, read_header
 from explorer.readers.images import Picture
 from explorer.readers.mask_decisions import decide
 from explorer.readers.mask_scheme import MaskScheme
 from explorer.readers.mask_survey import Sighting
 from explorer.readers.names import fold, folder_of
 from explorer.readers.pairing import Pairing
-from explorer.readers.pixels import bounds_by_id, count_values, resize_nearest, turn_upright
+from explorer.readers.pixels import (
+    bounds_by_id,
+    count_values,
+    encode_png,
+    resize_nearest,
+    turn_upright,
+)
 from explorer.readers.problems import FileError, Log, counted, progress
 from explorer.records import Encoded
 
@@ -54,12 +61,28 @@ def _fit(mask: Picture, image: Header, log: Log) -> Fitted | None:
     return None
 
 
-def _open(search: Search, path: str | None, image: Header) -> Fitted | None:
+def _stacked(root: Path, files: Sequence[str], height: int, width: int) -> bytes:
+    """One file for each object, as one mask that numbers them from 1."""
+    ids = np.zeros((height, width), np.uint16)
+    for id, file in enumerate(files[:65535], 1):
+        with opened(root / file, file) as image:
+            inside = np.asarray(image if image.mode == "P" else image.convert("L")) > 0
+        ids[resize_nearest(inside, height, width)] = id
+    return encode_png(ids)
+
+
+def _open(
+    search: Search, path: str | None, image: Header, stack: Sequence[str] = ()
+) -> Fitted | None:
     if path is None:
         return None
     try:
         whole = f"{search.root}/{path}"
-        return _fit(Picture(path, read_header(whole, path), whole), image, search.log)
+        picture = Picture(path, read_header(whole, path), whole)
+        if stack:
+            header = picture.header._replace(format="PNG", mode="L", bits=16)
+            picture = Picture(path, header, partial(_stacked, search.root, stack, *header[1:3]))
+        return _fit(picture, image, search.log)
     except FileError as error:
         search.log.fail("unreadable_mask", error, _WITHOUT)
         return None
@@ -126,6 +149,8 @@ def _class_scheme(
         scheme, sightings = decide(masks, legend, search.options.mask_255, log := Log())
     if legend and not scheme.colours:
         log.note(f"Mask ids take their names from {legend.file}.")
+    elif not scheme.colours and len(scheme.names) > 2:
+        log.note('Mask ids are taken as classes. mask_kind="instance" takes them as objects.')
     search.log.extend(log)
     return scheme, sightings
 
@@ -137,14 +162,15 @@ class MaskFiles:
         self, search: Search, found: Found, pairing: Pairing, images: Sequence[Header]
     ) -> None:
         self._search, self._found = search, found
-        self.fitted = [
-            _fit(draft.embedded_mask, image, search.log)
-            if draft.embedded_mask
-            else _open(search, pairing.masks.get(draft.name), image)
-            for draft, image in progress(
-                zip(found.drafts, images, strict=True), "Opening masks", len(images)
-            )
-        ]
+        self.fitted: list[Fitted | None] = []
+        for at, draft in enumerate(progress(found.drafts, "Opening masks")):
+            path = pairing.masks.get(draft.name)
+            if draft.embedded_mask:
+                self.fitted.append(_fit(draft.embedded_mask, images[at], search.log))
+            else:
+                self.fitted.append(
+                    _open(search, path, images[at], pairing.stacks.get(path or "", ()))
+                )
         _report_missing(found.drafts, pairing, search.log)
         self.scheme = MaskScheme()
         pictures = [each.picture for each in self.fitted if each]

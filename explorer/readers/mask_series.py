@@ -137,6 +137,8 @@ def series_of(paths: Sequence[str], *, all_masks: bool = False) -> dict[Series, 
     for path in paths:
         folder, _, name = path.rpartition("/")
         marks, marks_end = _marks(name)
+        if not marks_end and telling[folder].lower().endswith("images"):
+            marks = ()  # images/target_1.png is a photograph, however flat
         if marks or all_masks or _is_mask_folder(telling[folder]):
             found[Series(folder, telling[folder], marks, marks_end)].append(path)
     return found

@@ -97,7 +97,8 @@ def survey(pictures: Sequence[Picture], log: Log, *, complete: bool = False) -> 
         try:
             sightings.append(sight(picture))
         except FileError as error:
-            log.fail("unreadable_mask", error, "its image is kept without a mask")
+            own = FileError(picture.name, error.what, error.remedy)
+            log.fail("unreadable_mask", own, "its image is kept without a mask")
             continue
         seen += 0.1 if sightings[-1].is_blank else 1
         if seen >= wanted:

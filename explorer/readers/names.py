@@ -49,7 +49,17 @@ _JOINED = re.compile(r"(train|val|test)(annot|images?|imgs?|masks?|labels?)$")
 
 def fold(name: str) -> str:
     """A name as it is compared: without case, and with composed accents."""
-    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
+    return name.lower() if name.isascii() else readable(name).casefold()
+
+
+def readable(name: str) -> str:
+    """A file name as text. One that is not UTF-8 usually comes from a Windows archive."""
+    repaired = re.sub("[\udc80-\udcff]", _from_windows, name)
+    return unicodedata.normalize("NFC", repaired)
+
+
+def _from_windows(escaped: re.Match[str]) -> str:
+    return bytes([ord(escaped[0]) - 0xDC00]).decode("cp1252", "replace")
 
 
 def folder_of(path: str) -> str:

@@ -14,6 +14,8 @@ from explorer.readers.names import (
     ROLE_WORDS,
     fold,
     folder_of,
+    is_role,
+    name_of,
     stem_of,
     words,
 )
@@ -33,6 +35,8 @@ class Pairing:
     # With instance masks, the class masks that name their objects.
     class_masks: dict[str, str] = field(default_factory=dict)
     instances: bool = False
+    # Where each object has a file of its own: all of them, by the first one's path.
+    stacks: dict[str, list[str]] = field(default_factory=dict)
 
 
 def _keys(path: str, series: Series | None = None) -> Iterator[str]:
@@ -124,8 +128,22 @@ def _choose(pairs: Pairs, wants_instances: bool) -> tuple[dict[str, str], list[S
     return chosen, used
 
 
+def _stacks(series: dict[Series, list[str]], photos: list[str]) -> Pairing | None:
+    """Where each image has a folder to itself, with a mask file for each object."""
+    places = {context(folder_of(photo)): photo for photo in photos}
+    pairing = Pairing(photos, instances=True)
+    for each, files in series.items():
+        place = context(each.folder)
+        if len(places) == len(photos) and each.is_explicit and place and place in places:
+            pairing.stacks.setdefault(pairing.masks.setdefault(places[place], files[0]), []).extend(
+                files
+            )
+    return pairing if pairing.masks else None
+
+
 def _is_preview(path: str) -> bool:
-    return not PREVIEW_WORDS.isdisjoint(words(folder_of(path).rpartition("/")[2]))
+    ending = stem_of(path).rpartition("_")[2].lower()
+    return not PREVIEW_WORDS.isdisjoint((*words(name_of(folder_of(path))), ending))
 
 
 def _report(
@@ -158,10 +176,12 @@ def pair(
     suspects = {path for files in series.values() for path in files}
     others = [path for path in images if path not in suspects and not _is_preview(path)]
     pairs = _Matcher(others).match(series)
+    if not any(pairs.values()) and (stacked := _stacks(series, others)):
+        return stacked
     if given is None:
         # Flat pictures that match no photograph may be photographs themselves, of a class 'mask'.
         paired = {each.role for each in series if pairs[each]}
-        has_images = any("im" in fold(folder) for folder in set(map(folder_of, others)))
+        has_images = any(is_role(name_of(folder)) for folder in set(map(folder_of, others)))
         series = {
             each: files
             for each, files in series.items()

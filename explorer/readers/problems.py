@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -79,6 +80,11 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
 def some(names: Sequence[object], most: int = 3) -> str:
     listed = ", ".join(str(name) for name in names[:most])
     return listed if len(names) <= most else f"{listed} and {len(names) - most:,} more"
+
+
+def ticker(task: str) -> Callable[[], object]:
+    """Progress for work that is not a loop of ours: each call counts one."""
+    return iter(progress(itertools.count(), task)).__next__
 
 
 def progress(items: Iterable[T], task: str, total: int | None = None) -> Iterable[T]:

@@ -35,6 +35,9 @@ def read_samples(
         Entry(name, i, *sample.image.shape[:2], images[i], masks[i], _label(sample))  # type: ignore[arg-type, call-arg]
         for i, (name, sample) in enumerate(zip(names, listed, strict=True))
     ]
+    for entry in entries if any(masks) else ():
+        if entry.mask is None:
+            log.add("missing_mask", entry.name, "has no mask", "kept without one")
     table = _table(listed, names, log)
     records = Catalogue.build(entries, table, box_format or "xyxy")
     labels = {*table.labels.tolist(), *(e.label for e in entries if e.label is not None)}

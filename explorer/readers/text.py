@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import math
 import re
+import unicodedata
 from pathlib import Path
 
 from explorer.readers.limits import MAX_FILE_BYTES
@@ -82,7 +83,8 @@ def number(value: object) -> float:
     except (TypeError, OverflowError):
         return math.nan
     except ValueError:
-        text = re.sub(r"[\s'\u2019]", "", str(value)).replace("\u2212", "-")
+        text = unicodedata.normalize("NFKC", str(value))
+        text = re.sub(r"[\s'\u2019\u200b\ufeff]", "", text).replace("\u2212", "-")
     try:
         return float(text.replace(",", "."))
     except ValueError:
@@ -109,4 +111,6 @@ def as_name(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     # JSON can spell half a surrogate pair, which no file or widget could then hold.
-    return str(value).strip().encode("utf-8", "replace").decode()
+    text = str(value).encode("utf-8", "replace").decode()
+    # Names that look the same are the same class.
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip().strip("\u200b\ufeff")

@@ -227,7 +227,7 @@ def read(search: Search, files: Sequence[str]) -> Found:
     for file in progress(files, "Reading record files"):
         try:
             for row, (record, again) in enumerate(
-                progress(_records(search.root, file, spool), file), 1
+                progress(_records(search.root, file, spool), "Reading records"), 1
             ):
                 try:
                     drafts.append(reader.draft(file, row, record, again))

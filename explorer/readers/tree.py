@@ -14,7 +14,7 @@ from explorer.readers.headers import has_image_signature
 from explorer.readers.limits import MAX_NESTING
 from explorer.readers.names import fold, join, suffix_of
 from explorer.readers.options import PathLike
-from explorer.readers.problems import Log
+from explorer.readers.problems import Log, ticker
 
 IMAGE_SUFFIXES = frozenset(
     ["jpg", "jpeg", "jpe", "jfif", "mpo", "png", "gif", "bmp", "webp", "tif", "tiff"]
@@ -95,7 +95,7 @@ def _matches(parts: Sequence[str], pattern: Sequence[str], *, partly: bool) -> b
 
 def _walk(base: Path, pattern: Sequence[str], start: str, log: Log) -> list[str]:
     files: list[str] = []
-    real_base = base.resolve()
+    real_base, tick = base.resolve(), ticker("Listing files")
     seen = set(real_base.parents)
     # Real folders go first, so that a folder that is also linked keeps its own name.
     waiting = deque([("", real_base)])
@@ -117,6 +117,7 @@ def _walk(base: Path, pattern: Sequence[str], start: str, log: Log) -> list[str]
             log.add("unreadable_file", shown, f"cannot be listed ({error.strerror})", "left out")
             continue
         for entry in entries:
+            tick()
             if entry.name.startswith((".", "~$")) or entry.name.lower() in _CLUTTER:
                 continue
             path, kind = join(folder, entry.name), _kind(entry)

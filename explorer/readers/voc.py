@@ -11,7 +11,7 @@ from explorer.readers.documents import read_xml
 from explorer.readers.drafts import Annotation, Draft, Found, Search
 from explorer.readers.names import stem_of, suffix_of
 from explorer.readers.problems import FileError, progress
-from explorer.readers.text import declared_size, is_true, lines_of, number, read_text
+from explorer.readers.text import as_name, declared_size, is_true, lines_of, number, read_text
 
 _FLAGS = ("difficult", "truncated", "occluded")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -34,7 +34,7 @@ def _object(element: Element, row: int) -> Annotation:
     # Only direct children count: a <part> has a name and a box of its own.
     box = [number(_text(element, f"bndbox/{corner}")) for corner in _CORNERS]
     flags = tuple(flag for flag in _FLAGS if is_true(_text(element, flag)))
-    return Annotation(box, _text(element, "name") or "unnamed", row, flags)
+    return Annotation(box, as_name(_text(element, "name")), row, flags)
 
 
 def _from_xml(search: Search, file: str) -> Draft:
@@ -53,7 +53,9 @@ def _from_text(search: Search, file: str) -> Draft:
         if size := _TEXT_SIZE.match(line[:500]):
             draft.declared = (int(size[2]), int(size[1]))
         elif box := _TEXT_BOX.match(line[:500]):
-            draft.objects.append(Annotation(list(map(number, box.groups()[1:])), box[1], row))
+            draft.objects.append(
+                Annotation(list(map(number, box.groups()[1:])), as_name(box[1]), row)
+            )
         elif line.startswith("Bounding box"):
             search.log.add("bad_row", file, "a box is not (x, y) - (x, y)", "left out", row)
     return draft

@@ -47,7 +47,8 @@ def candidates(search: Search) -> list[str]:
     if files or configs or search.options.format == "yolo":
         known = set(files)
         rest = (file for file in everywhere.documents("txt") if file not in known)
-        files += [f for f in rest if "label" in fold(f) or not known if search.finder.beside(f)]
+        asked = search.options.format == "yolo"
+        files += [f for f in rest if (asked or "label" in fold(f)) and search.finder.beside(f)]
     labels = [file for file in files if not _is_something_else(search, file)]
     return labels + configs if labels or (search.named and configs) else []
 

@@ -252,6 +252,8 @@ def test_a_yolo_yaml_may_lie_apart_from_its_data(tmp_path):
         'image_id,width,height,bbox,label\na,32,24,"[4, 6, 8.5, 12]",owl',
         "image,cx,cy,w,h,class\na.jpg,0.2578125,0.5,0.265625,0.5,owl",
         'a.jpg,4,6,"12,5",18,owl',
+        "a.jpg,4,6,12.5,18,owl,32,24",
+        "id,Bild,class,xmin,ymin,xmax,ymax\n7,a.jpg,\xa0owl,\uff14,6,\uff11\uff12\uff0e5,18",
     ],
 )
 def test_csv_columns_are_found_by_name(tmp_path, text):
@@ -301,3 +303,12 @@ def test_deeplab_records_give_class_masks(tmp_path):
     data = ex.load(tmp_path)
     np.testing.assert_array_equal(data[0].mask, blocks(0, 3, 255))
     assert (data.splits, data.has_boxes) == (["val"], False)
+
+
+def test_an_empty_table_and_an_empty_class_are_reported(tmp_path):
+    put(tmp_path / "a.jpg")
+    put(tmp_path / "train.csv", "a.jpg,1,1,5,5,cafe\u0301\na.jpg,2,2,5,5,\na.jpg,3,3,5,5,caf\xe9")
+    put(tmp_path / "val.csv", "")
+    data = ex.load(tmp_path)
+    assert names(data) == ["caf\xe9", "unnamed", "caf\xe9"]
+    assert [(p.file, p.row) for p in data.problems] == [("val.csv", None), ("train.csv", 2)]

@@ -202,3 +202,17 @@ def test_instance_masks_give_boxes(tmp_path):
     assert (data[0].boxes.tolist(), data.classes) == ([[3, 2, 9, 5], [1, 10, 32, 24]], ["cell"])
     np.testing.assert_array_equal(data[0].mask, ids)
     assert not ex.load(tmp_path, mask_kind="class").has_boxes
+
+
+def test_a_file_for_each_object_gives_one_instance_mask(tmp_path):
+    put(tmp_path / "0a1b/images/0a1b.png")
+    put(tmp_path / "0a1b/masks/77c.png", blocks(255, 0, 0, 0))
+    put(tmp_path / "0a1b/masks/9fe.png", blocks(0, 0, 255, 0))
+    (sample,) = ex.load(tmp_path)
+    np.testing.assert_array_equal(sample.mask, blocks(1, 0, 2, 0))
+    assert sample.boxes.tolist() == [[0, 0, 8, 24], [16, 0, 24, 24]]
+
+
+def test_a_table_of_one_colour_works(tmp_path):
+    data = load(tmp_path, blocks(GREEN, RED, WHITE), mask_classes={"a": RED})
+    np.testing.assert_array_equal(data[0].mask, blocks(255, 0, 255))

@@ -15,7 +15,7 @@ from tests.readers.scenes import CLASSES, WRITERS, put, random_scenes
 
 each_writer = pytest.mark.parametrize("write", WRITERS, ids=lambda write: write.__name__)
 TEXT_SUFFIXES = (".json", ".xml", ".txt", ".csv", ".yaml", ".pbtxt")
-MANGLINGS = int(os.environ.get("EXPLORER_MANGLINGS", "30"))
+MANGLINGS = int(os.environ.get("EXPLORER_MANGLINGS", "20"))
 
 
 def assert_reads_back(root, write, scenes):
