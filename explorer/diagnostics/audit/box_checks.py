@@ -61,12 +61,13 @@ def pair_rows(
     }
     followed = [{fit.view for fit in fits[row] if fit.exact_edges} for row in rows]
     main = max(views, key=lambda view: sum(view[0].view in found for found in followed))
-    return [_pair(row, draw, fits[row], main, settings) for row in rows], main
+    return [_pair(row, draw, fits[row], [main, *views], settings) for row in rows], main
 
 
 def _pair(
-    row: int, draw: Draw, fits: list[Expected], main: list[Expected], settings: Settings
+    row: int, draw: Draw, fits: list[Expected], views: list[list[Expected]], settings: Settings
 ) -> Pairing:
+    main = views[0]
     boxes, labels = draw.output.boxes, draw.output.labels
     assert boxes is not None
     box, named = boxes[row], []
@@ -84,6 +85,10 @@ def _pair(
     ]
     if convincing:
         return Pairing(row, max(convincing, key=lambda fit: fit.exact_edges), True)
+    # In a mosaic, a box that is slightly off belongs to the copy beside it.
+    for copy in (view[position] for view in views for position in named):
+        if copy.inner is not None and (copy.misses(box) < 3 * copy.tolerance).all():
+            return Pairing(row, copy, False)
     in_place = len(boxes) in (OBJECTS, OBJECTS + PADDING_ROWS)
     empty = (np.abs(box[2:] - box[:2]) < 1e-6).any() or (box[2:] <= 0).all()
     if (in_place and row >= OBJECTS and (empty or not named)) or (empty and not named):

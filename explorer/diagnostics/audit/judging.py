@@ -117,8 +117,9 @@ def _same_view(draw: Draw, twin: Draw) -> bool:
     if not twin.views or twin.output.size_hw != draw.output.size_hw:
         return False
     first, second = draw.views[0], twin.views[0]
-    if not np.array_equal(np.sort(first.found), np.sort(second.found)):
+    _, here, there = np.intersect1d(first.found, second.found, return_indices=True)
+    if len(here) < 0.7 * len(first.found):
         return False
-    moved = first.centres[first.found.argsort()] - second.centres[second.found.argsort()]
+    moved = first.centres[here] - second.centres[there]
     # Half-precision pixels can tip a few across the threshold; another draw moves every dot.
-    return bool(np.median(np.abs(moved).max(axis=1)) < 1e-3)
+    return bool(np.median(np.abs(moved).max(axis=1)) < 0.02)

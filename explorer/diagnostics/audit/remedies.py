@@ -202,6 +202,8 @@ class Diagnostician:
         if not fault.draw.views or fault.slight:
             return False
         output = repair.apply(fault.draw)
+        if fault.kind == "box_drift" and _barely_moves(fault.draw.output.boxes, output.boxes):
+            return False
         of_mask = fault.kind.startswith("mask")
         output = replace(output, boxes=None) if of_mask else replace(output, mask=None)
         before = {f.kind for f in verdict.faults if f.draw is fault.draw}
@@ -210,6 +212,11 @@ class Diagnostician:
         if {f.kind for f in after} <= (before | {"box_kept"}) - {fault.kind}:
             return True
         return repair.before_clipping and mends_unclipped_edges(repair, fault, self.settings)
+
+
+def _barely_moves(before: Any, after: Any) -> bool:
+    """Such a correction only nudges a borderline box inside the tolerance."""
+    return before.shape == after.shape and bool((abs(before - after) < 0.3).all())
 
 
 def _half_precision_of(fault: Fault) -> str | None:
