@@ -21,7 +21,7 @@ from explorer.preview import EPOCH
 from explorer.quiet import tf
 from explorer.steps.settings import Scalar, clean_value
 
-SLICE_SECONDS = 0.1
+SLICE_SECONDS = 0.2
 FIRST_SLICE, LARGEST_SLICE = 32, 1024
 # Padding that is no rectangle has to be rendered, so it is estimated from this many samples.
 PADDING_SAMPLES = 64
@@ -128,7 +128,7 @@ def scanning(
     masks: bool = True,
     small: float = 4,
 ) -> Iterator[ScanReport]:
-    """`scan`, as ever better reports, about ten a second. To cancel it, stop asking for them.
+    """`scan`, as ever better reports, several a second. To cancel it, stop asking for them.
 
     All the work happens in the thread that iterates, and a report never changes.
     """
