@@ -268,7 +268,7 @@ def _pool(sample: Sample, data: Dataset) -> tuple[range, int]:
     return pool, position - pool.start
 
 
-def _stage(step: Step | None, outputs: dict[str, Any], source: Sample, **about: int) -> Stage:
+def _stage(step: Step | None, outputs: dict[str, Any], source: Sample, **about: Any) -> Stage:
     arrays = tf.nest.map_structure(lambda tensor: tensor.numpy(), outputs)
     pixels = {}
     if "finished" in arrays:

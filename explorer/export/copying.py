@@ -35,7 +35,7 @@ def free_names(node: ast.AST) -> frozenset[str]:
     if not isinstance(node, ast.FunctionDef | ast.Lambda):
         return names
     bound = {argument.arg for argument in ast.walk(node.args) if isinstance(argument, ast.arg)}
-    pending = list(node.body) if isinstance(node, ast.FunctionDef) else [node.body]
+    pending: list[ast.AST] = list(node.body) if isinstance(node, ast.FunctionDef) else [node.body]
     while pending:
         inner = pending.pop()
         if isinstance(inner, ast.FunctionDef):

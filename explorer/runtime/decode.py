@@ -144,8 +144,8 @@ def with_identity_palette(png: tf.Tensor) -> tf.Tensor:
 
 
 def look_up(ids: tf.Tensor, table: Mapping[int, int], default: tf.Tensor | int) -> tf.Tensor:
-    """Maps int32 ids through a table; those that it does not list become `default`."""
-    default = tf.cast(default, tf.int32)
+    """Maps ids through a table, to int32; those that it does not list become `default`."""
+    ids, default = tf.cast(ids, tf.int32), tf.cast(default, tf.int32)
     if not table:
         return tf.fill(tf.shape(ids), default)
     keys = sorted(table)

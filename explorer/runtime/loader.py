@@ -126,7 +126,7 @@ def fixed_epochs(
 ) -> tf.data.Dataset:
     """Exactly the epochs asked for, in parts that the tf.data service can hand to its workers."""
     first, last = options["first_epoch"], options["first_epoch"] + options["epochs"]
-    stretch, count, batch_size = source.stretch, source.count, options["batch_size"]
+    stretch, count, batch_size = source.stretch, source.length, options["batch_size"]
     if stretch is None or count is None or options["skip_errors"]:
         return tf.data.Dataset.range(first, last).flat_map(lambda e: batches(source.rows(e), e))
     part_size = batch_size * max(min(count // 8, 1024) // batch_size, 1)
@@ -158,10 +158,10 @@ def tuned(dataset: tf.data.Dataset, options: Mapping[str, Any]) -> tf.data.Datas
 @tf.autograph.experimental.do_not_convert
 def build_dataset(augment: Augment, samples: Any, options: Options) -> tf.data.Dataset:
     source = open_source(samples, options)
-    steps = None if source.count is None else count_batches(source.count, options)
-    if steps == 0 and source.count:
+    steps = None if source.length is None else count_batches(source.length, options)
+    if steps == 0 and source.length:
         raise ValueError(
-            f"remainder='drop' leaves no batch of {options['batch_size']} from {source.count} "
+            f"remainder='drop' leaves no batch of {options['batch_size']} from {source.length} "
             "samples. Lower batch_size, or use remainder='keep' or 'fill'."
         )
 

@@ -147,7 +147,7 @@ def describe_geometry(picture: Picture) -> dict[str, tf.Tensor]:
 def finish(picture: Picture) -> dict[str, Any]:
     """The sample as tensors. Only the image takes the precision; ids are int32, boxes float32."""
     about = picture.about
-    size = [None, None] if tf.executing_eagerly() else static_size(picture.size)
+    size: list[int | None] = [None, None] if tf.executing_eagerly() else static_size(picture.size)
     result: dict[str, Any] = {}
     if picture.image is not None:
         result["image"] = finish_image(picture, size)

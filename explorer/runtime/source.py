@@ -18,7 +18,7 @@ Row = dict[str, Any]  # one element of a source; "valid" is false for a repeat
 
 
 class Source(NamedTuple):
-    count: int | None  # this shard's rows in one epoch, if known
+    length: int | None  # this shard's rows in one epoch, if known
     rows: Callable[[tf.Tensor], tf.data.Dataset]  # of an epoch
     open: Callable[[Row], dict[str, Any]]  # gives what `augment` takes
     examples: Callable[[], Sequence[Sequence[Any]]]  # some (height, width, name) of its images

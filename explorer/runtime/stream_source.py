@@ -76,7 +76,7 @@ def stream_source(samples: tf.data.Dataset, options: Options) -> Source:
     if options["cache"]:
         rows = cached(rows, [], options)
     return Source(
-        count=shard_sizes(total, options)[1] if total >= 0 else None,
+        length=shard_sizes(total, options)[1] if total >= 0 else None,
         rows=lambda epoch: buffer_shuffled(rows, DECODED_SHUFFLE_BUFFER, epoch, options),
         open=dict,
         examples=lambda: [

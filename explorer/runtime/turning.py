@@ -13,7 +13,7 @@ from explorer.runtime.decode import transpose_if
 from explorer.runtime.draws import Draws, Number, between, float64
 from explorer.runtime.render import render
 from explorer.runtime.scene import Layer, Pixels, Scene, moved
-from explorer.runtime.view import View, extent, flipped, static_size, whole_view
+from explorer.runtime.view import extent, flipped, static_size, whole_view
 
 
 def transposed(scene: Scene, swap: tf.Tensor) -> Scene:
@@ -34,17 +34,19 @@ def transposed(scene: Scene, swap: tf.Tensor) -> Scene:
 
     view, pixels, objects, about = scene
     height, width = static_size(view.size)
-    view = View(
-        view.size if height is not None and height == width else swapped(view.size),
-        *map(swapped, (view.scale, view.offset, view.visible, view.readable)),
-        view.interpolation,
-        view.antialias,
-        swapped(view.ties * float64([1, 1])),
+    view = view._replace(
+        size=view.size if height is not None and height == width else swapped(view.size),
+        scale=swapped(view.scale),
+        offset=swapped(view.offset),
+        visible=swapped(view.visible),
+        readable=swapped(view.readable),
+        ties=swapped(view.ties * float64([1, 1])),
     )
-    pixels = Pixels(
-        *map(swapped_layer, (pixels.image, pixels.mask, pixels.real)),
-        pixels.most_reduction,
-        swapped_layer(pixels.reduced_image),
+    pixels = pixels._replace(
+        image=swapped_layer(pixels.image),
+        mask=swapped_layer(pixels.mask),
+        real=swapped_layer(pixels.real),
+        reduced_image=swapped_layer(pixels.reduced_image),
     )
     if objects is not None:
         objects = objects._replace(boxes=swapped(objects.boxes))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
 from explorer.errors import ExplorerError
@@ -29,7 +29,7 @@ COMMON_FIELDS = ("when", "enabled", "key")
 
 def runs_in(default: str) -> Any:
     kind = Choice("Whether it runs in training, evaluation or both", ("always", "train", "eval"))
-    return setting(kind, default, kw_only=True)
+    return setting(kind, default)
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,10 +39,11 @@ class Step:
     function: ClassVar[Callable[..., Any]]
     stage: ClassVar[str]
 
+    _: KW_ONLY
     when: str = runs_in("always")
-    enabled: bool = setting(Toggle("Switches the step on or off"), True, kw_only=True)
+    enabled: bool = setting(Toggle("Switches the step on or off"), True)
     key: str | None = setting(
-        Text("Names the step's random draws", optional=True), None, kw_only=True, compare=False
+        Text("Names the step's random draws", optional=True), None, compare=False
     )
 
     def __init_subclass__(cls, function: Callable[..., Any], stage: str) -> None:

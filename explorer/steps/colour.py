@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from explorer.runtime import colour
@@ -25,6 +25,7 @@ class Gamma(Step, function=colour.gamma, stage="colour"):
 
     low: float = setting(exponent("Smallest g", 0.8))
     high: float = setting(exponent("Largest g", 1.25))
+    _: KW_ONLY
     probability: float = chance()
     when: str = runs_in("train")
 
@@ -35,6 +36,7 @@ class BalancedGamma(Step, function=colour.balanced_gamma, stage="colour"):
 
     # The formula has no value from 1/√2 on.
     spread: float = setting(Scalar("z is uniform in ±spread", 0, 0.7, (0, 0.5)), 0.1)
+    _: KW_ONLY
     probability: float = chance()
     when: str = runs_in("train")
 
@@ -47,6 +49,7 @@ class ColorJitter(Step, function=colour.color_jitter, stage="colour"):
     contrast: float = setting(share("Factor within 1 ± this"), 0.2)
     saturation: float = setting(share("Factor within 1 ± this"), 0.2)
     hue: float = setting(Scalar("Shift within ± this", 0, 0.5, (0, 0.5), 0.005, unit="turns"), 0.05)
+    _: KW_ONLY
     probability: float = chance()
     when: str = runs_in("train")
 
@@ -56,6 +59,7 @@ class Grayscale(Step, function=colour.grayscale, stage="colour"):
     """Puts the luminance in all three channels."""
 
     probability: float = setting(share("How often the step happens"), 1.0)
+    _: KW_ONLY
     when: str = runs_in("train")
 
 
@@ -65,6 +69,7 @@ class GaussianBlur(Step, function=colour.gaussian_blur, stage="colour"):
 
     low: float = setting(Scalar("Smallest sigma", 0, 50, (0, 8), 0.1, unit="px"), 0.1)
     high: float = setting(Scalar("Largest sigma", 0, 50, (0, 8), 0.1, unit="px"), 2.0)
+    _: KW_ONLY
     probability: float = chance()
     when: str = runs_in("train")
 
@@ -75,6 +80,7 @@ class GaussianNoise(Step, function=colour.gaussian_noise, stage="colour"):
 
     low: float = setting(Scalar("Smallest deviation", 0, 255, (0, 50), 0.5, unit="levels"), 0.0)
     high: float = setting(Scalar("Largest deviation", 0, 255, (0, 50), 0.5, unit="levels"), 12.0)
+    _: KW_ONLY
     probability: float = chance()
     when: str = runs_in("train")
 
@@ -85,6 +91,7 @@ class JpegQuality(Step, function=colour.jpeg_quality, stage="colour"):
 
     low: int = setting(Scalar("Lowest quality", 1, 100, (1, 100), 1, True), 30)
     high: int = setting(Scalar("Highest quality", 1, 100, (1, 100), 1, True), 95)
+    _: KW_ONLY
     probability: float = chance()
     when: str = runs_in("train")
 
@@ -96,6 +103,7 @@ class Erase(Step, function=colour.erase, stage="colour"):
     scale: tuple[float, float] = setting(Span("Its share of the area", 0, 1), (0.02, 0.33))
     ratio: tuple[float, float] = setting(RATIO, (0.3, 3.3))
     value: Any = setting(level("Its colour"), 0)
+    _: KW_ONLY
     probability: float = chance()
     when: str = runs_in("train")
 
@@ -107,5 +115,6 @@ class OneOf(Step, function=colour.one_of, stage="colour"):
     steps: tuple[Step, ...] = setting(
         Steps("The steps to choose from", example=(GaussianBlur(), GaussianNoise()))
     )
+    _: KW_ONLY
     probability: float = chance()
     when: str = runs_in("train")

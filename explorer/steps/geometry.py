@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from explorer.runtime import cropping, resizing, turning
@@ -56,8 +56,9 @@ class ResizeShorter(Step, function=resizing.resize_shorter, stage="geometry"):
 
     size: int = setting(side("Length of the shorter side"))
     max_longer: int | None = setting(side("Limit of the longer side", 1024, optional=True), None)
-    interpolation: str = setting(INTERPOLATION, "bilinear", kw_only=True)
-    antialias: bool = setting(ANTIALIAS, False, kw_only=True)
+    _: KW_ONLY
+    interpolation: str = setting(INTERPOLATION, "bilinear")
+    antialias: bool = setting(ANTIALIAS, False)
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,9 @@ class RandomScale(Step, function=resizing.random_scale, stage="geometry"):
     low: float = setting(factor("Smallest factor", 0.75))
     high: float = setting(factor("Largest factor", 1.25))
     min_side: int | None = setting(side("No side ends up shorter", 256, optional=True), None)
-    interpolation: str = setting(INTERPOLATION, "bilinear", kw_only=True)
-    antialias: bool = setting(ANTIALIAS, False, kw_only=True)
+    _: KW_ONLY
+    interpolation: str = setting(INTERPOLATION, "bilinear")
+    antialias: bool = setting(ANTIALIAS, False)
     probability: float = chance()
 
 
@@ -88,7 +90,8 @@ class PadToMultiple(Step, function=resizing.pad_to_multiple, stage="geometry"):
     n: int = setting(
         Scalar("Sides become multiples of it", 1, LONGEST_SIDE, (1, 128), 1, True, example=32)
     )
-    align: str = setting(ALIGN, "center", kw_only=True)
+    _: KW_ONLY
+    align: str = setting(ALIGN, "center")
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,7 @@ class Trim(Step, function=cropping.trim, stage="geometry"):
 
     rows: int = setting(edge("Rows to remove"))
     columns: int = setting(edge("Columns to remove"))
+    _: KW_ONLY
     probability: float = chance()
 
 
@@ -122,8 +126,9 @@ class RandomResizedCrop(Step, function=cropping.random_resized_crop, stage="geom
         Span("The window's share of the area", 0.0001, 1, (0.01, 1)), (0.08, 1.0)
     )
     ratio: tuple[float, float] = setting(RATIO, (3 / 4, 4 / 3))
-    interpolation: str = setting(INTERPOLATION, "bilinear", kw_only=True)
-    antialias: bool = setting(ANTIALIAS, False, kw_only=True)
+    _: KW_ONLY
+    interpolation: str = setting(INTERPOLATION, "bilinear")
+    antialias: bool = setting(ANTIALIAS, False)
 
 
 @dataclass(frozen=True)
@@ -134,8 +139,9 @@ class ScaleJitter(Step, function=cropping.scale_jitter, stage="geometry"):
     width: int = setting(WIDTH)
     low: float = setting(factor("Smallest multiple", 0.1), 0.1)
     high: float = setting(factor("Largest multiple", 2.0), 2.0)
-    interpolation: str = setting(INTERPOLATION, "bilinear", kw_only=True)
-    antialias: bool = setting(ANTIALIAS, False, kw_only=True)
+    _: KW_ONLY
+    interpolation: str = setting(INTERPOLATION, "bilinear")
+    antialias: bool = setting(ANTIALIAS, False)
 
 
 @dataclass(frozen=True)
@@ -164,6 +170,7 @@ class Flip(Step, function=resizing.flip, stage="geometry"):
 
     horizontal: float = setting(share("How often left and right swap"), 0.5)
     vertical: float = setting(share("How often top and bottom swap"), 0.0)
+    _: KW_ONLY
     when: str = runs_in("train")
 
 
@@ -172,6 +179,7 @@ class Rotate90(Step, function=turning.rotate90, stage="geometry"):
     """Turns counter-clockwise by quarter turns, with no resampling."""
 
     turns: tuple[int, int] = setting(Span("Number of quarter turns", 0, 3, (0, 3), 1, True), (0, 3))
+    _: KW_ONLY
     probability: float = chance()
     when: str = runs_in("train")
 
@@ -196,6 +204,7 @@ class Affine(Step, function=turning.affine, stage="geometry"):
         "corners",
     )
     interpolation: str = setting(Choice(INTERPOLATION.help, ("bilinear", "nearest")), "bilinear")
+    _: KW_ONLY
     probability: float = chance()
     when: str = runs_in("train")
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 from explorer.runtime import mixing
 from explorer.steps.base import Step, runs_in
@@ -24,6 +24,7 @@ class Mosaic(Step, function=mixing.mosaic, stage="geometry"):
     center: tuple[float, float] = setting(
         Span("Where the four meet, as a share of each side", 0.05, 0.95, (0.05, 0.95)), (0.3, 0.7)
     )
+    _: KW_ONLY
     probability: float = chance()
     when: str = runs_in("train")
 
@@ -33,6 +34,7 @@ class MixUp(Step, function=mixing.mix_up, stage="colour"):
     """Blends in another sample and adds its boxes. The mask stays this sample's."""
 
     alpha: float = setting(ALPHA, 0.2)
+    _: KW_ONLY
     probability: float = chance()
     when: str = runs_in("train")
 
@@ -42,5 +44,6 @@ class CutMix(Step, function=mixing.cut_mix, stage="colour"):
     """Pastes in a rectangle of another sample, with its boxes and mask."""
 
     alpha: float = setting(ALPHA, 1.0)
+    _: KW_ONLY
     probability: float = chance()
     when: str = runs_in("train")

@@ -228,7 +228,7 @@ def share(help: str, **options: Any) -> Scalar:
 
 
 def chance(default: float = 1.0) -> Any:
-    return setting(share("How often the step happens"), default, kw_only=True)
+    return setting(share("How often the step happens"), default)
 
 
 def unknown_names(given: Mapping[str, Any], known: Sequence[str]) -> str:
