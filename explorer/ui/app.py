@@ -35,7 +35,9 @@ from explorer.ui.views.precision import PrecisionView
 from explorer.ui.views.scan import ScanView
 from explorer.ui.views.tone import ToneView
 
-_FIRST_PIPELINE = Pipeline([Resize(480, 640, fit="pad"), Flip(), Gamma(0.8, 1.25)])
+_FIRST_PIPELINE = Pipeline(
+    [Resize(height=480, width=640, fit="pad"), Flip(), Gamma(low=0.8, high=1.25)]
+)
 _VIEWS: dict[str, type[View]] = {
     view.title: view
     for view in (

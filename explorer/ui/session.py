@@ -160,7 +160,7 @@ class Session:
     # The picture
 
     def go(self, **changes: Any) -> None:
-        draw = replace(self.draw, **{"extreme": None, **changes})
+        draw = replace(self.draw, extreme=None, **changes)
         self.draw = replace(draw, position=draw.position % len(self.shown))
         self.changed()
 

@@ -73,7 +73,8 @@ class Viewer(anywidget.AnyWidget):
         side = LARGE_SIDE if len(frame.panes) <= MOST_LARGE_PANES else SMALL_SIDE
         pictures: dict[str, Picture] = {}
         keys: dict[Picture, str] = {}
-        fresh, stills = {}, {}
+        fresh: dict[str, Any] = {}
+        stills: dict[str, Any] = {}
         for pane in frame.panes:
             if isinstance(pane, PicturePane) and pane.picture not in keys:
                 picture = pane.picture

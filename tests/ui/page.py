@@ -3,8 +3,9 @@
 from contextlib import contextmanager
 
 from tests.lab import run_cell
+from tests.ui.scenes import HEIGHT, WIDTH
 
-PATIENCE_MS = 120_000  # only ever reached by a failure
+PATIENCE_MS = 40_000  # only ever reached by a failure
 
 
 class AppPage:
@@ -87,6 +88,34 @@ class AppPage:
     def go_to(self, number):
         with self.redrawn():
             self.enter(self.find(".ax-position input"), number)
+
+    def _on_stage(self, pane, x, y, size):
+        """Where a point of a fitted picture is, from the stage's corner."""
+        stage = self.panes.nth(pane).locator(".ax-stage").bounding_box()
+        height, width = size
+        scale = min(stage["width"] / width, stage["height"] / height)
+        return {
+            "x": stage["width"] / 2 + (x - width / 2) * scale,
+            "y": stage["height"] / 2 + (y - height / 2) * scale,
+        }
+
+    def point_at(self, pane, x, y, size=(HEIGHT, WIDTH)):
+        self.panes.nth(pane).locator(".ax-stage").hover(position=self._on_stage(pane, x, y, size))
+
+    def colour_at(self, pane, x, y, size=(HEIGHT, WIDTH), layer="image"):
+        """The RGBA that is painted at a point of a picture."""
+        canvas = self.panes.nth(pane).locator(f".ax-{layer}")
+        read = "(canvas, {x, y}) => [...canvas.getContext('2d').getImageData(x, y, 1, 1).data]"
+        return tuple(canvas.evaluate(read, self._on_stage(pane, x, y, size)))
+
+    def colours_of(self, pane):
+        """Every opaque RGB in a pane, overlays aside."""
+        read = """canvas => {
+            const {data} = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+            return [...new Set(new Uint32Array(data.buffer))];
+        }"""
+        found = self.panes.nth(pane).locator(".ax-image").evaluate(read)
+        return {tuple(rgba.to_bytes(4, "little")[:3]) for rgba in found if rgba >> 24 == 255}
 
     def theme(self, name):
         self.page.evaluate(

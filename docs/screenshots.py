@@ -1,0 +1,87 @@
+"""Retakes the pictures of the app in docs/images: python -m docs.screenshots"""
+
+from __future__ import annotations
+
+import io
+import tempfile
+from pathlib import Path
+
+from PIL import Image
+
+from tests.lab import Lab, chromium
+from tests.ui.page import AppPage
+
+IMAGES = Path(__file__).with_name("images")
+TUNED = """app.pipeline = ex.Pipeline([
+    ex.RandomResizedCrop(480, 640, scale=(0.45, 0.8)), ex.Flip(), ex.Gamma(0.6, 1.6)
+])"""
+
+
+def save(ui: AppPage, name: str) -> None:
+    """The README's picture has JupyterLab around it. The rest are JPEGs of the app alone."""
+    ui.page.wait_for_timeout(1000)  # for exact pixels to follow the overview
+    if name == "app":
+        Image.open(io.BytesIO(ui.page.screenshot())).save(IMAGES / "app.png", optimize=True)
+    else:
+        picture = Image.open(io.BytesIO(ui.root.screenshot())).convert("RGB")
+        picture.save(IMAGES / f"app-{name}.jpg", quality=85, subsampling=0, optimize=True)
+
+
+def show(ui: AppPage, view: str, name: str, panel: str = "Steps") -> None:
+    ui.panel(panel)
+    ui.view(view)
+    ui.page.mouse.move(0, 0)
+    save(ui, name)
+
+
+def retake(ui: AppPage) -> None:
+    ui.change(TUNED)
+    ui.go_to(3)
+    show(ui, "Preview", "app")
+    ui.find(".ax-stage").nth(1).hover(position={"x": 250, "y": 250})
+    ui.page.mouse.wheel(0, -1300)
+    save(ui, "zoom")
+    show(ui, "Draws", "draws")
+    show(ui, "Samples", "samples", "Data")
+    show(ui, "Extremes", "extremes")
+    ui.go_to(2)
+    show(ui, "Tone", "tone")
+    ui.view("Compare")
+    ui.change("app.pipeline = ex.Pipeline([*app.pipeline.steps[:2], ex.Gamma(1.6, 2.4)])")
+    show(ui, "Compare", "compare")
+    ui.go_to(3)
+    show(ui, "Box formats", "formats", "Output")
+    ui.preset("detection")
+    ui.go_to(6)
+    show(ui, "Precision", "precision")
+    ui.panel("Export")
+    ui.button("Measure").click()
+    ui.find(".ax-throughput").get_by_text("images/s").wait_for()
+    show(ui, "Code", "code", "Export")
+
+    ui.theme("JupyterLab Dark")
+    ui.panel("Steps")
+    ui.preset("yolo")
+    ui.button("Affine").click()
+    ui.go_to(3)
+    show(ui, "Step strip", "strip")
+    ui.view("Scan")
+    ui.button("Scan again").wait_for()
+    show(ui, "Scan", "scan")
+    ui.button("Plots").click()
+    ui.find(".ax-figure").wait_for()
+    show(ui, "Scan", "plots")
+
+
+def main() -> None:
+    IMAGES.mkdir(exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        chromium() as browser,
+        Lab(Path(scratch), browser=browser) as lab,
+    ):
+        retake(AppPage(lab.open(width=1366, height=768)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,241 @@
+"""The app in real JupyterLab and Chromium, judged by what is painted. All share one JupyterLab."""
+
+import re
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from tests.core.support import run_standalone
+from tests.lab import Lab, wait_until
+from tests.ui.page import PATIENCE_MS, AppPage
+from tests.ui.scenes import BLUE, GRAY, RED, TAG, gamma, write_painted
+
+expect.set_options(timeout=PATIENCE_MS)
+BRICK = (230, 159, 0)  # the first class's colour
+
+
+@pytest.fixture(scope="module")
+def lab(browser, painted, tmp_path_factory):
+    with Lab(tmp_path_factory.mktemp("lab"), painted, browser=browser) as lab:
+        lab.page = lab.open(width=1366, height=768)
+        yield lab
+
+
+@pytest.fixture
+def ui(lab):
+    """The app's first sample, under a Resize and a Gamma that change nothing."""
+    ui = AppPage(lab.page)
+    ui.change(
+        "app._panels.open('Steps'); app._tabs.open('Preview')\n"
+        "app.pipeline = ex.Pipeline([ex.Resize(200, 300), ex.Gamma(1, 1)], batch_size=3)\n"
+        "app._session.go(position=0, epoch=0, training=True)"
+    )
+    yield ui
+    assert lab.page_errors == []
+
+
+def near(colour, within=4):
+    return pytest.approx(colour, abs=within)
+
+
+def shows(ui, pane, x, y, colour, **options):
+    """Waits until a pane has this colour at a point of its picture."""
+    wait_until(lambda: ui.colour_at(pane, x, y, **options)[:3] == near(colour), f"{colour}")
+
+
+def test_tune_export_and_train_on_what_was_shown(ui, lab):
+    assert ui.colour_at(1, 150, 20)[:3] == near(GRAY)
+    handle = ui.setting("Gamma", "high").locator(".noUi-handle")
+    handle.hover()
+    ui.page.mouse.down()
+    with ui.redrawn():  # while the button is still down
+        ui.page.mouse.move(handle.bounding_box()["x"] + 30, handle.bounding_box()["y"], steps=3)
+    ui.page.mouse.move(700, handle.bounding_box()["y"], steps=40)
+    ui.page.mouse.up()
+    expect(ui.setting("Gamma", "high").locator("input")).to_have_value("3")
+    ui.button("Export", ".ax-toolbar").click()
+    expect(ui.find(".ax-done")).to_contain_text("Wrote pipeline.py")
+
+    ui.python("import numpy; numpy.save('shown', app._viewer.shown.panes[1].picture.values)")
+    code = """
+        import numpy, pipeline
+        batch = next(iter(pipeline.make_dataset(epochs=1, shuffle=False)))
+        numpy.save("trained", batch["image"][0])
+        print(pipeline.CONFIG["steps"][1]["high"])
+    """
+    assert run_standalone(code, lab.folder).strip() == "3.0"
+    trained = np.load(lab.folder / "trained.npy")
+    np.testing.assert_allclose(np.load(lab.folder / "shown.npy"), trained, atol=0.0255)
+    assert trained[20, 150, 0] < 120
+    for x, y in ((150, 20), (50, 80), (265, 170)):
+        assert ui.colour_at(1, x, y)[:3] == near(trained[y, x].tolist())
+
+
+def test_an_impossible_setting_is_explained_over_the_last_picture(ui):
+    ui.enter(ui.setting("Resize", "height").locator("input"), 0)
+    expect(ui.find(".ax-problem")).to_contain_text("Resize: height is 0")
+    assert ui.colour_at(1, 50, 80)[:3] == near(RED)
+
+
+def test_overlays_lie_on_their_objects_and_can_be_switched(ui):
+    ui.change("app.pipeline = ex.Pipeline([ex.Flip(1), ex.Crop(200, 200, position=(1, 0))])")
+    size = {"size": (200, 200), "layer": "overlay"}
+    assert ui.colour_at(1, 150, 80, **size) == near((*BRICK, 51))
+    assert ui.colour_at(1, 100, 80, **size)[3] == 0
+    assert ui.colour_at(0, 220, 20, layer="overlay") == near((0, 0, 0, 128))  # cropped away
+    ui.find(".ax-layer-mask [type=range]").fill("0.8")
+    assert ui.colour_at(1, 150, 80, **size)[3] == 204
+    for layer in ("mask", "outline"):
+        ui.find(f".ax-layer-{layer} [type=checkbox]").uncheck()
+    assert ui.colour_at(1, 150, 80, **size)[3] == 0
+    assert ui.colour_at(1, 120, 80, **size)[3] > 200  # the box's left edge
+    for layer in ("mask", "outline"):
+        ui.find(f".ax-layer-{layer} [type=checkbox]").check()
+    expect(ui.find(".ax-legend")).to_contain_text(TAG)
+    expect(ui.find("img")).to_have_count(0)
+
+
+def test_zoom_reaches_exact_pixels_and_reads_them_out(ui):
+    ui.point_at(1, 20.5, 80.5)
+    ui.page.mouse.wheel(0, -4000)
+    expect(ui.find(".ax-magnified").nth(1)).to_have_text("6400%")
+    readout = ui.find(".ax-readout").nth(1)
+    expect(readout).to_contain_text(re.compile(r"x (19|20|21), y (79|80|81): "))
+    # A JPEG would blur the edge of the red rectangle.
+    wait_until(lambda: ui.colours_of(1) == {GRAY, RED}, "exact pixels")
+    stage = ui.find(".ax-stage").nth(1).bounding_box()
+    ui.page.mouse.down()
+    ui.page.mouse.move(stage["x"] - 250, stage["y"] + 200, steps=4)
+    ui.page.mouse.up()
+    wait_until(lambda: ui.colours_of(1) == {RED}, "the pan")
+    ui.find(".ax-stage").nth(1).hover()
+    expect(readout).to_contain_text("mask 1: brick\nbrick [20.00, 40.00, 80.00, 120.00]")
+    ui.button("Fit").click()
+    assert ui.colour_at(1, 265, 170)[:3] == near(BLUE)
+
+
+def test_keys_step_draw_and_undo(ui):
+    ui.find(".ax-stage").first.click()
+    ui.page.keyboard.press("ArrowRight")
+    shows(ui, 1, 150, 30, RED)
+    ui.page.keyboard.press("n")
+    expect(ui.panes.nth(1)).to_contain_text("epoch 1")
+    ui.change("app.pipeline = ex.Pipeline([ex.Resize(20, 30)])")
+    ui.page.keyboard.press("Control+z")
+    expect(ui.panes.nth(1)).to_contain_text("[200, 300, 3]")
+
+
+def test_grids_open_a_draw(ui):
+    ui.change("app.pipeline = ex.Pipeline([ex.Resize(200, 300), ex.Gamma(0.5, 2)])")
+    ui.view("Extremes")
+    for pane, exponent in enumerate((0.5, 1.25, 2)):
+        assert ui.colour_at(pane, 150, 20)[0] == near(gamma(128, exponent))
+    ui.view("Samples")
+    ui.panes.nth(1).click()
+    expect(ui.panes.first).to_contain_text("Source: b.png")
+    ui.view("Draws")
+    level = ui.colour_at(7, 150, 150)[0]
+    ui.panes.nth(7).click()
+    expect(ui.panes.nth(1)).to_contain_text("Result: epoch 7")
+    shows(ui, 1, 150, 150, (level,) * 3)
+
+
+def test_strip_tone_compare_and_code(ui):
+    ui.view("Compare")
+    ui.button("Pin current").click()
+    for name in ("high", "low"):
+        ui.enter(ui.setting("Gamma", name).locator("input"), 2)
+    shows(ui, 1, 150, 20, (64, 64, 64))
+    assert ui.colour_at(0, 150, 20)[:3] == near(GRAY)
+    ui.view("Step strip")
+    assert [ui.colour_at(pane, 150, 20)[0] for pane in range(3)] == near([128, 128, 64])
+    ui.view("Tone")
+    expect(ui.panes.nth(1)).to_contain_text("Gray 128 becomes 64 to 64")
+    assert BRICK in ui.colours_of(1)  # the curve is drawn in it
+    ui.view("Code")
+    expect(ui.find(".ax-code")).to_contain_text("low=2.0, high=2.0")
+
+
+def test_precision_and_its_png(ui):
+    ui.go_to(3)
+    ui.view("Precision")
+    expect(ui.find(".ax-headline")).to_contain_text("In bfloat16")
+    expect(ui.find(".ax-bad").first).to_contain_text("1.00 px, IoU 0.500")
+    wait_until(lambda: {GRAY, BLUE} == ui.colours_of(1), "the magnified box")
+    with ui.page.expect_download() as download:
+        ui.button("Save PNG").click()
+    assert download.value.suggested_filename == "precision.png"
+    with Image.open(download.value.path()) as saved:
+        assert {GRAY, BLUE} <= {colour for _, colour in saved.convert("RGB").getcolors(10**6)}
+
+
+def test_a_box_format_is_applied_by_a_click(ui):
+    ui.view("Box formats")
+    expect(ui.panes.first).to_contain_text("1. xywh (in use)")
+    ui.panes.filter(has_text=". center_xywh").click()
+    expect(ui.find(".ax-marked")).to_contain_text("center_xywh (in use)")
+    assert ui.python("print(app.data[0].boxes[0].tolist())") == "[0.0, 0.0, 50.0, 80.0]"
+    ui.panes.first.click()
+    expect(ui.find(".ax-marked")).to_contain_text("1. xywh")
+
+
+def test_scan_and_throughput(ui):
+    ui.change("app.pipeline = ex.Pipeline([ex.Crop(200, 220, position=(0, 0))], batch_size=3)")
+    ui.panel("Export")
+    ui.button("Measure").click()
+    ui.view("Scan")
+    expect(ui.find(".ax-tables")).to_contain_text("Of 4 boxes, 50% are dropped")
+    ui.find("tr").filter(has_text="Left without boxes").filter(has_text="c.png").click()
+    expect(ui.panes.first).to_contain_text("Source: c.png")
+    ui.button("Plots").click()
+    ui.find(".ax-figure").wait_for()
+    wait_until(lambda: (213, 94, 0) in ui.colours_of(0), "the bars of dropped boxes")
+    # Three float32 images and int32 masks of 200 x 220.
+    expect(ui.find(".ax-throughput")).to_contain_text("images/s, 2.1 MB per batch of 3")
+
+
+def test_nothing_is_cut_off_and_the_picture_stays_in_view(ui):
+    ui.change("app.pipeline = ex.Pipeline([ex.Resize(200, 300), ex.Affine(), ex.Erase()])")
+    for panel in ("Data", "Output", "Loader", "Export", "Steps"):
+        ui.panel(panel)
+        expect(ui.find(".ax-side > .ax-tabs .mod-active")).to_have_text(panel)
+        cut_off = ui.find(".ax-label:visible, button:visible").evaluate_all(
+            "all => all.filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.textContent)"
+        )
+        assert cut_off == []
+    ui.setting("Erase", "when").locator("select").click()
+    ui.page.keyboard.press("Escape")
+    expect(ui.viewer).to_be_in_viewport(ratio=1)
+
+
+def test_opened_data_and_tuning_survive_a_restart(ui, lab):
+    write_painted(lab.folder / "mine")
+    ui.enter(ui.setting("Resize", "width").locator("input"), 123)
+    ui.panel("Data")
+    ui.enter(ui.find(".ax-path input"), "mine")
+    expect(ui.find(".ax-done")).to_contain_text("Opened 3 samples as coco")
+    ui.page.evaluate(
+        """async () => {
+            const panel = jupyterapp.shell.currentWidget;
+            await panel.sessionContext.restartKernel();
+            panel.content.activeCellIndex = 0;
+            await jupyterapp.commands.execute("notebook:run-cell");
+        }"""
+    )
+    expect(ui.find(".ax-message")).to_contain_text("as you left it")
+    expect(ui.panes.nth(1)).to_contain_text("[200, 123, 3]")
+    assert ui.python("print(app.data.root.name)") == "mine"
+
+
+def test_two_apps_do_not_disturb_each_other(ui):
+    ui.run_in_notebook("other = ex.Explorer(data, app.pipeline)\nother")
+    other, serial = AppPage(ui.page, 1), ui.serial
+    other.enter(other.setting("Resize", "width").locator("input"), 77)
+    other.find(".ax-stage").first.click()
+    ui.page.keyboard.press("ArrowRight")
+    expect(other.panes.first).to_contain_text("b.png")
+    expect(other.panes.nth(1)).to_contain_text("[200, 77, 3]")
+    assert ui.python("print(app.pipeline.steps[0].width, app._session.draw.position)") == "300 0"
+    assert ui.serial == serial

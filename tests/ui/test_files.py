@@ -1,0 +1,184 @@
+"""Opening data, exporting, saving and loading, without a browser."""
+
+import json
+import shutil
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+from PIL import Image, ImageOps
+
+import explorer as ex
+from explorer import bundled
+from explorer.ui import decoded, memory
+from explorer.ui.session import Origin
+from tests.ui.scenes import TAG, write_painted
+
+KEPT_WORK = Path(__file__).with_name("kept_work_v1.json")
+
+
+def open_path(ui, path):
+    ui.panel("Data")
+    ui.type("path", str(path))
+    ui.click("Open")
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    "name", ["coco_tiny", "carvana", "voc_labelme_masks", "imagenet_folders", "exif_orientation"]
+)
+def test_other_peoples_data_opens_and_exports(start, shared, name):
+    wanted = json.loads((shared / "datasets/expected.json").read_text())["datasets"][name]
+    images = {image["path"]: image for image in wanted["images"]}
+    ui = start(ex.Resize(48, 64))
+    open_path(ui, shared / "datasets" / name)
+    assert ui.message.startswith(f"Opened {len(images)} samples")
+    for record in ui.app.data.records:
+        source, image = ui.frame.panes[0], images[record.name]
+        with Image.open(shared / "datasets" / name / record.name) as stored:
+            assert source.picture.display.shape[1::-1] == ImageOps.exif_transpose(stored).size
+        assert [style.name for style in source.boxes.styles] == [b["class"] for b in image["boxes"]]
+        assert source.picture.mask is not None or not image["masks"]
+        assert (ui.result.shape, ui.problem) == ((48, 64, 3), "")
+        ui.click("Next sample")
+    ui.click("Export", "toolbar")
+    assert ex.Pipeline.load("pipeline.py") == ui.app.pipeline
+
+
+def test_a_wrong_path_is_explained_and_the_data_stays(start, painted):
+    ui = start()
+    open_path(ui, "nowhere")
+    assert "nowhere" in ui.message and "Opened" not in ui.message
+    assert ui.app.data.root == painted
+
+
+def test_the_browser_walks_to_a_folder(start, tmp_path):
+    folder = write_painted(tmp_path / "sets" / "mine")
+    ui = start()
+    ui.panel("Data")
+    ui.click("Browse")
+    for label in ("sets/", "↑ up", "sets/", "mine/"):
+        ui.one("folders").label = label
+    assert [label for label, _ in ui.one("folders").options] == ["↑ up", "annotations.json"]
+    ui.click("Open")
+    assert ui.app.data.root == folder
+
+
+def test_problems_are_listed_as_text(start, tmp_path):
+    folder = write_painted(tmp_path / "mine")
+    annotations = folder / "annotations.json"
+    annotations.write_text(annotations.read_text().replace("b.png", "<b>.png"))
+    ui = start()
+    open_path(ui, folder)
+    assert "problem" in ui.message
+    assert "&lt;b&gt;.png" in ui.words("remarks") and "<b>" not in ui.words("remarks")
+
+
+def test_a_damaged_file_is_named_and_can_be_stepped_past(start, tmp_path):
+    folder = write_painted(tmp_path / "mine")
+    ui = start(data=folder)
+    (folder / "b.png").write_bytes(b"no longer a PNG")
+    ui.click("Next sample")
+    assert "Cannot decode b.png" in ui.problem
+    ui.click("Next sample")
+    assert (ui.problem, ui.frame.panes[0].title) == ("", "Source: c.png")
+    frame = ui.view("Samples")
+    assert len(frame.panes) == 2 and "b.png" in frame.headline
+
+
+def test_a_filter_narrows_what_is_shown_but_not_the_export(start):
+    ui = start()
+    ui.panel("Data")
+    ui.choose("class", TAG)
+    assert [pane.title for pane in ui.view("Samples").panes] == ["1. a.png", "2. c.png"]
+    ui.type("name", "c.")
+    assert ui.view("Preview").panes[0].title == "Source: c.png"
+    ui.type("name", "zebra")
+    assert "Nothing matches" in ui.words("matches")
+    ui.click("Export", "toolbar")
+    index = Path("pipeline.index.jsonl").read_text()
+    assert all(name in index for name in ("a.png", "b.png", "c.png"))
+
+
+def test_export_asks_before_it_overwrites(start):
+    module = Path("pipeline.py")
+    module.write_text("mine")
+    ui = start(ex.Flip())
+    ui.click("Export", "toolbar")
+    ui.click("Cancel", "notices")
+    assert module.read_text() == "mine"
+    ui.click("Export", "toolbar")
+    ui.click("Replace", "notices")
+    assert ex.Pipeline.load(module) == ui.app.pipeline
+
+
+def test_save_and_load(start):
+    ui = start(ex.Resize(20, 30))
+    ui.panel("Export")
+    ui.click("Save", "side")
+    ui.app.pipeline = ex.Pipeline()
+    ui.click("Save", "side")
+    assert "exists already" in ui.message
+    ui.click("Load", "side")
+    assert ui.result.shape == (20, 30, 3)
+    ui.type("saved", "absent.json")
+    ui.click("Load", "side")
+    assert "Cannot read absent.json" in ui.message
+
+
+def test_only_the_latest_samples_stay_decoded(painted, monkeypatch):
+    monkeypatch.setattr(decoded, "PIXELS_KEPT", 2 * 200 * 300)
+    data = decoded.DecodedDataset(ex.load(painted))
+    first, second = data[0], data[1]
+    assert data[0] is first
+    data[2]
+    assert data[0] is first and data[1] is not second
+
+
+@pytest.fixture
+def kept(tmp_path, monkeypatch):
+    """The file in which every app of this test keeps its work."""
+    file = tmp_path / "kept.json"
+    monkeypatch.setattr(memory, "file_for_this_cell", lambda *_: file)
+    return file
+
+
+def test_work_kept_by_version_1_is_restored(start, kept):
+    shutil.copy(KEPT_WORK, kept)
+    ui = start(ex.Flip(), data=None)
+    assert ui.app.pipeline == ex.Pipeline([ex.Resize(48, 64, fit="pad")], batch_size=3)
+    assert memory.read(kept).origin == Origin(sample_set="carvana")
+    assert ui.app.data.root == bundled.sample_data("carvana")
+    ui.click("Start over")
+    assert (ui.step_names, ui.app.data.root) == (["Flip"], bundled.sample_data())
+
+
+def test_opened_data_is_kept_and_its_loss_is_survived(start, kept, tmp_path):
+    folder = write_painted(tmp_path / "mine")
+    first = start(data=None)
+    open_path(first, "mine")
+    first.app.pipeline = ex.Pipeline([ex.Flip()])
+    assert start(data=None).app.data.root == folder
+    shutil.rmtree(folder)
+    third = start(data=None)
+    assert third.step_names == ["Flip"] and "mine" in third.message
+
+
+def test_work_of_a_later_version_is_left_alone(start, kept):
+    content = json.dumps({**json.loads(KEPT_WORK.read_text()), "version": 2})
+    kept.write_text(content)
+    ui = start()
+    assert "version is 2" in ui.message
+    ui.app.pipeline = ex.Pipeline([ex.Flip()])
+    assert kept.read_text() == content
+
+
+def test_the_app_builds_without_a_browser_and_prints_nothing(tmp_path):
+    notebook = nbformat.read(bundled.notebook("app"), 4)
+    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    (output,) = notebook.cells[0].outputs
+    assert "application/vnd.jupyter.widget-view+json" in output.data
+    models = notebook.metadata.widgets["application/vnd.jupyter.widget-state+json"]["state"]
+    (frame,) = [model["state"]["frame"] for model in models.values() if "frame" in model["state"]]
+    assert [(pane["height"], pane["width"]) for pane in frame["panes"]] == [(512, 512), (480, 640)]

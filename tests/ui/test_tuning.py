@@ -1,0 +1,215 @@
+"""The controls, without a browser."""
+
+from dataclasses import replace
+
+import ipywidgets as w
+import numpy as np
+import pytest
+from ipywidgets.widgets.widget import _instances
+
+import explorer as ex
+from explorer import presets, preview
+from explorer.steps import STEP_TYPES
+from explorer.steps.settings import settings_of
+from explorer.ui import history
+from tests.ui.scenes import RED, gamma
+
+
+def test_every_step_can_be_added_drawn_and_removed(start):
+    ui = start()
+    widgets_before = None
+    for name, step_type in STEP_TYPES.items():
+        ui.choose("add", f"{step_type.stage}: {name}")
+        assert (ui.app.pipeline.steps, ui.problem) == ((step_type.example(),), "")
+        for field in settings_of(step_type).keys() - {"enabled", "key", "steps"}:
+            assert ui.all(f"step-{name} setting-{field}", w.ValueWidget)
+        ui.click("Remove this", f"step-{name}")
+        assert ui.step_names == []
+        widgets_before = widgets_before or len(_instances)
+    # Only the few styles that widgets share may have come since.
+    assert len(_instances) <= widgets_before + 6
+
+
+def test_a_slider_changes_the_pixels_and_never_retraces(start):
+    ui = start(ex.Gamma(1, 1, when="always"))
+    ui.choose("mode", "Evaluation")
+    traces = preview.traces
+    for high in (1.5, 2.0, 3.0):
+        ui.one("step-Gamma setting-high", w.FloatSlider).value = high
+        assert ui.result[0, 0, 0] == pytest.approx(gamma(128, (1 + high) / 2), abs=0.01)
+    assert preview.traces == traces
+
+
+def test_a_value_beyond_the_slider_can_be_typed(start):
+    ui = start(ex.Resize(100, 100))
+    ui.type("setting-width", 3000)
+    assert ui.result.shape == (100, 3000, 3)
+    assert ui.one("setting-width", w.IntSlider).value == 3000
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "said"),
+    [
+        ("setting-height", 0, "Resize: height is 0"),
+        ("setting-low", 2.5, "low (2.5) is above high (1.25)"),
+    ],
+)
+def test_an_impossible_value_keeps_the_picture_and_the_settings(start, field, value, said):
+    ui = start(ex.Resize(100, 100), ex.Gamma(0.8, 1.25))
+    frame, pipeline = ui.frame, ui.app.pipeline
+    ui.type(field, value)
+    assert said in ui.problem
+    assert ui.app.pipeline == pipeline
+    assert ui.one(field, w.IntText | w.FloatText).value == value
+    np.testing.assert_array_equal(ui.result, frame.panes[-1].picture.values)
+    ui.click("Export", "toolbar")
+    assert "Nothing was written" in ui.message
+    ui.click("Undo")
+    assert (ui.problem, ui.app.pipeline) == ("", pipeline)
+    assert ui.one(field, w.IntText | w.FloatText).value != value
+
+
+def test_an_impossible_setting_takes_effect_once_another_allows_it(start):
+    ui = start(ex.Normalize())
+    ui.panel("Output")
+    ui.choose("setting-precision", "uint8")
+    assert "do not fit precision uint8" in ui.problem
+    assert ui.result.dtype == np.float32
+    ui.panel("Steps")
+    ui.one("step-Normalize enabled").value = False
+    assert (ui.problem, ui.result.dtype, ui.result[0, 0, 0]) == ("", np.uint8, 128)
+
+
+def test_a_pipeline_that_fails_on_this_sample_keeps_the_last_picture(start):
+    ui = start(ex.RandomScale(1, 1))
+    ui.app.pipeline = ex.Pipeline([ex.RandomScale(100, 100)])
+    assert "a.png" in ui.problem and "16384" in ui.problem
+    assert ui.result.shape == (200, 300, 3)
+
+
+def test_steps_join_their_stage_and_move_only_within_it(start):
+    ui = start(ex.Crop(100, 100, position=(0, 0)), ex.Grayscale(0))
+    ui.choose("add", "geometry: Flip")
+    ui.type("setting-horizontal", 1)
+    assert ui.step_names == ["Crop", "Flip", "Grayscale"]
+    assert tuple(ui.result[50, 50]) == RED
+    ui.click("Move down", "step-Flip")
+    assert ui.step_names == ["Crop", "Flip", "Grayscale"]
+    ui.click("Move up", "step-Flip")
+    assert ui.step_names == ["Flip", "Crop", "Grayscale"]
+    assert tuple(ui.result[50, 50]) == (128, 128, 128)
+
+
+def test_a_step_keeps_its_draws_when_its_twin_is_removed(start):
+    ui = start(ex.Gamma(1, 1))
+    ui.choose("add", "colour: Gamma")
+    before = ui.result[0, 0, 0]
+    ui.click("Remove this", "step-Gamma")
+    assert before != 128
+    assert ui.result[0, 0, 0] == pytest.approx(before, abs=0.01)
+
+
+def test_steps_within_a_step(start):
+    ui = start(ex.OneOf([ex.Grayscale()]))
+    offered = [label for label, _ in ui.one("step-OneOf add").options]
+    assert "colour: Gamma" in offered
+    assert not {"colour: OneOf", "colour: MixUp", "geometry: Flip"} & set(offered)
+    ui.choose("step-OneOf add", "colour: Gamma")
+    ui.click("Remove this", "step-Grayscale")
+    ui.type("step-Gamma setting-high", 2)
+    ui.type("step-Gamma setting-low", 2)
+    assert ui.app.pipeline.steps == (ex.OneOf([ex.Gamma(2, 2)]),)
+    assert ui.result[0, 0, 0] == pytest.approx(gamma(128, 2), abs=0.01)
+
+
+def test_ranges_positions_channels_and_tables(start):
+    ui = start(ex.RemapLabels({0: 0}), ex.Crop(100, 100), ex.Erase())
+    ui.type("setting-mapping", "0: 5\n1: 7")
+    ui.choose("setting-position", "at x, y")
+    ui.type("setting-position", 0, nth=0)
+    ui.type("setting-position", 0.2, nth=1)
+    ui.one("setting-scale", w.FloatRangeSlider).value = (0.1, 0.1 + 0.2)
+    ui.type("setting-ratio", 5, nth=1)
+    ui.one("setting-value", w.Checkbox).value = True
+    ui.type("setting-value", 9, nth=2)
+    assert ui.app.pipeline.steps == (
+        ex.RemapLabels({0: 5, 1: 7}),
+        ex.Crop(100, 100, position=(0, 0.2)),
+        ex.Erase(scale=(0.1, 0.3), ratio=(0.3, 5), value=(0, 0, 9)),
+    )
+    assert np.unique(ui.frame.panes[1].picture.mask).tolist() == [5, 7]
+    ui.type("setting-mapping", "0 to 5")
+    assert "mapping is '0 to 5'" in ui.problem
+
+
+def test_every_setting_of_the_pipeline_has_a_control(start):
+    ui, shown = start(), {"seed"}
+    ui.type("seed", 7)
+    for panel in ("Output", "Loader"):
+        ui.panel(panel)
+        classes = (name for one in ui.all("side") for name in one._dom_classes)
+        shown |= {name[11:] for name in classes if name.startswith("ax-setting-")}
+    assert shown == set(settings_of(ex.Pipeline))
+    ui.type("setting-batch_size", 3)
+    ui.one("setting-cache", w.Checkbox).value = True
+    ui.one("setting-target", w.Checkbox).value = True
+    ui.choose("setting-target", "mask")
+    ui.panel("Output")
+    ui.type("setting-drop_flags", "crowd, difficult")
+    flags = ("crowd", "difficult")
+    expected = ex.Pipeline(seed=7, batch_size=3, cache="memory", target="mask", drop_flags=flags)
+    assert ui.app.pipeline == expected
+
+
+def test_setting_the_pipeline_moves_the_controls_and_draws_once(start):
+    ui = start(ex.Resize(100, 100))
+    serial = ui.one("viewer-widget").frame["serial"]
+    ui.app.pipeline = ex.Pipeline([ex.Resize(30, 40, fit="pad")], seed=3)
+    assert ui.one("viewer-widget").frame["serial"] == serial + 1
+    assert ui.result.shape == (30, 40, 3)
+    assert (ui.one("setting-fit", w.Dropdown).value, ui.one("seed").value) == ("pad", 3)
+    with pytest.raises(ex.ExplorerError, match=r"Give an ex\.Pipeline"):
+        ui.app.pipeline = "detection"
+
+
+def test_a_drag_undoes_as_one(start, monkeypatch):
+    monkeypatch.setattr(history, "GESTURE_SECONDS", 3600)
+    ui = start(ex.Resize(100, 100))
+    for name, size in (("width", 110), ("width", 120), ("width", 130), ("height", 50)):
+        ui.one(f"setting-{name}", w.IntSlider).value = size
+    shapes = []
+    for command in ("Undo", "Undo", "Undo", "Redo"):
+        ui.click(command)
+        shapes.append(ui.result.shape[:2])
+    assert shapes == [(100, 130), (100, 100), (100, 100), (100, 130)]
+    assert ui.one("setting-width", w.IntSlider).value == 130
+
+
+def test_a_preset_brings_its_sample_data_and_undo_takes_it_back(start):
+    ui = start(data=None)
+    formats = {}
+    for name in presets.NAMES:
+        ui.choose("presets", name)
+        assert (ui.app.pipeline, ui.problem) == (ex.preset(name), "")
+        formats[name] = ui.app.data.format
+    assert (formats["cityscapes"], formats["imagenet"]) == ("cityscapes", "class_folders")
+    for _ in presets.NAMES[2:]:
+        ui.click("Undo")
+    assert (ui.app.pipeline, ui.app.data.format) == (ex.preset("cityscapes"), "cityscapes")
+
+
+def test_a_preset_leaves_the_users_data_open(start, painted):
+    ui = start()
+    ui.choose("presets", "cityscapes")
+    assert (ui.app.data.root, ui.app.pipeline) == (painted, ex.preset("cityscapes"))
+
+
+def test_seed_and_epoch_give_the_draws_of_apply(start):
+    ui = start(ex.Crop(50, 50), ex.Gamma(0.5, 2))
+    first = ui.result
+    ui.type("seed", 11)
+    ui.click("Draw again")
+    ui.click("Next sample")
+    pipeline = replace(ui.app.pipeline, seed=0)
+    np.testing.assert_array_equal(ui.result, pipeline.apply(ui.app.data[1], 11, 1).image)
+    assert not np.array_equal(ui.result, first)
