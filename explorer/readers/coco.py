@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import struct
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -96,7 +97,10 @@ def _pack(entry: dict[str, Any]) -> dict[str, Any] | _Packed:
     fault = None
     only = shape[0] if type(shape) is list and len(shape) == 1 else None
     if type(only) is list and len(only) >= 6 and not len(only) % 2 and type(only[0]) is not list:
-        shape = [_floats(only)]  # the usual case, a million times over
+        try:  # the usual case, a million times over: bytes are quickest to make, and to keep
+            shape = struct.pack(f"{len(only)}d", *only)
+        except (struct.error, OverflowError):
+            shape, fault = _shape(shape)
     elif shape:
         shape, fault = _shape(shape)
     flags = _CROWD if crowd and is_true(crowd) else ()
@@ -190,13 +194,15 @@ class _Reader:
     ) -> None:
         for row, entry in progress(self._packed(file, entries), "Reading objects", len(entries)):
             image_id, id, box, flags, shape, fault = entry
-            draft = drafts.get(image_id := _key(image_id))
+            if type(image_id) is not int or type(id) is not int:
+                image_id, id = _key(image_id), _key(id)
+            draft = drafts.get(image_id)
             if draft is None:
                 if image_id not in drafts:
                     what = f"an annotation is for image id {brief(image_id)}, which is not listed"
                     self.log.add("missing_image", file, what, "left out", row)
                 continue
-            if (label := labels.get(id := _key(id))) is None:
+            if (label := labels.get(id)) is None:
                 label = labels[id] = self._unknown_label(file, row, id)
             fixed_format = None
             try:

@@ -1,6 +1,7 @@
 """Polygons and run-length masks, drawn exactly as pycocotools draws them.
 
-A shape is a list of polygons, each x0, y0, x1, y1, ..., or an RLE dict with `size` and `counts`.
+A shape is a list of polygons, each x0, y0, x1, y1, ...; one polygon packed as float64 bytes; or an
+RLE dict with `size` and `counts`.
 """
 
 from __future__ import annotations
@@ -57,11 +58,12 @@ def runs_of(rle: dict[str, Any]) -> tuple[np.ndarray, int, int]:
     return runs.astype(np.int64), sides[0], sides[1]
 
 
-def _points(polygon: Sequence[float]) -> np.ndarray:
-    points = np.asarray(polygon, np.float64).reshape(-1, 2)
-    if not np.isfinite(points).all():
+def _polygons(shape: Any) -> list[np.ndarray]:
+    flat = [np.frombuffer(shape)] if isinstance(shape, bytes) else shape
+    polygons = [np.asarray(each, np.float64).reshape(-1, 2) for each in flat]
+    if not all(np.isfinite(points).all() for points in polygons):
         raise ShapeError("its polygon holds a value that is not a finite number")
-    return points
+    return polygons
 
 
 def _fill(runs: np.ndarray) -> np.ndarray:
@@ -73,7 +75,7 @@ def bounds(shape: Any) -> list[float]:
     if isinstance(shape, dict):
         runs, height, width = runs_of(shape)
         return mask_bounds(_fill(runs).reshape(width, height).T)
-    points = np.concatenate([_points(polygon) for polygon in shape])
+    points = np.concatenate(_polygons(shape))
     return [*points.min(axis=0).tolist(), *points.max(axis=0).tolist()]
 
 
@@ -88,8 +90,7 @@ def validate(shape: Any) -> None:
     if isinstance(shape, dict):
         runs_of(shape)
     else:
-        for polygon in shape:
-            _points(polygon)
+        _polygons(shape)
 
 
 def _runs_at(shape: Any, height: int, width: int, scale: tuple[int, int]) -> np.ndarray:
@@ -102,7 +103,7 @@ def _runs_at(shape: Any, height: int, width: int, scale: tuple[int, int]) -> np.
     else:
         # pycocotools allocates memory along each edge, however far it reaches.
         far = 4 * max(height, width)
-        polygons = [np.clip(_points(each) * scale, -far, far).ravel().tolist() for each in shape]
+        polygons = [np.clip(each * scale, -far, far).ravel().tolist() for each in _polygons(shape)]
         rle = coco_mask.merge(coco_mask.frPyObjects(polygons, height, width))
     return _unpack_counts(rle["counts"])
 

@@ -42,7 +42,9 @@ def _is_part(folder: Path) -> bool:
     """Whether a folder's name says that it is only a part of a dataset."""
     name = folder.name
     named_so = is_role(name) or split_in(name) or _PART_WORDS.issuperset(words(name))
-    return bool(named_so) and len(folder.parts) > 3
+    return (
+        bool(named_so) and not Path.home().is_relative_to(folder.parent) and len(folder.parts) > 3
+    )
 
 
 def _add_class_lists_above(tree: Tree) -> None:
@@ -115,8 +117,10 @@ def searches(source: PathLike, options: Options) -> Iterator[tuple[Search, Pairi
         given_legend(options, argument)  # a bad one is refused before the long work
     if base.suffix.lower() in (".yaml", ".yml") and (elsewhere := data_folder(base)):
         yield _search(elsewhere, base, pattern, options)
-    for _ in range(3):
+    for level in range(3):
         search, pairing = _search(folder, base, pattern, options)
+        if level:
+            search.log.note(f"The images are looked for in {folder}. images= names another place.")
         yield search, pairing
         is_annotations = search.named is not None or (search.tree.files and not search.photos)
         if options.images is not None or not is_annotations or not _is_part(folder):
