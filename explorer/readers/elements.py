@@ -82,7 +82,7 @@ def find_parts(element: Any, named: Mapping[str, Part] | None = None) -> dict[st
     def free(role: str) -> list[Part]:
         """The unused parts whose key suggests the role, best first, then those without a key."""
         taken = {part.path for part in parts.values()}
-        scored = []
+        scored: list[tuple[int, int, Part]] = []
         for part in leaves(element):
             key = part.path[-1] if part.path else 0
             score, suggested = min(

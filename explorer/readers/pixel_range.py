@@ -21,7 +21,8 @@ class PixelRange(NamedTuple):
     def restore(self, image: np.ndarray) -> np.ndarray:
         if image.dtype == np.uint8 and self.scale == 1:
             return image
-        values = image.astype(np.float32) * np.float32(self.scale) + np.float32(self.offset)
+        scale, offset = np.array([self.scale, self.offset], np.float32)
+        values = image.astype(np.float32) * scale + offset
         return np.rint(np.nan_to_num(values).clip(0, 255)).astype(np.uint8)
 
 

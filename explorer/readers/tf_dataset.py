@@ -209,7 +209,9 @@ def _as_samples(
 
     samples, padding, unmarked = [], 0, False
     for position, (row, image) in enumerate(zip(rows, images, strict=True)):
-        found = {r: row[r].argmax(-1) if r in one_hot else row[r] for r in parts if r != "image"}
+        found: dict[str, Any] = {
+            r: row[r].argmax(-1) if r in one_hot else row[r] for r in parts if r != "image"
+        }
         if "mask" in found and found["mask"].ndim == 3 and found["mask"].shape[0] == 1:
             found["mask"] = found["mask"][0]
         if "boxes" in found and (found["boxes"].shape == (4,) or not found["boxes"].size):

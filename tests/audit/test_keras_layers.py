@@ -6,7 +6,7 @@ import explorer as ex
 from explorer.quiet import tf
 
 # Wide enough for float16 to lose whole pixels, and low enough to be quick.
-audit = partial(ex.audit, sizes=[(300, 2411)], draws=4, progress=False)
+audit = partial(ex.audit, sizes=[(300, 2963)], draws=4, progress=False)
 LAYERS = tf.keras.layers
 
 

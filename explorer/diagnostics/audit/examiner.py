@@ -60,8 +60,8 @@ class Examiner:
             return [together.feed]
         feeds = []
         for run in apart:
-            if isinstance(run.error, NotImplementedError):
-                self.notes.append(f"Not checked, as the layer refuses it: {run.feed.targets[0]}.")
+            if isinstance(run.error, NotImplementedError) and run.feed.targets == ("mask",):
+                self.notes.append("The layer says that it does not take masks; none was checked.")
             else:
                 feeds.append(run.feed)
         if not any(run.error for run in apart):

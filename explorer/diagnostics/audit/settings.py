@@ -15,8 +15,9 @@ from explorer.readers.box_formats import BOX_FORMATS
 
 LAYOUTS = ("dict", "dict_batch", "arguments", "keras", "keras_cv")
 TARGETS = ("boxes", "mask")
-# Smaller than common crops; upright and odd; wide enough for float16 to lose whole pixels.
-SIZES = ((192, 192), (701, 467), (1150, 2411))
+# Smaller than common crops; upright and odd; wide enough for a left edge beyond 2048, where
+# float16 loses whole pixels.
+SIZES = ((192, 192), (701, 467), (1050, 2963))
 # bfloat16 loses 257 and float16 loses 2049. 26001 is a Cityscapes instance.
 LABELS = (3, 12, 90, 257, 1203, 2049)
 MASK_IDS = (7, 26, 150, 257, 2049, 26001)
