@@ -1,5 +1,7 @@
 """Every kind of image file decodes to what Pillow shows."""
 
+import os
+import runpy
 import struct
 
 import numpy as np
@@ -92,3 +94,21 @@ def test_damaged_files_are_left_out_and_reported(tmp_path, suffix):
     data = ex.load(tmp_path)
     assert [sample.name for sample in data] == [f"good.{suffix}", f"trailer.{suffix}"]
     assert kinds(data) == ["unreadable_image"] * 3
+
+
+def test_the_exported_module_decodes_every_kind_alike(tmp_path):
+    exif = Image.Exif()
+    exif[274] = 6
+    for number, (format, mode, options) in enumerate(KINDS):
+        image = Image.fromarray(noise(24, 31)).convert(mode)
+        put(tmp_path / f"data/{number}.img", image, format=format, **options)
+    put(tmp_path / "data/turned.webp", exif=exif)
+    put(tmp_path / "data/deep.tif", noise()[..., 0] * np.uint16(16))
+    put(tmp_path / os.fsdecode(b"data/caf\xe9.png"), noise()[..., 0] * np.uint16(9))
+    data = ex.load(tmp_path / "data")
+    ex.export(ex.Pipeline([]), tmp_path / "pipeline.py", data)
+    make_dataset = runpy.run_path(str(tmp_path / "pipeline.py"))["make_dataset"]
+    batches = list(make_dataset(training=False, batch_size=1))
+    assert len(batches) == len(KINDS) + 3
+    for sample, batch in zip(data, batches, strict=True):
+        np.testing.assert_array_equal(batch["image"][0], sample.image)

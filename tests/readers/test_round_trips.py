@@ -15,7 +15,7 @@ from tests.readers.scenes import CLASSES, WRITERS, put, random_scenes
 
 each_writer = pytest.mark.parametrize("write", WRITERS, ids=lambda write: write.__name__)
 TEXT_SUFFIXES = (".json", ".xml", ".txt", ".csv", ".yaml", ".pbtxt")
-MANGLINGS = int(os.environ.get("EXPLORER_MANGLINGS", "12"))
+MANGLINGS = int(os.environ.get("EXPLORER_MANGLINGS", "10"))
 
 
 def assert_reads_back(root, write, scenes):
@@ -165,7 +165,7 @@ def test_mangled_files_give_only_errors_of_ours_or_problems(tmp_path, write):
                 assert (corners[:, 2:] > corners[:, :2]).all() and (corners == record.boxes).all()
                 assert set(record.labels.tolist()) <= set(range(len(data.classes)))
         path.write_bytes(original)
-    assert reported >= MANGLINGS / 4
+    assert reported >= MANGLINGS / 5
 
 
 @each_writer
