@@ -156,10 +156,10 @@ def test_failures_are_named_and_the_rest_is_scanned(on_disk):
     assert {id_: c.name for id_, c in report.mask_classes.items()} == {0: "car", 1: "sky"}
 
 
-def test_a_cancelled_scan_lets_go_of_the_data():
-    data = hand_made()
-    reports = scanning(ex.Pipeline(), data, samples=2)
-    assert next(reports).scanned == 2
+def test_a_panorama_is_scanned_and_a_cancelled_scan_lets_go_of_the_data():
+    data = ex.load([ex.Sample(np.zeros((1, 20000, 3), np.uint8), boxes=[[0, 0, 999, 1]])] * 3)
+    reports = scanning(ex.Pipeline([ex.Resize(8, 40)]), data, samples=2)
+    assert next(reports).boxes == BoxCounts("all classes", 2, 0, 0, 2)
     alive = weakref.ref(data)
     del data, reports
     gc.collect()

@@ -19,10 +19,11 @@ from explorer.pipeline import Pipeline
 from explorer.quiet import tf
 from explorer.readers.mask_pixels import mask_ids
 from explorer.running import as_picture, calls_of, states
-from explorer.runtime.boxes import as_xyxy, fates
+from explorer.runtime.boxes import as_xyxy, clipped, fates
 from explorer.runtime.draws import float64, start_draws
 from explorer.runtime.output import canvas_mask, canvas_real, describe_geometry
-from explorer.runtime.scene import Picture, Pixels, Scene, held
+from explorer.runtime.scene import Picture, Pixels, Scene, held, moved
+from explorer.runtime.view import covered_pixels, on_canvas
 
 # What is known of a sample. The pool is its split, from which partners come.
 FACTS = ("position", "index", "height", "width", "pool_start", "pool_size", "box_count")
@@ -52,6 +53,18 @@ class Cover(NamedTuple):
 
 def _blank(window: tf.Tensor, channels: int = 3) -> tf.Tensor:
     return tf.ones([window[2] - window[0], window[3] - window[1], channels], tf.uint8)
+
+
+def _outline(state: Scene | Picture) -> Picture:
+    """Where things lie between two steps. Unlike an output, this may have any size."""
+    if isinstance(state, Picture):
+        return state
+    view, _, objects, about = state
+    assert objects is not None
+    place = covered_pixels(view)
+    objects = clipped(objects, on_canvas(view, objects.boxes), place)
+    about = moved(about, tf.linalg.diag(view.scale), view.offset)
+    return Picture(None, None, None, place, view.size, objects, about)
 
 
 def _from_python(method: Callable[..., Any], position: tf.Tensor, specs: list[Any]) -> list[Any]:
@@ -174,14 +187,15 @@ class Geometry:
             return _blank(window, 1)
 
         found = self._states(Pixels(real=note_reading), facts, *per_box)
-        pictures: list[Any] = [
-            as_picture(state._replace(pixels=Pixels()) if isinstance(state, Scene) else state)
-            for state in found
-        ]
-        objects, own = pictures[-1].objects, tf.shape(per_box[0])[0]
+        last = found[-1]
+        result: Any = as_picture(
+            last._replace(pixels=Pixels()) if isinstance(last, Scene) else last
+        )
+        objects, own = result.objects, tf.shape(per_box[0])[0]
         fate = fates(objects, self.config)
-        row = [pictures[-1].size, tf.math.count_nonzero(fate == 0, dtype=tf.float64)]
+        row = [result.size, tf.math.count_nonzero(fate == 0, dtype=tf.float64)]
         columns = [objects.visibility[:own, None], float64(fate[:own, None])]
+        pictures: list[Any] = [*map(_outline, found[:-1]), result]
         for picture in pictures:
             row += [describe_geometry(picture)["matrix"], as_xyxy(picture.place)]
             columns.append(as_xyxy(picture.objects.boxes)[:own])
@@ -219,8 +233,9 @@ class Geometry:
         result = as_picture(found[-1])
         if not with_masks:
             return [canvas_real(result)]
-        relabelled = found[sum(call.step_type.stage == "labels" for call in self.calls)]
-        return [canvas_real(result), canvas_mask(as_picture(relabelled)), canvas_mask(result)]
+        relabelled: Any = found[sum(call.step_type.stage == "labels" for call in self.calls)]
+        before = relabelled.pixels.mask(tf.cast([0, 0, facts[0, 2], facts[0, 3]], tf.int32))
+        return [canvas_real(result), before, canvas_mask(result)]
 
     @cached_property
     def _cover_alone(self) -> Any:
