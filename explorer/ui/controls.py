@@ -48,43 +48,50 @@ class Control:
 
 
 class NumberControl(Control):
-    """A slider over the usual stretch, and a box that takes any number."""
+    """A slider over the usual stretch, and a box that takes any number.
+
+    The slider counts whole notches. Given a fraction, the browser would round it and report the
+    result as if the user had moved the handle.
+    """
 
     def build(self) -> None:
-        self.slider = self.new_slider(w.IntSlider if self.kind.whole else w.FloatSlider)
+        self.slider = self.new_slider(w.IntSlider)
         self.widgets = [self.slider, self.new_box(self.enter)]
 
     def new_slider(self, slider_type: type) -> Any:
-        low, high = self.kind.usual
-
-        def moved(value: Any) -> None:
-            self.enter(tuple(map(_tidy, value)) if isinstance(value, tuple) else _tidy(value))
-
-        return self.input(slider_type, moved, min=low, max=high, step=self.kind.step, readout=False)
+        self.origin = self.kind.usual[0] % self.kind.step if self.kind.whole else 0
+        low, high = map(self.notch, self.kind.usual)
+        return self.input(slider_type, self.moved, min=low, max=high, readout=False)
 
     def new_box(self, action: Changed) -> Any:
         box_type = w.IntText if self.kind.whole else w.FloatText
         return self.input(box_type, action, "ax-number", step=self.kind.step)
 
-    def reach(self, *values: float) -> None:
-        """Stretches the slider to possible values outside it."""
-        possible = [value for value in values if self.kind.low <= value <= self.kind.high]
-        self.slider.min = min([self.slider.min, *possible])
-        self.slider.max = max([self.slider.max, *possible])
+    def notch(self, value: float) -> int:
+        return round((value - self.origin) / self.kind.step)
+
+    def value_at(self, notch: int) -> float:
+        return round(self.origin + notch * self.kind.step, 10)
+
+    def moved(self, notch: Any) -> None:
+        self.enter(self.value_at(notch))
+
+    def place_handles(self, *values: float) -> None:
+        """Also stretches the slider to possible values outside it."""
+        if all(self.kind.low <= value <= self.kind.high for value in values):
+            slider, notches = self.slider, sorted(map(self.notch, values))
+            # In messages of their own: the browser would clamp a value that came with its limit.
+            slider.min, slider.max = min(slider.min, notches[0]), max(slider.max, notches[-1])
+            slider.value = notches if len(notches) > 1 else notches[0]
 
     def write(self, value: Any) -> None:
-        self.reach(value)
-        self.slider.value = self.widgets[1].value = value
-
-
-def _tidy(number: float) -> float:
-    """Without the rounding noise of a slider's arithmetic, which would end up in the export."""
-    return number if isinstance(number, int) else float(f"{number:.10g}")
+        self.widgets[1].value = value
+        self.place_handles(value)
 
 
 class SpanControl(NumberControl):
     def build(self) -> None:
-        self.slider = self.new_slider(w.IntRangeSlider if self.kind.whole else w.FloatRangeSlider)
+        self.slider = self.new_slider(w.IntRangeSlider)
         self.boxes = [self.new_box(self.typed), self.new_box(self.typed)]
         # Two handles need more room than is left beside two boxes.
         self.widgets = [self.boxes[0], parts.text("to", "ax-faint"), self.boxes[1]]
@@ -93,10 +100,14 @@ class SpanControl(NumberControl):
     def typed(self, _: Any) -> None:
         self.enter(tuple(box.value for box in self.boxes))
 
+    def moved(self, notch: Any) -> None:
+        """The end whose handle has not moved keeps its value, such as 4/3."""
+        ends = zip(sorted(box.value for box in self.boxes), notch, strict=True)
+        self.enter(tuple(old if self.notch(old) == at else self.value_at(at) for old, at in ends))
+
     def write(self, value: Any) -> None:
-        self.reach(*value)
         self.boxes[0].value, self.boxes[1].value = value
-        self.slider.value = sorted(min(max(x, self.slider.min), self.slider.max) for x in value)
+        self.place_handles(*value)
 
 
 class _Numbers:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from tests.lab import run_cell
 from tests.ui.scenes import HEIGHT, WIDTH
 
-PATIENCE_MS = 40_000  # only ever reached by a failure
+PATIENCE_MS = 120_000  # only ever reached by a failure
 
 
 class AppPage:

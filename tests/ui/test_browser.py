@@ -32,6 +32,7 @@ def ui(lab):
         "app.pipeline = ex.Pipeline([ex.Resize(200, 300), ex.Gamma(1, 1)], batch_size=3)\n"
         "app._session.go(position=0, epoch=0, training=True)"
     )
+    ui.button("Fit").click()
     yield ui
     assert lab.page_errors == []
 
@@ -79,6 +80,17 @@ def test_an_impossible_setting_is_explained_over_the_last_picture(ui):
     assert ui.colour_at(1, 50, 80)[:3] == near(RED)
 
 
+def test_sliders_do_not_round_what_they_were_given(ui):
+    ui.change("app.pipeline = ex.Pipeline([ex.RandomResizedCrop(200, 300), ex.Gamma(0.125, 1)])")
+    ui.enter(ui.setting("Gamma", "high").locator("input"), 7.777)
+    ratio = ui.setting("RandomResizedCrop", "ratio")
+    ratio.locator(".noUi-handle").first.press("ArrowRight")
+    expect(ratio.locator("input").first).to_have_value("0.76")
+    assert ui.python("crop, gamma = app.pipeline.steps; print(crop.ratio, gamma)") == (
+        f"(0.76, {4 / 3}) Gamma(low=0.125, high=7.777)"
+    )
+
+
 def test_overlays_lie_on_their_objects_and_can_be_switched(ui):
     ui.change("app.pipeline = ex.Pipeline([ex.Flip(1), ex.Crop(200, 200, position=(1, 0))])")
     size = {"size": (200, 200), "layer": "overlay"}
@@ -98,16 +110,16 @@ def test_overlays_lie_on_their_objects_and_can_be_switched(ui):
 
 
 def test_zoom_reaches_exact_pixels_and_reads_them_out(ui):
-    ui.point_at(1, 20.5, 80.5)
+    ui.point_at(1, 79.5, 80.5)
     ui.page.mouse.wheel(0, -4000)
     expect(ui.find(".ax-magnified").nth(1)).to_have_text("6400%")
     readout = ui.find(".ax-readout").nth(1)
-    expect(readout).to_contain_text(re.compile(r"x (19|20|21), y (79|80|81): "))
+    expect(readout).to_contain_text(re.compile(r"x (78|79|80), y (79|80|81): "))
     # A JPEG would blur the edge of the red rectangle.
     wait_until(lambda: ui.colours_of(1) == {GRAY, RED}, "exact pixels")
     stage = ui.find(".ax-stage").nth(1).bounding_box()
     ui.page.mouse.down()
-    ui.page.mouse.move(stage["x"] - 250, stage["y"] + 200, steps=4)
+    ui.page.mouse.move(stage["x"] + 510, stage["y"] + 200, steps=4)
     ui.page.mouse.up()
     wait_until(lambda: ui.colours_of(1) == {RED}, "the pan")
     ui.find(".ax-stage").nth(1).hover()

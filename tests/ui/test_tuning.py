@@ -35,7 +35,7 @@ def test_a_slider_changes_the_pixels_and_never_retraces(start):
     ui.choose("mode", "Evaluation")
     traces = preview.traces
     for high in (1.5, 2.0, 3.0):
-        ui.one("step-Gamma setting-high", w.FloatSlider).value = high
+        ui.one("step-Gamma setting-high", w.IntSlider).value = round(high * 100)
         assert ui.result[0, 0, 0] == pytest.approx(gamma(128, (1 + high) / 2), abs=0.01)
     assert preview.traces == traces
 
@@ -128,7 +128,7 @@ def test_ranges_positions_channels_and_tables(start):
     ui.choose("setting-position", "at x, y")
     ui.type("setting-position", 0, nth=0)
     ui.type("setting-position", 0.2, nth=1)
-    ui.one("setting-scale", w.FloatRangeSlider).value = (0.1, 0.1 + 0.2)
+    ui.one("setting-scale", w.IntRangeSlider).value = (10, 30)
     ui.type("setting-ratio", 5, nth=1)
     ui.one("setting-value", w.Checkbox).value = True
     ui.type("setting-value", 9, nth=2)

@@ -48,7 +48,8 @@ function nameBoxes(context, boxes, width) {
     const words = style.note ? `${style.name}, ${style.note}` : style.name;
     const w = context.measureText(words).width + 6;
     const tag = { w, x: Math.max(0, Math.min(x - 1, width - w)), y: Math.max(0, y - TAG_HEIGHT) };
-    const covers = (o) => o.x < tag.x + w && tag.x < o.x + o.w && Math.abs(o.y - tag.y) < TAG_HEIGHT;
+    const covers = (o) =>
+      o.x < tag.x + w && tag.x < o.x + o.w && Math.abs(o.y - tag.y) < TAG_HEIGHT;
     if (tags.some(covers) || (width < SMALL_PANE && w > boxWidth)) continue;
     tags.push(tag);
     context.fillStyle = style.colour;

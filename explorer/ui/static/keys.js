@@ -11,13 +11,16 @@ function commandFor(event) {
 }
 
 export function listenForKeys(root, run, signal) {
-  const typing = "textarea, select, [contenteditable=true], input:not([type=checkbox], [type=range])";
+  const typing =
+    "textarea, select, [contenteditable=true], input:not([type=checkbox], [type=range])";
   function pressed(event) {
     const app = root.closest(".ax-app");
     if (!app || !(event.target instanceof Element) || event.target.closest(typing)) return;
     const focused = event.target.closest(".ax-app");
     // Ctrl+Z outside the app is the notebook's, wherever the pointer is.
-    const isOurs = focused ? focused === app : app.matches(":hover") && !event.ctrlKey && !event.metaKey;
+    const isOurs = focused
+      ? focused === app
+      : app.matches(":hover") && !event.ctrlKey && !event.metaKey;
     const command = isOurs && commandFor(event);
     if (!command) return;
     event.preventDefault();

@@ -60,7 +60,8 @@ export class PicturePane extends Pane {
   get bestTile() {
     const [x0, y0, x1, y1] = this.visibleWindow;
     const { left, top, step, width, height } = this.detail ?? {};
-    const covers = left <= x0 && top <= y0 && left + width * step >= x1 && top + height * step >= y1;
+    const covers =
+      left <= x0 && top <= y0 && left + width * step >= x1 && top + height * step >= y1;
     return covers ? this.detail : this.content;
   }
 
@@ -77,16 +78,38 @@ export class PicturePane extends Pane {
   draw() {
     const { pane, view, width, height } = this;
     const [tile, layers] = [this.bestTile, this.viewer.layers.opacities];
-    const placing = JSON.stringify([view, width, height, pane.width, pane.height, devicePixelRatio]);
+    const placing = JSON.stringify([
+      view,
+      width,
+      height,
+      pane.width,
+      pane.height,
+      devicePixelRatio,
+    ]);
     if (placing !== this.placing || this.content !== this.drawn || this.detail !== this.sharp) {
       this.drawPixels(view);
     }
-    const over = [placing, layers, pane.boxes.key, pane.window, tile.regions?.key, tile.left, tile.top];
+    const over = [
+      placing,
+      layers,
+      pane.boxes.key,
+      pane.window,
+      tile.regions?.key,
+      tile.left,
+      tile.top,
+    ];
     if (JSON.stringify(over) !== this.over) {
       const context = freshContext(this.overlay, width, height);
       if (tile.regions) drawRegions(context, tile, pane, view, layers);
       if (pane.window) drawWindow(context, pane, view);
-      drawBoxes(context, pane.boxes, view, pane.clickable ? { ...layers, names: 0 } : layers, width, height);
+      drawBoxes(
+        context,
+        pane.boxes,
+        view,
+        pane.clickable ? { ...layers, names: 0 } : layers,
+        width,
+        height,
+      );
     }
     Object.assign(this, { placing, drawn: this.content, sharp: this.detail });
     this.over = JSON.stringify(over);
@@ -123,7 +146,11 @@ export class PicturePane extends Pane {
       this.asked = JSON.stringify(wanted);
       const [{ tile }, [rgb, runs]] = await this.viewer.ask(wanted);
       if (!tile) return;
-      const detail = await decodeTile({ ...tile, rgb, regions: tile.regions && { ...tile.regions, runs } });
+      const detail = await decodeTile({
+        ...tile,
+        rgb,
+        regions: tile.regions && { ...tile.regions, runs },
+      });
       if (this.pane.tile !== wanted.tile) return;
       this.detail = detail;
       this.redraw();
@@ -137,7 +164,11 @@ export class PicturePane extends Pane {
       zoom.y = Math.min(Math.max(zoom.y, 0), this.pane.height);
     }
     for (const other of this.viewer.pictures) {
-      if (other.canZoom && other.pane.width === this.pane.width && other.pane.height === this.pane.height) {
+      if (
+        other.canZoom &&
+        other.pane.width === this.pane.width &&
+        other.pane.height === this.pane.height
+      ) {
         other.zoom = zoom;
         other.redraw();
       }

@@ -1,5 +1,8 @@
 // Paints mask classes and padding. It works in screen pixels, so outlines stay thin at any zoom.
 
+// Shared by all panes: a new one for every frame would keep the garbage collector busy.
+let scratch = new Uint32Array(0);
+
 function packed(colour, opacity) {
   if (!colour) return 0;
   const [red, green, blue] = [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16));
@@ -21,10 +24,12 @@ export function drawRegions(context, tile, pane, view, layers) {
   const columns = lookUp(width, view.x, view.scale, pane.width, tile.left, tile.step, tile.width);
   const rows = lookUp(height, view.y, view.scale, pane.height, tile.top, tile.step, tile.height);
   const fills = Uint32Array.from(classes, (c) => packed(c.colour, c.hatched ? 0.55 : layers.mask));
-  const edges = Uint32Array.from(classes, (c) => (c.hatched ? 0 : packed(c.colour, layers.outline)));
+  const edges = Uint32Array.from(classes, (c) =>
+    c.hatched ? 0 : packed(c.colour, layers.outline),
+  );
   const hatched = Uint8Array.from(classes, (c) => (c.hatched ? 1 : 0));
-  const image = new ImageData(width, height);
-  const pixels = new Uint32Array(image.data.buffer);
+  if (scratch.length < width * height) scratch = new Uint32Array(width * height);
+  const pixels = scratch.fill(0, 0, width * height);
   const reach = Math.round(window.devicePixelRatio);
   const near = (list, at, by) => (list[at + by] >= 0 ? list[at + by] : list[at]);
   const lefts = columns.map((_, x) => near(columns, x, -reach));
@@ -52,5 +57,6 @@ export function drawRegions(context, tile, pane, view, layers) {
       pixels[y * width + x] = isEdge ? edges[place] : fills[place];
     }
   }
-  context.putImageData(image, 0, 0);
+  const bytes = new Uint8ClampedArray(pixels.buffer, 0, width * height * 4);
+  context.putImageData(new ImageData(bytes, width, height), 0, 0);
 }

@@ -33,7 +33,10 @@ function copyNode(context, node) {
 
 export function saveAsPng(sheet, name) {
   // For the copy, tables and the legend unfold what they would scroll.
-  sheet.style.setProperty("--ax-panes-height", `${sheet.querySelector(".ax-panes").clientHeight}px`);
+  sheet.style.setProperty(
+    "--ax-panes-height",
+    `${sheet.querySelector(".ax-panes").clientHeight}px`,
+  );
   sheet.classList.add("ax-unfolded");
   const { x, y, width, height } = sheet.getBoundingClientRect();
   const [canvas, margin] = [element("canvas", ""), 8];

@@ -3,7 +3,7 @@ import { typed } from "./dom.js";
 
 function decodeRegions(regions, count) {
   const runs = typed(Int32Array, regions.runs);
-  const places = new Uint32Array(count);
+  const places = new (regions.classes.length <= 256 ? Uint8Array : Uint32Array)(count);
   for (let at = 0; at < runs.length; at += 2) {
     places.fill(runs[at + 1], runs[at], runs[at + 2] ?? count);
   }
@@ -22,9 +22,22 @@ function exactPixels(tile) {
   return pixels;
 }
 
-export async function decodeTile(tile) {
+async function decodeJpeg(data) {
+  // A Blob makes a detour through another process, which takes longer than the decoding.
+  if (!window.ImageDecoder) return createImageBitmap(new Blob([data]));
+  const decoder = new ImageDecoder({ data, type: "image/jpeg" });
+  const { image } = await decoder.decode();
+  decoder.close();
+  return image;
+}
+
+/** `earlier` are decoded tiles whose regions may be the same, as after a change of colour. */
+export async function decodeTile(tile, earlier = []) {
   const { left, top, step, width, height } = tile;
-  const bitmap = createImageBitmap(tile.jpeg ? new Blob([tile.jpeg]) : exactPixels(tile));
-  const regions = tile.regions && decodeRegions(tile.regions, width * height);
+  const bitmap = tile.jpeg ? decodeJpeg(tile.jpeg) : createImageBitmap(exactPixels(tile));
+  const isSame = (old) =>
+    old.regions?.key === tile.regions.key && old.width === width && old.height === height;
+  const regions =
+    tile.regions && (earlier.find(isSame)?.regions ?? decodeRegions(tile.regions, width * height));
   return { left, top, step, width, height, regions, bitmap: await bitmap };
 }

@@ -84,7 +84,9 @@ class Viewer {
 
   zoom(scale) {
     for (const picture of this.pictures) {
-      picture.zoomTo(scale && { ...(picture.zoom ?? picture.fitted), scale: scale / devicePixelRatio });
+      picture.zoomTo(
+        scale && { ...(picture.zoom ?? picture.fitted), scale: scale / devicePixelRatio },
+      );
     }
   }
 
@@ -109,7 +111,7 @@ class Viewer {
   async decode(frame) {
     const jobs = new Map();
     for (const [key, tile] of Object.entries({ ...this.model.get("stills"), ...frame.tiles })) {
-      jobs.set(key, this.contents.get(key) ?? decodeTile(tile));
+      jobs.set(key, this.contents.get(key) ?? decodeTile(tile, [...this.contents.values()]));
     }
     for (const { key, png } of frame.panes.filter((pane) => pane.png)) {
       const decodeFigure = async () => ({ bitmap: await createImageBitmap(new Blob([png])) });
@@ -150,7 +152,9 @@ class Viewer {
 
   table({ header, rows }, table) {
     const lines = rows.map(([cells, marked, clickable], place) => {
-      const made = cells.map((cell, at) => element("td", marked.includes(at) ? "ax-bad" : "", cell));
+      const made = cells.map((cell, at) =>
+        element("td", marked.includes(at) ? "ax-bad" : "", cell),
+      );
       const line = element("tr", clickable ? "ax-clickable" : "", ...made);
       if (clickable) line.onclick = () => this.click({ table, place });
       return line;

@@ -102,5 +102,5 @@ class ExtremesView(GridView):
         draws = [replace(self.session.draw, training=True, extreme=x) for x in (0, 0.5, 1)]
         return Frame(
             [self.cell(draw, draw_name(draw).capitalize()) for draw in draws],
-            "At the lowest, every step with a chance happens; at the highest, only certain ones.",
+            "At the lowest, whatever can happen does; at the highest, only what has probability 1.",
         )
