@@ -122,9 +122,11 @@ def render(scene: Scene) -> Picture:
     view, pixels, objects, about = scene
     if view.interpolation is None:
         view = view._replace(readable=view.visible)
-    remedy = f"The output is over {LONGEST_SIDE} pixels a side. Make it smaller than"
-    with require(tf.reduce_all(view.size <= LONGEST_SIDE), about, remedy, view.size):
-        place = tf.identity(covered_pixels(view))
+    place = covered_pixels(view)
+    if pixels.image is not None or pixels.mask is not None:
+        remedy = f"The output is over {LONGEST_SIDE} pixels a side. Make it smaller than"
+        with require(tf.reduce_all(view.size <= LONGEST_SIDE), about, remedy, view.size):
+            place = tf.identity(place)
     start, end = tf.unstack(place)
     target = tf.stack([start, tf.maximum(end, start + 1)])
     if objects is not None:

@@ -1,0 +1,166 @@
+"""Colour steps and normalisers against NumPy, Pillow, colorsys and Keras."""
+
+import colorsys
+import io
+import math
+
+import keras
+import numpy as np
+import pytest
+from PIL import Image, ImageEnhance
+
+import explorer as ex
+from explorer.preview import preview
+from explorer.steps import STEP_TYPES
+from tests.core.support import photo
+
+IMAGE = photo(40, 56)
+COLOUR = [s for s in STEP_TYPES.values() if s.stage == "colour" and not s.takes("partner")]
+
+
+def run(*steps, image=IMAGE, epoch=0, training=True, **settings):
+    pipeline = ex.Pipeline(list(steps), **settings)
+    return pipeline.apply(ex.Sample(image), epoch=epoch, training=training).image
+
+
+def at_extreme(step, extreme):
+    return preview(ex.Pipeline([step]), ex.Sample(IMAGE), extreme=extreme)[-1].sample.image
+
+
+def test_gamma_covers_its_range_and_takes_the_middle_in_evaluation():
+    ramp = np.arange(256, dtype=np.uint8)[None]
+    out = run(ex.Gamma(0.5, 2.5, when="always"), image=ramp, training=False)
+    np.testing.assert_allclose(out[0, :, 0], 255 * (ramp[0] / 255) ** 1.5, atol=1e-3)
+    grays = [run(ex.Gamma(0.5, 2.5), image=ramp, epoch=n)[0, 51, 0] for n in range(60)]
+    exponents = np.log(np.array(grays) / 255) / math.log(0.2)
+    assert 0.5 <= exponents.min() < 0.65 and 2.35 < exponents.max() <= 2.5
+
+
+@pytest.mark.parametrize(("extreme", "exponent"), [(1, 0.663), (0, 1.508)])
+def test_balanced_gamma_has_the_published_range(extreme, exponent):
+    out = at_extreme(ex.BalancedGamma(0.1), extreme)
+    np.testing.assert_allclose(out, 255 * (IMAGE / 255) ** exponent, atol=0.1)
+
+
+def test_bicubic_overshoot_gives_no_nan():
+    stripes = np.tile(np.array([0, 0, 255, 255], np.uint8), (8, 4))
+    out = run(ex.Resize(21, 45, interpolation="bicubic"), ex.Gamma(0.5, 0.5), image=stripes)
+    assert out.min() == 0 and out.max() == pytest.approx(255)
+
+
+@pytest.mark.parametrize(
+    ("name", "enhancer"),
+    [
+        ("brightness", ImageEnhance.Brightness),
+        ("contrast", ImageEnhance.Contrast),
+        ("saturation", ImageEnhance.Color),
+    ],
+)
+@pytest.mark.parametrize(("extreme", "factor"), [(0, 0.6), (1, 1.4)])
+def test_color_jitter_is_pillows(name, enhancer, extreme, factor):
+    amounts = {"brightness": 0, "contrast": 0, "saturation": 0, "hue": 0, name: 0.4}
+    expected = enhancer(Image.fromarray(IMAGE)).enhance(factor)
+    np.testing.assert_allclose(at_extreme(ex.ColorJitter(**amounts), extreme), expected, atol=1.5)
+
+
+def test_hue_turns_as_in_colorsys():
+    def turned(rgb):
+        hue, saturation, value = colorsys.rgb_to_hsv(*rgb)
+        return colorsys.hsv_to_rgb((hue + 0.2) % 1, saturation, value)
+
+    expected = np.apply_along_axis(turned, 2, IMAGE.astype(float))
+    np.testing.assert_allclose(at_extreme(ex.ColorJitter(0, 0, 0, 0.2), 1), expected, atol=0.01)
+
+
+def test_grayscale_and_one_channel_are_pillows_luminance():
+    expected = np.asarray(Image.fromarray(IMAGE).convert("L"))[..., None]
+    np.testing.assert_allclose(run(ex.Grayscale()), np.repeat(expected, 3, 2), atol=0.51)
+    np.testing.assert_allclose(run(channels=1), expected, atol=0.51)
+
+
+@pytest.mark.parametrize(("sigma", "image"), [(1.5, IMAGE), (4, IMAGE[:5, :2])])
+def test_gaussian_blur_is_a_mirrored_convolution(sigma, image):
+    radius = math.ceil(3 * sigma)
+    kernel = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
+    expected = np.pad(image.astype(float), [(radius, radius)] * 2 + [(0, 0)], "reflect")
+    for axis in (0, 1):
+        expected = np.apply_along_axis(np.convolve, axis, expected, kernel / kernel.sum(), "valid")
+    np.testing.assert_allclose(run(ex.GaussianBlur(sigma, sigma), image=image), expected, atol=1e-3)
+
+
+def test_gaussian_noise_has_the_asked_deviation_and_changes_each_epoch():
+    gray = np.full((64, 64, 3), 128, np.uint8)
+    step = ex.GaussianNoise(10, 10, when="always")
+    first, second = (run(step, image=gray, epoch=epoch).ravel() - 128 for epoch in (0, 1))
+    assert abs(first.mean()) < 0.3 and first.std() == pytest.approx(10, abs=0.2)
+    assert (abs(first) < 10).mean() == pytest.approx(0.683, abs=0.02)
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.05
+    np.testing.assert_array_equal(run(step, image=gray, training=False), gray)
+
+
+def test_jpeg_quality_is_close_to_pillows_at_that_quality_alone():
+    def distance_to_pillow(quality):
+        file = io.BytesIO()
+        Image.fromarray(IMAGE).save(file, "JPEG", quality=quality)
+        return np.abs(run(ex.JpegQuality(20, 20)) - np.asarray(Image.open(file))).mean()
+
+    assert distance_to_pillow(20) < 1.2 and distance_to_pillow(30) > 4
+
+
+def test_erase_paints_one_rectangle_of_the_asked_area_and_shape():
+    step = ex.Erase(scale=0.08, ratio=2, value=(1, 2, 3))
+    out = run(step, image=np.full((100, 100, 3), 200, np.uint8))
+    top, left = np.argwhere(out[..., 0] != 200)[0]
+    expected = Image.new("RGB", (100, 100), (200, 200, 200))
+    expected.paste((1, 2, 3), (left, top, left + 40, top + 20))
+    np.testing.assert_array_equal(out, expected)
+
+
+def test_one_of_applies_exactly_one_step_with_its_probability():
+    choices = [ex.Gamma(2, 2), ex.Gamma(3, 3), ex.Gamma(4, 4, enabled=False)]
+    step = ex.OneOf(choices, probability=0.8)
+    gray = np.full((1, 1, 3), 127.5, np.float32)
+    found = [round(255 / run(step, image=gray, epoch=epoch)[0, 0, 0]) for epoch in range(200)]
+    assert set(found) == {2, 4, 8}
+    np.testing.assert_allclose(
+        [found.count(n) / 200 for n in (2, 4, 8)], [0.2, 0.4, 0.4], atol=0.08
+    )
+
+
+@pytest.mark.parametrize("step_type", COLOUR)
+def test_colour_changes_the_image_but_not_the_padding(step_type):
+    geometry = [ex.Affine((20, 20)), ex.Pad(50, 60)]
+    plain, changed = (
+        preview(ex.Pipeline(steps, fill=114), ex.Sample(IMAGE), epoch=3)[-1]
+        for steps in (geometry, [*geometry, step_type.example()])
+    )
+    assert 0.3 < changed.padding.mean() < 0.5
+    assert (changed.sample.image[changed.padding] == 114).all()
+    assert np.abs(changed.sample.image - plain.sample.image).max() > 0.5
+
+
+def test_normalize_includes_the_padding():
+    mean, std = np.array([0.4, 0.5, 0.6]), np.array([0.2, 0.25, 0.3])
+    out = run(ex.Pad(42, 56), ex.Normalize(mean, std))
+    padded = np.pad(IMAGE, [(1, 1), (0, 0), (0, 0)])
+    np.testing.assert_allclose(out, (padded / 255 - mean) / std, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("step", "groups"), [(ex.GroupNormalize(1), 1), (ex.GroupNormalize(channels_per_group=1), 3)]
+)
+@pytest.mark.parametrize("before", [[], [ex.Normalize(0.3, (1, 2, 9))]])
+def test_group_normalize_is_keras_without_scale_and_offset(step, groups, before):
+    layer = keras.layers.GroupNormalization(groups, epsilon=1e-5, center=False, scale=False)
+    steps = [ex.Trim(3, 3), ex.Pad(42, 56), *before]
+    np.testing.assert_allclose(run(*steps, step), layer(run(*steps)[None])[0], atol=2e-4)
+
+
+def test_group_normalize_turns_a_flat_image_into_zeros():
+    assert not run(ex.GroupNormalize(3), image=np.full((9, 9, 3), 255, np.uint8)).any()
+
+
+def test_uint8_is_rounded_not_truncated():
+    resize = ex.Resize(17, 23, antialias=True)
+    assert (run(resize, image=np.full_like(IMAGE, 255), precision="uint8") == 255).all()
+    assert np.abs(run(resize, precision="uint8") - run(resize)).max() <= 0.5

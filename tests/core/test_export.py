@@ -1,0 +1,241 @@
+"""The exported files: standalone, movable, minimal, careful with what is there."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import explorer as ex
+from explorer.bundled import sample_data
+from explorer.export.module import module_source
+from explorer.quiet import tf
+from explorer.steps import STEP_TYPES
+from tests.core.support import (
+    assert_matches_preview,
+    column,
+    exported,
+    import_module,
+    photo,
+    run_standalone,
+)
+
+FROZEN = Path(__file__).parents[1] / "frozen" / "v1"
+CROP = ex.Pipeline([ex.Resize(16, 16)], batch_size=2, shuffle=False)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for kind in ("images", "masks"):
+        (tmp_path / "data" / kind).mkdir(parents=True)
+    for number, suffix in enumerate(["jpg", "png", "tiff", "jpg"]):
+        image = photo(48, 64, number)
+        Image.fromarray(image).save(tmp_path / f"data/images/{number}.{suffix}")
+        Image.fromarray(image[..., 0] // 64).save(tmp_path / f"data/masks/{number}.png")
+    return tmp_path / "data"
+
+
+def test_a_moved_module_runs_on_moved_data_without_explorer(folder, tmp_path):
+    pipeline, data = ex.Pipeline([ex.Crop(30, 30), ex.Gamma(0.5, 2)]), ex.load(folder)
+    expected = [pipeline.apply(sample) for sample in data]
+    ex.export(pipeline, tmp_path / "out/pipeline.py", data)
+    shutil.move(tmp_path / "out", tmp_path / "elsewhere")
+    shutil.move(folder, tmp_path / "moved [2]")
+    with pytest.raises(ValueError, match=r"images/0\.jpg is not in .*root="):
+        import_module(tmp_path / "elsewhere/pipeline.py").make_dataset()
+    code = """
+        import numpy, pipeline
+        (batch,) = pipeline.make_dataset(root="../moved [2]")
+        numpy.savez("batch.npz", **batch)
+    """
+    run_standalone(code, tmp_path / "elsewhere")
+    batch = np.load(tmp_path / "elsewhere/batch.npz")
+    for row, index in enumerate(batch["index"]):
+        assert_matches_preview(batch, row, expected[index])
+
+
+def test_a_module_holds_only_its_own_steps():
+    for step_type in STEP_TYPES.values():
+        definition = f"\ndef {step_type.function.__name__}("
+        assert definition in module_source(ex.Pipeline([step_type.example()]))
+        off = ex.Pipeline.from_dict(
+            {"version": 1, "steps": [{**step_type.example().to_dict(), "enabled": False}]}
+        )
+        assert definition not in module_source(off)
+    code = module_source(ex.preset("detection"))
+    assert "py_function" not in code and "numpy_function" not in code
+    assert code.index("CONFIG = ") < code.index("def augment(") == code.index("def ")
+
+
+def test_loading_a_module_does_not_run_it_and_notices_edits(tmp_path):
+    path = ex.export(CROP, tmp_path / "p.py")
+    path.write_text(path.read_text() + "\nraise SystemExit\n")
+    assert ex.Pipeline.load(path) == CROP
+    path.write_text(path.read_text().replace("height=16", "height=32"))
+    with pytest.warns(ex.ExplorerWarning, match="differ from those in its CONFIG"):
+        ex.Pipeline.load(path)
+    path.write_text("CONFIG = print('ran')")
+    with pytest.raises(ex.ExplorerError, match="never run"):
+        ex.Pipeline.load(path)
+
+
+def test_without_data_the_module_asks_for_a_source(tmp_path):
+    with pytest.raises(ValueError, match=r"make_dataset\(source="):
+        exported(CROP, None, tmp_path).make_dataset()
+    endless = tf.data.Dataset.from_tensors({"image": photo(8, 8)}).repeat()
+    with pytest.raises(ValueError, match="only the start of this data"):
+        exported(CROP, ex.load(endless), tmp_path).make_dataset()
+    assert not list(tmp_path.glob("out/*.jsonl"))
+
+
+@pytest.mark.parametrize("existing", ["p.py", "p.index.jsonl", "p.files/0.png"])
+def test_nothing_is_overwritten_unasked(existing, folder, tmp_path):
+    (tmp_path / "out" / existing).parent.mkdir(parents=True)
+    (tmp_path / "out" / existing).write_text("mine")
+    with pytest.raises(ex.ExplorerError, match="exists already"):
+        ex.export(CROP, tmp_path / "out/p.py", folder)
+    assert [p.read_text() for p in (tmp_path / "out").rglob("*") if p.is_file()] == ["mine"]
+
+
+def test_a_failed_export_or_pack_leaves_the_old_one_whole(folder, tmp_path):
+    data = ex.load(folder)
+    ex.export(CROP, tmp_path / "out/p.py", data)
+    ex.pack(data, tmp_path / "out/shards")
+
+    def snapshot():
+        return {
+            path: path.is_file() and path.read_bytes() for path in (tmp_path / "out").rglob("*")
+        }
+
+    before = snapshot()
+    (folder / "images/2.tiff").unlink()
+    with pytest.raises(ex.ExplorerError, match=r"2\.tiff"):
+        ex.export(ex.Pipeline(), tmp_path / "out/p.py", data, overwrite=True)
+    with pytest.raises(ex.ExplorerError, match=r"2\.tiff"):
+        ex.pack(data, tmp_path / "out/shards", overwrite=True, shards=2)
+    assert snapshot() == before
+
+
+def test_neither_the_dataset_nor_a_strangers_folder_is_written_into(folder, tmp_path):
+    with pytest.raises(ex.ExplorerError, match="inside the dataset"):
+        ex.export(CROP, folder / "images/p.py", folder)
+    with pytest.raises(ex.ExplorerError, match="pack did not write"):
+        ex.pack(folder, tmp_path, overwrite=True)
+
+
+def test_names_stay_text(tmp_path):
+    names = [
+        'q"uote',
+        "back\\u0041slash",
+        "new\nline",
+        "'''\"\"\"",
+        "é 猫 [1] %#",
+        os.fsdecode(b"\xff"),
+    ]
+    for number, name in enumerate(names):
+        (tmp_path / "data" / name).mkdir(parents=True)
+        Image.new("L", (4, 4), number).save(tmp_path / "data" / name / f"{name}.png")
+    data = ex.load(tmp_path / "data")
+    pipeline = ex.Pipeline([ex.Flip(key='") or print("')], drop_flags=names[:5], shuffle=False)
+    module = exported(pipeline, data, tmp_path)
+    levels = [image[0][0][0] for image in column(module.make_dataset(), "image")]
+    assert levels == [sample.image[0, 0, 0] for sample in data] and len(set(levels)) == 6
+    assert pipeline.to_dict() == module.CONFIG
+    lines = (tmp_path / "out/pipeline.index.jsonl").read_bytes().splitlines()
+    assert [json.loads(line)["name"] for line in lines[1:]] == [sample.name for sample in data]
+
+
+def damage(path, how):
+    content = path.read_bytes()
+    if how == "missing":
+        path.unlink()
+    elif how == "resized":
+        Image.open(path).resize((128, 96)).save(path)
+    else:
+        middle = len(content) // 2
+        zeroed = content[:middle] + bytes(40) + content[middle + 40 :]
+        path.write_bytes({"cut": content[:middle], "text": b"<html>", "zeroed": zeroed}[how])
+
+
+@pytest.mark.parametrize(
+    ("name", "how"),
+    [
+        ("images/0.jpg", "missing"),
+        ("images/3.jpg", "cut"),
+        ("images/3.jpg", "resized"),
+        ("images/1.png", "zeroed"),
+        ("masks/2.png", "text"),
+    ],
+)
+def test_a_bad_file_is_named_or_on_request_skipped_and_logged(name, how, folder, tmp_path, capfd):
+    module = exported(CROP, folder, tmp_path)
+    damage(folder / name, how)
+    with pytest.raises(tf.errors.OpError, match=name):
+        list(module.make_dataset())
+    capfd.readouterr()
+    others = [index for index in range(4) if index != int(Path(name).stem)]
+    assert column(module.make_dataset(skip_errors=True), "index") == others
+    assert [name in line for line in capfd.readouterr().err.splitlines() if "Skipped" in line] == [
+        True
+    ]
+
+
+def test_a_bad_file_in_shards_is_named(folder, tmp_path):
+    data = ex.load(folder)
+    damage(folder / "images/3.jpg", "cut")
+    dataset = exported(CROP, None, tmp_path).make_dataset(ex.pack(data, tmp_path / "shards"))
+    with pytest.raises(tf.errors.OpError, match=r"images/3\.jpg"):
+        list(dataset)
+
+
+@pytest.mark.parametrize("cache", ["memory", "disk"])
+def test_a_cache_spares_the_files_and_belongs_to_one_export(cache, folder, tmp_path):
+    cache = tmp_path / "cache" if cache == "disk" else cache
+    dataset = exported(CROP, folder, tmp_path).make_dataset(cache=cache)
+    first = column(dataset, "image")
+    Image.new("RGB", (64, 48)).save(folder / "images/0.jpg")
+    assert column(dataset, "image") == first
+    again = exported(CROP, folder, tmp_path).make_dataset(cache=cache)
+    assert not np.any(column(again, "image")[0])
+
+
+def test_an_index_older_than_its_annotations_warns(tmp_path, recwarn):
+    data = ex.load(shutil.copytree(sample_data(), tmp_path / "data"))
+    module = exported(CROP, data, tmp_path)
+    module.make_dataset()
+    assert not [warning for warning in recwarn if "older" in str(warning.message)]
+    (data.root / data.annotation_files[0]).touch()
+    with pytest.warns(UserWarning, match=r"is older than .*\.json"):
+        module.make_dataset()
+
+
+def test_the_graph_stays_small_for_a_million_records_on_any_file_system(folder, tmp_path):
+    module = exported(CROP, folder, tmp_path)
+    header, line, *_ = (tmp_path / "out/pipeline.index.jsonl").read_text().splitlines()
+    header = json.loads(header)
+    header["splits"][0]["count"] = 1_000_000
+    with (tmp_path / "large.jsonl").open("w") as index:
+        index.write(json.dumps(header) + "\n")
+        index.writelines(line.replace('"index":0', f'"index":{n}') + "\n" for n in range(10**6))
+    source = f"file://{tmp_path}/large.jsonl"
+    dataset = module.make_dataset(source, root=f"file://{folder}", epochs=1, shuffle=True)
+    assert len(dataset._as_serialized_graph().numpy()) < 1_000_000
+    assert max(column(dataset.take(10), "index")) > 500_000
+    (tmp_path / "large.jsonl").unlink()
+
+
+def test_what_version_1_stored_still_opens(tmp_path):
+    """tests/frozen/v1 is never regenerated: users have files just like these."""
+    expected = np.load(FROZEN / "batch.npz")
+    pipeline = ex.Pipeline.load(FROZEN / "pipeline.json")
+    assert ex.Pipeline.load(FROZEN / "pipeline.py") == pipeline
+    assert len(ex.Pipeline.load(FROZEN / "every_step.json").steps) == 29
+    old, new = import_module(FROZEN / "pipeline.py"), exported(pipeline, None, tmp_path)
+    sources = [(old, None), (new, FROZEN / "pipeline.index.jsonl"), (new, FROZEN / "shards")]
+    for module, source in sources:
+        (batch,) = module.make_dataset(source, shuffle=False)
+        for key in expected:
+            np.testing.assert_allclose(batch[key], expected[key], atol=1e-3)

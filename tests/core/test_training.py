@@ -1,0 +1,125 @@
+"""Exported modules, unedited, feed real Keras models in a process without `explorer`."""
+
+import json
+import re
+
+import pytest
+
+import explorer as ex
+from explorer.bundled import sample_data
+from tests.core.support import run_standalone
+from tests.notebooks import run_notebook
+
+SMALL_MODELS = """
+    import json, keras, tensorflow as tf
+    from keras import layers
+    import classes, masks
+
+    keras.mixed_precision.set_global_policy("mixed_float16")
+
+    def fit(dataset, epochs, *stack):
+        keras.utils.set_random_seed(0)
+        model = keras.Sequential([layers.Conv2D(12, 3, padding="same", activation="relu"), *stack])
+        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=255)
+        model.compile(keras.optimizers.Adam(0.02), loss)
+        return model.fit(dataset, epochs=epochs, verbose=0).history["loss"]
+
+    def batches_that_fit_sees():
+        seen = []
+        def note(image):
+            seen.append(float(image.numpy().astype(float).sum()))
+            return image
+        def noted(image, label):
+            return tf.ensure_shape(tf.py_function(note, [image], image.dtype), image.shape), label
+        keras.utils.set_random_seed(0)
+        dataset = classes.make_dataset(layout="tuple", batch_size=128).map(noted)
+        fit(dataset, 3, layers.GlobalMaxPooling2D(), layers.Dense(3))
+        return seen
+
+    print(json.dumps({
+        "classifier": fit(classes.make_dataset(layout="tuple"), 8,
+                          layers.GlobalMaxPooling2D(), layers.Dense(3, dtype="float32")),
+        "segmenter": fit(masks.make_dataset(layout="tuple"), 6, layers.Conv2D(19, 1, dtype="float32")),
+        "runs": [batches_that_fit_sees() for _ in range(2)],
+        "epochs": [float(image.numpy().astype(float).sum())
+                   for image, _ in classes.make_dataset(layout="tuple", batch_size=128, epochs=3)],
+    }))
+"""
+
+
+def test_small_models_learn_in_mixed_precision_on_fresh_repeatable_draws(tmp_path):
+    tail = [ex.Flip(), ex.Normalize(0.5, 0.25)]
+    classes = ex.Pipeline([ex.RandomResizedCrop(16, 16, scale=(0.6, 1)), *tail], "mixed_float16")
+    remap = ex.preset("cityscapes").steps[0]
+    masks = ex.Pipeline([remap, ex.Resize(16, 32), *tail], "mixed_float16", batch_size=2)
+    ex.export(classes, tmp_path / "classes.py", sample_data("imagenet"))
+    ex.export(masks, tmp_path / "masks.py", sample_data("cityscapes"))
+    found = json.loads(run_standalone(SMALL_MODELS, tmp_path).splitlines()[-1])
+    for losses in (found["classifier"], found["segmenter"]):
+        assert losses[-1] < 0.8 * losses[0]
+    assert len(set(found["epochs"])) == 3
+    assert found["runs"] == [found["epochs"]] * 2
+
+
+def export_detection(folder):
+    pipeline = ex.Pipeline([ex.Resize(64, 64, "pad"), ex.Flip()], box_format="yxyx", batch_size=2)
+    ex.export(pipeline, folder / "pipeline.py", sample_data())
+
+
+DOUBLES_BOXES = """
+    for batch in dataset.take(2):
+        (out,) = tf.data.Dataset.from_tensors(batch).map(layer)
+        real = batch["bounding_boxes"][KEY].numpy() >= 0
+        before, after = (b["bounding_boxes"]["boxes"] for b in (batch, out))
+        after = after.to_tensor(-1, shape=before.shape) if hasattr(after, "to_tensor") else after
+        np.testing.assert_allclose(after.numpy()[real], 2 * before.numpy()[real], atol=1e-3)
+        assert out["images"].shape[1:] == (128, 128, 3) and real.any()
+        assert out["segmentation_masks"].shape[1:] == (128, 128, 1)
+"""
+
+
+@pytest.mark.newest
+def test_keras_3_layers_and_retinanet_accept_their_layouts(tmp_path):
+    export_detection(tmp_path)
+    code = f"""
+    import keras, keras_hub, numpy as np, pipeline, tensorflow as tf
+
+    dataset, KEY = pipeline.make_dataset(layout="keras", shuffle=False), "labels"
+    layer = keras.layers.Resizing(128, 128, bounding_box_format="yxyx")
+    {DOUBLES_BOXES}
+    encoder = keras_hub.models.ResNetBackbone(
+        input_conv_filters=[64], input_conv_kernel_sizes=[3], stackwise_num_filters=[64, 8, 8],
+        stackwise_num_blocks=[1] * 3, stackwise_num_strides=[1, 2, 2], block_type="basic_block",
+    )
+    backbone = keras_hub.models.RetinaNetBackbone(encoder, min_level=3, max_level=4, use_p5=True)
+    model = keras_hub.models.RetinaNetObjectDetector(backbone, num_classes=13, preprocessor=None)
+    model.compile(optimizer=keras.optimizers.SGD(1e-3), jit_compile=False)
+    before = [weight.numpy() for weight in model.trainable_weights]
+    # The first images have objects large enough to match an anchor.
+    large = pipeline.make_dataset(layout="tuple", target="boxes", shuffle=False).take(1)
+    history = model.fit(large, verbose=0)
+    assert 0 < history.history["loss"][0] < np.inf, history.history
+    print(sum(not np.array_equal(*pair) for pair in zip(before, model.trainable_weights)))
+    """
+    assert int(run_standalone(code, tmp_path).splitlines()[-1]) > 10
+
+
+@pytest.mark.keras_cv
+def test_keras_cv_layers_accept_their_layout(tmp_path):
+    export_detection(tmp_path)
+    code = f"""
+    import keras_cv, numpy as np, pipeline, tensorflow as tf
+
+    dataset, KEY = pipeline.make_dataset(layout="keras_cv", shuffle=False), "classes"
+    layer = keras_cv.layers.Resizing(128, 128, pad_to_aspect_ratio=True, bounding_box_format="yxyx")
+    {DOUBLES_BOXES}
+    print("done")
+    """
+    assert run_standalone(code, tmp_path).splitlines()[-1] == "done"
+
+
+@pytest.mark.newest
+def test_the_training_notebook_learns(tmp_path):
+    printed = "".join(cell.get("stdout", "") for cell in run_notebook("train", tmp_path).values())
+    first, last = map(float, re.search(r"Loss went from (\S+) to (\S+)\.", printed).groups())
+    assert last < 0.8 * first
