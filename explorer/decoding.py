@@ -59,11 +59,14 @@ def _decode(content: bytes, encoded: Encoded, record: Record, data: Dataset) -> 
         ) from None
 
 
+def decode_record_mask(record: Record, data: Dataset) -> np.ndarray:
+    assert record.mask is not None
+    return _decode(read_content(record.mask, data.root), record.mask, record, data)
+
+
 def decode_record(record: Record, data: Dataset) -> Sample:
     content = read_content(record.image, data.root)
-    mask = None
-    if record.mask is not None:
-        mask = _decode(read_content(record.mask, data.root), record.mask, record, data)
+    mask = None if record.mask is None else decode_record_mask(record, data)
     absent = np.zeros(len(record.boxes), bool)
     sample = Sample(
         _decode(content, record.image, record, data),

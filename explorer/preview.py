@@ -8,7 +8,7 @@ import warnings
 import weakref
 from bisect import bisect_left
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,7 +17,7 @@ import numpy as np
 from explorer.errors import ExplorerError, ExplorerWarning
 from explorer.pipeline import SEED, Pipeline
 from explorer.quiet import tf
-from explorer.running import Call, as_picture, calls_of, states
+from explorer.running import Call, as_picture, calls_of, elements_of, states, with_numbers
 from explorer.runtime.boxes import FATES, as_xyxy, fates
 from explorer.runtime.decode import Stored
 from explorer.runtime.draws import start_draws
@@ -74,16 +74,6 @@ class Form(NamedTuple):
     has_label: bool
     flag_names: tuple[str, ...]
     class_count: int
-
-
-def _with_numbers(value: Any, swap: Callable[[float], Any]) -> Any:
-    """Calls, arguments or settings with each number swapped. Tables stay as they are."""
-    if isinstance(value, Call):
-        arguments = {name: _with_numbers(item, swap) for name, item in value.arguments.items()}
-        return value._replace(arguments=arguments)
-    if isinstance(value, list | tuple):
-        return type(value)(_with_numbers(item, swap) for item in value)
-    return swap(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
 
 
 def _arrays(sample: Sample, form: Form, fast_jpeg: bool, ignore_id: int) -> list[np.ndarray]:
@@ -178,8 +168,8 @@ class _Graph:
         }
 
     def _trace(self, numbers: tf.Tensor, whole: tf.Tensor, *tensors: tf.Tensor) -> list[Any]:
-        inputs = iter(_elements(numbers))
-        calls, values = _with_numbers([self.calls, self.numbers], lambda _: next(inputs))
+        inputs = elements_of(numbers)
+        calls, values = with_numbers([self.calls, self.numbers], lambda _: next(inputs))
         seed, epoch, index, ignore_id, position, count = tf.unstack(whole)
         draws = start_draws(seed, epoch, index, self.form.training)
         if self.form.extreme:
@@ -204,13 +194,6 @@ class _Graph:
             states(calls, config, self.form.class_count, in_pool(tensors, position), draws)
         )
         return [_outputs(state, self.form.strip or state is found[-1]) for state in found]
-
-
-def _elements(vector: tf.Tensor) -> Iterator[tf.Tensor]:
-    position = 0
-    while True:
-        yield tf.gather(vector, position)
-        position += 1
 
 
 def _outputs(state: Scene | Picture, with_pixels: bool) -> dict[str, Any]:
@@ -245,8 +228,8 @@ def _graph(pipeline: Pipeline, form: Form) -> tuple[_Graph, list[float]]:
     settings = [getattr(pipeline, name) for name in NUMBER_SETTINGS]
     fixed = {name: getattr(pipeline, name) for name in FIXED_SETTINGS}
     numbers: list[float] = []
-    _with_numbers([calls, settings], numbers.append)
-    key = repr([_with_numbers([calls, settings], lambda _: 0), fixed, form])
+    with_numbers([calls, settings], numbers.append)
+    key = repr([with_numbers([calls, settings], lambda _: 0), fixed, form])
     with _graphs_lock:
         if key not in _graphs:
             _graphs[key] = _Graph(calls, settings, fixed, form)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from explorer.quiet import tf
 from explorer.runtime.draws import Draws
 from explorer.runtime.mixing import partners
 from explorer.runtime.render import render
@@ -34,6 +35,23 @@ def _as_call(step: Step) -> Call:
 
 def calls_of(steps: Sequence[Step], training: bool) -> list[Call]:
     return [_as_call(step) for step in steps if step.runs(training)]
+
+
+def with_numbers(value: Any, swap: Callable[[float], Any]) -> Any:
+    """Calls, arguments or settings with each number swapped. Tables stay as they are."""
+    if isinstance(value, Call):
+        arguments = {name: with_numbers(item, swap) for name, item in value.arguments.items()}
+        return value._replace(arguments=arguments)
+    if isinstance(value, list | tuple):
+        return type(value)(with_numbers(item, swap) for item in value)
+    return swap(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
+
+
+def elements_of(vector: tf.Tensor) -> Iterator[tf.Tensor]:
+    position = 0
+    while True:
+        yield tf.gather(vector, position)
+        position += 1
 
 
 def as_picture(state: Scene | Picture) -> Picture:

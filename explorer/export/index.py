@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import io
 import json
 import os
 import re
@@ -10,16 +11,18 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 from tqdm.auto import tqdm
 
 from explorer.dataset import Dataset
-from explorer.decoding import read_content
+from explorer.decoding import decode_record_mask, read_content
 from explorer.errors import ExplorerError
-from explorer.records import Record
+from explorer.records import Encoded, Record
 from explorer.runtime.index import INDEX_FORMAT, INDEX_VERSION, LINE_NUMBERS
 
 SIZES_LISTED = 16
@@ -35,6 +38,20 @@ def as_dataset(data: Any) -> Dataset:
     if not len(dataset):
         raise ExplorerError("The data has no samples. Load some, or widen the filter.")
     return dataset
+
+
+def with_quick_mask(record: Record, data: Dataset) -> Record:
+    """TensorFlow takes longer over a GIF mask than over its JPEG, so convert binary ones once."""
+    mask = record.mask
+    if mask is None or mask.encoding != "binary" or not str(mask.path).lower().endswith(".gif"):
+        return record
+
+    def as_bits() -> bytes:
+        png = io.BytesIO()
+        Image.fromarray(decode_record_mask(record, data) > 0).save(png, "PNG")
+        return png.getvalue()
+
+    return replace(record, mask=Encoded("bits", make=as_bits))
 
 
 def records_with_progress(data: Dataset, task: str) -> Iterator[Record]:
@@ -149,13 +166,12 @@ def _telling_sizes(names: dict[tuple[int, int], str]) -> list[list[Any]]:
     return [[*size, names[size]] for size in dict.fromkeys([*extremes, *names])][:SIZES_LISTED]
 
 
-def _whereabouts(data: Dataset, folder: Path) -> dict[str, Any]:
+def _whereabouts(data: Dataset, folder: Path, files: list[str]) -> dict[str, Any]:
     root = folder if data.root is None else data.root.resolve()
     try:
         relative = Path(os.path.relpath(root, folder)).as_posix()
     except ValueError:  # on another drive
         relative = root.as_posix()
-    files = list(data.annotation_files)
     return {
         "root": relative,
         "absolute_root": root.as_posix(),
@@ -165,10 +181,13 @@ def _whereabouts(data: Dataset, folder: Path) -> dict[str, Any]:
 
 def write_index(data: Dataset, path: Path, copies: Path, copies_name: str) -> None:
     """Images that TensorFlow cannot read go into `copies`, which will be named `copies_name`."""
-    writer = LineWriter(data)
+    writer, annotation_files = LineWriter(data), list(data.annotation_files)
     # The header comes first but is known last.
     with tempfile.TemporaryFile(dir=path.parent) as lines:
-        for record in records_with_progress(data, "Indexing"):
+        for original in records_with_progress(data, "Indexing"):
+            record = with_quick_mask(original, data)
+            if record is not original and original.mask is not None:
+                annotation_files.append(str(original.mask.path))
             copy = inline_mask = None
             if record.image.path is None:
                 name = f"{record.index}.{'jpg' if record.image.encoding == 'jpeg' else 'png'}"
@@ -178,7 +197,7 @@ def write_index(data: Dataset, path: Path, copies: Path, copies_name: str) -> No
             if record.mask is not None and record.mask.path is None:
                 inline_mask = read_content(record.mask, data.root)
             lines.write(writer.line(record, copy, inline_mask).encode() + b"\n")
-        whereabouts = _whereabouts(data, path.parent.resolve())
+        whereabouts = _whereabouts(data, path.parent.resolve(), annotation_files)
         header = writer.header(**whereabouts, example_files=writer.example_files)
         lines.seek(0)
         with path.open("wb") as index:

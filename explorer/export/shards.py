@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 from explorer.dataset import Dataset
 from explorer.decoding import read_content
 from explorer.errors import ExplorerError
-from explorer.export.index import LineWriter, as_dataset
+from explorer.export.index import LineWriter, as_dataset, with_quick_mask
 from explorer.export.writing import refuse_inside_data
 from explorer.files import atomic_folder
 from explorer.quiet import tf
@@ -80,7 +80,7 @@ def write_shards(source: Any, folder: Path, overwrite: bool, shards: int | None)
             for number, name in enumerate(files[-1]):
                 with tf.io.TFRecordWriter(str(draft / name)) as shard:
                     for position in positions[number::count]:
-                        record = data.records[position]
+                        record = with_quick_mask(data.records[position], data)
                         line = writer.line(record).encode()
                         shard.write(_example(line=line, **_contents(record, data)))
                         progress.update()

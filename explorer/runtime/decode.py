@@ -182,6 +182,9 @@ def decode_mask(
             rgb = tf.cast(cut_upright(decode_rgb(stored.content), stored, window), tf.int32)
             red, green, blue = tf.split(rgb, 3, axis=2)
             return look_up(red * 65536 + green * 256 + blue, colours, ignore_id)
+        if encoding == "bits":
+            levels = tf.io.decode_png(stored.content, channels=1)
+            return tf.cast(tf.minimum(cut_upright(levels, stored, window), 1), tf.int32)
         if encoding == "binary":
             rgb = cut_upright(decode_rgb(stored.content), stored, window)
             return tf.cast(rgb[..., :1] >= 128, tf.int32)

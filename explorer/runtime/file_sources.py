@@ -55,7 +55,7 @@ def open_row(row: Row, header: Header, options: Options) -> dict[str, Any]:
 
 
 def narrowest_mask_dtype(header: Header) -> tf.DType:
-    fits_a_byte = set(header["mask_encodings"]) <= {"gray", "palette", "binary"}
+    fits_a_byte = set(header["mask_encodings"]) <= {"gray", "palette", "binary", "bits"}
     return tf.uint8 if fits_a_byte else tf.int32
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -19,6 +20,16 @@ OUTPUT_DTYPES = {
     "uint8": tf.uint8,
 }
 LUMA = (0.299, 0.587, 0.114)
+
+
+@functools.cache
+def compiled(function: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
+    return tf.function(function, jit_compile=tf.test.is_built_with_xla(), autograph=False)
+
+
+def fused(function: Callable[..., tf.Tensor], size: tf.Tensor) -> Callable[..., tf.Tensor]:
+    """One pass over the pixels in place of several. XLA compiles per shape, so only if fixed."""
+    return function if None in static_size(size) else compiled(function)
 
 
 def to_uint8(image: tf.Tensor) -> tf.Tensor:
@@ -57,14 +68,18 @@ def canvas_real(picture: Picture) -> tf.Tensor:
     return on_whole_canvas(picture, real, 0)
 
 
+def fill_padding(image: tf.Tensor, real: tf.Tensor, fill: tf.Tensor) -> tf.Tensor:
+    return tf.where(real > 0, image, fill)
+
+
 def canvas_image(picture: Picture) -> tf.Tensor:
     """The HxWx3 image with its padding."""
     assert picture.image is not None
     fill = tf.cast(float64(picture.about.config["fill"]), picture.image.dtype)
     if picture.real is None and fill.shape.rank == 0:
         return on_whole_canvas(picture, picture.image, fill)
-    is_real = tf.cast(canvas_real(picture), tf.bool)
-    return tf.where(is_real, on_whole_canvas(picture, picture.image, 0), fill)
+    image = on_whole_canvas(picture, picture.image, 0)
+    return fused(fill_padding, picture.size)(image, canvas_real(picture), fill)
 
 
 def canvas_mask(picture: Picture) -> tf.Tensor:
@@ -94,20 +109,13 @@ def convert_pixels(
     return tf.transpose(image, [2, 0, 1]) if channels_first else image
 
 
-@functools.cache
-def fused_convert_pixels() -> Any:
-    """One pass over the pixels in place of four. XLA compiles it once for each shape."""
-    return tf.function(convert_pixels, jit_compile=tf.test.is_built_with_xla(), autograph=False)
-
-
 def finish_image(picture: Picture, size: list[int | None]) -> tf.Tensor:
     config = picture.about.config
     image = tf.ensure_shape(output_channels(picture), [*size, config["channels"]])
     shift, gain = picture.shift, picture.gain
     if gain is not None:
         shift, gain = tf.cast(shift, tf.float32), tf.cast(gain, tf.float32)
-    worth_fusing = gain is not None and None not in size and not tf.executing_eagerly()
-    convert = fused_convert_pixels() if worth_fusing else convert_pixels
+    convert = convert_pixels if gain is None else fused(convert_pixels, picture.size)
     return convert(image, shift, gain, config["precision"], config["channels_first"])
 
 
@@ -147,7 +155,7 @@ def describe_geometry(picture: Picture) -> dict[str, tf.Tensor]:
 def finish(picture: Picture) -> dict[str, Any]:
     """The sample as tensors. Only the image takes the precision; ids are int32, boxes float32."""
     about = picture.about
-    size: list[int | None] = [None, None] if tf.executing_eagerly() else static_size(picture.size)
+    size = static_size(picture.size)
     result: dict[str, Any] = {}
     if picture.image is not None:
         result["image"] = finish_image(picture, size)

@@ -135,6 +135,8 @@ def covered_pixels(view: View) -> tf.Tensor:
 
 
 def static_size(size: tf.Tensor) -> list[int | None]:
-    """Height and width, where they follow from constants alone."""
+    """Height and width, where they follow from a graph's constants alone."""
+    if tf.executing_eagerly():
+        return [None, None]
     # Shape inference folds constants further than tf.get_static_value does.
     return tf.broadcast_to(False, tf.cast(size, tf.int32)).shape.with_rank(2).as_list()

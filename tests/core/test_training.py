@@ -39,7 +39,8 @@ SMALL_MODELS = """
     print(json.dumps({
         "classifier": fit(classes.make_dataset(layout="tuple"), 8,
                           layers.GlobalMaxPooling2D(), layers.Dense(3, dtype="float32")),
-        "segmenter": fit(masks.make_dataset(layout="tuple"), 6, layers.Conv2D(19, 1, dtype="float32")),
+        "segmenter": fit(masks.make_dataset(layout="tuple"), 6,
+                         layers.Conv2D(19, 1, dtype="float32")),
         "runs": [batches_that_fit_sees() for _ in range(2)],
         "epochs": [float(image.numpy().astype(float).sum())
                    for image, _ in classes.make_dataset(layout="tuple", batch_size=128, epochs=3)],

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from explorer.pipeline import Pipeline
-from explorer.preview import GRAPHS_KEPT, _elements, _with_numbers
+from explorer.preview import GRAPHS_KEPT
 from explorer.quiet import tf
-from explorer.running import Call, as_picture, calls_of, states
+from explorer.running import Call, as_picture, calls_of, elements_of, states, with_numbers
 from explorer.runtime.draws import Draws, Number, float64, start_draws
 from explorer.steps.base import Step
 
@@ -68,8 +68,8 @@ class _Graph:
                 yield trial[place and 1 + (place - 1) % 3]
 
         def run(numbers: tf.Tensor, trials: tf.Tensor) -> tf.Tensor:
-            inputs = _elements(numbers)
-            calls = _with_numbers([call], lambda _: next(inputs))
+            inputs = elements_of(numbers)
+            calls = with_numbers([call], lambda _: next(inputs))
 
             def run_trial(trial: tf.Tensor) -> tf.Tensor:
                 draws = _Trial(*start_draws(0, 0, 0, training)[:4], (shares(trial), trial[4] > 0))
@@ -93,8 +93,8 @@ def _step_curves(step: Step, training: bool) -> tuple[np.ndarray, bool]:
     (call,) = calls_of([step], training)
     call = call._replace(key="")
     numbers: list[Any] = []
-    _with_numbers(call, numbers.append)
-    key = repr([_with_numbers(call, lambda _: 0), training])
+    with_numbers(call, numbers.append)
+    key = repr([with_numbers(call, lambda _: 0), training])
     with _lock:
         graph = _graphs[key] = _graphs.pop(key) if key in _graphs else _Graph(call, training)
         if len(_graphs) > GRAPHS_KEPT:

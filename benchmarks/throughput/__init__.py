@@ -1,0 +1,1 @@
+"""Files on disk to finished batches: an exported module beside the alternatives."""

@@ -1,0 +1,36 @@
+"""The docs' Python examples run, and their links lead somewhere."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from explorer.bundled import sample_data
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/pipelines.md", "docs/export.md"])
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "my-dataset").symlink_to(sample_data())
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
+        sys.path_importer_cache.pop(str(tmp_path), None)
+        exec(example, names)
+    for exported in tmp_path.glob("*.py"):
+        sys.modules.pop(exported.stem, None)
+    assert len(next(iter(names["batches"]))["image"]) > 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
