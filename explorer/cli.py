@@ -32,6 +32,13 @@ _LOAD_OPTIONS = {
     "box_format": ("NAME", "how the boxes are written, such as xywh or rel_yxyx"),
     "images": ("PATH", "where the images are, if they are not found"),
     "masks": ("PATH", "where the masks are, if they are not found"),
+    "classes": ("FILE", "class names, in the order of their labels"),
+    "mask_classes": ("FILE", "names or colours of the mask ids"),
+    "mask_kind": ("NAME", "class or instance"),
+    "mask_255": ("NAME", "what 255 in a mask is: foreground, ignore or class"),
+    "voc_offset": ("NAME", "which coordinates count from 1: none, minima or all"),
+    "white_level": ("N", "the 16-bit value that becomes 255"),
+    "decimal": ("MARK", "the decimal mark of a table: . or ,"),
 }
 
 
@@ -137,7 +144,11 @@ def _add_pipeline_options(parser: _Parser, *, required: bool) -> None:
 def _add_load_options(parser: _Parser) -> None:
     group = parser.add_argument_group("reading DATA")
     for name, (placeholder, summary) in _LOAD_OPTIONS.items():
-        group.add_argument(_flag(name), metavar=placeholder, help=summary)
+        kind = int if placeholder == "N" else str
+        group.add_argument(_flag(name), metavar=placeholder, type=kind, help=summary)
+    group.add_argument(
+        "--no-masks", dest="masks", action="store_const", const=False, help="leave masks out"
+    )
 
 
 def _flag(name: str) -> str:
@@ -150,7 +161,7 @@ def _port(text: str) -> int:
     return int(text)
 
 
-def _load_options(arguments: argparse.Namespace) -> dict[str, str]:
+def _load_options(arguments: argparse.Namespace) -> dict[str, Any]:
     given = {name: getattr(arguments, name) for name in _LOAD_OPTIONS}
     return {name: value for name, value in given.items() if value is not None}
 

@@ -9,7 +9,7 @@ Tests get this through the fixtures in conftest.py:
 
 and a script like this:
 
-    with chromium() as browser, Lab(Path("/tmp/try"), browser=browser) as lab:
+    with chromium() as browser, Lab(folder, browser=browser) as lab:
         lab.open().screenshot(path="app.png")
 """
 

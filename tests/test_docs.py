@@ -1,6 +1,8 @@
 """The docs' Python examples run, and their links lead somewhere."""
 
 import re
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -34,3 +36,26 @@ def test_links_lead_to_files_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_example_step_works_as_the_page_gives_it(tmp_path):
+    """In a copy of the package, since the exporter reads the runtime's source from disk."""
+    function, step, test = re.findall(
+        r"```py\n(.*?)```", (ROOT / "docs/adding-a-step.md").read_text(), re.DOTALL
+    )
+    package = shutil.copytree(ROOT / "explorer", tmp_path / "explorer")
+    for folder, code in (("runtime", function), ("steps", step)):
+        with (package / folder / "colour.py").open("a") as file:
+            file.write(f"\n\n{code}")
+    script = f"""
+import sys; sys.path.append({str(ROOT)!r})
+from PIL import ImageOps
+from tests.core.test_colour import IMAGE, Image, ex, np, run
+from tests.core.test_equality import check_export, mixed_samples
+from pathlib import Path
+{test}
+test_solarize_is_pillows()
+check_export(ex.Pipeline([ex.Solarize()]), ex.load(mixed_samples(2)), Path.cwd())
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()

@@ -29,7 +29,7 @@ def table(results: Results) -> str:
         for place, (name, found) in enumerate(contenders.items()):
             label = name + (f" ({found['loading']})" if "loading" in found else "")
             lines.append(
-                f"| {'' if place else f'`{workload}`'} | {label} | {found['images_per_second']:.0f} "
+                f"| {'' if place else workload} | {label} | {found['images_per_second']:.0f} "
                 f"| {found['cpu_ms']:.2f} | {found['first_batch_s']:.2f} "
                 f"| {found['peak_mb']:.0f} |"
             )

@@ -18,15 +18,16 @@ from explorer.export.copying import (
 from explorer.export.printing import augment_source, config_source, literal
 from explorer.pipeline import Pipeline
 
-DOCSTRING = '''"""A tf.data input pipeline from augmentation-explorer. Needs TensorFlow 2.15+.
+DOCSTRING = '''"""A tf.data input pipeline from augmentation-explorer.
 
     for batch in make_dataset():
         batch["image"]
 
     model.fit(make_dataset(layout="tuple"), epochs=10)
 
-The file is yours to edit. augment() holds the steps and CONFIG the other settings. The
-steps in CONFIG are a record, from which the explorer can open this file again.
+It needs Python 3.10 and TensorFlow 2.15, or newer, and is yours to edit. augment() holds
+the steps and CONFIG the other settings. The steps in CONFIG are a record, from which the
+explorer can open this file again. Below the public functions is the machinery.
 """'''
 
 GENERAL_HINT = 'make_dataset(source=dataset.map(lambda element: {"image": element["image"]}))'

@@ -18,7 +18,7 @@ from explorer.export.writing import refuse_inside_data
 from explorer.files import atomic_folder
 from explorer.quiet import tf
 from explorer.records import Record
-from explorer.runtime.file_sources import MANIFEST
+from explorer.runtime.shard_source import MANIFEST
 from explorer.steps.settings import Scalar, clean_value
 
 SHARD_BYTES = 128 * 2**20

@@ -9,11 +9,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import count, takewhile
 from pathlib import Path
+from typing import Any
 
 from explorer import bundled
 from explorer.files import atomic_path
 
-_PATH_OPTIONS = ("images", "masks")
+_PATH_OPTIONS = ("images", "masks", "classes", "mask_classes")
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Request:
     """What the command line asked for."""
 
     data: str | None = None
-    load_options: Mapping[str, str] = field(default_factory=dict)
+    load_options: Mapping[str, Any] = field(default_factory=dict)
     preset: str | None = None
     config: str | None = None
 
@@ -70,7 +71,8 @@ def app_code(request: Request, folder: Path) -> str:
     if request.data is not None:
         arguments = [repr(located(request.data))]
         for name, value in request.load_options.items():
-            arguments.append(f"{name}={located(value) if name in _PATH_OPTIONS else value!r}")
+            is_path = name in _PATH_OPTIONS and value is not False
+            arguments.append(f"{name}={located(value) if is_path else value!r}")
         values["data"] = f"ex.load({', '.join(arguments)})"
     if request.preset is not None:
         values["pipeline"] = f"ex.preset({request.preset!r})"

@@ -54,7 +54,7 @@ def load(
         from explorer.readers.tf_dataset import look_into
 
         Options(box_format=box_format)
-        data = look_into(source, box_format=box_format, split=split, **settings)
+        data = look_into(source, box_format=box_format, split=split, masks=masks, **settings)
     elif isinstance(source, str | os.PathLike):
         options = Options.of(
             format=format, box_format=box_format, images=images, masks=masks, **settings

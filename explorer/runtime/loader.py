@@ -9,10 +9,11 @@ from typing import Any
 import tensorflow as tf
 
 from explorer.runtime.draws import float64, start_draws
-from explorer.runtime.file_sources import MANIFEST, index_source, shards_folder, shards_source
 from explorer.runtime.index import choose_splits, read_header
+from explorer.runtime.index_source import index_source
 from explorer.runtime.layouts import lay_out, pack_boxes
 from explorer.runtime.options import Options, count_batches, shard_sizes
+from explorer.runtime.shard_source import MANIFEST, shards_folder, shards_source
 from explorer.runtime.source import (
     Row,
     Source,

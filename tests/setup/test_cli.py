@@ -121,6 +121,13 @@ def test_pack_writes_the_chosen_split(command):
     assert command(*line, "--overwrite")[0] == 0
 
 
+def test_the_settings_of_load_have_flags(command):
+    def masks(*flags):
+        return json.loads(command("check", sample_data(), "--json", *flags)[1])["masks"]
+
+    assert (masks("--white-level", "4095"), masks("--no-masks")) == (8, 0)
+
+
 def test_check_exits_with_one_only_for_problems(command):
     assert command("check", "data")[0] == 0
     Path("data/broken.png").write_text("not an image")
