@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack
 from pathlib import Path
@@ -26,6 +27,12 @@ def pytest_collection_modifyitems(config, items):
     config.hook.pytest_deselected(items=deselected)
     left_out = set(deselected)
     items[:] = [item for item in items if item not in left_out]
+
+
+def pytest_collection_finish():
+    # Each full collection would otherwise walk all of TensorFlow's objects, for half a second.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def _fail_skip_in_ci(report):

@@ -15,7 +15,9 @@ from explorer.steps.settings import settings_of
 WIDTH = 88
 INDENT = "    "
 
-SIGNATURE = '''def augment(sample, *, seed, epoch, index, training=True):
+# AutoGraph has nothing to convert here, and would take seconds to find that out.
+SIGNATURE = '''@tf.autograph.experimental.do_not_convert
+def augment(sample, *, seed, epoch, index, training=True):
     """Augments one sample; equal seed, epoch and index give equal draws.
 
     `sample` is a dict with `image` (HxWx3, 0-255) and, where there are any, `boxes`

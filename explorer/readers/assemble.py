@@ -108,7 +108,8 @@ def _table(
     objects: Columns, labels: np.ndarray, frames: list[Frame], found: Found, options: Options
 ) -> BoxTable:
     boxed = labels >= 0  # an area to ignore has no box
-    codes = {None: AS_WRITTEN, **{name: code for code, name in enumerate(BOX_FORMATS)}}
+    codes: dict[str | None, int] = {name: code for code, name in enumerate(BOX_FORMATS)}
+    codes[None] = AS_WRITTEN
     numbers = chain.from_iterable(filter(None, objects.boxes))
     flag_sets = set(objects.flags)
 

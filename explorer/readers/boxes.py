@@ -130,7 +130,7 @@ def clean(table: BoxTable, box_format: str) -> Cleaned:
         "box_clipped": kept & overshoots,
         "box_duplicate": repeats,
     }
-    found = sorted((at, kind) for kind, hit in faults.items() for at in np.flatnonzero(hit))
+    found = sorted((int(at), kind) for kind, hit in faults.items() for at in np.flatnonzero(hit))
     problems = [_problem(table, at, table.frames[owners[at]], kind) for at, kind in found]
     return Cleaned(boxes, kept, problems)
 

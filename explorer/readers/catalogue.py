@@ -80,7 +80,11 @@ class Catalogue(Sequence[Record]):
         span = slice(table.starts[at], table.starts[at + 1])
         kept = self.cleaned.kept[span]
         return Record(
-            *entry[:5],
+            entry.name,
+            entry.number,
+            entry.height,
+            entry.width,
+            entry.image,
             boxes=self.cleaned.boxes[span][kept],
             labels=table.labels[span][kept],
             flags={name: values[span][kept] for name, values in table.flags.items()},

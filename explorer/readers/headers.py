@@ -176,7 +176,7 @@ def _by_pillow(source: str | bytes, stream: BinaryIO, name: str) -> Header:
                 orientation = 1
         elif format == "GIF":
             # TensorFlow paints transparent pixels black, and misplaces a partial first frame.
-            whole = image.tile[0][1] == (0, 0, *image.size)
+            whole = image.tile[0][1] == (0, 0, *image.size)  # type: ignore[attr-defined]
             native = whole and "transparency" not in image.info
             stream.seek(-1, 2)
             if stream.read() != b";" or getattr(image, "is_animated", False):

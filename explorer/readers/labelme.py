@@ -154,7 +154,8 @@ def _draft(search: Search, file: str) -> Draft | None:
 
 
 def read(search: Search, files: Sequence[str]) -> Found:
-    drafts, usable = [], []
+    drafts: list[Draft] = []
+    usable = []
     for file in progress(files, "Reading annotations"):
         try:
             drafts += filter(None, [_draft(search, file)])

@@ -127,7 +127,8 @@ def _text(value: Any) -> str:
 
 def _outlines(features: Features, count: int, picture: Picture | None, file: str) -> list[Any]:
     """Each object's mask as RLE. They come as one PNG each, or as one long list of floats."""
-    values, masks = features.get("image/object/mask", ()), []
+    values = features.get("image/object/mask", ())
+    masks: list[dict[str, Any] | None] = []
     if len(values) == count and all(isinstance(value, bytes) for value in values):
         for value in values:
             if value:

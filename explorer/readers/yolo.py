@@ -107,7 +107,8 @@ def _classes(search: Search, config: Config, found: Found) -> list[str]:
         names = legends[0].by_position()
         found.files.append(legends[0].file)
         search.log.note(f"Class names come from {legends[0].file}.")
-    count, first_rows = len(names) or config.count, {}
+    count = len(names) or config.count
+    first_rows: dict[int, tuple[str, int | None]] = {}
     for draft in found.drafts:
         for each in draft.objects:
             first_rows.setdefault(int(each.label or 0), (draft.source, each.row))

@@ -91,14 +91,12 @@ def batches_of(
             result.pop("flags", None)
         return pack_boxes({**result, "index": index, "epoch": epoch, "valid": row["valid"]})
 
-    # AutoGraph has nothing to convert here, and would take seconds to find that out.
-    plain = tf.autograph.experimental.do_not_convert(work)
     if source.files is None:
-        samples = rows.map(plain, parallel_calls(options))
+        samples = rows.map(work, parallel_calls(options))
     elif source.stretch is None or options["skip_errors"]:
-        samples = map_naming_failures(rows, plain, source.files, options)
+        samples = map_naming_failures(rows, work, source.files, options)
     else:
-        samples = map_watching_for_gaps(rows, plain, source.files, options)
+        samples = map_watching_for_gaps(rows, work, source.files, options)
     if options["batch_size"] > 1 and not samples.element_spec["image"].shape.is_fully_defined():
         with tf.init_scope():
             check_sizes_agree(augment, source, options)

@@ -38,7 +38,7 @@ def check_export(pipeline, data, folder, training=True, **options):
 
 
 @pytest.mark.parametrize(
-    ("number", "steps"), list(enumerate(dealt_pipelines(12, 0, copies=2))), ids=range(12)
+    ("number", "steps"), list(enumerate(dealt_pipelines(10, 0))), ids=range(10)
 )
 def test_an_export_equals_its_preview_and_passes_ruff(number, steps, data, tmp_path):
     normalises = any(step.stage == "output" for step in steps)

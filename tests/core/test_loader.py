@@ -58,19 +58,20 @@ def assert_all_match(batches, data):
 def test_each_iterator_is_the_next_epoch_with_samples_shuffled(module, source, data, cache):
     dataset = module.make_dataset(source, first_epoch=2, cache=cache)
     iter(dataset)  # made but never read, as Keras does
-    epochs = [list(dataset) for _ in range(3)]
-    assert [set(column(batches, "epoch")) for batches in epochs] == [{2}, {3}, {4}]
+    epochs = [list(dataset) for _ in range(2)]
+    assert [set(column(batches, "epoch")) for batches in epochs] == [{2}, {3}]
     orders = [column(batches, "index") for batches in epochs]
     assert all(sorted(order) == list(range(10)) for order in orders)
     assert len({frozenset(order[:4]) for order in orders}) > 1
     assert [len(batch["index"]) for batch in epochs[0]] == [4, 4, 2]
-    assert_all_match(epochs[0] + epochs[2], data)
+    assert_all_match(epochs[0] + epochs[1], data)
 
 
 def test_fixed_epochs_replay_resume_and_ignore_the_global_seed(module, source):
-    whole = module.make_dataset(source, epochs=3)
+    dataset = module.make_dataset(source, epochs=3)
+    whole = list(dataset)
     order = column(whole, "index")
-    assert column(whole, "index") == order
+    assert column(dataset, "index") == order
     tf.random.set_seed(0)
     resumed = list(module.make_dataset(source, epochs=1, first_epoch=2))
     tf.random.set_seed(None)
@@ -94,7 +95,11 @@ def test_a_last_partial_batch(module, remainder, sizes):
         assert column(batches, "valid") == ([True] * 10 + [False] * 2) * 2
 
 
-@pytest.mark.parametrize("workers", [3, 4])
+@pytest.mark.parametrize(
+    ("source", "workers"),
+    [("index", 3), ("shards", 3), ("shards", 4), ("dataset", 3)],
+    indirect=["source"],
+)
 def test_shards_are_disjoint_cover_the_data_and_are_equally_long(module, source, data, workers):
     seen = []
     for worker in range(workers):

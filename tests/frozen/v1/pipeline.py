@@ -1,12 +1,13 @@
-"""A tf.data input pipeline from augmentation-explorer. Needs TensorFlow 2.15+.
+"""A tf.data input pipeline from augmentation-explorer.
 
     for batch in make_dataset():
         batch["image"]
 
     model.fit(make_dataset(layout="tuple"), epochs=10)
 
-The file is yours to edit. augment() holds the steps and CONFIG the other settings. The
-steps in CONFIG are a record, from which the explorer can open this file again.
+It needs Python 3.10 and TensorFlow 2.15, or newer, and is yours to edit. augment() holds
+the steps and CONFIG the other settings. The steps in CONFIG are a record, from which the
+explorer can open this file again. Below the public functions is the machinery.
 """
 
 from __future__ import annotations
@@ -80,6 +81,7 @@ CONFIG = {
 }
 
 
+@tf.autograph.experimental.do_not_convert
 def augment(sample, *, seed, epoch, index, training=True):
     """Augments one sample; equal seed, epoch and index give equal draws.
 
@@ -1809,11 +1811,8 @@ def stream_source(samples: tf.data.Dataset, options: Options) -> Source:
 
 
 # --------------------------------------------------------------------------------------
-# Sources that export and pack wrote: the index, and TFRecord shards.
+# What the index and the shards share: a row is an index line and its files.
 # --------------------------------------------------------------------------------------
-
-
-MANIFEST = "shards.json"
 
 
 def open_row(row: Row, header: Header, options: Options) -> dict[str, Any]:
@@ -1832,6 +1831,117 @@ def open_row(row: Row, header: Header, options: Options) -> dict[str, Any]:
 def narrowest_mask_dtype(header: Header) -> tf.DType:
     fits_a_byte = set(header["mask_encodings"]) <= {"gray", "palette", "binary", "bits"}
     return tf.uint8 if fits_a_byte else tf.int32
+
+
+def warn_of_truncation(splits: Sequence[Header], options: Options) -> None:
+    most = max(split["most_boxes"] for split in splits)
+    if options["max_boxes"] is not None and most > options["max_boxes"]:
+        warnings.warn(
+            f"An image has {most} boxes and max_boxes is {options['max_boxes']}. The boxes beyond "
+            "it are left out, and each such image is logged.",
+            stacklevel=2,
+        )
+
+
+def sizes_of(splits: Sequence[Header]) -> Callable[[], list[Any]]:
+    return lambda: [size for split in splits for size in split["sizes"]]
+
+
+# --------------------------------------------------------------------------------------
+# Colour steps. They work on float32 0-255, before the padding is there.
+# --------------------------------------------------------------------------------------
+
+
+def recolour(
+    picture: Picture, draws: Draws, probability: Number, change: Callable[[tf.Tensor], tf.Tensor]
+) -> Picture:
+    """Applies `change` to the float32 image, with a probability."""
+    if picture.image is None:
+        return picture
+    image = tf.cast(picture.image, tf.float32)
+    if is_fixed(probability, 1):
+        changed = change(image)
+    else:
+        changed = tf.cond(draws.chance(probability), lambda: change(image), lambda: image)
+    changed.set_shape([None, None, 3])
+    return picture._replace(image=changed)
+
+
+def apply_gamma(image: tf.Tensor, exponent: tf.Tensor) -> tf.Tensor:
+    # exp(log(x) * g) is several times faster than pow.
+    logarithm = tf.math.log(tf.maximum(image, 0.0)) * tf.cast(exponent, tf.float32)
+    back_to_range = tf.cast((1 - exponent) * math.log(255), tf.float32)
+    return tf.minimum(tf.exp(logarithm + back_to_range), 255.0)
+
+
+def gamma(
+    picture: Picture, draws: Draws, low: Number, high: Number, probability: Number = 1
+) -> Picture:
+    """255 * (x / 255) ** g, with g between `low` and `high`."""
+    exponent = between(low, high, draws.uniform())
+    return recolour(picture, draws, probability, lambda image: apply_gamma(image, exponent))
+
+
+# --------------------------------------------------------------------------------------
+# Normalisers. They only note a shift and a gain, which `finish` applies in one pass.
+# --------------------------------------------------------------------------------------
+
+
+def rescaled(picture: Picture, shift: tf.Tensor, gain: tf.Tensor) -> Picture:
+    """Follows what is noted so far with (x - shift) * gain."""
+    if picture.gain is None:
+        return picture._replace(shift=shift, gain=gain)
+    return picture._replace(shift=picture.shift + shift / picture.gain, gain=picture.gain * gain)
+
+
+def normalize(picture: Picture, mean: Number = 0, std: Number = 1) -> Picture:
+    """(x / 255 - mean) / std"""
+    return rescaled(picture, 255 * float64(mean), 1 / (255 * float64(std)))
+
+
+# --------------------------------------------------------------------------------------
+# Steps that choose a window of the canvas.
+# --------------------------------------------------------------------------------------
+
+
+def window_start(slack: tf.Tensor, share: Number, is_drawn: bool) -> tf.Tensor:
+    """A share of the slack, in whole pixels. With no slack, it centres the image in the window."""
+    # One more for a draw, so that the last position is as likely as the others.
+    inside = tf.minimum(round_down((slack + int(is_drawn)) * share), slack)
+    return tf.where(slack >= 0, inside, tf.math.ceil(slack / 2))
+
+
+def random_resized_crop(
+    scene: Scene,
+    draws: Draws,
+    height: Number,
+    width: Number,
+    scale: Number,
+    ratio: Number,
+    interpolation: str = "bilinear",
+    antialias: bool = False,
+) -> Scene:
+    """Takes a window of random area and aspect ratio: the first of ten tries that fits."""
+    view = scene.view
+    area_share, ratio_share = tf.unstack(draws.uniform(2, 10, 1))
+    narrowest, widest = tf.unstack(float64(ratio))
+    areas = tf.reduce_prod(view.size) * between(scale[0], scale[1], area_share)
+    log_ratios = between(tf.math.log(narrowest), tf.math.log(widest), ratio_share)
+    tries = tf.sqrt(areas * tf.exp(log_ratios * float64([-1, 1])))
+    # If none fits: the largest window whose ratio is allowed.
+    largest = tf.minimum(view.size, tf.reverse(view.size, [0]) * [1 / narrowest, widest])
+    sizes = tf.maximum(round_nearest(tf.concat([tries, largest[None]], 0)), 1)
+    fitting = tf.reduce_all(sizes <= view.size, 1)
+    size = tf.gather(sizes, tf.reduce_min(tf.where(fitting, tf.range(11), 10)))
+    start = window_start(view.size - size, draws.of("position").uniform(2), draws.training)
+    was_resampled = view.interpolation is not None
+    view = resampled(cropped(view, start, size), float64([height, width]), interpolation, antialias)
+    return scene._replace(view=snapped(view) if was_resampled and draws.training else view)
+
+
+# --------------------------------------------------------------------------------------
+# Keeping decoded pixels, which comes before every random step.
+# --------------------------------------------------------------------------------------
 
 
 def cached_source(
@@ -1890,18 +2000,9 @@ def remembered(
     return read
 
 
-def warn_of_truncation(splits: Sequence[Header], options: Options) -> None:
-    most = max(split["most_boxes"] for split in splits)
-    if options["max_boxes"] is not None and most > options["max_boxes"]:
-        warnings.warn(
-            f"An image has {most} boxes and max_boxes is {options['max_boxes']}. The boxes beyond "
-            "it are left out, and each such image is logged.",
-            stacklevel=2,
-        )
-
-
-def sizes_of(splits: Sequence[Header]) -> Callable[[], list[Any]]:
-    return lambda: [size for split in splits for size in split["sizes"]]
+# --------------------------------------------------------------------------------------
+# The index as a source: any sample can be read at any time.
+# --------------------------------------------------------------------------------------
 
 
 @functools.cache
@@ -2018,6 +2119,14 @@ def index_source(path: str, options: Options) -> Source:
     return cached_source(source, files.contents, header, options)
 
 
+# --------------------------------------------------------------------------------------
+# TFRecord shards as a source, read in sequence.
+# --------------------------------------------------------------------------------------
+
+
+MANIFEST = "shards.json"
+
+
 def shard_rows(
     folder: str, split: Header, header: Header, epoch: tf.Tensor, options: Options
 ) -> tf.data.Dataset:
@@ -2094,98 +2203,6 @@ def shards_folder(source: Any) -> str | None:
 
 
 # --------------------------------------------------------------------------------------
-# Colour steps. They work on float32 0-255, before the padding is there.
-# --------------------------------------------------------------------------------------
-
-
-def recolour(
-    picture: Picture, draws: Draws, probability: Number, change: Callable[[tf.Tensor], tf.Tensor]
-) -> Picture:
-    """Applies `change` to the float32 image, with a probability."""
-    if picture.image is None:
-        return picture
-    image = tf.cast(picture.image, tf.float32)
-    if is_fixed(probability, 1):
-        changed = change(image)
-    else:
-        changed = tf.cond(draws.chance(probability), lambda: change(image), lambda: image)
-    changed.set_shape([None, None, 3])
-    return picture._replace(image=changed)
-
-
-def apply_gamma(image: tf.Tensor, exponent: tf.Tensor) -> tf.Tensor:
-    # exp(log(x) * g) is several times faster than pow.
-    logarithm = tf.math.log(tf.maximum(image, 0.0)) * tf.cast(exponent, tf.float32)
-    back_to_range = tf.cast((1 - exponent) * math.log(255), tf.float32)
-    return tf.minimum(tf.exp(logarithm + back_to_range), 255.0)
-
-
-def gamma(
-    picture: Picture, draws: Draws, low: Number, high: Number, probability: Number = 1
-) -> Picture:
-    """255 * (x / 255) ** g, with g between `low` and `high`."""
-    exponent = between(low, high, draws.uniform())
-    return recolour(picture, draws, probability, lambda image: apply_gamma(image, exponent))
-
-
-# --------------------------------------------------------------------------------------
-# Normalisers. They only note a shift and a gain, which `finish` applies in one pass.
-# --------------------------------------------------------------------------------------
-
-
-def rescaled(picture: Picture, shift: tf.Tensor, gain: tf.Tensor) -> Picture:
-    """Follows what is noted so far with (x - shift) * gain."""
-    if picture.gain is None:
-        return picture._replace(shift=shift, gain=gain)
-    return picture._replace(shift=picture.shift + shift / picture.gain, gain=picture.gain * gain)
-
-
-def normalize(picture: Picture, mean: Number = 0, std: Number = 1) -> Picture:
-    """(x / 255 - mean) / std"""
-    return rescaled(picture, 255 * float64(mean), 1 / (255 * float64(std)))
-
-
-# --------------------------------------------------------------------------------------
-# Steps that choose a window of the canvas.
-# --------------------------------------------------------------------------------------
-
-
-def window_start(slack: tf.Tensor, share: Number, is_drawn: bool) -> tf.Tensor:
-    """A share of the slack, in whole pixels. With no slack, it centres the image in the window."""
-    # One more for a draw, so that the last position is as likely as the others.
-    inside = tf.minimum(round_down((slack + int(is_drawn)) * share), slack)
-    return tf.where(slack >= 0, inside, tf.math.ceil(slack / 2))
-
-
-def random_resized_crop(
-    scene: Scene,
-    draws: Draws,
-    height: Number,
-    width: Number,
-    scale: Number,
-    ratio: Number,
-    interpolation: str = "bilinear",
-    antialias: bool = False,
-) -> Scene:
-    """Takes a window of random area and aspect ratio: the first of ten tries that fits."""
-    view = scene.view
-    area_share, ratio_share = tf.unstack(draws.uniform(2, 10, 1))
-    narrowest, widest = tf.unstack(float64(ratio))
-    areas = tf.reduce_prod(view.size) * between(scale[0], scale[1], area_share)
-    log_ratios = between(tf.math.log(narrowest), tf.math.log(widest), ratio_share)
-    tries = tf.sqrt(areas * tf.exp(log_ratios * float64([-1, 1])))
-    # If none fits: the largest window whose ratio is allowed.
-    largest = tf.minimum(view.size, tf.reverse(view.size, [0]) * [1 / narrowest, widest])
-    sizes = tf.maximum(round_nearest(tf.concat([tries, largest[None]], 0)), 1)
-    fitting = tf.reduce_all(sizes <= view.size, 1)
-    size = tf.gather(sizes, tf.reduce_min(tf.where(fitting, tf.range(11), 10)))
-    start = window_start(view.size - size, draws.of("position").uniform(2), draws.training)
-    was_resampled = view.interpolation is not None
-    view = resampled(cropped(view, start, size), float64([height, width]), interpolation, antialias)
-    return scene._replace(view=snapped(view) if was_resampled and draws.training else view)
-
-
-# --------------------------------------------------------------------------------------
 # The loader: epochs of shuffled, augmented, batched and prefetched samples.
 # --------------------------------------------------------------------------------------
 
@@ -2258,14 +2275,12 @@ def batches_of(
             result.pop("flags", None)
         return pack_boxes({**result, "index": index, "epoch": epoch, "valid": row["valid"]})
 
-    # AutoGraph has nothing to convert here, and would take seconds to find that out.
-    plain = tf.autograph.experimental.do_not_convert(work)
     if source.files is None:
-        samples = rows.map(plain, parallel_calls(options))
+        samples = rows.map(work, parallel_calls(options))
     elif source.stretch is None or options["skip_errors"]:
-        samples = map_naming_failures(rows, plain, source.files, options)
+        samples = map_naming_failures(rows, work, source.files, options)
     else:
-        samples = map_watching_for_gaps(rows, plain, source.files, options)
+        samples = map_watching_for_gaps(rows, work, source.files, options)
     if options["batch_size"] > 1 and not samples.element_spec["image"].shape.is_fully_defined():
         with tf.init_scope():
             check_sizes_agree(augment, source, options)
