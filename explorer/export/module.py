@@ -15,7 +15,7 @@ from explorer.export.copying import (
     runtime_modules,
     runtime_source,
 )
-from explorer.export.printing import augment_source, config_source, literal
+from explorer.export.printing import augment_source, config_source, literal, wrapped
 from explorer.pipeline import Pipeline
 
 DOCSTRING = '''"""A tf.data input pipeline from augmentation-explorer.
@@ -75,4 +75,6 @@ def module_source(
     imports = import_source(names, [entry_points, *runtime_modules()])
     public = joined_source(entry_points.definitions)
     body = "\n\n\n".join([head, public, source, runtime_source(frozenset(names))])
-    return f"{DOCSTRING}\n\n{imports}\n\n{body}\n"
+    names_out = sorted(["CONFIG", "augment", *(d.name for d in entry_points.definitions)])
+    exports = "\n".join(wrapped("__all__ = ", names_out))
+    return f"{DOCSTRING}\n\n{imports}\n\n{exports}\n\n{body}\n"

@@ -227,6 +227,7 @@ def test_the_graph_stays_small_for_a_million_records_on_any_file_system(folder, 
     (tmp_path / "large.jsonl").unlink()
 
 
+@pytest.mark.filterwarnings("error::explorer.errors.ExplorerWarning")
 def test_what_version_1_stored_still_opens(tmp_path):
     """tests/frozen/v1 is never regenerated: users have files just like these."""
     expected = np.load(FROZEN / "batch.npz")
