@@ -38,7 +38,7 @@ def _decoder(encoding: str, colours: tuple[tuple[int, int], ...]) -> Callable[..
         stored = Stored(content, tf.constant(0), [encoding], numbers[:2], numbers[2], numbers[3])
         if encoding in ("jpeg", "plain", "png16"):
             return decode_image(stored)
-        return decode_mask(stored, dict(colours), numbers[4])[..., 0]
+        return tf.cast(decode_mask(stored, dict(colours), numbers[4])[..., 0], tf.int32)
 
     signature = [tf.TensorSpec([], tf.string), tf.TensorSpec([5], tf.int32)]
     return tf.function(decode, autograph=False).get_concrete_function(*signature)

@@ -12,7 +12,8 @@ import numpy as np
 ImageEncoding = Literal["jpeg", "plain", "png16"]
 # gray, gray16: the first channel of an 8- or 16-bit PNG. palette: a palette PNG's indices.
 # binary: 1 where the first channel is 128 or more. colour: RGB through `Dataset.mask_colours`.
-# int32: an RGBA PNG whose four bytes are one little-endian id. bits: a 1-bit gray PNG.
+# int32: an RGBA PNG whose four bytes are one little-endian id.
+# bits: zlib-compressed rows of eight pixels to a byte, as from `np.packbits`.
 MaskEncoding = Literal["gray", "gray16", "palette", "binary", "colour", "int32", "bits"]
 
 

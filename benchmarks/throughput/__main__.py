@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 import argparse
-import json
 import os
-import subprocess
 import sys
 import tempfile
-import time
 from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import numpy as np
 
 from benchmarks.throughput.inputs import prepare
+from benchmarks.throughput.race import Contender, race
 from benchmarks.throughput.report import draw_chart, ratios, table
 from benchmarks.throughput.worker import PEERS
 from benchmarks.throughput.workloads import WORKLOADS
-
-QUIET = {"NO_ALBUMENTATIONS_UPDATE": "1", "TF_CPP_MIN_LOG_LEVEL": "3"}
 
 
 def contenders_of(workload: str) -> dict[str, tuple[str, dict[str, bool]]]:
@@ -43,16 +39,6 @@ def contenders_of(workload: str) -> dict[str, tuple[str, dict[str, bool]]]:
     return found
 
 
-def ask(process: subprocess.Popen[str], *order: Any) -> dict[str, Any]:
-    assert process.stdin is not None and process.stdout is not None
-    if order:
-        print(json.dumps(order), file=process.stdin, flush=True)
-    answer = process.stdout.readline()
-    if not answer:
-        raise SystemExit(f"{process.args!r} failed; its error is above.")
-    return json.loads(answer)
-
-
 def check_agreement(workload: str, label: str, ours: Any, theirs: Any) -> None:
     def require(holds: Any, what: str) -> None:
         if not holds:
@@ -71,30 +57,43 @@ def check_agreement(workload: str, label: str, ours: Any, theirs: Any) -> None:
         require(np.abs(ours["boxes"] - theirs["boxes"])[ours["labels"] >= 0].max() < 0.01, "boxes")
 
 
-def measure(workload: str, folder: Path, photos: list[Path], options: Any) -> dict[str, Any]:
-    count = prepare(workload, folder, photos)
-    repeats = max(round(WORKLOADS[workload].images_per_pass * options.length / count), 1)
-    results, processes = {}, {}
+def fastest_pool(python: str, name: str, job: dict[str, Any], seconds: float) -> dict[str, Any]:
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     with ExitStack() as stack:
+        trials = {}
+        for pool, workers in product(("processes", "threads"), (cores, cores + 1)):
+            settings = job | {"pool": pool, "workers": workers}
+            trials[pool, workers] = stack.enter_context(Contender(python, name, settings))
+        for trial in trials.values():
+            trial.get_ready()
+        speeds = race(trials, seconds)
+    pool, workers = max(speeds, key=lambda trial: speeds[trial]["images_per_second"])
+    return {"pool": pool, "workers": workers}
+
+
+def measure(workload: str, folder: Path, options: argparse.Namespace) -> dict[str, Any]:
+    common = {"workload": workload, "folder": str(folder)}
+    results: dict[str, dict[str, Any]] = {}
+    with ExitStack() as stack:
+        contenders = {}
         for label, (name, variant) in contenders_of(workload).items():
             print(f"{workload}: starting {label}", file=sys.stderr)
-            job = {"workload": workload, "folder": str(folder), "repeats": repeats, **variant}
-            python = options.peer_python if name in PEERS else sys.executable
-            command = [python, "-m", "benchmarks.throughput.worker", name, json.dumps(job)]
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-            processes[label] = subprocess.Popen(command, env=os.environ | QUIET, **pipes)
-            process = stack.enter_context(processes[label])
-            results[label] = ask(process) | ask(process, "memory")  # also warms up
+            job, python, results[label] = common | variant, sys.executable, {}
+            if name in PEERS:
+                python = options.peer_python
+                job |= fastest_pool(python, name, job, options.seconds / 6)
+                results[label]["loading"] = f"{job['workers']} {job['pool']}"
+            contender = contenders[label] = stack.enter_context(Contender(python, name, job))
             if name != "decoding":
-                ask(process, "save", str(folder / f"{label}.npz"))
+                contender.ask("save", str(folder / f"{label}.npz"))
                 reference = "ours, reduced JPEG" if variant.get("reduced") else "ours"
                 saved = (dict(np.load(folder / f"{stem}.npz")) for stem in (reference, label))
                 check_agreement(workload, label, *saved)
-        time.sleep(1)  # for prefetching to come to rest
-        rounds = [{k: ask(p, "time") for k, p in processes.items()} for _ in range(options.rounds)]
-        for label, found in results.items():
-            found |= {key: median(one[label][key] for one in rounds) for key in rounds[0][label]}
-        results["ours"] |= ask(processes["ours"], "epochs", 20)
+            results[label] |= contender.get_ready()
+        for label, figures in race(contenders, options.seconds).items():
+            results[label] |= figures
+    with Contender(sys.executable, "ours", common) as ours:
+        results["ours"] |= ours.ask("epochs", 20)
     return results
 
 
@@ -102,8 +101,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Compares an exported module with its peers.")
     parser.add_argument("photos", type=Path, help="a folder of JPEG photographs")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--length", type=float, default=1, help="scales the images in a pass")
+    parser.add_argument("--seconds", type=float, default=20, help="for each contender")
     parser.add_argument("--peer-python", default=sys.executable, help="a Python with the peers")
     parser.add_argument("--chart", type=Path, help="a PNG to write")
     options = parser.parse_args()
@@ -113,7 +111,8 @@ def main() -> None:
     results = {}
     for workload in options.workloads:
         with tempfile.TemporaryDirectory() as folder:
-            results[workload] = measure(workload, Path(folder), photos, options)
+            prepare(workload, Path(folder), photos)
+            results[workload] = measure(workload, Path(folder), options)
         print(table({workload: results[workload]}), file=sys.stderr)
     print(f"{table(results)}\n\n{ratios(results)}")
     if options.chart:

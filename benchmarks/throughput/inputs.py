@@ -7,6 +7,7 @@ import os
 import shutil
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -84,7 +85,7 @@ def write_boxes(folder: Path, size: tuple[int, int]) -> None:
 
 def write_data(name: str, folder: Path, photos: list[Path]) -> None:
     if name == "imagenet":
-        for number, photo in enumerate(photos[:1024]):
+        for number, photo in enumerate(islice(cycle(photos), 512)):
             (folder / f"class{number % 4}").mkdir(parents=True, exist_ok=True)
             shutil.copyfile(photo, folder / f"class{number % 4}" / f"{number:04}.jpg")
     elif name in ("detection", "yolo"):
@@ -112,8 +113,8 @@ def pinned(pipeline: Any) -> Any:
     return replace(pipeline, steps=steps, shuffle=False)
 
 
-def prepare(name: str, folder: Path, photos: list[Path]) -> int:
-    """Writes the data, a list of it for the others, and our modules. Gives the number of images."""
+def prepare(name: str, folder: Path, photos: list[Path]) -> None:
+    """Writes the data, a list of it for the others, and our modules."""
     if not (folder / "data").exists():
         write_data(name, folder / "data", photos)
     data = ex.load(folder / "data")
@@ -140,4 +141,3 @@ def prepare(name: str, folder: Path, photos: list[Path]) -> int:
         pipeline, stem = replace(preset, fast_jpeg=reduced), "ours" + "_reduced" * reduced
         ex.export(pipeline, folder / f"{stem}.py", data, overwrite=True)
         ex.export(pinned(pipeline), folder / f"{stem}_pinned.py", data, overwrite=True)
-    return len(items)

@@ -212,11 +212,11 @@ class Threads:
                 yield pending.popleft().result()
 
 
-def loader(job: Job, make_work: Callable[[Job], Work], kind: str, count: int) -> Iterable[Sample]:
+def loader(job: Job, make_work: Callable[[Job], Work]) -> Iterable[Sample]:
     torch.set_num_threads(1)
     samples = Samples(job, make_work(job))
-    if kind == "threads":
-        return Threads(samples, job.batch_size, count)
+    if job.pool == "threads":
+        return Threads(samples, job.batch_size, job.workers)
     return torch.utils.data.DataLoader(
-        samples, job.batch_size, not job.pinned, num_workers=count, persistent_workers=count > 0
+        samples, job.batch_size, not job.pinned, num_workers=job.workers
     )

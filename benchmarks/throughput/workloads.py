@@ -17,28 +17,29 @@ PINNED_HIFIC_SIZE = (1088, 1630)
 
 class Workload(NamedTuple):
     batch_size: int
-    images_per_pass: int
     tolerance: float  # the mean difference allowed between contenders, in output units
 
 
 WORKLOADS = {
-    "imagenet": Workload(32, 2048, 0.02),
-    "detection": Workload(8, 768, 1),
-    "cityscapes": Workload(8, 128, 1),
-    "carvana": Workload(2, 128, 0.004),
-    "hific": Workload(8, 768, 1),
-    "yolo": Workload(8, 128, 0),
+    "imagenet": Workload(32, 0.02),
+    "detection": Workload(8, 1),
+    "cityscapes": Workload(8, 1),
+    "carvana": Workload(2, 0.004),
+    "hific": Workload(8, 1),
+    "yolo": Workload(8, 0),
 }
 
 
 class Job(NamedTuple):
     workload: str
     folder: Path
-    repeats: int
+    repeats: int = 1
     pinned: bool = False  # flips always, crops in the centre, and does not shuffle
     reduced: bool = False  # reduced-scale JPEG decoding
     cache: bool = False
     png_masks: bool = False  # GIF masks converted beforehand, as our export does
+    pool: str = "threads"  # of a peer; or "processes"
+    workers: int = 0
 
     @property
     def batch_size(self) -> int:

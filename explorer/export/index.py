@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import base64
-import io
 import json
 import os
 import re
 import shutil
 import tempfile
 import time
+import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 from tqdm.auto import tqdm
 
 from explorer.dataset import Dataset
@@ -47,9 +46,7 @@ def with_quick_mask(record: Record, data: Dataset) -> Record:
         return record
 
     def as_bits() -> bytes:
-        png = io.BytesIO()
-        Image.fromarray(decode_record_mask(record, data) > 0).save(png, "PNG")
-        return png.getvalue()
+        return zlib.compress(np.packbits(decode_record_mask(record, data) > 0, axis=1).tobytes())
 
     return replace(record, mask=Encoded("bits", make=as_bits))
 

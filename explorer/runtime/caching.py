@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
 
 from explorer.runtime.decode import cut
-from explorer.runtime.file_rows import narrowest_mask_dtype, open_row
-from explorer.runtime.index import (
-    Header,
-)
+from explorer.runtime.file_rows import open_row
+from explorer.runtime.index import Header
 from explorer.runtime.options import Options
 from explorer.runtime.scene import Layer
 from explorer.runtime.source import (
@@ -36,7 +33,7 @@ def cached_source(
         decoded["image"] = full["image"] if options["fast_jpeg"] else ""
         if pixels.mask is not None:
             decoded["mask"] = ""
-            decoded["mask_pixels"] = tf.cast(pixels.mask(None), narrowest_mask_dtype(header))
+            decoded["mask_pixels"] = pixels.mask(None)
         return decoded
 
     assert source.files is not None
@@ -49,32 +46,32 @@ def cached_source(
     )
 
 
+def pixel_table() -> tf.Tensor:
+    """Holds tensors inside optionals, which a look-up shares where it would copy a string."""
+    return tf.raw_ops.AnonymousMutableHashTable(key_dtype=tf.int64, value_dtype=tf.variant)
+
+
 def remembered(
-    table: Any, key: tf.Tensor, size: tf.Tensor, dtype: tf.DType, depth: int, decode: Any
+    table: tf.Tensor, key: tf.Tensor, dtype: tf.DType, depth: int, decode: Callable[[], tf.Tensor]
 ) -> Layer:
     """Pixels that are decoded at their first use, and from then on come from a table in memory."""
 
-    def decode_and_keep(window: tf.Tensor) -> tf.Tensor:
-        pixels = tf.cast(decode(), dtype)
-        # The pixels are the tail of the serialised tensor.
-        length = tf.size(pixels, tf.int64) * dtype.size
-        raw = tf.strings.substr(tf.io.serialize_tensor(pixels), -length, length)
-        with tf.control_dependencies([table.insert(key, raw)]):
-            return cut(tf.identity(pixels), window)
-
-    def recall(raw: tf.Tensor, window: tf.Tensor) -> tf.Tensor:
-        top, left, bottom, right = tf.unstack(tf.cast(window, tf.int64))
-        pixel_bytes = depth * dtype.size
-        row_bytes = tf.cast(size[1], tf.int64) * pixel_bytes
-        starts = tf.range(top, bottom) * row_bytes + left * pixel_bytes
-        rows = tf.strings.substr(
-            raw, starts, tf.fill(tf.shape(starts), (right - left) * pixel_bytes)
-        )
-        return tf.reshape(tf.io.decode_raw(rows, dtype), [bottom - top, right - left, depth])
+    def decode_and_keep() -> tf.Tensor:
+        pixels = decode()
+        entry = tf.raw_ops.OptionalFromValue(components=[pixels])
+        keep = tf.raw_ops.LookupTableInsertV2(table_handle=table, keys=key, values=entry)
+        with tf.control_dependencies([keep]):
+            return tf.identity(pixels)
 
     def read(window: tf.Tensor) -> tf.Tensor:
-        raw = table.lookup(key)
-        is_known = tf.strings.length(raw) > 0
-        return tf.cond(is_known, lambda: recall(raw, window), lambda: decode_and_keep(window))
+        nothing = tf.raw_ops.OptionalNone()
+        entry = tf.raw_ops.LookupTableFindV2(table_handle=table, keys=key, default_value=nothing)
+        spec = {"output_types": [dtype], "output_shapes": [[None, None, depth]]}
+        pixels = tf.cond(
+            tf.raw_ops.OptionalHasValue(optional=entry),
+            lambda: tf.raw_ops.OptionalGetValue(optional=entry, **spec)[0],
+            decode_and_keep,
+        )
+        return cut(pixels, window)
 
     return read

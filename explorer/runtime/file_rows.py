@@ -6,8 +6,6 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import tensorflow as tf
-
 from explorer.runtime.index import (
     Header,
     encoded_pixels,
@@ -17,9 +15,7 @@ from explorer.runtime.index import (
 )
 from explorer.runtime.options import Options
 from explorer.runtime.scene import Pixels, held
-from explorer.runtime.source import (
-    Row,
-)
+from explorer.runtime.source import Row
 
 
 def open_row(row: Row, header: Header, options: Options) -> dict[str, Any]:
@@ -33,11 +29,6 @@ def open_row(row: Row, header: Header, options: Options) -> dict[str, Any]:
     if options["fast_jpeg"]:
         pixels = with_fast_jpeg(pixels, record, header, row["image"])
     return record_sample(record, header, pixels)
-
-
-def narrowest_mask_dtype(header: Header) -> tf.DType:
-    fits_a_byte = set(header["mask_encodings"]) <= {"gray", "palette", "binary", "bits"}
-    return tf.uint8 if fits_a_byte else tf.int32
 
 
 def warn_of_truncation(splits: Sequence[Header], options: Options) -> None:

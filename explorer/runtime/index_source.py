@@ -8,8 +8,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from explorer.runtime.caching import cached_source, remembered
-from explorer.runtime.file_rows import narrowest_mask_dtype, open_row, sizes_of, warn_of_truncation
+from explorer.runtime.caching import cached_source, pixel_table, remembered
+from explorer.runtime.decode import mask_dtype
+from explorer.runtime.file_rows import open_row, sizes_of, warn_of_truncation
 from explorer.runtime.index import (
     Header,
     choose_splits,
@@ -24,11 +25,7 @@ from explorer.runtime.index import (
 )
 from explorer.runtime.options import Options, shard_sizes
 from explorer.runtime.scene import Layer, Pixels
-from explorer.runtime.source import (
-    Row,
-    Source,
-    shuffled_places,
-)
+from explorer.runtime.source import Row, Source, shuffled_places
 
 
 @functools.cache
@@ -57,11 +54,7 @@ class IndexFiles:
         promised = sum(split["count"] for split in header["splits"])
         if tf.executing_eagerly() and int(self.lines.size()) != promised + 1:
             raise ValueError(f"{path} should list {promised} samples, and does not. Export again.")
-        self.memory = None
-        if options["cache"] == "memory":
-            self.memory = tf.lookup.experimental.MutableHashTable(
-                tf.int64, tf.string, "", experimental_is_anonymous=True
-            )
+        self.memory = pixel_table() if options["cache"] == "memory" else None
 
     def line(self, position: tf.Tensor) -> tf.Tensor:
         return self.lines.lookup(position + 1)
@@ -89,11 +82,11 @@ class IndexFiles:
                 pixels = open_row(self.contents(row), header, self.options)["pixels"]
                 return getattr(pixels, name)(None)
 
-            return remembered(self.memory, key, record["size"], dtype, depth, decode)
+            return remembered(self.memory, key, dtype, depth, decode)
 
         pixels = Pixels(layer("image", 2 * position, tf.uint8, 3))
         if header["mask_encodings"]:
-            mask = layer("mask", 2 * position + 1, narrowest_mask_dtype(header), 1)
+            mask = layer("mask", 2 * position + 1, mask_dtype(header["mask_encodings"]), 1)
             pixels = pixels._replace(mask=mask)
         if self.options["fast_jpeg"]:
             content = read_image(record, self.root, self.folder)

@@ -17,8 +17,8 @@ from explorer.runtime.shard_source import MANIFEST, shards_folder, shards_source
 from explorer.runtime.source import (
     Row,
     Source,
+    batch_watching_for_gaps,
     map_naming_failures,
-    map_watching_for_gaps,
     parallel_calls,
 )
 from explorer.runtime.stream_source import stream_source
@@ -80,6 +80,7 @@ def batches_of(
     rows: tf.data.Dataset, epoch: tf.Tensor, augment: Augment, source: Source, options: Options
 ) -> tf.data.Dataset:
     overrides = {name: options[name] for name in OUTPUT_SETTINGS}
+    widenings = {}
 
     def work(row: Row) -> dict[str, Any]:
         sample = {**source.open(row), "overrides": overrides}
@@ -89,18 +90,27 @@ def batches_of(
         )
         if not options["flags"]:
             result.pop("flags", None)
+        for key, value in result.items():
+            if hasattr(value, "widening"):
+                widenings[key], result[key] = value.widening
         return pack_boxes({**result, "index": index, "epoch": epoch, "valid": row["valid"]})
 
-    if source.files is None:
-        samples = rows.map(work, parallel_calls(options))
-    elif source.stretch is None or options["skip_errors"]:
-        samples = map_naming_failures(rows, work, source.files, options)
+    def widen(batch: dict[str, Any]) -> dict[str, Any]:
+        return {**batch, **{key: function(*batch[key]) for key, function in widenings.items()}}
+
+    if source.files and source.stretch and not options["skip_errors"]:
+        batches = batch_watching_for_gaps(rows, work, source.files, options)
     else:
-        samples = map_watching_for_gaps(rows, work, source.files, options)
-    if options["batch_size"] > 1 and not samples.element_spec["image"].shape.is_fully_defined():
+        if source.files is None:
+            samples = rows.map(work, parallel_calls(options))
+        else:
+            samples = map_naming_failures(rows, work, source.files, options)
+        batches = samples.batch(options["batch_size"], options["remainder"] == "drop")
+    image = tf.nest.flatten(batches.element_spec["image"])[0]
+    if options["batch_size"] > 1 and not image.shape[1:].is_fully_defined():
         with tf.init_scope():
             check_sizes_agree(augment, source, options)
-    return samples.batch(options["batch_size"], drop_remainder=options["remainder"] == "drop")
+    return batches.map(widen, parallel_calls(options)) if widenings else batches
 
 
 def counted_epochs(first_epoch: int, per_pass: int) -> tf.data.Dataset:

@@ -96,27 +96,51 @@ def output_channels(picture: Picture) -> tf.Tensor:
 
 def convert_pixels(
     image: tf.Tensor,
-    shift: tf.Tensor | None,
-    gain: tf.Tensor | None,
+    shift: tf.Tensor | None = None,
+    gain: tf.Tensor | None = None,
+    *,
     precision: str,
     channels_first: bool,
 ) -> tf.Tensor:
+    """The output image, of one sample or of a batch."""
     if precision == "uint8":
         image = to_uint8(image)
     elif gain is not None:
         image = (tf.cast(image, tf.float32) - shift) * gain
     image = tf.cast(image, OUTPUT_DTYPES[precision])
-    return tf.transpose(image, [2, 0, 1]) if channels_first else image
+    if channels_first:
+        return tf.transpose(image, [2, 0, 1] if image.shape.rank == 3 else [0, 3, 1, 2])
+    return image
+
+
+def widened(widen: Callable[..., tf.Tensor], *parts: tf.Tensor) -> tf.Tensor:
+    """`widen(*parts)`, with a note that lets the loader stack bytes and widen whole batches.
+
+    Code that changes the result gets a tensor without the note, and so is never bypassed.
+    """
+    result = widen(*parts)
+    if result.dtype != parts[0].dtype == tf.uint8 and result.shape.is_fully_defined():
+        result.widening = (widen, parts)
+    return result
 
 
 def finish_image(picture: Picture, size: list[int | None]) -> tf.Tensor:
     config = picture.about.config
     image = tf.ensure_shape(output_channels(picture), [*size, config["channels"]])
-    shift, gain = picture.shift, picture.gain
-    if gain is not None:
-        shift, gain = tf.cast(shift, tf.float32), tf.cast(gain, tf.float32)
-    convert = convert_pixels if gain is None else fused(convert_pixels, picture.size)
-    return convert(image, shift, gain, config["precision"], config["channels_first"])
+    form = {name: config[name] for name in ("precision", "channels_first")}
+    if picture.gain is None:
+        return widened(functools.partial(convert_pixels, **form), image)
+    line = (tf.reshape(tf.cast(n, tf.float32), [1, 1, -1]) for n in (picture.shift, picture.gain))
+    return widened(functools.partial(fused(convert_pixels, picture.size), **form), image, *line)
+
+
+def finish_mask(picture: Picture, size: list[int | None]) -> tf.Tensor:
+    ignore_id = tf.get_static_value(picture.about.ignore_id)
+    if ignore_id is not None and 0 <= ignore_id <= 255:
+        mask = on_whole_canvas(picture, picture.mask, ignore_id)
+    else:
+        mask = canvas_mask(picture)
+    return widened(lambda ids: tf.cast(ids, tf.int32), tf.ensure_shape(tf.squeeze(mask, 2), size))
 
 
 def finish_objects(picture: Picture) -> dict[str, Any]:
@@ -160,7 +184,7 @@ def finish(picture: Picture) -> dict[str, Any]:
     if picture.image is not None:
         result["image"] = finish_image(picture, size)
     if picture.mask is not None:
-        result["mask"] = tf.ensure_shape(tf.squeeze(canvas_mask(picture), 2), size)
+        result["mask"] = finish_mask(picture, size)
     if picture.objects is not None:
         result.update(finish_objects(picture))
     if about.label is not None:

@@ -127,22 +127,27 @@ def stand_in(spec: Any) -> tf.data.Dataset:
     return tf.data.Dataset.range(1).map(lambda _: tf.nest.map_structure(zeros, spec))
 
 
-def map_watching_for_gaps(
+def batch_watching_for_gaps(
     rows: tf.data.Dataset,
     work: Callable[[Row], Mapping[str, Any]],
     files: Callable[[Row], tf.Tensor],
     options: Options,
 ) -> tf.data.Dataset:
-    """The same at a fifth of the cost, for rows that can cheaply be listed twice."""
-    numbered = rows.enumerate(1)
+    """Batches of the same, for rows that can be listed twice. One check a batch costs far less."""
+    numbered, size = rows.enumerate(1), options["batch_size"]
     done = numbered.map(lambda number, row: (number, work(row)), parallel_calls(options))
-    done = done.ignore_errors(log_warning=True).concatenate(stand_in(done.element_spec))
+    done = done.ignore_errors(log_warning=True).batch(size)
+    done = done.concatenate(stand_in(done.element_spec))
 
     def check(expected: tuple[tf.Tensor, Row], found: tuple[tf.Tensor, Any]) -> Any:
-        fine = tf.equal(expected[0], found[0])
-        with tf.control_dependencies(
-            [fail_on(tf.cond(fine, lambda: "", lambda: files(expected[1])), fine)]
-        ):
-            return tf.nest.map_structure(tf.identity, found[1])
+        (numbers, asked), (arrived, batch) = expected, found
+        lost = ~tf.reduce_any(tf.equal(numbers[:, None], arrived), 1)
+        first = tf.nest.map_structure(lambda column: column[tf.argmax(lost)], asked)
+        fine = ~tf.reduce_any(lost)
+        with tf.control_dependencies([fail_on(files(first), fine)]):
+            return tf.nest.map_structure(
+                lambda part: tf.ensure_shape(part, [numbers.shape[0], *part.shape[1:]]), batch
+            )
 
-    return tf.data.Dataset.zip((numbered, done)).map(check)
+    wanted = numbered.batch(size, drop_remainder=options["remainder"] == "drop")
+    return tf.data.Dataset.zip((wanted, done)).map(check)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -12,8 +13,9 @@ from explorer.runtime.boxes import area
 from explorer.runtime.decode import transpose_if
 from explorer.runtime.draws import Draws, Number, between, float64
 from explorer.runtime.render import render
-from explorer.runtime.scene import Layer, Pixels, Scene, moved
+from explorer.runtime.scene import Pixels, Scene, moved
 from explorer.runtime.view import extent, flipped, static_size, whole_view
+from explorer.runtime.warping import warped_layer
 
 
 def transposed(scene: Scene, swap: tf.Tensor) -> Scene:
@@ -65,30 +67,6 @@ def rotate90(scene: Scene, draws: Draws, turns: Number, probability: Number = 1)
     return scene._replace(view=flipped(scene.view, axes))
 
 
-def warped_layer(
-    pixels: tf.Tensor, back: tf.Tensor, origin: tf.Tensor, interpolation: str, fill: Number = None
-) -> Layer:
-    """Shows `pixels` at `back @ (y, x) + origin`. Only the window asked for is ever warped."""
-
-    def read(window: tf.Tensor) -> tf.Tensor:
-        start, end = tf.split(window, 2)
-        # This op has pixel centres on whole numbers, and takes x first.
-        y, x = tf.unstack(tf.linalg.matvec(back, float64(start) + 0.5) + origin - 0.5)
-        yy, yx, xy, xx = tf.unstack(tf.reshape(back, [4]))
-        transform = tf.pad(tf.cast(tf.stack([xx, xy, x, yx, yy, y]), tf.float32), [[0, 2]])
-        warped = tf.raw_ops.ImageProjectiveTransformV3(
-            images=pixels[None],
-            transforms=transform[None],
-            output_shape=end - start,
-            interpolation=interpolation.upper(),
-            fill_mode="NEAREST" if fill is None else "CONSTANT",
-            fill_value=tf.cast(0 if fill is None else fill, tf.float32),
-        )
-        return tf.ensure_shape(tf.squeeze(warped, 0), [None, None, pixels.shape[2]])
-
-    return read
-
-
 def draw_affine(
     draws: Draws, rotation: Number, scale: Number, shear: Number, translation: Number
 ) -> tuple[tf.Tensor, tf.Tensor]:
@@ -124,6 +102,7 @@ def affine(
     back = tf.linalg.inv(linear)
     origin = -tf.linalg.matvec(back, offset) - picture.place[0]
     shown = tf.cast(area(picture.place) > 0, tf.uint8)
+    warp = functools.partial(warped_layer, canvas=picture.size, back=back, origin=origin)
     pixels = Pixels()
     if picture.image is not None:
         # The image repeats its edge, so that no fill is blended in; `real` marks what is padding.
@@ -131,13 +110,13 @@ def affine(
             tf.ones_like(picture.image[..., :1], tf.uint8) if picture.real is None else picture.real
         )
         pixels = Pixels(
-            image=warped_layer(tf.cast(picture.image, tf.float32), back, origin, interpolation),
-            real=warped_layer(real * shown, back, origin, "nearest", 0),
+            image=warp(picture.image, interpolation=interpolation),
+            real=warp(real * shown, fill=0),
         )
     if picture.mask is not None:
         ignore_id = picture.about.ignore_id
         mask = tf.where(shown > 0, tf.cast(picture.mask, tf.int32), ignore_id)
-        pixels = pixels._replace(mask=warped_layer(mask, back, origin, "nearest", ignore_id))
+        pixels = pixels._replace(mask=warp(mask, fill=ignore_id))
 
     objects = picture.objects
     if objects is not None:
