@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -18,12 +19,12 @@ from explorer.runtime.view import clamp, static_size
 def sampled(
     pixels: tf.Tensor,
     size: tf.Tensor,
-    terms: tuple[tf.Tensor, tf.Tensor, tf.Tensor],
+    terms: list[tf.Tensor],
     fill: tf.Tensor | None,
     nearest: bool,
 ) -> tf.Tensor:
     """Reads the top left `size` of `pixels` at the (y, x) that `terms` add up to."""
-    y, x = (terms[0][axis] + terms[1][axis] + terms[2][axis] for axis in (0, 1))
+    y, x = (functools.reduce(tf.add, [term[axis] for term in terms]) for axis in (0, 1))
     last_y, last_x = tf.unstack(size - 1)
     flat, width = tf.reshape(pixels, [-1, pixels.shape[2]]), tf.shape(pixels)[1]
 
@@ -66,7 +67,10 @@ def warped_layer(
             down, across = (
                 steps[:, axis, None] * tf.cast(tf.range(shape[axis]), tf.float32) for axis in (0, 1)
             )
-            terms = (across[:, None, :], down[:, :, None], first)
+            terms = [across[:, None, :], down[:, :, None], first[:, None, None]]
+            if nearest:
+                # Of two terms there is only one sum, however a graph is optimised.
+                terms = [terms[0], terms[1] + terms[2]]
             return function(source, tf.cast(size, tf.float32), terms, fill, nearest)
 
         def window_alone() -> tf.Tensor:

@@ -65,6 +65,16 @@ def test_a_cached_mask_takes_ids_beyond_a_byte(tmp_path):
         check_export(ex.Pipeline(chosen, ignore_id=-7), data, tmp_path / str(number), cache=True)
 
 
+@pytest.mark.parametrize("interpolation", ["bilinear", "nearest"])
+def test_a_compiled_warp_equals_the_previews(interpolation, tmp_path):
+    """Large and sharp, so that one rounding step in a coordinate would show."""
+    noise = np.random.default_rng(0).integers(0, 2, (700, 1500, 3), np.uint8) * 255
+    data = ex.load([ex.Sample(noise, mask=noise[..., 0] // 255)])
+    turn = ex.Affine(40, scale=(0.7, 1.3), interpolation=interpolation)
+    steps = [ex.Pad(720, 1600), turn, ex.Crop(690, 1400), ex.Flip()]
+    check_export(ex.Pipeline(steps, fill=114), data, tmp_path)
+
+
 @pytest.fixture(scope="module")
 def jpegs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("jpegs")

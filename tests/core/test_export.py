@@ -228,6 +228,7 @@ def test_the_graph_stays_small_for_a_million_records_on_any_file_system(folder, 
 
 
 @pytest.mark.filterwarnings("error::explorer.errors.ExplorerWarning")
+@pytest.mark.filterwarnings("ignore:.* is older than")  # git does not keep the times of files
 def test_what_version_1_stored_still_opens(tmp_path):
     """tests/frozen/v1 is never regenerated: users have files just like these."""
     expected = np.load(FROZEN / "batch.npz")
@@ -240,3 +241,45 @@ def test_what_version_1_stored_still_opens(tmp_path):
         (batch,) = module.make_dataset(source, shuffle=False)
         for key in expected:
             np.testing.assert_allclose(batch[key], expected[key], atol=1e-3)
+
+
+def test_a_packed_mask_of_version_1_still_opens(tmp_path):
+    (batch,) = exported(ex.Pipeline([]), None, tmp_path).make_dataset(FROZEN / "bits.index.jsonl")
+    assert batch["mask"].numpy().tolist() == [[[1] * n + [0] * (11 - n) for n in (8, 9, 10)]]
+
+
+def test_gif_masks_of_any_width_arrive_as_drawn(tmp_path):
+    rng = np.random.default_rng(0)
+    masks = [rng.random((5, width)) < 0.5 for width in (7, 8, 9, 63)]
+    for kind, suffix in [("images", "png"), ("masks", "gif")]:
+        (tmp_path / "data" / kind).mkdir(parents=True)
+        for number, mask in enumerate(masks):
+            Image.fromarray(mask).save(tmp_path / "data" / kind / f"{number}.{suffix}")
+    module = exported(ex.Pipeline([], batch_size=1, shuffle=False), tmp_path / "data", tmp_path)
+    assert column(module.make_dataset(), "mask") == [mask.tolist() for mask in masks]
+
+
+def test_an_edit_to_the_finished_sample_is_never_bypassed(folder, tmp_path):
+    pipeline = ex.Pipeline([ex.Normalize(0.5, 0.25)], channels_first=True, shuffle=False)
+    module = exported(pipeline, folder, tmp_path)
+    (plain,) = module.make_dataset(batch_size=4)
+    image = np.asarray(Image.open(folder / "images/1.png")).transpose(2, 0, 1)
+    np.testing.assert_allclose(plain["image"][1], (image / 255 - 0.5) / 0.25, atol=1e-5)
+    original = module.augment
+
+    def edited(sample, **keys):
+        result = original(sample, **keys)
+        return {**result, "image": -result["image"], "mask": result["mask"] + 300}
+
+    module.augment = edited
+    (batch,) = module.make_dataset(batch_size=4)
+    np.testing.assert_allclose(batch["image"], -plain["image"], atol=1e-5)
+    np.testing.assert_array_equal(batch["mask"], plain["mask"] + 300)
+
+
+@pytest.mark.parametrize(("lost", "remainder"), [(1, "drop"), (3, "keep")])
+def test_a_bad_file_is_named_wherever_it_falls_in_a_batch(lost, remainder, folder, tmp_path):
+    module = exported(CROP, folder, tmp_path)
+    damage(folder / f"masks/{lost}.png", "text")
+    with pytest.raises(tf.errors.OpError, match=f"masks/{lost}.png"):
+        list(module.make_dataset(batch_size=3, remainder=remainder))
