@@ -75,6 +75,15 @@ def test_a_compiled_warp_equals_the_previews(interpolation, tmp_path):
     check_export(ex.Pipeline(steps, fill=114), data, tmp_path)
 
 
+@pytest.mark.parametrize("crop", [(24, 32), (20, 32), (6, 6)])
+def test_halving_a_fixed_size_gives_the_mean_of_each_block(crop):
+    image = photo(48, 64)
+    steps = [ex.Resize(24, 32), ex.Crop(*crop, position=(0, 0)), ex.Flip(1)]
+    (batch,) = ex.Pipeline(steps).dataset(ex.load([ex.Sample(image)]))
+    means = image.reshape(24, 2, 32, 2, 3).mean((1, 3))[: crop[0], : crop[1]]
+    np.testing.assert_allclose(batch["image"][0], means[:, ::-1], atol=1e-3)
+
+
 @pytest.fixture(scope="module")
 def jpegs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("jpegs")
