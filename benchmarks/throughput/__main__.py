@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.throughput.inputs import prepare
+from benchmarks.throughput.inputs import photos_in, prepare
 from benchmarks.throughput.race import Contender, race
 from benchmarks.throughput.report import draw_chart, ratios, table
 from benchmarks.throughput.worker import PEERS
@@ -105,9 +105,7 @@ def main() -> None:
     parser.add_argument("--peer-python", default=sys.executable, help="a Python with the peers")
     parser.add_argument("--chart", type=Path, help="a PNG to write")
     options = parser.parse_args()
-    photos = sorted(p for p in options.photos.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
-    if not photos:
-        parser.error(f"{options.photos} holds no JPEG. Name a folder of photographs.")
+    photos = photos_in(options.photos)
     results = {}
     for workload in options.workloads:
         with tempfile.TemporaryDirectory() as folder:

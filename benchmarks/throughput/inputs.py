@@ -20,6 +20,13 @@ from benchmarks.throughput.workloads import MAX_BOXES, PINNED_GAMMA, PINNED_HIFI
 DISTINCT_IMAGES = 16
 
 
+def photos_in(folder: Path) -> list[Path]:
+    photos = sorted(p for p in folder.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
+    if not photos:
+        raise SystemExit(f"{folder} holds no JPEG. Name a folder of photographs.")
+    return photos
+
+
 def collage(photos: list[Path], width: int, height: int, rng: np.random.Generator) -> Image.Image:
     """Photographs side by side at their own resolution: enlarged ones would decode too easily."""
     canvas, top = Image.new("RGB", (width, height)), 0
