@@ -28,7 +28,8 @@ class ThisPythonOnly(KernelSpecManager):
 async def run_cell(kernel: Any, code: str, stop: asyncio.Event) -> list[NotebookNode]:
     """The cell's displayed outputs, or none once `stop` is set. Its prints go to the terminal."""
     client = kernel.client()
-    client.start_channels()
+    # The heartbeat thread can raise if stopped just after its start; `is_alive` does its job here.
+    client.start_channels(hb=False)
     running = asyncio.ensure_future(_execute(client, code))
     kernel.stop_restarter()  # a restarted kernel would never answer
     try:
