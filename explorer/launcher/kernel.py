@@ -33,17 +33,21 @@ async def run_cell(kernel: Any, code: str, stop: asyncio.Event) -> list[Notebook
     running = asyncio.ensure_future(_execute(client, code))
     kernel.stop_restarter()  # a restarted kernel would never answer
     try:
-        while not running.done():
+        while True:
             if stop.is_set():
                 # It holds nothing of the user's yet, and an interrupt would print a traceback.
                 await kernel.provisioner.kill()
                 await kernel.provisioner.wait()
                 return []
+            # The client raises its own error if it meets the death first; ours has the remedy.
+            has_ended = running.done()
             if not await kernel.is_alive():
                 raise ExplorerError(
                     "Python died while starting the app. Check that there is free memory, "
                     f'and that {sys.executable} -c "import tensorflow" works.'
                 )
+            if has_ended:
+                break
             await asyncio.wait([running], timeout=0.2)
     finally:
         running.cancel()

@@ -3,6 +3,7 @@ import shlex
 import signal
 import socket
 import sys
+from contextlib import suppress
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.parse import urlsplit
@@ -19,8 +20,18 @@ from tests.lab import Lab, run_cell, wait_until
 FOLDER_NAME = 'it\'s my "data" #1'
 
 
+def ask(processes, question):
+    """Answers by process. Jupyter's short-lived helpers can end between listing and asking."""
+    answers = {}
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):  # zombies too
+            answers[process] = question(process)
+    return answers
+
+
 def running(processes):
-    return [p for p in processes if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+    states = ask(processes, lambda p: p.is_running() and p.status() != psutil.STATUS_ZOMBIE)
+    return [process for process, is_running in states.items() if is_running]
 
 
 def write_careless_settings(home):
@@ -88,7 +99,8 @@ def test_the_app_has_the_window_to_itself(relaunch):
 
 def test_it_listens_on_loopback_and_wants_its_token_whatever_the_settings(relaunch):
     server = psutil.Process(relaunch.process.pid)
-    sockets = [s for p in [server, *server.children(recursive=True)] for s in p.net_connections()]
+    owned = ask([server, *server.children(recursive=True)], psutil.Process.net_connections)
+    sockets = [one for of_process in owned.values() for one in of_process]
     assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
     assert len(relaunch.api("kernels")) == 1
     with pytest.raises(HTTPError, match="403"):
@@ -115,7 +127,8 @@ def first_kernels(lab):
     server = psutil.Process(lab.process.pid)
 
     def kernels():
-        return [child for child in server.children() if "ipykernel_launcher" in child.cmdline()]
+        commands = ask(server.children(), psutil.Process.cmdline)
+        return [child for child, words in commands.items() if "ipykernel_launcher" in words]
 
     return wait_until(kernels, "the kernel")
 
