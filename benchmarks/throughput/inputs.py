@@ -122,8 +122,7 @@ def pinned(pipeline: Any) -> Any:
 
 def prepare(name: str, folder: Path, photos: list[Path]) -> None:
     """Writes the data, a list of it for the others, and our modules."""
-    if not (folder / "data").exists():
-        write_data(name, folder / "data", photos)
+    write_data(name, folder / "data", photos)
     data = ex.load(folder / "data")
     items = []
     for record in data.records:

@@ -42,7 +42,8 @@ class Contender:
     def __exit__(self, *_: object) -> None:
         with suppress(psutil.NoSuchProcess):
             for process in self.family():
-                process.kill()
+                with suppress(psutil.NoSuchProcess):  # or the rest would stay frozen for good
+                    process.kill()
         self.process.wait()
 
     def family(self) -> list[psutil.Process]:
