@@ -126,6 +126,34 @@ def test_neither_the_dataset_nor_a_strangers_folder_is_written_into(folder, tmp_
         ex.pack(folder, tmp_path, overwrite=True)
 
 
+@pytest.mark.parametrize("linked", [False, True])
+def test_images_and_masks_outside_the_root_are_read_but_not_written_into(linked, tmp_path):
+    root, pictures, truth = (tmp_path / name for name in ("project", "pictures", "truth"))
+    for made in (root / "annotations", pictures, truth):
+        made.mkdir(parents=True)
+    for number in (1, 2):
+        Image.new("RGB", (16, 16), (50 * number, 0, 0)).save(pictures / f"{number}.png")
+        Image.new("L", (16, 16), number).save(truth / f"{number}.png")
+    rows = "filename,xmin,ymin,xmax,ymax,class\n1.png,1,1,5,5,a\n2.png,1,1,5,5,a\n"
+    (root / "annotations/boxes.csv").write_text(rows)
+    if linked:
+        (root / "images").symlink_to(pictures)
+        (root / "masks").symlink_to(truth)
+    data = ex.load(root) if linked else ex.load(root, images=pictures, masks=truth)
+
+    for taken in (pictures, truth, root / "annotations"):
+        before = sorted(taken.iterdir())
+        with pytest.raises(ex.ExplorerError, match="inside the dataset"):
+            ex.export(CROP, taken / "p.py", data)
+        with pytest.raises(ex.ExplorerError, match="inside the dataset"):
+            ex.pack(data, taken / "shards")
+        assert sorted(taken.iterdir()) == before
+    ex.export(CROP, tmp_path / "beside.py", data)
+    (batch,) = import_module(ex.export(CROP, root / "p.py", data)).make_dataset()
+    assert batch["image"][:, 0, 0, 0].numpy().tolist() == [50, 100]
+    assert batch["mask"][:, 0, 0].numpy().tolist() == [1, 2]
+
+
 def test_names_stay_text(tmp_path):
     names = [
         'q"uote',
