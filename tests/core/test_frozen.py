@@ -1,0 +1,70 @@
+"""One seed gives the same draws for ever. tests/frozen/v1 is never regenerated."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import explorer as ex
+from explorer.check import check
+from tests.frozen.digest import digest
+
+FROZEN = Path(__file__).parents[1] / "frozen" / "v1"
+OUTPUTS = FROZEN / "outputs"
+LINES = map(json.loads, (OUTPUTS / "pipelines.jsonl").read_text().splitlines())
+PIPELINES = {line["name"]: line["pipeline"] for line in LINES}
+
+
+@pytest.fixture(scope="module")
+def data():
+    stored = np.load(OUTPUTS / "samples.npz")
+    fields = ("image", "boxes", "labels", "mask", "label")
+    return ex.load(
+        ex.Sample(**{f: stored[f"{n}/{f}"] for f in fields}, flags={"crowd": stored[f"{n}/crowd"]})
+        for n in range(4)
+    )
+
+
+@pytest.mark.parametrize("training", [True, False], ids=["train", "eval"])
+@pytest.mark.parametrize("name", PIPELINES)
+def test_every_released_step_and_preset_gives_what_it_gave(name, training, data):
+    pipeline, digests = ex.Pipeline.from_dict(PIPELINES[name]), np.load(OUTPUTS / "digests.npz")
+    for n in range(4):
+        result = pipeline.apply(data[n], epoch=n + 1, training=training, data=data)
+        wanted = digests[f"{name}/{'train' if training else 'eval'}/{n}"]
+        one_step = 2**-3 if result.image.dtype == np.float16 else 0
+        np.testing.assert_allclose(digest(result), wanted, rtol=0, atol=max(2e-3, one_step))
+
+
+def test_released_shards_hold_what_was_packed(data, tmp_path):
+    from tests.core.support import assert_matches_preview, exported
+
+    module = exported(ex.Pipeline([], batch_size=1, flags=True), None, tmp_path)
+    for split, indexes in [("train", [0, 1, 2]), ("val", [3])]:
+        batches = list(module.make_dataset(OUTPUTS / "shards", split=split, shuffle=False))
+        assert [int(batch["index"][0]) for batch in batches] == indexes
+        for batch, index in zip(batches, indexes, strict=True):
+            expected = ex.Pipeline().apply(data[index])
+            assert_matches_preview(batch, 0, expected)
+            crowd = batch["flags"]["crowd"][0, : len(expected.boxes)]
+            assert crowd.numpy().tolist() == expected.flags["crowd"].tolist()
+
+
+def test_released_kept_work_opens():
+    from explorer.ui import memory
+
+    kept = memory.read(FROZEN / "kept_work.json")
+    assert kept.pipeline == ex.Pipeline.from_dict(PIPELINES["yolo"])
+    assert (kept.origin.path, kept.origin.format, kept.origin.box_format) == (
+        "my data",
+        "coco",
+        "xywh",
+    )
+
+
+def test_the_check_report_keeps_its_released_fields():
+    released = json.loads((FROZEN / "check.json").read_text())
+    report = json.loads(check(ex.load(FROZEN / "data"), progress=False).to_json())
+    del released["notes"]  # wording, which may improve
+    assert {key: report[key] for key in released} == released
