@@ -19,6 +19,7 @@ test-oldest: .venv-oldest/.installed-test
 lint: .venv/.installed-test
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
+	.venv/bin/lint-imports --no-cache --no-logo
 	.venv/bin/mypy
 
 # Needs uv. Keeps the present pins where it can; ARGS=--upgrade moves them.

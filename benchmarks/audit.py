@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 import explorer as ex
+from explorer.base.quiet import tf
 from explorer.diagnostics.audit.settings import SIZES
-from explorer.quiet import tf
 
 LAYERS = {
     "RandomFlip": partial(tf.keras.layers.RandomFlip, bounding_box_format="xyxy"),

@@ -18,12 +18,12 @@ import numpy as np
 
 import explorer as ex
 from explorer.bundled import sample_data
-from explorer.dataset import Dataset
+from explorer.data.catalogue import Catalogue
+from explorer.data.dataset import Dataset
 from explorer.diagnostics.scan import scanning
 from explorer.diagnostics.tone import tone_report
+from explorer.engine.preview import preview
 from explorer.pipeline import Pipeline
-from explorer.preview import preview
-from explorer.readers.catalogue import Catalogue
 
 
 def repeated(data: Dataset, count: int) -> Dataset:

@@ -11,15 +11,15 @@ from typing import Any
 from PIL import Image, ImageOps
 
 import explorer as ex
+from explorer.base.files import atomic_path
 from explorer.bundled import sample_data
-from explorer.dataset import Dataset
+from explorer.data.dataset import Dataset
+from explorer.data.sample import Sample
 from explorer.drawing.lettering import PALE_INK, caption, stacked
 from explorer.drawing.masks import output_palette
 from explorer.drawing.overlay import overlay
-from explorer.files import atomic_path
+from explorer.engine.preview import Stage, preview
 from explorer.pipeline import Pipeline
-from explorer.preview import Stage, preview
-from explorer.sample import Sample
 from explorer.steps import STAGES, STEP_TYPES, Step
 from explorer.steps.base import COMMON_FIELDS
 from explorer.steps.settings import Span, defaults_of, settings_of

@@ -3,21 +3,20 @@
 from importlib import import_module
 from typing import Any
 
-# Imported now, so that the function takes the name from the folder of the same name.
-from explorer.export import export, pack  # noqa: F401
-
 __version__ = "0.1.0"
 
 # Imported on first use, like the steps, so that `--help` does not wait for TensorFlow.
 _HOMES = {
-    "Dataset": "dataset",
+    "Dataset": "data.dataset",
     "Explorer": "ui.app",
-    "ExplorerError": "errors",
-    "ExplorerWarning": "errors",
+    "ExplorerError": "base.errors",
+    "ExplorerWarning": "base.errors",
     "Pipeline": "pipeline",
-    "Sample": "sample",
+    "Sample": "data.sample",
     "audit": "diagnostics.audit",
-    "load": "readers",
+    "export": "exporting.writing",
+    "load": "readers.loading",
+    "pack": "exporting.shards",
     "precision_report": "diagnostics.precision",
     "preset": "presets",
     "scan": "diagnostics.scan",
@@ -29,7 +28,7 @@ def _steps() -> dict[str, Any]:
 
 
 def __dir__() -> list[str]:
-    return sorted([*_HOMES, *_steps(), "export", "pack"])
+    return sorted([*_HOMES, *_steps()])
 
 
 def __getattr__(name: str) -> Any:

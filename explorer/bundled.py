@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from explorer.errors import ExplorerError
+from explorer.base.errors import ExplorerError
 
 _PACKAGE = Path(__file__).resolve().parent
 

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import explorer as ex
-from explorer.errors import ExplorerError, ExplorerWarning
+from explorer.base.errors import ExplorerError, ExplorerWarning
 
 if TYPE_CHECKING:
-    from explorer.dataset import Dataset
+    from explorer.data.dataset import Dataset
     from explorer.pipeline import Pipeline
 
 _PROGRAM = "augmentation-explorer"
@@ -204,7 +204,7 @@ def _export(arguments: argparse.Namespace) -> None:
 
 
 def _preview(arguments: argparse.Namespace) -> None:
-    from explorer.drawing.sheet import contact_sheet
+    from explorer.diagnostics.sheet import contact_sheet
 
     pipeline, data = _pipeline(arguments), _data(arguments)
     contact_sheet(pipeline, data, arguments.output, overwrite=arguments.overwrite)
@@ -212,7 +212,7 @@ def _preview(arguments: argparse.Namespace) -> None:
 
 
 def _check(arguments: argparse.Namespace) -> int:
-    from explorer.check import run
+    from explorer.diagnostics.check import run
 
     return run(arguments.data, arguments.json, **_load_options(arguments))
 

@@ -1,166 +1,22 @@
-"""A pipeline: steps and settings, frozen and checked."""
+"""`Pipeline`: the frozen value, with what a user does to it."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
-from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from explorer.errors import ExplorerError
-from explorer.quiet import tf
-from explorer.runtime.boxes import BOX_FORMATS
-from explorer.runtime.options import LAYOUTS, REMAINDERS, TARGETS
-from explorer.runtime.output import OUTPUT_DTYPES
-from explorer.sample import Sample
-from explorer.steps.base import STAGES, Step, step_from_dict, with_keys
-from explorer.steps.colour import level
-from explorer.steps.labels import mask_id
-from explorer.steps.settings import (
-    Choice,
-    Names,
-    Scalar,
-    Text,
-    Toggle,
-    clean_settings,
-    defaults_of,
-    setting,
-    settings_of,
-    share,
-    unknown_names,
-)
-
-if TYPE_CHECKING:
-    from explorer.dataset import Dataset
-
-FORMAT, VERSION = "augmentation-explorer-pipeline", 1
-SEED = Scalar("With the epoch and the sample, it fixes every draw", 0, 2**53, (0, 100), 1, True)
+from explorer.base.files import PathLike
+from explorer.base.quiet import tf
+from explorer.data.dataset import Dataset
+from explorer.data.sample import Sample
+from explorer.drawing.notebook import pipeline_html
+from explorer.engine.preview import apply
+from explorer.exporting.live import live_dataset
+from explorer.exporting.saving import load_pipeline, save_pipeline
+from explorer.steps.spec import PipelineSpec
 
 
-def _count(help: str, usual: int, **options: Any) -> Scalar:
-    return Scalar(help, 1, 1_000_000, (1, usual), 1, True, **options)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Pipeline:
-    """Steps in stage order (labels, geometry, colour, output), and what comes out at the end."""
-
-    steps: Sequence[Step] = ()
-    precision: str = setting(
-        Choice("The dtype of the finished image, and of nothing else", tuple(OUTPUT_DTYPES)),
-        "float32",
-    )
-    _: KW_ONLY
-    fill: Any = setting(level("Colour of the padding"), 0)
-    ignore_id: int | None = setting(
-        mask_id("Mask id of the padding; unset: as the data has it"), None
-    )
-    min_visibility: float = setting(share("Drops boxes with less of their area left"), 0.0)
-    min_size: float = setting(
-        Scalar("Drops boxes with a shorter side", 0, 16384, (0, 32), 0.5, unit="px"), 0.0
-    )
-    drop_flags: Sequence[str] = setting(Names("Drops boxes with these flags, such as crowd"), ())
-    max_boxes: int | None = setting(
-        _count("Boxes per image; more are left out and reported", 300, optional=True, example=100),
-        None,
-    )
-    box_format: str = setting(Choice("Format of the boxes in a batch", BOX_FORMATS), "xyxy")
-    channels: int = setting(Choice("RGB, or luminance alone", (3, 1)), 3)
-    channels_first: bool = setting(Toggle("Batches are B, C, H, W"), False)
-    fast_jpeg: bool = setting(
-        Toggle("Decodes JPEGs at 1/2, 1/4 or 1/8 when shrinking; faster, with other pixels"), False
-    )
-
-    seed: int = setting(SEED, 0)
-    shuffle: bool = setting(Toggle("Shuffles samples in training"), True)
-    batch_size: int = setting(_count("Samples per batch", 256), 8)
-    remainder: str = setting(Choice("What happens to a last, partial batch", REMAINDERS), "keep")
-    repeats: int = setting(_count("Epochs in one pass over the training dataset", 20), 1)
-    cache: str | None = setting(
-        Text('Keeps decoded images: "memory", or a folder', optional=True, example="memory"), None
-    )
-    layout: str = setting(Choice("The structure of a batch", LAYOUTS), "dict")
-    target: str | None = setting(
-        Choice("The target in the tuple layout", TARGETS, optional=True, example="label"), None
-    )
-    ragged: bool = setting(Toggle("Ragged boxes, in place of padding with -1"), False)
-    flags: bool = setting(Toggle("Adds each box's flags to a batch"), False)
-    geometry: bool = setting(Toggle("Adds what boxes_to_source needs to a batch"), False)
-    prefetch: int | None = setting(
-        Scalar(
-            "Batches made ahead; unset: automatic",
-            0,
-            1024,
-            (0, 16),
-            1,
-            True,
-            optional=True,
-            example=2,
-        ),
-        None,
-    )
-    parallelism: int | None = setting(
-        _count("Samples made at once; unset: automatic", 64, optional=True, example=4), None
-    )
-    skip_errors: bool = setting(Toggle("Logs and skips files that cannot be read"), False)
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.steps, list | tuple) or not all(
-            isinstance(step, Step) for step in self.steps
-        ):
-            raise ExplorerError(
-                f"Pipeline: steps is {self.steps!r:.80}. Give a list such as [ex.Flip()]."
-            )
-        object.__setattr__(self, "steps", with_keys(self.steps))
-        if isinstance(self.cache, bool):
-            object.__setattr__(self, "cache", "memory" if self.cache else None)
-        elif isinstance(self.cache, os.PathLike):
-            object.__setattr__(self, "cache", os.fspath(self.cache))
-        clean_settings(self)
-        for earlier, later in pairwise(self.steps):
-            if STAGES.index(later.stage) < STAGES.index(earlier.stage):
-                first, second = type(later).__name__, type(earlier).__name__
-                raise ExplorerError(
-                    f"{first} ({later.stage}) comes after {second} ({earlier.stage}). The stage "
-                    f"order is {', '.join(STAGES)}: move {first} before {second}."
-                )
-        for step in self.active_steps:
-            step.check_output(self.channels)
-            if step.stage == "output" and self.precision == "uint8":
-                raise step.error(
-                    "its values do not fit precision uint8. Choose a float precision, "
-                    "or switch the step off."
-                )
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Pipeline) and self.to_dict() == other.to_dict()
-
-    def __hash__(self) -> int:
-        return hash(tuple(self.steps))
-
-    def __repr__(self) -> str:
-        defaults = defaults_of(self)
-        changed = [f"{n}={v!r}" for n, v in self.settings().items() if v != defaults[n]]
-        return f"Pipeline({', '.join([repr(list(self.steps)), *changed])})"
-
-    def _repr_html_(self) -> str:
-        from explorer.drawing.notebook import pipeline_html
-
-        return pipeline_html(self)
-
-    @property
-    def active_steps(self) -> list[Step]:
-        """The steps that are switched on."""
-        return [step for step in self.steps if step.enabled]
-
-    @property
-    def mixes_samples(self) -> bool:
-        return any(step.takes("partner") for step in self.active_steps)
-
-    def settings(self) -> dict[str, Any]:
-        """Everything but the steps."""
-        return {name: getattr(self, name) for name in settings_of(self)}
+class Pipeline(PipelineSpec):
+    """Steps, and what comes out at the end."""
 
     def apply(
         self,
@@ -175,45 +31,20 @@ class Pipeline:
 
         `seed` defaults to the pipeline's, `index` to the sample's. Steps that mix need `data`.
         """
-        from explorer.preview import apply
-
         return apply(self, sample, seed, epoch, index, training, data)
 
     def dataset(self, data: Any, **options: Any) -> tf.data.Dataset:
         """Batches, without exporting. Takes the arguments of an exported `make_dataset`."""
-        from explorer.export.live import live_dataset
-
         return live_dataset(self, data, **options)
 
-    def to_dict(self) -> dict[str, Any]:
-        settings = {n: list(v) if isinstance(v, tuple) else v for n, v in self.settings().items()}
-        steps = [step.to_dict() for step in self.steps]
-        return {"format": FORMAT, "version": VERSION, "steps": steps, **settings}
-
-    @classmethod
-    def from_dict(cls, saved: Any) -> Pipeline:
-        if not isinstance(saved, Mapping) or not isinstance(saved.get("steps"), list):
-            raise ExplorerError("It has no list of steps. Give what Pipeline.save wrote.")
-        if saved.get("version") != VERSION:
-            raise ExplorerError(
-                f"Its version is {saved.get('version')!r}, and this release reads version "
-                f"{VERSION}. Upgrade augmentation-explorer, or correct the version."
-            )
-        values = {n: v for n, v in saved.items() if n not in ("format", "version", "steps")}
-        known = list(settings_of(cls))
-        if unknown := unknown_names(values, known):
-            raise ExplorerError(f"There is no setting {unknown}. Use: {', '.join(known)}.")
-        return cls([step_from_dict(step) for step in saved["steps"]], **values)
-
-    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+    def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Writes versioned JSON."""
-        from explorer.saving import save_pipeline
-
         save_pipeline(self, path, overwrite)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Pipeline:
+    def load(cls, path: PathLike) -> Pipeline:
         """Reads saved JSON, or the CONFIG of an exported module without running it."""
-        from explorer.saving import load_pipeline
+        return load_pipeline(cls, path)
 
-        return load_pipeline(path)
+    def _repr_html_(self) -> str:
+        return pipeline_html(self)

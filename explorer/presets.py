@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from explorer.errors import ExplorerError
+from explorer.base.errors import ExplorerError
 from explorer.pipeline import Pipeline
 from explorer.steps.colour import BalancedGamma, ColorJitter
 from explorer.steps.geometry import (

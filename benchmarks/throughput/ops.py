@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.throughput.inputs import photos_in, prepare
 from benchmarks.throughput.workloads import WORKLOADS
-from explorer.quiet import tf
+from explorer.base.quiet import tf
 
 
 def op_times(module: Path, logs: Path) -> Counter[str]:

@@ -8,9 +8,9 @@ from collections.abc import Callable, Collection, Sequence
 from html import escape
 from pathlib import Path
 
-from explorer.errors import ExplorerError
-from explorer.files import atomic_path, refuse_existing
-from explorer.readers.problems import printable
+from explorer.base.errors import ExplorerError
+from explorer.base.files import atomic_path, refuse_existing
+from explorer.base.wording import printable
 
 Rows = Sequence[Sequence[str]]  # the first is the heading
 ALERT = "#d1242f"

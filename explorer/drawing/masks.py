@@ -9,8 +9,8 @@ import numpy as np
 from explorer.drawing.palette import Palette
 
 if TYPE_CHECKING:
-    from explorer.dataset import Dataset
-    from explorer.pipeline import Pipeline
+    from explorer.data.dataset import Dataset
+    from explorer.steps.spec import PipelineSpec
 
 
 def count_ids(mask: np.ndarray) -> dict[int, int]:
@@ -24,9 +24,9 @@ def count_ids(mask: np.ndarray) -> dict[int, int]:
     return dict(zip(ids.tolist(), counts.tolist(), strict=True))
 
 
-def output_palette(pipeline: Pipeline, data: Dataset, training: bool = True) -> Palette:
+def output_palette(pipeline: PipelineSpec, data: Dataset, training: bool = True) -> Palette:
     """The data's palette, with each mask class under the id that it has in the output."""
-    from explorer.running import as_picture, calls_of, states
+    from explorer.engine.running import as_picture, calls_of, states
     from explorer.runtime.draws import start_draws
 
     calls = [

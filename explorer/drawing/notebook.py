@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from explorer.data.sample import Sample
 from explorer.drawing import markup
 from explorer.drawing.fonts import shortened
 from explorer.drawing.lettering import legend, png_bytes, stacked
 from explorer.drawing.overlay import displayable, overlay
 from explorer.drawing.palette import Palette
-from explorer.sample import Sample
 
 if TYPE_CHECKING:
-    from explorer.pipeline import Pipeline
+    from explorer.steps.spec import PipelineSpec
 
 SHORTEST, LONGEST = 256, 560  # of the picture's longer side
 RUNS_IN = {"always": "both", "train": "training", "eval": "evaluation"}
@@ -40,7 +40,7 @@ def _listed(settings: dict[str, Any]) -> str:
     return ", ".join(f"{name}={brief(value)}" for name, value in settings.items())
 
 
-def pipeline_html(pipeline: Pipeline) -> str:
+def pipeline_html(pipeline: PipelineSpec) -> str:
     from explorer.steps.settings import defaults_of
 
     rows = [["Stage", "Step", "Settings", "Runs in"]]

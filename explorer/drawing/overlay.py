@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
+from explorer.data.sample import Sample
 from explorer.drawing.lettering import Key, text_width, write
 from explorer.drawing.masks import count_ids
 from explorer.drawing.palette import Colour, Palette, text_colour
-from explorer.sample import Sample
 
 MASK_OPACITY, LINE_WIDTH, NAME_SIZE = 0.25, 1.5, 11
 NOT_FINITE = (255, 0, 255)

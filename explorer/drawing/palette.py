@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from explorer.dataset import Dataset
+    from explorer.data.dataset import Dataset
 
 Colour = tuple[int, int, int]
 

@@ -11,7 +11,7 @@ from nbformat import NotebookNode
 from nbformat.v4 import output_from_msg
 from traitlets import default
 
-from explorer.errors import ExplorerError
+from explorer.base.errors import ExplorerError
 
 _PLAIN_WARNINGS = "__import__('explorer.cli').cli.use_plain_warnings()"
 _WAS_WRONG_INPUT = "isinstance(__import__('sys').last_value, __import__('explorer').ExplorerError)"

@@ -15,7 +15,7 @@ from typing import Any
 from jupyterlab.labapp import LabApp
 from jupyterlab_server.workspaces_handler import WorkspacesManager
 
-from explorer.errors import ExplorerError
+from explorer.base.errors import ExplorerError
 from explorer.launcher.contents import LiveCell, LiveContents
 from explorer.launcher.kernel import ThisPythonOnly, run_cell
 from explorer.launcher.working_copy import WorkingCopy

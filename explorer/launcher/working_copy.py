@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from explorer import bundled
-from explorer.files import atomic_path
+from explorer.base.files import atomic_path
 
 _PATH_OPTIONS = ("images", "masks", "classes", "mask_classes")
 

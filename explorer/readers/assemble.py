@@ -10,20 +10,22 @@ from itertools import chain
 
 import numpy as np
 
-from explorer.dataset import Dataset
-from explorer.readers import splits
-from explorer.readers.box_formats import BOX_FORMATS
-from explorer.readers.boxes import AS_WRITTEN, BoxTable, Frame
-from explorer.readers.catalogue import Catalogue, Entry
-from explorer.readers.drafts import Columns, Draft, Found, Search
-from explorer.readers.drawn_masks import DrawnMasks
-from explorer.readers.headers import Header, read_header
-from explorer.readers.images import Picture, choose_white, encode_image, overexposure
-from explorer.readers.limits import MAX_BOXES_PER_IMAGE
-from explorer.readers.mask_files import MaskFiles
-from explorer.readers.options import Options
-from explorer.readers.pairing import Pairing
-from explorer.readers.problems import FileError, Log, brief, counted, progress, some
+from explorer.base.limits import MAX_BOXES_PER_IMAGE
+from explorer.base.problems import FileError, Log
+from explorer.base.progress import progress
+from explorer.base.wording import brief, counted, some
+from explorer.data.box_formats import BOX_FORMATS
+from explorer.data.box_table import AS_WRITTEN, BoxTable, Frame
+from explorer.data.catalogue import Catalogue, Entry
+from explorer.data.dataset import Dataset
+from explorer.data.headers import Header, read_header
+from explorer.readers.draft import splits
+from explorer.readers.draft.drafts import Columns, Draft, Found, Search
+from explorer.readers.draft.options import Options
+from explorer.readers.files.images import Picture, choose_white, encode_image, overexposure
+from explorer.readers.masks.drawn import DrawnMasks
+from explorer.readers.masks.joining import MaskFiles
+from explorer.readers.masks.pairing import Pairing
 
 _OFFSETS = {"minima": (-1, -1, 0, 0), "all": (-1, -1, -1, -1)}
 _UNNAMED = "unnamed"

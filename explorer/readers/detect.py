@@ -5,16 +5,18 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from explorer.dataset import Dataset
-from explorer.errors import ExplorerError
-from explorer.readers import coco, csv_boxes, folders, labelme, tfrecord, voc, yolo
+from explorer.base.errors import ExplorerError
+from explorer.base.files import PathLike
+from explorer.base.problems import FileError, Log
+from explorer.base.wording import some
+from explorer.data.dataset import Dataset
+from explorer.data.names import fold, suffix_of
 from explorer.readers.assemble import assemble
-from explorer.readers.class_lists import is_class_list
-from explorer.readers.drafts import Found, Search
-from explorer.readers.names import fold, suffix_of
-from explorer.readers.options import Options, PathLike
-from explorer.readers.pairing import Pairing
-from explorer.readers.problems import FileError, Log, some
+from explorer.readers.draft.class_lists import is_class_list
+from explorer.readers.draft.drafts import Found, Search
+from explorer.readers.draft.options import Options
+from explorer.readers.formats import coco, csv_boxes, folders, labelme, tfrecord, voc, yolo
+from explorer.readers.masks.pairing import Pairing
 from explorer.readers.sources import searches
 
 # In order of preference. Each has `candidates(search)` and `read(search, files)`.

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from explorer.errors import ExplorerWarning
-from explorer.readers.box_formats import BOX_FORMATS
-from explorer.readers.boxes import AS_WRITTEN
-from explorer.readers.catalogue import Catalogue
-from explorer.readers.images import spread
-from explorer.readers.mask_pixels import mask_ids
-from explorer.readers.pixels import count_values
-from explorer.readers.problems import Problem
-from explorer.readers.shapes import mask_bounds
+from explorer.base.errors import ExplorerWarning
+from explorer.base.problems import Problem
+from explorer.data.box_formats import BOX_FORMATS
+from explorer.data.box_table import AS_WRITTEN
+from explorer.data.catalogue import Catalogue
+from explorer.data.mask_pixels import mask_ids
+from explorer.data.pixels import count_values
+from explorer.readers.draft.shapes import mask_bounds
+from explorer.readers.files.images import spread
 
 if TYPE_CHECKING:
-    from explorer.dataset import Dataset
+    from explorer.data.dataset import Dataset
 
 _TIE = 0.03
 _CLEARLY_BETTER = 0.25

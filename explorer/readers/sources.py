@@ -8,15 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from explorer.errors import ExplorerError
-from explorer.readers.class_lists import given_legend, is_class_list
-from explorer.readers.drafts import Search
-from explorer.readers.names import is_role, split_in, suffix_of, words
-from explorer.readers.options import Options, PathLike
-from explorer.readers.pairing import Pairing, pair
-from explorer.readers.problems import Log, some
-from explorer.readers.tree import IMAGE_SUFFIXES, Tree, locate
-from explorer.readers.yolo_config import data_folder
+from explorer.base.errors import ExplorerError
+from explorer.base.files import PathLike
+from explorer.base.problems import Log
+from explorer.base.wording import some
+from explorer.data.names import is_role, split_in, suffix_of, words
+from explorer.readers.draft.class_lists import given_legend, is_class_list
+from explorer.readers.draft.drafts import Search
+from explorer.readers.draft.options import Options
+from explorer.readers.files.tree import IMAGE_SUFFIXES, Tree, locate
+from explorer.readers.formats.yolo_config import data_folder
+from explorer.readers.masks.pairing import Pairing, pair
 
 _PART_WORDS = {"xml", "xmls", "json", "jsons", "csv", "coco", "yolo", "cfg", "config", "configs"}
 

@@ -1,6 +1,6 @@
 """The steps. Each registers itself in STEP_TYPES, and is public as `explorer.<Name>`."""
 
-import explorer.quiet  # noqa: F401
+import explorer.base.quiet  # noqa: F401
 from explorer.steps import colour, geometry, labels, mixing, output  # noqa: F401
 from explorer.steps.base import STAGES, STEP_TYPES, Step
 

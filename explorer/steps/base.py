@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
-from explorer.errors import ExplorerError
+from explorer.base.errors import ExplorerError
 from explorer.steps.settings import (
     Choice,
     Setting,

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.errors import ExplorerError
+from explorer.base.errors import ExplorerError
 from explorer.runtime.render import LONGEST_SIDE
 
 LARGEST_ID = 2**31 - 1

@@ -9,10 +9,10 @@ from typing import Any
 import ipywidgets as w
 
 from explorer import presets
-from explorer.dataset import Dataset
-from explorer.errors import ExplorerError
+from explorer.base.errors import ExplorerError
+from explorer.data.dataset import Dataset
 from explorer.pipeline import Pipeline
-from explorer.readers import load
+from explorer.readers.loading import load
 from explorer.steps.colour import Gamma
 from explorer.steps.geometry import Flip, Resize
 from explorer.ui import memory, parts

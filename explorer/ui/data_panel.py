@@ -8,9 +8,9 @@ from pathlib import Path
 
 import ipywidgets as w
 
-from explorer.dataset import Dataset
-from explorer.readers.options import FORMATS
-from explorer.readers.problems import counted, printable
+from explorer.base.wording import counted, printable
+from explorer.data.dataset import Dataset
+from explorer.readers.draft.options import FORMATS
 from explorer.ui import parts
 from explorer.ui.folder_browser import FolderBrowser
 from explorer.ui.session import Origin, Session, sample_origin

@@ -7,8 +7,8 @@ from bisect import bisect_left
 from collections import OrderedDict
 from dataclasses import fields
 
-from explorer.dataset import Dataset
-from explorer.sample import Sample
+from explorer.data.dataset import Dataset
+from explorer.data.sample import Sample
 
 SAMPLES_KEPT = 64  # a grid of mosaics shows 48
 PIXELS_KEPT = 40_000_000

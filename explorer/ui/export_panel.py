@@ -7,9 +7,9 @@ from pathlib import Path
 
 import ipywidgets as w
 
-from explorer.errors import ExplorerError
-from explorer.export.writing import index_path, refuse_inside_data, write_export
-from explorer.files import AlreadyExistsError
+from explorer.base.errors import ExplorerError
+from explorer.base.files import AlreadyExistsError
+from explorer.exporting.writing import export, index_path, refuse_inside_data
 from explorer.pipeline import Pipeline
 from explorer.ui import parts
 from explorer.ui.session import Session
@@ -42,7 +42,7 @@ class ExportPanel:
         def write(path: Path, overwrite: bool) -> str:
             data = self._session.data
             self._session.notices.say(f"Writing {path}…")
-            write_export(self._session.pipeline, path, data, overwrite)
+            export(self._session.pipeline, path, data, overwrite)
             if data.source_hint is not None:
                 return f"Wrote {path}. Only the start of the data was seen: pass it as source."
             usage = f" To train: from {path.stem} import make_dataset"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import ipywidgets as w
 
-from explorer.readers.problems import printable
+from explorer.base.wording import printable
 from explorer.ui import parts
 
 ANNOTATION_SUFFIXES = (".json", ".yaml", ".yml", ".csv", ".tfrecord", ".record")

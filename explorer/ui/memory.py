@@ -13,8 +13,8 @@ from typing import NamedTuple
 from IPython.core.getipython import get_ipython
 from jupyter_core.paths import jupyter_data_dir
 
-from explorer.errors import ExplorerError
-from explorer.files import atomic_path
+from explorer.base.errors import ExplorerError
+from explorer.base.files import atomic_path
 from explorer.pipeline import Pipeline
 from explorer.ui.session import Origin
 

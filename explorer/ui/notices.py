@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from explorer.errors import ExplorerError, ExplorerWarning
+from explorer.base.errors import ExplorerError, ExplorerWarning
 from explorer.ui import parts
 
 _log = logging.getLogger("explorer")

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from explorer.dataset import Dataset
+from explorer.base.wording import counted, printable
+from explorer.data.dataset import Dataset
+from explorer.data.sample import Sample
 from explorer.drawing.palette import Palette, css
-from explorer.preview import Stage
-from explorer.readers.problems import counted, printable
-from explorer.sample import Sample
+from explorer.engine.preview import Stage
 from explorer.steps.settings import Table, settings_of
 from explorer.ui.frames import Boxes, BoxStyle, Picture, PicturePane
 from explorer.ui.source_window import source_window

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from explorer import bundled, presets
-from explorer.dataset import Dataset
-from explorer.errors import ExplorerError
+from explorer.base.errors import ExplorerError
+from explorer.data.dataset import Dataset
+from explorer.data.sample import Sample
+from explorer.engine.preview import Stage, preview
 from explorer.pipeline import Pipeline
-from explorer.preview import Stage, preview
-from explorer.readers import load
-from explorer.sample import Sample
+from explorer.readers.loading import load
 from explorer.ui.decoded import DecodedDataset, position_of
 from explorer.ui.history import History
 from explorer.ui.notices import Notices

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from explorer.preview import Stage
+from explorer.engine.preview import Stage
 
 Point = tuple[float, float]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import ipywidgets as w
 
-from explorer.preview import EPOCH
+from explorer.engine.preview import EPOCH
 from explorer.ui import parts
 from explorer.ui.session import Session
 

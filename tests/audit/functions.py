@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from explorer.quiet import tf
+from explorer.base.quiet import tf
 
 
 def size_of(sample):

@@ -3,7 +3,7 @@ from functools import partial
 import pytest
 
 import explorer as ex
-from explorer.quiet import tf
+from explorer.base.quiet import tf
 
 # Wide enough for float16 to lose whole pixels, and low enough to be quick.
 audit = partial(ex.audit, sizes=[(300, 2963)], draws=4, progress=False)

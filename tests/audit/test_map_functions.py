@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import explorer as ex
-from explorer.quiet import tf
+from explorer.base.quiet import tf
 from tests.audit import functions as f
 from tests.audit.exports import imported
 

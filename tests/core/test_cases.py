@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import explorer as ex
-from explorer.quiet import tf
+from explorer.base.quiet import tf
 from explorer.runtime.boxes import BOX_FORMATS, from_xyxy, to_xyxy
 from tests.core.support import column
 

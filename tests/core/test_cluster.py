@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 import explorer as ex
-from explorer.quiet import tf
+from explorer.base.quiet import tf
 from tests.core.support import assert_matches_preview, column, import_module, photo, standalone
 
 PIPELINE = ex.Pipeline([ex.Crop(8, 8), ex.Flip(), ex.Normalize()], batch_size=2)

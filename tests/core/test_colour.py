@@ -10,7 +10,7 @@ import pytest
 from PIL import Image, ImageEnhance
 
 import explorer as ex
-from explorer.preview import preview
+from explorer.engine.preview import preview
 from explorer.steps import STEP_TYPES
 from tests.core.support import photo
 

@@ -10,9 +10,9 @@ import pytest
 from PIL import Image
 
 import explorer as ex
+from explorer.base.quiet import tf
 from explorer.bundled import sample_data
-from explorer.export.module import module_source
-from explorer.quiet import tf
+from explorer.exporting.module import module_source
 from explorer.steps import STEP_TYPES
 from tests.core.support import (
     assert_matches_preview,
@@ -255,7 +255,7 @@ def test_the_graph_stays_small_for_a_million_records_on_any_file_system(folder, 
     (tmp_path / "large.jsonl").unlink()
 
 
-@pytest.mark.filterwarnings("error::explorer.errors.ExplorerWarning")
+@pytest.mark.filterwarnings("error::explorer.base.errors.ExplorerWarning")
 @pytest.mark.filterwarnings("ignore:.* is older than")  # git does not keep the times of files
 def test_what_version_1_stored_still_opens(tmp_path):
     """tests/frozen/v1 is never regenerated: users have files just like these."""

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import explorer as ex
-from explorer.preview import preview
+from explorer.engine.preview import preview
 from explorer.steps import STEP_TYPES
 from tests.core.reference import bilinear, nearest, source_window, with_coordinates
 from tests.core.support import bounds, dealt_pipelines, painted, photo

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import explorer as ex
-from explorer.quiet import tf
+from explorer.base.quiet import tf
 from explorer.runtime.source import shuffled_places
 from tests.core.support import assert_matches_preview, column, exported, mixed_samples
 

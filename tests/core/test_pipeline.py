@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import explorer as ex
-from explorer import preview
-from explorer.export.copying import runtime_modules
+from explorer.engine import preview
+from explorer.exporting.copying import runtime_modules
 from explorer.steps import STEP_TYPES
 from explorer.steps.settings import Scalar, settings_of
 from tests.core.support import dealt_pipelines, mixed_samples

@@ -8,8 +8,8 @@ from PIL import Image
 
 import explorer as ex
 from explorer.bundled import sample_data
+from explorer.engine.preview import preview
 from explorer.presets import NAMES
-from explorer.preview import preview
 from tests.core.reference import bilinear, nearest, source_window, with_coordinates
 from tests.core.support import assert_matches_preview
 

@@ -9,7 +9,7 @@ from PIL import Image
 import explorer as ex
 from explorer.diagnostics.scan import geometry, scanning
 from explorer.diagnostics.scan.tally import BoxCounts
-from explorer.preview import preview
+from explorer.engine.preview import preview
 from explorer.steps import STAGES, STEP_TYPES
 from tests.core.support import mixed_samples, random_step
 

@@ -11,11 +11,11 @@ from skimage.color import rgb2lab
 
 import explorer as ex
 from explorer.cli import main
+from explorer.diagnostics.sheet import contact_sheet
 from explorer.drawing.fonts import legible
 from explorer.drawing.masks import count_ids
 from explorer.drawing.overlay import displayable, outline, overlay
 from explorer.drawing.palette import COLOURS, Palette
-from explorer.drawing.sheet import contact_sheet
 
 # Linear RGB as seen with normal vision, protanopia and deuteranopia (Viénot et al., 1999).
 VISIONS = [

@@ -222,7 +222,7 @@ def write_open_images(root, scenes):
 
 
 def write_examples(path, examples, compression=""):
-    from explorer.quiet import tf
+    from explorer.base.quiet import tf
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with tf.io.TFRecordWriter(str(path), compression) as writer:

@@ -9,7 +9,7 @@ import pytest
 
 import explorer as ex
 from explorer.check import check, run
-from explorer.readers.box_formats import BOX_FORMATS, from_xyxy, to_xyxy
+from explorer.data.box_formats import BOX_FORMATS, from_xyxy, to_xyxy
 from explorer.readers.ranking import rank_box_formats
 from tests.readers.scenes import (
     CLASSES,
@@ -130,7 +130,7 @@ def test_readings_that_cannot_be_told_apart_say_so():
     )
 
 
-@pytest.mark.filterwarnings("ignore::explorer.errors.ExplorerWarning")
+@pytest.mark.filterwarnings("ignore::explorer.base.errors.ExplorerWarning")
 @pytest.mark.parametrize(
     "write", [w for w in WRITERS if WRITERS[w][1] and "polygons" not in w.__name__]
 )

@@ -6,7 +6,7 @@ from PIL import Image
 from pycocotools import mask as coco_mask
 
 import explorer as ex
-from explorer.readers import coco as coco_reader
+from explorer.readers.formats import coco as coco_reader
 from tests.readers.scenes import blocks, kinds, noise, png, put, voc_xml, write_examples
 
 SQUARE = [2, 2, 8, 2, 8, 8, 2, 8]

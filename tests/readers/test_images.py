@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageOps
 
 import explorer as ex
-from explorer.readers.pixels import encode_png
+from explorer.data.pixels import encode_png
 from tests.readers.scenes import kinds, noise, put
 
 KINDS = [

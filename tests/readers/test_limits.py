@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import explorer as ex
-from explorer.readers.documents import _json_depth
+from explorer.readers.files.documents import _json_depth
 from tests.readers.scenes import kinds, noise, png, put, voc_xml
 
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))

@@ -9,8 +9,8 @@ from PIL import Image, ImageDraw
 
 import explorer as ex
 from explorer.check import check
-from explorer.readers import images
-from explorer.readers.mask_pixels import mask_ids
+from explorer.data.mask_pixels import mask_ids
+from explorer.readers.files import images
 from tests.readers.scenes import blocks, kinds, noise, put
 
 BLACK, WHITE, RED, GREEN = [0, 0, 0], [255, 255, 255], [200, 0, 0], [0, 200, 0]

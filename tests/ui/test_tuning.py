@@ -8,7 +8,8 @@ import pytest
 from ipywidgets.widgets.widget import _instances
 
 import explorer as ex
-from explorer import presets, preview
+from explorer import presets
+from explorer.engine import preview
 from explorer.steps import STEP_TYPES
 from explorer.steps.settings import settings_of
 from explorer.ui import history

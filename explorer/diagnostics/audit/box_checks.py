@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from explorer.base.quiet import tf
 from explorer.diagnostics.audit.expected_boxes import Expected
 from explorer.diagnostics.audit.faults import Fault, changes_text, number, row_text
 from explorer.diagnostics.audit.feeds import PADDING_ROWS
@@ -14,7 +15,6 @@ from explorer.diagnostics.audit.probes import OBJECTS
 from explorer.diagnostics.audit.running import Draw
 from explorer.diagnostics.audit.settings import Settings
 from explorer.diagnostics.audit.views import project
-from explorer.quiet import tf
 
 # No filter for small boxes would drop one with sides this long, in pixels.
 NEVER_TOO_SMALL = 48

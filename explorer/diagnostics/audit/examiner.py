@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 
+from explorer.base.errors import ExplorerError
 from explorer.diagnostics.audit.crashes import gist, is_missing_key
 from explorer.diagnostics.audit.feeds import (
     Feed,
@@ -19,7 +20,6 @@ from explorer.diagnostics.audit.running import TRACED, Draw, Run, run_probe
 from explorer.diagnostics.audit.settings import Settings
 from explorer.diagnostics.audit.spots import candidate_spots
 from explorer.diagnostics.audit.subject import Subject
-from explorer.errors import ExplorerError
 
 Size = tuple[int, int]
 # The share of a run's draws in which the probe must be found for the run to count as checked.

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from explorer.base.quiet import tf
+from explorer.data.box_formats import from_xyxy, to_xyxy
 from explorer.diagnostics.audit.probes import Probe
 from explorer.diagnostics.audit.settings import Settings
 from explorer.diagnostics.audit.subject import is_layer, layers_in, parameters_of
-from explorer.quiet import tf
-from explorer.readers.box_formats import from_xyxy, to_xyxy
-from explorer.readers.elements import find_parts, role_of, split_batch
+from explorer.readers.memory.elements import find_parts, role_of, split_batch
 
 PADDING_ROWS = 2
 

@@ -10,9 +10,9 @@ from unittest import mock
 
 import numpy as np
 
+from explorer.base.quiet import tf
 from explorer.diagnostics.audit.probes import Probe
 from explorer.diagnostics.audit.subject import Subject, layers_in
-from explorer.quiet import tf
 
 
 def _set_policy(layer: Any, policy: Any) -> None:

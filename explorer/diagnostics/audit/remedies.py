@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from explorer.base.quiet import tf
 from explorer.diagnostics.audit import rebuilds
 from explorer.diagnostics.audit.crashes import culprit
 from explorer.diagnostics.audit.examiner import ENOUGH, Examiner
@@ -22,7 +23,6 @@ from explorer.diagnostics.audit.repairs import (
 from explorer.diagnostics.audit.running import Builder, Run, as_written, run_probe
 from explorer.diagnostics.audit.settings import Settings, with_ids_below
 from explorer.diagnostics.audit.subject import is_layer, layers_in
-from explorer.quiet import tf
 
 FLOAT32 = (
     'Give every augmentation layer dtype="float32", a Sequential around them too, and cast only '

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from explorer.data.box_formats import BOX_FORMATS, to_xyxy
 from explorer.diagnostics.audit.box_checks import live_rows, pair_rows
 from explorer.diagnostics.audit.faults import Fault, number
 from explorer.diagnostics.audit.feeds import PADDING_ROWS, Output, given_boxes
@@ -22,7 +23,6 @@ from explorer.diagnostics.audit.probes import OBJECTS
 from explorer.diagnostics.audit.running import Draw
 from explorer.diagnostics.audit.settings import Settings
 from explorer.diagnostics.audit.views import project
-from explorer.readers.box_formats import BOX_FORMATS, to_xyxy
 
 
 class Repair(NamedTuple):

@@ -9,10 +9,10 @@ from functools import cached_property
 from html import escape
 from pathlib import Path
 
+from explorer.base.errors import ExplorerError
+from explorer.base.files import atomic_path
 from explorer.diagnostics.audit.faults import HEADINGS
 from explorer.diagnostics.audit.pictures import Scene, scene_png, sheet_png
-from explorer.errors import ExplorerError
-from explorer.files import atomic_path
 
 
 @dataclass(frozen=True, eq=False, repr=False)

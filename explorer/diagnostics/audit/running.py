@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from explorer.base.quiet import tf
 from explorer.diagnostics.audit.feeds import (
     Feed,
     Output,
@@ -24,7 +25,6 @@ from explorer.diagnostics.audit.settings import Settings
 from explorer.diagnostics.audit.spots import is_blank
 from explorer.diagnostics.audit.subject import Subject, environment, is_layer, parameters_of
 from explorer.diagnostics.audit.views import View, locate
-from explorer.quiet import tf
 
 # Builds the layer, possibly in a mended form, and keeps it so while it is traced.
 Builder = Callable[[Subject], AbstractContextManager[Any]]

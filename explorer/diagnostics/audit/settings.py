@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from explorer.base.errors import ExplorerError
+from explorer.data.box_formats import BOX_FORMATS
 from explorer.diagnostics.audit.probes import OBJECTS
-from explorer.errors import ExplorerError
-from explorer.readers.box_formats import BOX_FORMATS
 
 LAYOUTS = ("dict", "dict_batch", "arguments", "keras", "keras_cv")
 TARGETS = ("boxes", "mask")

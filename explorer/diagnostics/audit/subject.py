@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from explorer.errors import ExplorerError
-from explorer.quiet import tf
+from explorer.base.errors import ExplorerError
+from explorer.base.quiet import tf
 
 POLICIES = ("float32", "mixed_float16", "mixed_bfloat16")
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.quiet import tf
+from explorer.base.quiet import tf
 
 DTYPES = ("float16", "bfloat16", "int32", "uint8")
 Dtypes = tuple[str, ...]

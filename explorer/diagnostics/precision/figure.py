@@ -19,7 +19,7 @@ from explorer.drawing.fonts import shortened
 from explorer.drawing.markup import ALERT
 
 if TYPE_CHECKING:
-    from explorer.diagnostics.precision.report import PrecisionReport
+    from explorer.diagnostics.precision.measures import PrecisionMeasures
 
 GHOST_COLOURS = {
     "float16": "#56b4e9",
@@ -69,7 +69,7 @@ def inset_window(true: np.ndarray, ghost: np.ndarray) -> np.ndarray:
     return np.concatenate([centre - side / 2, centre + side / 2])
 
 
-def _inset(axes: Axes, report: PrecisionReport, replay: Replay) -> None:
+def _inset(axes: Axes, report: PrecisionMeasures, replay: Replay) -> None:
     row = replay.worst
     assert row is not None
     _show(axes, report.image, inset_window(report.boxes[row], replay.boxes[row]))
@@ -84,7 +84,7 @@ def _inset(axes: Axes, report: PrecisionReport, replay: Replay) -> None:
     axes.tick_params(labelsize=7, length=2, colors=FAINT)
 
 
-def _table_lines(report: PrecisionReport) -> list[tuple[float, int, str, dict[str, Any]]]:
+def _table_lines(report: PrecisionMeasures) -> list[tuple[float, int, str, dict[str, Any]]]:
     """The table and the advice as (x, line number, text, style)."""
     rows, marked = report.table()
     lines, top = [], 0
@@ -101,7 +101,7 @@ def _table_lines(report: PrecisionReport) -> list[tuple[float, int, str, dict[st
     return lines + [(0, top + 1 + n, text, {"size": 9.5}) for n, text in enumerate(advice)]
 
 
-def precision_figure(report: PrecisionReport, table: bool) -> Figure:
+def precision_figure(report: PrecisionMeasures, table: bool) -> Figure:
     lines = _table_lines(report) if table else []
     line_count = lines[-1][1] + 1 if lines else 0
     figure = new_figure(WIDTH, PICTURE_HEIGHT + LINE_HEIGHT * line_count)

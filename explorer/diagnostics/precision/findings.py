@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from explorer.readers.problems import counted
+from explorer.base.wording import counted
 
 # From here on a box counts as wrong.
 WRONG_PIXELS, WRONG_IOU = 0.5, 0.9

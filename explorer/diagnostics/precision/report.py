@@ -4,63 +4,29 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from explorer.base.errors import ExplorerError
+from explorer.data.sample import Sample
 from explorer.diagnostics.precision import replay as boxes_in
 from explorer.diagnostics.precision.arithmetic import DTYPES, changed_ids
 from explorer.diagnostics.precision.findings import FLAGS, Replay, StepError
+from explorer.diagnostics.precision.measures import PrecisionMeasures
 from explorer.diagnostics.precision.replay import UNBOUNDED, Tracks, replay, step_matrices
 from explorer.drawing import markup
-from explorer.errors import ExplorerError
+from explorer.engine.preview import Stage, preview
 from explorer.pipeline import Pipeline
-from explorer.preview import Stage, preview
-from explorer.sample import Sample
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from explorer.dataset import Dataset
+    from explorer.data.dataset import Dataset
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class PrecisionReport:
-    """The true boxes of one output, and a `Replay` for each narrow dtype."""
-
-    name: str
-    image: np.ndarray  # uint8, before any normaliser
-    boxes: np.ndarray  # xyxy
-    labels: np.ndarray
-    replays: dict[str, Replay]
-    dtype: str  # the one that the pipeline's precision would bring, or else the worse half
-
-    @property
-    def advice(self) -> str:
-        return self.replays[self.dtype].advice
-
-    def table(self) -> tuple[list[list[str]], set[tuple[int, int]]]:
-        """A heading and a row per step, and the cells where a dtype first goes wrong."""
-        replays = list(self.replays.values())
-        rows = [["Step", *self.replays]]
-        for steps in zip(*(one.steps for one in replays), strict=True):
-            rows.append([steps[0].step, *(str(s) if len(self.boxes) else "no box" for s in steps)])
-        for earlier, row in reversed(list(pairwise(rows[1:] if len(self.boxes) else []))):
-            row[1:] = [
-                "as above" if a == b else b for a, b in zip(earlier[1:], row[1:], strict=True)
-            ]
-        rows.append(["ids", *("; ".join(one.changes) or "unchanged" for one in replays)])
-        marked = set()
-        for column, one in enumerate(replays, 1):
-            if one.first_wrong is not None:
-                marked.add((one.first_wrong + 1, column))
-            if one.changes:
-                marked.add((len(rows) - 1, column))
-        return rows, marked
-
+class PrecisionReport(PrecisionMeasures):
     def figure(self, table: bool = True) -> Figure:
         """The ghosts over the true boxes, and each dtype's worst box magnified."""
         from explorer.diagnostics.precision.figure import precision_figure

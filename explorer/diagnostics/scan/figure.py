@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
-from explorer.diagnostics.scan.report import ROWS_SHOWN, ScanReport
+from explorer.diagnostics.scan.measures import ROWS_SHOWN, ScanMeasures
 from explorer.diagnostics.scan.tally import ERROR_EDGES, PADDING_EDGES, SIZE_EDGES
 from explorer.drawing.figures import AFTER, BEFORE, FAINT, WARNING, new_figure, tidy, write
 from explorer.drawing.fonts import shortened
@@ -60,7 +60,7 @@ def _worst_of(title: str, count: int) -> str:
     return title + f", worst {ROWS_SHOWN} of {count:,}" * (count > ROWS_SHOWN)
 
 
-def _losses(report: ScanReport, axes: Axes) -> None:
+def _losses(report: ScanMeasures, axes: Axes) -> None:
     classes = report.hardest_hit()[0][:ROWS_SHOWN]
     bars = {
         ("dropped", WARNING): [c.dropped / c.boxes for c in classes],
@@ -72,7 +72,7 @@ def _losses(report: ScanReport, axes: Axes) -> None:
     _legend(axes)
 
 
-def _vanishing(report: ScanReport, axes: Axes) -> None:
+def _vanishing(report: ScanMeasures, axes: Axes) -> None:
     every = report.hardest_hit()[1]
     classes = every[:ROWS_SHOWN]
     names = [f"{shortened(c.name, 16)} ({c.samples:,})" for c in classes]
@@ -90,7 +90,7 @@ def _log_axis(axes: Axes, edges: np.ndarray, counts: np.ndarray) -> None:
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
 
 
-def _sizes(report: ScanReport, axes: Axes) -> None:
+def _sizes(report: ScanMeasures, axes: Axes) -> None:
     axes.stairs(report.sizes_before, SIZE_EDGES, fill=True, color=BEFORE, alpha=0.6, label="before")
     axes.stairs(report.sizes_after, SIZE_EDGES, color=AFTER, linewidth=1.8, label="after")
     _log_axis(axes, SIZE_EDGES, report.sizes_before + report.sizes_after)
@@ -98,7 +98,7 @@ def _sizes(report: ScanReport, axes: Axes) -> None:
     _legend(axes)
 
 
-def _halves(report: ScanReport, axes: Axes) -> None:
+def _halves(report: ScanMeasures, axes: Axes) -> None:
     for (dtype, half), colour in zip(report.halves.items(), (AFTER, "#e69f00"), strict=True):
         axes.stairs(half.errors, ERROR_EDGES, color=colour, linewidth=1.8, label=dtype)
     _log_axis(axes, ERROR_EDGES, np.sum([half.errors for half in report.halves.values()], 0))
@@ -106,7 +106,7 @@ def _halves(report: ScanReport, axes: Axes) -> None:
     _legend(axes)
 
 
-def _padding(report: ScanReport, axes: Axes) -> None:
+def _padding(report: ScanMeasures, axes: Axes) -> None:
     axes.stairs(report.paddings, PADDING_EDGES, fill=True, color=AFTER)
     axes.set(xlim=(0, 1), ylim=(0, max(report.paddings.max(), 1) * 1.05))
     axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
@@ -115,7 +115,7 @@ def _padding(report: ScanReport, axes: Axes) -> None:
     tidy(axes, f"Padding: {mean}", "share of the output", "samples")
 
 
-def scan_figure(report: ScanReport) -> Figure:
+def scan_figure(report: ScanMeasures) -> Figure:
     wanted = {
         _losses: bool(report.classes),
         _sizes: bool(report.classes),

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from explorer.dataset import Dataset
+from explorer.base.quiet import tf
+from explorer.data.dataset import Dataset
+from explorer.data.mask_pixels import mask_ids
 from explorer.diagnostics.precision.replay import UNBOUNDED, Tracks, step_matrices
+from explorer.engine.running import as_picture, calls_of, states
 from explorer.pipeline import Pipeline
-from explorer.quiet import tf
-from explorer.readers.mask_pixels import mask_ids
-from explorer.running import as_picture, calls_of, states
 from explorer.runtime.boxes import as_xyxy, clipped, fates
 from explorer.runtime.draws import float64, start_draws
 from explorer.runtime.output import canvas_mask, canvas_real, describe_geometry

@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from explorer.base.errors import ExplorerError
+from explorer.base.quiet import tf
 from explorer.diagnostics.scan.geometry import Geometry
 from explorer.diagnostics.scan.report import ScanReport
 from explorer.diagnostics.scan.tally import Tally
 from explorer.drawing.masks import output_palette
-from explorer.errors import ExplorerError
-from explorer.export.index import as_dataset
-from explorer.pipeline import SEED, Pipeline
-from explorer.preview import EPOCH
-from explorer.quiet import tf
+from explorer.engine.preview import EPOCH
+from explorer.pipeline import Pipeline
+from explorer.readers.loading import as_dataset
 from explorer.steps.settings import Scalar, clean_value
+from explorer.steps.spec import SEED
 
 SLICE_SECONDS = 0.2
 FIRST_SLICE, LARGEST_SLICE = 32, 1024

@@ -17,13 +17,13 @@ from typing import Any
 
 import numpy as np
 
-from explorer.dataset import Dataset
-from explorer.errors import ExplorerError
-from explorer.export import export
-from explorer.export.index import as_dataset
+from explorer.base.errors import ExplorerError
+from explorer.base.wording import counted, printable
+from explorer.data.dataset import Dataset
+from explorer.data.records import Encoded
+from explorer.exporting.writing import export
 from explorer.pipeline import Pipeline
-from explorer.readers.problems import counted, printable
-from explorer.records import Encoded
+from explorer.readers.loading import as_dataset
 from explorer.steps.settings import Scalar, clean_value
 
 MOST_SAMPLES = 1024

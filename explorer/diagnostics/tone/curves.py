@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from explorer.base.quiet import tf
+from explorer.engine.preview import GRAPHS_KEPT
+from explorer.engine.running import Call, as_picture, calls_of, elements_of, states, with_numbers
 from explorer.pipeline import Pipeline
-from explorer.preview import GRAPHS_KEPT
-from explorer.quiet import tf
-from explorer.running import Call, as_picture, calls_of, elements_of, states, with_numbers
 from explorer.runtime.draws import Draws, Number, float64, start_draws
 from explorer.steps.base import Step
 

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from explorer.diagnostics.tone.curves import LEVELS
-from explorer.diagnostics.tone.report import ToneReport
+from explorer.diagnostics.tone.measures import ToneMeasures
 from explorer.drawing.figures import AFTER, BEFORE, FAINT, new_figure, tidy
 from explorer.drawing.markup import percent
 
@@ -16,7 +16,7 @@ CHANNEL_COLOURS = {3: ("#d55e00", "#009e73", "#0072b2"), 1: ("#222222",)}
 TICKS = [0, 64, 128, 192, 255]
 
 
-def tone_figure(report: ToneReport) -> Figure:
+def tone_figure(report: ToneMeasures) -> Figure:
     figure = new_figure(9, 3.5)
     grid = figure.add_gridspec(2, 2, width_ratios=[1, 1.8])
     axes, curves = figure.add_subplot(grid[:, 0]), report.curves

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary, ref
@@ -12,35 +12,22 @@ from weakref import WeakKeyDictionary, ref
 import numpy as np
 from PIL import Image, ImageChops
 
-from explorer.diagnostics.tone.curves import Curves, tone_curves
+from explorer.data.sample import Sample
+from explorer.diagnostics.tone.curves import tone_curves
+from explorer.diagnostics.tone.measures import Histogram, ToneMeasures
 from explorer.drawing import markup
 from explorer.drawing.markup import percent
+from explorer.engine.preview import Stage, preview
+from explorer.engine.running import RENDERED_STAGES
 from explorer.pipeline import Pipeline
-from explorer.preview import Stage, preview
-from explorer.running import RENDERED_STAGES
-from explorer.sample import Sample
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from explorer.dataset import Dataset
+    from explorer.data.dataset import Dataset
 
 
-@dataclass(frozen=True, eq=False)
-class Histogram:
-    """The pixels of an output that are not padding, before any normaliser."""
-
-    counts: np.ndarray  # channels x 256
-    black: float  # the share of pixels with a channel at 0
-    white: float  # the same at 255
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ToneReport:
-    curves: Curves
-    before: Histogram  # after the geometry, so that both count the same pixels
-    after: Histogram
-
+class ToneReport(ToneMeasures):
     def figure(self) -> Figure:
         from explorer.diagnostics.tone.figure import tone_figure
 

@@ -7,7 +7,7 @@ from pygments import highlight
 from pygments.formatters.html import HtmlFormatter
 from pygments.lexers.python import PythonLexer
 
-from explorer.export.module import head_source, module_source
+from explorer.exporting.module import head_source, module_source
 from explorer.ui import parts
 from explorer.ui.frames import Frame
 from explorer.ui.panes import result_pane

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from explorer.dataset import Dataset
-from explorer.readers.box_formats import to_xyxy
-from explorer.readers.problems import counted
+from explorer.base.wording import counted
+from explorer.data.box_formats import to_xyxy
+from explorer.data.dataset import Dataset
 from explorer.readers.ranking import Reading, rank_box_formats
 from explorer.ui.decoded import position_of
 from explorer.ui.frames import BoxStyle, Frame, PicturePane

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from explorer.errors import ExplorerError
-from explorer.preview import EPOCH
-from explorer.readers.problems import printable
+from explorer.base.errors import ExplorerError
+from explorer.base.wording import printable
+from explorer.engine.preview import EPOCH
 from explorer.ui import parts
 from explorer.ui.frames import Frame, PicturePane
 from explorer.ui.panes import result_pane

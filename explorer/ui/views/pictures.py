@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from explorer.base.wording import counted
 from explorer.pipeline import Pipeline
-from explorer.readers.problems import counted
 from explorer.steps.settings import settings_of
 from explorer.ui import parts
 from explorer.ui.frames import Frame

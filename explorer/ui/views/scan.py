@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import ipywidgets as w
 
-from explorer.dataset import Dataset
+from explorer.data.dataset import Dataset
 from explorer.diagnostics.scan import ScanReport, scanning
-from explorer.diagnostics.scan.report import WORST
+from explorer.diagnostics.scan.measures import WORST
 from explorer.drawing.figures import png_of
 from explorer.pipeline import Pipeline
 from explorer.ui import parts

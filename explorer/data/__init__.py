@@ -1,0 +1,1 @@
+"""Samples, records and datasets, whatever format they came from."""

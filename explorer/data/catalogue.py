@@ -1,0 +1,110 @@
+"""The records of a loaded dataset, put together on demand from the table of boxes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+
+from explorer.base.problems import Problem
+from explorer.data.box_table import AS_WRITTEN, BoxTable, Cleaned, Frame, clean
+from explorer.data.records import Encoded, Record
+
+
+class Entry(NamedTuple):
+    """A record without its boxes."""
+
+    name: str
+    number: int  # Record.index
+    height: int
+    width: int
+    image: Encoded
+    mask: Encoded | None = None
+    label: int | None = None
+    split: str | None = None
+    # Compares the files with the decisions that loading took from a part of the dataset.
+    inspections: tuple[Callable[[], Iterable[Problem]], ...] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Catalogue(Sequence[Record]):
+    entries: Sequence[Entry]
+    table: BoxTable
+    cleaned: Cleaned
+    chosen: Sequence[int]  # positions in `entries`
+
+    @classmethod
+    def build(cls, entries: Sequence[Entry], table: BoxTable, box_format: str) -> Catalogue:
+        return cls(entries, table, clean(table, box_format), range(len(entries)))
+
+    @classmethod
+    def of(cls, records: Sequence[Record]) -> Catalogue:
+        """Finished records, whose boxes then count as the numbers that were written."""
+        if isinstance(records, Catalogue):
+            return records
+        entries = [
+            Entry(r.name, r.index, r.height, r.width, r.image, r.mask, r.label, r.split)
+            for r in records
+        ]
+        boxes = np.concatenate([np.zeros((0, 4), np.float32), *(r.boxes for r in records)])
+        flags = {
+            name: np.concatenate([r.flags.get(name, np.zeros(len(r.boxes), bool)) for r in records])
+            for name in {name for record in records for name in record.flags}
+        }
+        table = BoxTable(
+            raw=boxes.astype(np.float64),
+            formats=np.full(len(boxes), AS_WRITTEN),
+            labels=np.concatenate([np.zeros(0, np.int32), *(r.labels for r in records)]),
+            rows=np.zeros(len(boxes), int),
+            flags=flags,
+            starts=np.cumsum([0, *(len(record.boxes) for record in records)]),
+            frames=[Frame(r.height, r.width, 1, "", r.name) for r in records],
+        )
+        as_given = Cleaned(boxes, np.ones(len(boxes), bool), [])
+        return cls(entries, table, as_given, range(len(entries)))
+
+    def __len__(self) -> int:
+        return len(self.chosen)
+
+    @overload
+    def __getitem__(self, position: int) -> Record: ...
+    @overload
+    def __getitem__(self, position: slice) -> Catalogue: ...
+    def __getitem__(self, position: Any) -> Record | Catalogue:
+        if isinstance(position, slice):
+            return replace(self, chosen=self.chosen[position])
+        at = self.chosen[position]
+        entry, table = self.entries[at], self.table
+        span = slice(table.starts[at], table.starts[at + 1])
+        kept = self.cleaned.kept[span]
+        return Record(
+            entry.name,
+            entry.number,
+            entry.height,
+            entry.width,
+            entry.image,
+            boxes=self.cleaned.boxes[span][kept],
+            labels=table.labels[span][kept],
+            flags={name: values[span][kept] for name, values in table.flags.items()},
+            mask=entry.mask,
+            label=entry.label,
+            split=entry.split,
+        )
+
+    def entry(self, position: int) -> Entry:
+        return self.entries[self.chosen[position]]
+
+    def select(self, positions: Iterable[int]) -> Catalogue:
+        return replace(self, chosen=[self.chosen[position] for position in positions])
+
+    def read_as(self, box_format: str) -> Catalogue:
+        return replace(self, cleaned=clean(self.table, box_format))
+
+    def holding(self, labels: Sequence[int]) -> np.ndarray:
+        """For each record, whether a box or the whole image has one of these labels."""
+        hits = np.cumsum(np.append(0, np.isin(self.table.labels, labels) & self.cleaned.kept))
+        in_boxes = np.diff(hits[self.table.starts]) > 0
+        wanted = set(labels)
+        return np.array([in_boxes[at] or self.entries[at].label in wanted for at in self.chosen])

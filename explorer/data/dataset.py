@@ -1,0 +1,166 @@
+"""A loaded dataset: records, class names and problems. Images are decoded on demand."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from functools import cached_property
+from itertools import groupby
+from numbers import Integral
+from pathlib import Path
+
+import numpy as np
+
+from explorer.base.errors import ExplorerError, check_choice
+from explorer.base.problems import Problem
+from explorer.base.wording import counted, printable, some
+from explorer.data.box_formats import BOX_FORMATS
+from explorer.data.box_table import BOX_PROBLEMS
+from explorer.data.catalogue import Catalogue
+from explorer.data.mask_pixels import mask_holds
+from explorer.data.names import fold, name_of, split_name
+from explorer.data.records import Record
+from explorer.data.sample import Sample
+
+
+@dataclass(eq=False, repr=False)
+class Dataset:
+    """What `load` returns. `data[i]` decodes a `Sample`."""
+
+    # In index order, with each split's records next to each other.
+    records: Sequence[Record]
+    root: Path | None = None
+    format: str = "samples"
+    classes: list[str] = field(default_factory=list)
+    mask_classes: dict[int, str] = field(default_factory=dict)
+    splits: list[str] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    has_boxes: bool = False
+    has_masks: bool = False
+    has_label: bool = False
+    flag_names: tuple[str, ...] = ()
+    ignore_id: int = 255
+    # 0xRRGGBB to id, for masks with the encoding "colour". Other colours become ignore_id.
+    mask_colours: Mapping[int, int] = field(default_factory=dict)
+    # Relative to the root. An exported module warns when one is newer than its index.
+    annotation_files: Sequence[str] = ()
+    # Set when the records are only a bounded look: Python lines that pass the whole as `source`.
+    source_hint: str | None = None
+    # The decisions that loading took, one readable line each.
+    notes: list[str] = field(default_factory=list)
+    # How the four numbers of `raw_boxes` are read.
+    box_format: str = "xyxy"
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __getitem__(self, position: int) -> Sample:
+        # Imported on use, since loading a dataset does not need TensorFlow.
+        from explorer.data.decoding import decode_record
+
+        if not isinstance(position, Integral):
+            raise TypeError(f"A position is a whole number, not {position!r}. See data.filter().")
+        if not -len(self) <= position < len(self):
+            raise IndexError(f"There is no sample {position}: the data has {len(self)}.")
+        return decode_record(self.records[position], self)
+
+    def __iter__(self) -> Iterator[Sample]:
+        return (self[position] for position in range(len(self)))
+
+    def __repr__(self) -> str:
+        size = counted(len(self), "image")
+        if self.splits:
+            sizes = (f"{split} {len(self.split_range(split)):,}" for split in self.splits)
+            size += f" ({', '.join(sizes)})"
+        present = {"boxes": self.has_boxes, "masks": self.has_masks, "labels": self.has_label}
+        parts = [size, *(name for name, has in present.items() if has)]
+        if count := len(self.classes) or len(self.mask_classes):
+            parts.append(counted(count, "class", "classes"))
+        if self.problems:
+            parts.append(f"{counted(len(self.problems), 'problem')} (see .problems)")
+        return printable(f"<Dataset {self.format}: {', '.join(parts)}>")
+
+    @cached_property
+    def _catalogue(self) -> Catalogue:
+        return Catalogue.of(self.records)
+
+    @cached_property
+    def _split_ranges(self) -> dict[str | None, range]:
+        ranges, start = {}, 0
+        for split, run in groupby(self._catalogue.entry(i).split for i in range(len(self))):
+            ranges[split] = range(start, start := start + sum(1 for _ in run))
+        return ranges
+
+    def split_range(self, split: str | None) -> range:
+        """The positions of one split's records."""
+        if split is not None and split not in self._split_ranges:
+            split = split_name(split)
+        return self._split_ranges.get(split, range(0))
+
+    def filter(
+        self,
+        *,
+        classes: str | int | Iterable[str | int] | None = None,
+        name: str | None = None,
+        split: str | None = None,
+    ) -> Dataset:
+        """The samples that meet every condition, each with the index that it had.
+
+        classes: names or positions; a box or the whole image must have one of them. A name that
+        only masks have works too, but reads every mask. name: a part of the path, or a glob.
+        """
+        positions: Sequence[int] = range(len(self))
+        if split not in (None, "all"):
+            positions = self.split_range(str(split))
+            if not positions:
+                has = f"It has: {', '.join(self.splits)}." if self.splits else "Leave split out."
+                raise ExplorerError(f"The data has no split {split!r}. {has}")
+        if name:
+            wanted = fold(name)
+            positions = [i for i in positions if _named(self._catalogue.entry(i).name, wanted)]
+        if classes is not None:
+            listed = [classes] if isinstance(classes, str | int | np.integer) else list(classes)
+            positions = self._showing(listed, positions)
+        records = self._catalogue.select(positions)
+        left = {records.entry(position).split for position in range(len(records))}
+        return replace(self, records=records, splits=[s for s in self.splits if s in left])
+
+    def _showing(self, classes: Sequence[str | int], positions: Sequence[int]) -> list[int]:
+        labels: list[int] = []
+        mask_ids: list[int] = []
+        for wanted in classes:
+            if found := [i for i, name in enumerate(self.classes) if wanted in (i, name)]:
+                labels += found
+            elif found := [i for i, name in self.mask_classes.items() if wanted in (i, name)]:
+                mask_ids += found
+            else:
+                known = some(self.classes or list(self.mask_classes.values()), 12) or "none"
+                raise ExplorerError(f"The data has no class {wanted!r}. It has: {known}.")
+        holding = self._catalogue.holding(labels)
+        in_masks = mask_holds(self, [i for i in positions if not holding[i]], mask_ids)
+        return [i for i in positions if holding[i] or i in in_masks]
+
+    def raw_boxes(self, position: int) -> np.ndarray:
+        """A sample's boxes as they were written: Nx4 float64, with none cleaned or left out.
+
+        Boxes that are only the bounds of a polygon or a mask were never written, and are absent.
+        """
+        return self._catalogue.table.written(self._catalogue.chosen[position])
+
+    def with_box_format(self, box_format: str) -> Dataset:
+        """The same data with its raw boxes read another way. No file is read again."""
+        check_choice("box_format", box_format, BOX_FORMATS)
+        records = self._catalogue.read_as(box_format)
+        stale = {"box_format", *BOX_PROBLEMS}
+        others = [problem for problem in self.problems if problem.kind not in stale]
+        problems = others + records.cleaned.problems
+        return replace(self, records=records, problems=problems, box_format=box_format)
+
+
+def _named(path: str, wanted: str) -> bool:
+    path = fold(path)
+    if wanted in path:
+        return True
+    is_glob = "*" in wanted or "?" in wanted
+    return is_glob and (fnmatchcase(path, wanted) or fnmatchcase(name_of(path), wanted))

@@ -1,0 +1,1 @@
+"""The plan of a pipeline, and running it for previews and scans."""

@@ -1,0 +1,60 @@
+"""`Pipeline.dataset`: the exported loader, run in this process on a temporary index."""
+
+from __future__ import annotations
+
+import atexit
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from explorer.base.errors import ExplorerError
+from explorer.base.quiet import tf
+from explorer.data.dataset import Dataset
+from explorer.engine.running import as_picture, calls_of, states
+from explorer.exporting.index import write_index
+from explorer.readers.loading import as_dataset
+from explorer.runtime.draws import start_draws
+from explorer.runtime.loader import build_dataset
+from explorer.runtime.options import resolve_options
+from explorer.runtime.output import finish
+from explorer.steps.spec import PipelineSpec
+
+_indexes: WeakKeyDictionary[Dataset, Path] = WeakKeyDictionary()
+
+
+def _temporary_index(data: Dataset) -> Path:
+    if data not in _indexes:
+        folder = Path(tempfile.mkdtemp(prefix="explorer-index-"))
+        # Iterators can outlive every Python object that we could tie the folder to.
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        write_index(data, folder / "index.jsonl", folder / "files", "files")
+        _indexes[data] = folder / "index.jsonl"
+    return _indexes[data]
+
+
+def live_dataset(pipeline: PipelineSpec, source: Any, **given: Any) -> tf.data.Dataset:
+    config, class_count, facts = pipeline.to_dict(), 0, {}
+    if not isinstance(source, tf.data.Dataset):
+        data = as_dataset(source)
+        if data.source_hint is not None:
+            raise ExplorerError(
+                "This data is only a look at the start of a larger dataset. Pass the whole "
+                f"tf.data.Dataset in its place, as in:\n{data.source_hint}"
+            )
+        source, facts = _temporary_index(data), {"ignore_id": data.ignore_id}
+        class_count = len(data.classes) if pipeline.mixes_samples else 0
+
+    def augment(
+        sample: Any, *, seed: Any, epoch: Any, index: Any, training: bool
+    ) -> dict[str, Any]:
+        draws = start_draws(seed, epoch, index, training)
+        calls = calls_of(pipeline.steps, training)
+        *_, last = states(calls, config, class_count, {**facts, **sample}, draws)
+        return finish(as_picture(last))
+
+    try:
+        return build_dataset(augment, source, resolve_options(config, **given))
+    except ValueError as error:
+        raise ExplorerError(str(error)) from None

@@ -1,0 +1,98 @@
+"""Packs a dataset into TFRecord shards, with a manifest that is the index's header."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from explorer.base.errors import ExplorerError
+from explorer.base.files import PathLike, atomic_folder
+from explorer.base.quiet import tf
+from explorer.data.dataset import Dataset
+from explorer.data.decoding import read_content
+from explorer.data.records import Record
+from explorer.exporting.index import LineWriter, with_quick_mask
+from explorer.exporting.writing import refuse_inside_data
+from explorer.readers.loading import as_dataset
+from explorer.runtime.shard_source import MANIFEST
+from explorer.steps.settings import Scalar, clean_value
+
+SHARD_BYTES = 128 * 2**20
+SHARD_COUNT = Scalar("", 1, 99_999, whole=True, optional=True)
+
+
+def _contents(record: Record, data: Dataset) -> dict[str, bytes]:
+    mask = b"" if record.mask is None else read_content(record.mask, data.root)
+    return {"image": read_content(record.image, data.root), "mask": mask}
+
+
+def _example(**fields: bytes) -> bytes:
+    feature = {
+        name: tf.train.Feature(bytes_list=tf.train.BytesList(value=[value]))
+        for name, value in fields.items()
+    }
+    return tf.train.Example(features=tf.train.Features(feature=feature)).SerializeToString()
+
+
+def _file_count(data: Dataset, positions: Sequence[int]) -> int:
+    """A power of two, so that the usual numbers of workers each read whole files."""
+    some = positions[:: max(len(positions) // 16, 1)]
+    size = sum(len(part) for i in some for part in _contents(data.records[i], data).values())
+    needed = -(-size * len(positions) // (len(some) * SHARD_BYTES))
+    return 1 << (needed - 1).bit_length()
+
+
+def _refuse_to_replace_other_files(folder: Path) -> None:
+    names = [path.name for path in folder.iterdir()] if folder.is_dir() else []
+    others = [name for name in names if name != MANIFEST and not name.endswith(".tfrecord")]
+    if others or (names and MANIFEST not in names):
+        raise ExplorerError(
+            f"{folder} holds {(others or names)[0]}, which pack did not write. Name a new folder."
+        )
+
+
+def pack(data: Any, folder: PathLike, overwrite: bool = False, shards: int | None = None) -> Path:
+    """Writes `data` as TFRecord shards, which any export takes as its `source`.
+
+    `shards` is the number of files per split; by default each holds about 128 MB.
+    """
+    folder = Path(folder).expanduser()
+    shards = clean_value("pack", "shards", SHARD_COUNT, shards)
+    data = as_dataset(data)
+    if data.source_hint is not None:
+        raise ExplorerError(
+            "This data is only a look at the start of a larger dataset, so it cannot be packed. "
+            "Pass the whole to the exported module as source=."
+        )
+    refuse_inside_data(folder, data)
+    _refuse_to_replace_other_files(folder)
+    writer = LineWriter(data)
+    files: list[list[str]] = []
+    progress = tqdm(desc="Packing", total=len(data), unit=" images")
+    with atomic_folder(folder, overwrite=overwrite) as draft, progress:
+        start = 0
+        while start < len(data):
+            split = data.records[start].split
+            positions = data.split_range(split)
+            count = min(shards or _file_count(data, positions), len(positions))
+            stem = f"{len(files)}-" + re.sub(r"[^A-Za-z0-9_]", "_", split or "all")
+            files.append([f"{stem}-{n:05}-of-{count:05}.tfrecord" for n in range(count)])
+            # Dealt out in turn, so that each file spans all classes of a sorted dataset.
+            for number, name in enumerate(files[-1]):
+                with tf.io.TFRecordWriter(str(draft / name)) as shard:
+                    for position in positions[number::count]:
+                        record = with_quick_mask(data.records[position], data)
+                        line = writer.line(record).encode()
+                        shard.write(_example(line=line, **_contents(record, data)))
+                        progress.update()
+            start = positions.stop
+        header = writer.header()
+        for listed, names in zip(header["splits"], files, strict=True):
+            listed["files"] = names
+        (draft / MANIFEST).write_text(json.dumps(header) + "\n", encoding="utf-8")
+    return folder

@@ -1,0 +1,143 @@
+"""What a format's reader is given, and what it hands back before any image is opened."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from explorer.base.problems import Log
+from explorer.data.names import folder_of, suffix_of
+from explorer.readers.draft.options import Options
+from explorer.readers.files.finder import Finder
+from explorer.readers.files.images import Picture, spread
+from explorer.readers.files.text import peek
+from explorer.readers.files.tree import Tree
+
+
+class Annotation(NamedTuple):
+    """One object, as its file has it."""
+
+    box: Sequence[float] | None  # None: it only appears in the mask
+    label: int | str | None  # a position in `Found.classes`, a name, or None for "ignore"
+    row: int
+    flags: tuple[str, ...] = ()  # those that are set
+    shape: Any = None  # what `Found.paint` draws
+    # Set where the box is the bounds of a shape, which `box_format=` must leave alone.
+    fixed_format: str | None = None
+
+
+@dataclass(slots=True)
+class Draft:
+    """One sample, as its annotation file has it."""
+
+    name: str  # the image's path relative to the root, unless `embedded`
+    source: str = ""  # the annotation file
+    objects: list[Annotation] = field(default_factory=list)
+    declared: tuple[int, int] | None = None  # height and width, as the annotation says
+    row: int | None = None
+    split: str | None = None
+    label: int | str | None = None
+    embedded: Picture | None = None
+    embedded_mask: Picture | None = None
+
+
+class Columns(NamedTuple):
+    """The objects of all drafts, field by field: a large dataset is walked only once."""
+
+    boxes: list[Sequence[float] | None]
+    labels: list[int | str | None]
+    rows: list[int]
+    flags: list[tuple[str, ...]]
+    shapes: list[Any]
+    fixed_formats: list[str | None]
+    starts: np.ndarray  # draft i has the objects from starts[i] to starts[i + 1]
+
+    @classmethod
+    def of(cls, drafts: Sequence[Draft]) -> Columns:
+        cells: list[Any] = list(chain.from_iterable(chain.from_iterable(d.objects for d in drafts)))
+        width = len(Annotation._fields)
+        columns: list[Any] = [cells[at::width] for at in range(width)]
+        return cls._make([*columns, np.cumsum([0, *(len(draft.objects) for draft in drafts)])])
+
+
+# Draws (id, shape, row) triples on a mask of a height and width; reports a faulty shape's row.
+Painter = Callable[
+    [Sequence[tuple[int, Any, int]], int, int, Callable[[int, str], None]], np.ndarray
+]
+
+
+@dataclass
+class Found:
+    format: str
+    drafts: list[Draft]
+    classes: list[str] = field(default_factory=list)  # the declared ones, in order
+    box_format: str | None = None  # None: the format has no boxes
+    flag_names: tuple[str, ...] = ()
+    files: list[str] = field(default_factory=list)
+    paint: Painter | None = None
+
+
+@dataclass
+class Search:
+    """The files in which a reader looks."""
+
+    tree: Tree
+    photos: list[str]  # the images that are not masks
+    options: Options
+    log: Log
+    named: list[str] | None = None  # the annotation files, where the user named them
+
+    @property
+    def root(self) -> Path:
+        return self.tree.root
+
+    @cached_property
+    def finder(self) -> Finder:
+        return Finder(self.root, self.photos)
+
+    def documents(self, *suffixes: str) -> list[str]:
+        if self.named is None:
+            return self.tree.with_suffix(*suffixes)
+        return [file for file in self.named if suffix_of(file) in suffixes or self.options.format]
+
+    def unnamed(self) -> Search:
+        return replace(self, named=None)
+
+    def like(self, suffixes: Sequence[str], has_sign: Callable[[str], object]) -> list[str]:
+        """For formats with a file per image: whole folders, judged by a few files each."""
+        folders = defaultdict(list)
+        for file in self.documents(*suffixes):
+            folders[folder_of(file)].append(file)
+        return [
+            file
+            for files in folders.values()
+            if any(has_sign(peek(self.root, each)) for each in islice(spread(files), 200))
+            for file in files
+        ]
+
+    def image_for(self, file: str, written: str) -> str | None:
+        """The image of a file that describes one: by its own stem, else by the name inside."""
+        beside = self.finder.beside(file)
+        if len(beside) == 1:
+            return beside[0]
+        return self.finder.find(written, file, self.log)
+
+    def neighbours(self, drafts: Iterable[Draft]) -> list[str]:
+        """The images that have no draft but lie in a folder with one that has."""
+        taken = {draft.name for draft in drafts}
+        folders = set(map(folder_of, taken))
+        return [path for path in self.photos if path not in taken and folder_of(path) in folders]
+
+    def unannotated(self, drafts: Sequence[Draft], *, expected: bool = False) -> list[Draft]:
+        """Drafts for the neighbours, in formats that have one annotation file per image."""
+        paths = [] if self.named is not None else self.neighbours(drafts)
+        for path in [] if expected else paths:
+            self.log.add("missing_annotation", path, "has no annotation file", "kept with no boxes")
+        return [Draft(path) for path in paths]

@@ -1,0 +1,87 @@
+"""The settings of `load`, checked once."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+from explorer.base.errors import ExplorerError, check_choice
+from explorer.base.files import PathLike
+from explorer.data.box_formats import BOX_FORMATS
+
+FORMATS = (
+    "coco",
+    "voc",
+    "yolo",
+    "labelme",
+    "csv",
+    "tfrecord",
+    "cityscapes",
+    "oxford_pets",
+    "image_mask_pairs",
+    "class_folders",
+    "images",
+)
+_OTHER_FORMAT_NAMES = {
+    "pascal_voc": "voc",
+    "pennfudan": "voc",
+    "yolo_seg": "yolo",
+    "carvana": "image_mask_pairs",
+    "masks": "image_mask_pairs",
+    "pets": "oxford_pets",
+}
+_CHOICES: dict[str, tuple[str, ...]] = {
+    "format": FORMATS,
+    "box_format": BOX_FORMATS,
+    "mask_kind": ("class", "instance"),
+    "mask_255": ("foreground", "ignore", "class"),
+    "voc_offset": ("none", "minima", "all"),
+    "decimal": (".", ","),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """See `load` for their meaning. None means: work it out from the data."""
+
+    format: str | None = None
+    box_format: str | None = None
+    images: PathLike | None = None
+    masks: PathLike | bool | None = None
+    classes: PathLike | Sequence[str] | None = None
+    mask_classes: PathLike | Sequence[str] | Mapping[Any, str] | None = None
+    mask_kind: str | None = None
+    mask_255: str | None = None
+    voc_offset: str | None = None
+    white_level: int | None = None
+    decimal: str | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.format, str):
+            name = self.format.lower()
+            object.__setattr__(self, "format", _OTHER_FORMAT_NAMES.get(name, name))
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) is not None:
+                check_choice(name, getattr(self, name), choices)
+        path = (str, os.PathLike)
+        self._expect("images", path, "a folder or a glob")
+        self._expect("masks", (*path, bool), "a folder, a glob, or False for no masks")
+        self._expect("classes", (*path, Sequence), "a list of names or a file")
+        self._expect("mask_classes", (*path, Sequence, Mapping), "a list, a dict or a file")
+        if self.white_level is not None and self.white_level not in range(1, 65536):
+            raise ExplorerError(f"white_level is {self.white_level!r}. Give 1 to 65535.")
+
+    def _expect(self, name: str, types: tuple[type, ...], wanted: str) -> None:
+        value = getattr(self, name)
+        if value is not None and not isinstance(value, types):
+            raise ExplorerError(f"{name} is {value!r}. Give {wanted}.")
+
+    @classmethod
+    def of(cls, **settings: Any) -> Options:
+        known = [field.name for field in fields(cls)]
+        for name in settings:
+            if name not in known:
+                raise ExplorerError(f"load has no setting {name!r}. Use: {', '.join(known)}.")
+        return cls(**settings)

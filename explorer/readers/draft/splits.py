@@ -1,0 +1,134 @@
+"""Gives each sample its split, from lists or folders, and puts the splits in order."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from explorer.base.problems import FileError, Log
+from explorer.base.wording import brief, counted, some
+from explorer.data.names import folder_of, split_folders, split_in, stem_of, words
+from explorer.readers.draft.drafts import Draft, Found, Search
+from explorer.readers.files.text import lines_of, read_text
+
+_ORDER = {"train": 0, "val": 1, "test": 2}
+_LIST_WORDS = {"list", "set", "split", "files", "ids", "images", "names", "id", "img", "filenames"}
+
+
+def is_split_list(file: str) -> bool:
+    """train.txt and val2017_list.txt are; VOC's per-class aeroplane_train.txt is not."""
+    named = [word for word in words(stem_of(file)) if word.isalpha() and word not in _LIST_WORDS]
+    return len(named) == 1 and split_in(named[0]) is not None
+
+
+def listed_images(search: Search, file: str) -> list[str]:
+    """The images that a list names. A line may go on with a mask's path, or a class."""
+    found, missing = [], []
+    for row, line in lines_of(read_text(search.root, file)):
+        if line.startswith("#"):
+            continue
+        first = re.split(r"[\s,;]", line)[0]
+        finder = search.finder
+        if matches := finder.matches(line.strip("\"',;"), file) or finder.matches(first, file):
+            found += matches
+        else:
+            missing.append((row, line))
+    for row, line in missing if found else []:
+        search.log.add("missing_image", file, f"image {brief(line)} is missing", "left out", row)
+    return found
+
+
+def _from_lists(search: Search, found: Found) -> None:
+    stems = {stem_of(draft.name) for draft in found.drafts}
+    files = [
+        f for f in search.tree.with_suffix("txt") if stem_of(f) not in stems and is_split_list(f)
+    ]
+    # VOC has lists per task, and those for detection cover the most.
+    task = "segmentation" if found.box_format is None else "main"
+    files.sort(
+        key=lambda f: (
+            split_in(stem_of(f)) == "trainval",
+            task not in f.lower(),
+            rank(split_in(stem_of(f))),
+        )
+    )
+    splits: dict[str, str] = {}
+    origin: dict[str, str] = {}
+    for file in files:
+        if "imagesets/" in file.lower() and re.search(r"/(action|layout)/", file.lower()):
+            continue
+        try:
+            images = listed_images(search, file)
+        except FileError as error:
+            search.log.fail("unreadable_file", error, "not read")
+            continue
+        split = split_in(stem_of(file)) or ""
+        for image in images:
+            first = origin.setdefault(image, file)
+            rival = splits.setdefault(image, split) != split != "trainval"
+            if rival and folder_of(first) == folder_of(file):
+                what = f"lists {image}, as {first} does"
+                search.log.add("duplicate_image", file, what, f"kept in {splits[image]}")
+        found.files += [file] if images else []
+    for draft in found.drafts:
+        draft.split = draft.split or splits.get(draft.name)
+
+
+def rank(split: str | None) -> tuple[int, str]:
+    return (4, "") if split is None else (_ORDER.get(split, 3), split)
+
+
+def _without_repeats(drafts: Sequence[Draft], log: Log) -> list[Draft]:
+    """A whole-dataset file often lies beside its own train and test parts."""
+    first: dict[str, Draft] = {}
+    kept = []
+    repeats: Counter[tuple[str, str, bool]] = Counter()
+    for draft in drafts:
+        earlier = draft if draft.embedded else first.setdefault(draft.name, draft)
+        if earlier is draft:
+            kept.append(draft)
+        elif earlier.source == draft.source and earlier.split == draft.split:
+            earlier.objects += draft.objects
+            what = f"lists {draft.name} a second time"
+            log.add("duplicate_image", draft.source, what, "joined with the first", draft.row)
+        else:
+            leaks = draft.split not in (None, "trainval", earlier.split)
+            repeats[draft.source, earlier.source, leaks] += 1
+            kept += [draft] if leaks else []
+    for (file, other, leaks), count in repeats.items():
+        what = f"describes {counted(count, 'image')} that {other} has too"
+        log.add(
+            "duplicate_image", file, what, "kept in both splits" if leaks else "read only there"
+        )
+    return kept
+
+
+def names_of(splits: Iterable[str | None]) -> list[str]:
+    return [split for split in dict.fromkeys(splits) if split is not None]
+
+
+def arrange(search: Search, found: Found) -> None:
+    """Sets each draft's split, and sorts the drafts so that each split's are together."""
+    by_folder = split_folders({folder_of(draft.name) for draft in found.drafts})
+    folders_divide = len({split for split, _ in by_folder.values()}) > 1
+    if folders_divide and len({draft.split for draft in found.drafts}) == 1:
+        for draft in found.drafts:
+            draft.split = None  # one annotation file for all, whatever its name says
+    if any(draft.split is None for draft in found.drafts):
+        # One folder named 'train' often holds all the images, with lists that divide them.
+        if not folders_divide:
+            _from_lists(search, found)
+        for draft in found.drafts:
+            draft.split = draft.split or by_folder.get(folder_of(draft.name), (None,))[0]
+    found.drafts.sort(key=lambda draft: rank(draft.split))
+    found.drafts = _without_repeats(found.drafts, search.log)
+    splits = Counter(draft.split for draft in found.drafts)
+    if "trainval" in splits and "train" not in splits:
+        search.log.note("There is no split called train, so trainval is taken for it.")
+        for draft in found.drafts:
+            draft.split = "train" if draft.split == "trainval" else draft.split
+        found.drafts.sort(key=lambda draft: rank(draft.split))
+    if None in splits and len(splits) > 1:
+        loose = [draft.name for draft in found.drafts if draft.split is None]
+        search.log.note(f"In no split, and placed last: {some(loose)}.")

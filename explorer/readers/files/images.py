@@ -1,0 +1,148 @@
+"""Gives each image a form that TensorFlow decodes correctly, and scales deep images."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from explorer.base.problems import FileError, Log, Problem
+from explorer.base.progress import progress
+from explorer.base.wording import counted
+from explorer.data.headers import Header, opened
+from explorer.data.pixels import encode_png
+from explorer.data.records import Encoded, ImageEncoding
+
+T = TypeVar("T")
+
+# How many pixels loading decodes for a decision about the whole dataset. `check` sees the rest.
+SURVEY_PIXELS = 100_000_000
+SURVEY_FILES = (24, 1000)
+
+
+class Picture(NamedTuple):
+    """An image file, or one inside an annotation file."""
+
+    name: str
+    header: Header
+    content: str | Callable[[], bytes]  # an absolute path, or a way to get the bytes
+
+    def source(self) -> str | bytes:
+        return self.content if isinstance(self.content, str) else self.content()
+
+    @property
+    def is_deep(self) -> bool:
+        return 8 < self.header.bits <= 16 and self.header.mode not in ("I", "F")
+
+
+def spread(items: Sequence[T]) -> Iterator[T]:
+    """All the items, in an order whose every beginning covers the whole sequence evenly."""
+    order = np.argsort(np.arange(len(items)) * 0.6180339887498949 % 1, kind="stable")
+    return (items[position] for position in order)
+
+
+def survey_size(pictures: Sequence[Picture]) -> int:
+    mean = sum(each.header.height * each.header.width for each in pictures) / len(pictures)
+    return min(len(pictures), int(np.clip(SURVEY_PIXELS / mean, *SURVEY_FILES)))
+
+
+def _low_bytes(picture: Picture) -> np.ndarray:
+    """Pillow keeps the high byte of 16-bit colour; with the byte order swapped, the low one."""
+
+    def swapped(raw_mode: str) -> str:
+        return re.sub(r";16[BLN]", lambda m: ";16L" if m[0] == ";16B" else ";16B", raw_mode)
+
+    with opened(picture.source(), picture.name) as image:
+        tiles = []
+        for tile in image.tile:  # type: ignore[attr-defined]
+            args = tile[3]
+            args = swapped(args) if isinstance(args, str) else (swapped(args[0]), *args[1:])
+            tiles.append(tile._replace(args=args) if hasattr(tile, "args") else (*tile[:3], args))
+        image.tile = tiles  # type: ignore[attr-defined]
+        return np.asarray(image.convert("RGB"))
+
+
+def deep_pixels(picture: Picture) -> np.ndarray:
+    """The uint16 values of an image with more than 8 bits."""
+    with opened(picture.source(), picture.name) as image:
+        if image.mode.startswith("I"):
+            return np.asarray(image).astype(np.uint16)
+        high = np.asarray(image.convert("RGB")).astype(np.uint16) << 8
+    return high | (255 if picture.header.mode == "LA" else _low_bytes(picture))
+
+
+def white_for(brightest: int) -> int:
+    return max(255, 2 ** brightest.bit_length() - 1)
+
+
+def choose_white(pictures: Sequence[Picture], given: int | None, log: Log) -> int:
+    """The 16-bit value that becomes 255: one for the dataset, so brightness stays comparable."""
+    if wide := sum(p.header.mode in ("I", "F") and not p.is_deep for p in pictures):
+        log.note(
+            f"{counted(wide, 'image')} of floats or signed integers: values within 0-1 are "
+            "multiplied by 255, those within 0-255 are kept, and any other image is stretched "
+            "from its own minimum to its maximum."
+        )
+    deep = [picture for picture in pictures if picture.is_deep]
+    if not deep:
+        return 255
+    white, reason = given, "as white_level says"
+    if white is None:
+        brightest, size = 0, survey_size(deep)
+        for picture in progress(list(spread(deep))[:size], "Measuring 16-bit images"):
+            try:
+                brightest = max(brightest, int(deep_pixels(picture).max()))
+            except FileError as error:
+                log.fail("unreadable_image", error, "cannot be shown")
+            if brightest > 32767:
+                break
+        white = white_for(brightest)
+        reason = f"since {white.bit_length()} bits hold their values"
+        if size < len(deep) and white < 65535:
+            reason += f" in the {size} measured"
+    log.note(
+        f"{counted(len(deep), '16-bit image')}: 0-{white} is scaled to 0-255, {reason}. "
+        "white_level= sets another top."
+    )
+    return int(white)
+
+
+def _to_eight_bits(values: np.ndarray) -> np.ndarray:
+    values = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
+    low, high = values.min(), values.max()
+    if low >= 0 and high <= 255:
+        low, high = 0, 1 if high <= 1 else 255
+    return np.rint((values - low) * (255 / ((high - low) or 1))).astype(np.uint8)
+
+
+def _converted(picture: Picture) -> bytes:
+    if picture.is_deep:
+        return encode_png(deep_pixels(picture))
+    with opened(picture.source(), picture.name) as image:
+        if image.mode in ("I", "F"):
+            return encode_png(_to_eight_bits(np.asarray(image)))
+        return encode_png(np.asarray(image if image.mode == "L" else image.convert("RGB")))
+
+
+def encode_image(picture: Picture, white: int) -> Encoded:
+    header = picture.header
+    encoding: ImageEncoding = "plain"
+    if picture.is_deep:
+        encoding = "png16"
+    elif header.format == "JPEG" and header.native:
+        encoding = "jpeg"
+    white = white if picture.is_deep else 255
+    if not header.native:
+        return Encoded(encoding, None, partial(_converted, picture), header.orientation, white)
+    if isinstance(picture.content, str):
+        return Encoded(encoding, picture.name, None, header.orientation, white)
+    return Encoded(encoding, None, picture.content, header.orientation, white)
+
+
+def overexposure(picture: Picture, white: int) -> Iterator[Problem]:
+    if white < 65535 and (brightest := int(deep_pixels(picture).max())) > white:
+        what = f"holds values up to {brightest}, above the white level of {white}"
+        yield Problem("pixel_range", picture.name, None, what, "clipped (white_level= raises it)")

@@ -1,0 +1,272 @@
+"""COCO JSON: boxes, with polygons and RLE as masks."""
+
+from __future__ import annotations
+
+import math
+import re
+import struct
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from explorer.base.problems import FileError, Log
+from explorer.base.progress import progress
+from explorer.base.wording import brief, counted, some
+from explorer.data.names import fold, name_of, split_along, words
+from explorer.readers.draft import shapes
+from explorer.readers.draft.class_lists import declared_classes
+from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
+from explorer.readers.files.documents import read_json
+from explorer.readers.files.text import as_name, declared_size, is_true, number, peek
+
+_SIGNS = re.compile(r'"(images|annotations|file_name|category_id)"\s*:')
+_NAME_WORDS = {"annotations", "annotation", "instances", "coco", "train", "val", "valid", "test"}
+_SIDE_TASKS = ("captions", "person_keypoints", "stuff_", "panoptic", "image_info")
+# Shapes beyond this many in a file are tested when they are first drawn.
+_SHAPES_TESTED_AT_ONCE = 20_000
+_NOT_A_BOX = (math.nan,) * 4
+_CROWD = ("crowd",)
+
+# Image id, category id, box, flags, shape, and what is wrong with the shape.
+_Packed = tuple[Any, Any, array | None, tuple[str, ...], Any, str | None]
+
+
+class _Category(NamedTuple):
+    id: str
+    name: str
+    parent: str
+
+
+def _may_be_coco(search: Search, file: str) -> bool:
+    """Its name counts too, so that a damaged file is reported and not overlooked."""
+    text = peek(search.root, file, and_end=True)
+    if re.search(r'"(shapes|imagePath)"', text):
+        return False
+    named_so = search.named is not None or not _NAME_WORDS.isdisjoint(words(name_of(file)))
+    return named_so or bool(_SIGNS.search(text))
+
+
+def candidates(search: Search) -> list[str]:
+    files = [file for file in search.documents("json") if _may_be_coco(search, file)]
+    main = [file for file in files if not fold(name_of(file)).startswith(_SIDE_TASKS)]
+    if main and len(main) < len(files) and search.named is None:
+        unused = [file for file in files if file not in main]
+        search.log.note(f"Not read: {some(unused)}. Give one as the source to open it.")
+        return main
+    return files
+
+
+def _floats(values: Any) -> array:
+    try:
+        return array("d", values)
+    except (TypeError, OverflowError):
+        return array("d", map(number, values) if isinstance(values, list) else [math.nan])
+
+
+def _polygons(segmentation: list) -> list[array]:
+    first = segmentation[0]
+    if not isinstance(first, list):
+        segmentation = [segmentation]
+    elif first and isinstance(first[0], list):  # [[[x, y], ...]]
+        segmentation = [_flat(part) if isinstance(part, list) else part for part in segmentation]
+    elif len(first) == 2:  # [[x, y], ...]
+        segmentation = [_flat(segmentation)]
+    return [_floats(polygon) for polygon in segmentation]
+
+
+def _flat(points: list) -> list:
+    return [value for point in points for value in (point if isinstance(point, list) else [point])]
+
+
+def _shape(segmentation: Any) -> tuple[Any, str | None]:
+    """What can be drawn of a segmentation, and what is wrong with the rest."""
+    if isinstance(segmentation, dict):
+        return segmentation, None
+    if not isinstance(segmentation, list):
+        return None, "its segmentation is neither polygons nor RLE"
+    polygons = list(filter(None, _polygons(segmentation)))
+    whole = [each for each in polygons if len(each) >= 6 and not len(each) % 2]
+    fault = "a polygon has fewer than three points, or half a point"
+    return whole or None, fault if len(whole) < len(polygons) else None
+
+
+def _pack(entry: dict[str, Any]) -> dict[str, Any] | _Packed:
+    """Packs each annotation as it is parsed: as Python lists they take four times the memory."""
+    if "file_name" in entry or ("category_id" not in entry and "bbox" not in entry):
+        return entry
+    box, shape, crowd = entry.get("bbox"), entry.get("segmentation") or None, entry.get("iscrowd")
+    fault = None
+    only = shape[0] if type(shape) is list and len(shape) == 1 else None
+    if type(only) is list and len(only) >= 6 and not len(only) % 2 and type(only[0]) is not list:
+        try:  # the usual case, a million times over: bytes are quickest to make, and to keep
+            shape = struct.pack(f"{len(only)}d", *only)
+        except (struct.error, OverflowError):
+            shape, fault = _shape(shape)
+    elif shape:
+        shape, fault = _shape(shape)
+    flags = _CROWD if crowd and is_true(crowd) else ()
+    box = _floats(box) if box else None
+    return entry.get("image_id"), entry.get("category_id"), box, flags, shape, fault
+
+
+def _entries(document: dict[str, Any], key: str) -> list[Any]:
+    entries = document.get(key)
+    if isinstance(entries, dict):
+        return list(entries.values())
+    return entries if isinstance(entries, list) else []
+
+
+def _key(value: Any) -> int | str:
+    """Ids are opaque, but one tool writes 7 where another writes "7"."""
+    if type(value) is int:
+        return value
+    text = as_name(value)
+    return int(text) if re.fullmatch(r"0|-?[1-9]\d{0,17}", text) else text
+
+
+class _Reader:
+    def __init__(self, search: Search) -> None:
+        self.search = search
+        self.log: Log = search.log
+        self.categories: list[_Category] = []
+
+    def read(self, file: str) -> list[Draft] | None:
+        document = read_json(self.search.root, file, _pack)
+        if not isinstance(document, dict) or "images" not in document:
+            what = 'has no "images" list, as a COCO file must'
+            self.log.add("unknown_file", file, what, "not read")
+            return None
+        drafts = self._images(file, _entries(document, "images"))
+        labels = self._labels(_entries(document, "categories"))
+        self._annotate(file, _entries(document, "annotations"), drafts, labels)
+        return [draft for draft in drafts.values() if draft]
+
+    def _images(self, file: str, entries: list[Any]) -> dict[int | str, Draft | None]:
+        drafts: dict[int | str, Draft | None] = {}
+        split = split_along(file)
+        for row, entry in enumerate(progress(entries, "Finding images"), 1):
+            entry = entry if isinstance(entry, dict) else {}
+            keys = ("file_name", "filename", "path", "coco_url")
+            written = next(filter(None, map(entry.get, keys)), None)
+            if written is None or "id" not in entry:
+                self.log.add("bad_row", file, "an image has no id or file_name", "left out", row)
+            elif (key := _key(entry["id"])) in drafts:
+                what = f"image {brief(written)} has the id {brief(key)} of an earlier one"
+                self.log.add("duplicate_image", file, what, "left out", row)
+            elif path := self.search.finder.find(str(written), file, self.log, row):
+                declared = declared_size(entry.get("height"), entry.get("width"))
+                drafts[key] = Draft(path, file, [], declared, row, split)
+            else:
+                drafts[key] = None
+        return drafts
+
+    def _labels(self, entries: list[Any]) -> dict[int | str, int]:
+        """Each id's position. Files may number the same names differently, so names decide."""
+        known = defaultdict(list)
+        for position, category in enumerate(self.categories):
+            known[category.name].append(position)
+        labels = {}
+        for entry in entries:
+            if isinstance(entry, dict) and "id" in entry:
+                id = as_name(entry["id"])
+                name = id if entry.get("name") is None else as_name(entry["name"])
+                same = known[name]
+                same.sort(key=lambda position: self.categories[position].id != id)
+                labels[_key(id)] = same.pop(0) if same else len(self.categories)
+                if labels[_key(id)] == len(self.categories):
+                    self.categories.append(_Category(id, name, str(entry.get("supercategory"))))
+        return labels
+
+    def _unknown_label(self, file: str, row: int, id: int | str) -> int:
+        name = str(id)
+        what = f"category {brief(id)} is not among the file's categories"
+        self.log.add("unknown_class", file, what, f"kept as a class named {brief(name)}", row)
+        category = _Category(name, name, "")
+        if category not in self.categories:
+            self.categories.append(category)
+        return self.categories.index(category)
+
+    def _annotate(
+        self,
+        file: str,
+        entries: list[Any],
+        drafts: dict[int | str, Draft | None],
+        labels: dict[int | str, int],
+    ) -> None:
+        for row, entry in progress(self._packed(file, entries), "Reading objects", len(entries)):
+            image_id, id, box, flags, shape, fault = entry
+            if type(image_id) is not int or type(id) is not int:
+                image_id, id = _key(image_id), _key(id)
+            draft = drafts.get(image_id)
+            if draft is None:
+                if image_id not in drafts:
+                    what = f"an annotation is for image id {brief(image_id)}, which is not listed"
+                    self.log.add("missing_image", file, what, "left out", row)
+                continue
+            if (label := labels.get(id)) is None:
+                label = labels[id] = self._unknown_label(file, row, id)
+            fixed_format = None
+            try:
+                if shape and box is None:
+                    box, fixed_format = shapes.bounds(shape), "xyxy"
+                elif shape and row <= _SHAPES_TESTED_AT_ONCE:
+                    shapes.validate(shape)
+            except shapes.ShapeError as error:
+                shape, fault = None, str(error)
+            if fault:
+                self.log.add("bad_shape", file, fault, "left out of the mask", row)
+            if box is None or len(box) != 4:
+                box = _NOT_A_BOX
+            draft.objects.append(Annotation(box, label, row, flags, shape, fixed_format))
+
+    def _packed(self, file: str, entries: list[Any]) -> Iterator[tuple[int, Any]]:
+        for row, entry in enumerate(entries, 1):
+            if type(entry) is tuple:
+                yield row, entry
+            elif isinstance(entry, dict) and "segments_info" in entry:  # panoptic
+                parts = (part for part in _entries(entry, "segments_info") if type(part) is tuple)
+                yield from ((row, (entry.get("image_id"), *part[1:])) for part in parts)
+            elif not (isinstance(entry, dict) and "caption" in entry):
+                self.log.add("bad_row", file, "an annotation has no category_id", "left out", row)
+
+    def classes(self, drafts: Sequence[Draft]) -> list[str]:
+        """The names, without the unused parent that Roboflow puts first."""
+        names = [category.name for category in self.categories]
+        first, others = self.categories[:1], self.categories[1:]
+        if not first or first[0].id != "0":
+            return names
+        if not any(other.parent == names[0] for other in others):
+            return names
+        if any(each.label == 0 for draft in drafts for each in draft.objects):
+            return names
+        self.log.note(f"Category 0, {brief(names[0])}, is only the others' parent and is left out.")
+        for draft in drafts:
+            draft.objects = [
+                each._replace(label=int(each.label or 0) - 1) for each in draft.objects
+            ]
+        return names[1:]
+
+
+def read(search: Search, files: Sequence[str]) -> Found:
+    reader = _Reader(search)
+    drafts: list[Draft] = []
+    used = []
+    for file in files:
+        try:
+            if (more := reader.read(file)) is not None:
+                drafts += more
+                used.append(file)
+        except FileError as error:
+            search.log.fail("unreadable_file", error)
+    if any("panoptic" in fold(file) for file in used):
+        search.log.note("Panoptic files give their boxes; their PNG segments are not masks here.")
+    if len(used) > 1:
+        search.log.note(f"Read {counted(len(used), 'COCO file')}: {some(used)}.")
+    classes = reader.classes(drafts)
+    found = Found("coco", drafts, classes, "xywh", _CROWD, used, shapes.paint_shapes)
+    if search.options.classes is not None:
+        for draft in drafts:
+            draft.objects = [o._replace(label=classes[int(o.label or 0)]) for o in draft.objects]
+        declared_classes(search, found)
+    return found

@@ -1,0 +1,161 @@
+"""Tables with one box a row: TensorFlow Object Detection, Open Images, RetinaNet and the like."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from explorer.base.problems import FileError
+from explorer.base.progress import progress
+from explorer.base.wording import brief
+from explorer.data.names import fold, split_along, split_name
+from explorer.readers.draft.class_lists import declared_classes, is_class_list
+from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
+from explorer.readers.files.tables import Row, decimal_mark, delimiter_of, rows_of, without_grouping
+from explorer.readers.files.text import as_name, declared_size, is_true, number, peek, read_text
+from explorer.readers.formats.csv_layout import FLAGS, Layout, find_layout
+
+_FIRST_ROWS = 200
+
+
+def _layout_of(text: str) -> Layout | None:
+    return find_layout(list(islice(rows_of(text), _FIRST_ROWS)))
+
+
+def candidates(search: Search) -> list[str]:
+    files = search.documents("csv", "tsv")
+    # Excel saves "Unicode text" as .txt; a folder full of them is one file per image instead.
+    texts = search.documents("txt")
+    files += [file for file in texts if file not in files] if len(texts) < 20 else []
+    tables = [file for file in files if _layout_of(peek(search.root, file, 65536))]
+    for file in search.documents("csv", "tsv") if tables else ():
+        if file not in tables and not is_class_list(file):
+            search.log.add("unknown_file", file, "has no columns of boxes", "not read")
+    return tables
+
+
+class _Table:
+    def __init__(self, search: Search, file: str) -> None:
+        self.search, self.file = search, file
+        self.text = read_text(search.root, file)
+        layout = _layout_of(self.text)
+        if layout is None:
+            raise FileError(file, "has no columns of boxes", "Name them xmin, ymin, xmax, ymax.")
+        self.layout = layout
+        numbers = (
+            (line, cells[column])
+            for line, cells in islice(self.rows(), 10_000)
+            for column in (*layout.box, *layout.size)
+            if column < len(cells)
+        )
+        self.decimal = search.options.decimal or decimal_mark(
+            numbers, delimiter_of(self.text), file
+        )
+        self.flags = [flag for flag in FLAGS if flag in layout.columns]
+
+    def rows(self) -> Iterator[Row]:
+        """Without the header, which files that were joined repeat."""
+        for line, cells in rows_of(self.text, self.file):
+            if line >= self.layout.first_row and cells != self.layout.header:
+                yield line, cells
+
+    def _numbers(self, cells: Sequence[str], columns: Sequence[int]) -> list[float]:
+        if len(columns) == 1:
+            numbers = list(map(number, re.split(r"[\s,;]+", cells[columns[0]].strip("[]() "))))
+            return numbers if len(numbers) == 4 else [math.nan] * 4
+        return [number(without_grouping(cells[column], self.decimal)) for column in columns]
+
+    def _draft(self, line: int, cells: Sequence[str]) -> Draft | None:
+        columns = self.layout.columns
+        path = self.search.finder.find(cells[columns["file"]], self.file, self.search.log, line)
+        if path is None:
+            return None
+        size = declared_size(*self._numbers(cells, self.layout.size)) if self.layout.size else None
+        split = split_name(cells[columns["split"]]) if "split" in columns else None
+        return Draft(path, self.file, [], size, line, split or split_along(self.file))
+
+    def read(self) -> list[Draft]:
+        layout, columns = self.layout, self.layout.columns
+        width = max(len(layout.header), max(columns.values()) + 1)
+        by_spelling: dict[str, Draft | None] = {}
+        by_path: dict[str, Draft] = {}
+        for line, cells in progress(self.rows(), "Reading rows"):
+            if cells[0].startswith("# "):
+                continue
+            cells += [""] * (width - len(cells))
+            if any(cells[width:]) or not cells[columns["file"]]:
+                what = (
+                    "has more cells than there are columns"
+                    if any(cells[width:])
+                    else "names no image"
+                )
+                self.search.log.add(
+                    "bad_row", self.file, f"{brief(cells)} {what}", "left out", line
+                )
+                continue
+            if (written := cells[columns["file"]]) not in by_spelling:
+                draft = self._draft(line, cells)
+                by_spelling[written] = draft and by_path.setdefault(draft.name, draft)
+            # A row with no box marks an image without objects.
+            if (draft := by_spelling[written]) and any(cells[column] for column in layout.box):
+                name = cells[columns["class"]] if "class" in columns else "object"
+                flags = tuple(flag for flag in self.flags if is_true(cells[columns[flag]]))
+                draft.objects.append(
+                    Annotation(self._numbers(cells, layout.box), as_name(name), line, flags)
+                )
+        return list(by_path.values())
+
+
+def _box_format(layout: Layout, drafts: Sequence[Draft]) -> str:
+    """Fractions of the image, where nearly all boxes would otherwise lie within one pixel."""
+    small = [max(each.box or ()) <= 1.5 for draft in drafts for each in draft.objects]
+    return f"rel_{layout.box_format}" if sum(small) > 0.9 * len(small) else layout.box_format
+
+
+def _name_open_images_codes(search: Search, found: Found) -> None:
+    codes = {each.label for draft in found.drafts for each in draft.objects}
+    if not any(re.match(r"/[mg]/", str(code)) for code in codes):
+        return
+    names = {}
+    for file in search.tree.with_suffix("csv"):
+        if file not in found.files and (is_class_list(file) or "description" in fold(file)):
+            try:
+                rows = rows_of(read_text(search.root, file))
+                names.update(
+                    {row[0]: row[1] for _, row in rows if len(row) == 2 and row[0] in codes}
+                )
+                found.files.append(file)
+            except FileError as error:
+                search.log.fail("unreadable_file", error, "not read")
+    for draft in found.drafts:
+        draft.objects = [
+            each._replace(label=names.get(str(each.label), each.label)) for each in draft.objects
+        ]
+
+
+def read(search: Search, files: Sequence[str]) -> Found:
+    found = Found("csv", [])
+    for file in files:
+        try:
+            table = _Table(search, file)
+            drafts = table.read()
+        except FileError as error:
+            search.log.fail("unreadable_file", error)
+            continue
+        own = _box_format(table.layout, drafts)
+        if any(draft.objects for draft in drafts):
+            search.log.note(
+                f"The boxes in {file} are written as {own}. box_format= overrides this."
+            )
+            found.box_format = found.box_format or own
+        for draft in drafts if own != found.box_format else ():
+            draft.objects = [each._replace(fixed_format=own) for each in draft.objects]
+        found.drafts += drafts
+        found.files.append(file)
+        found.flag_names = tuple(dict.fromkeys([*found.flag_names, *table.flags]))
+    found.box_format = found.box_format or "xyxy"
+    _name_open_images_codes(search, found)
+    declared_classes(search, found)
+    return found

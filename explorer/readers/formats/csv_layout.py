@@ -1,0 +1,125 @@
+"""Which column of a table of boxes holds what."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from explorer.data.names import suffix_of
+from explorer.readers.files.tables import Row, find_columns, heading
+from explorer.readers.files.text import number
+from explorer.readers.files.tree import IMAGE_SUFFIXES
+
+FLAGS = {
+    "crowd": "iscrowd crowd isgroupof groupof",
+    "difficult": "difficult isdifficult",
+    "truncated": "truncated istruncated",
+    "occluded": "occluded isoccluded",
+}
+_COLUMNS = {
+    "file": "filename filepath imagepath imagename imagefile imgpath imgname path file image img "
+    "imageid imgid fname frame imagenames images id name",
+    "class": "class classname label labelname category categoryname classes labels object "
+    "objectclass celltype type name classid labelid categoryid",
+    "xmin": "xmin minx bboxxmin left x0 xtl roix1 upperleftcornerx",
+    "ymin": "ymin miny bboxymin top y0 ytl roiy1 upperleftcornery",
+    "xmax": "xmax maxx bboxxmax right x2 xbr roix2 lowerrightcornerx",
+    "ymax": "ymax maxy bboxymax bottom y2 ybr roiy2 lowerrightcornery",
+    "x1": "x1",
+    "y1": "y1",
+    "x": "bboxx boxx x",
+    "y": "bboxy boxy y",
+    "cx": "xcenter centerx xcentre centrex cx xc",
+    "cy": "ycenter centery ycentre centrey cy yc",
+    "w": "bboxwidth boxwidth bboxw boxw w",
+    "h": "bboxheight boxheight bboxh boxh h",
+    "width": "width",
+    "height": "height",
+    "image_width": "imagewidth imgwidth imgw",
+    "image_height": "imageheight imgheight imgh",
+    "bbox": "bbox box boundingbox",
+    "split": "split set subset",
+    **FLAGS,
+}
+_BOX_COLUMNS = (
+    ("xyxy", "xmin ymin xmax ymax"),
+    ("xyxy", "x1 y1 xmax ymax"),
+    ("xyxy", "xmin ymin x1 y1"),
+    *(
+        (box_format, f"{corner} {size}")
+        for size in ("w h", "width height")
+        for box_format, corner in (
+            ("center_xywh", "cx cy"),
+            ("xywh", "xmin ymin"),
+            ("xywh", "x1 y1"),
+            ("xywh", "x y"),
+        )
+    ),
+    ("xywh", "bbox"),
+)
+# For files without a header: RetinaNet's order, TensorFlow Object Detection's, and variants.
+_HEADERLESS = (
+    "file xmin ymin xmax ymax class",
+    "file class xmin ymin xmax ymax",
+    "file width height class xmin ymin xmax ymax",
+    "file xmin ymin xmax ymax class width height",
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    columns: dict[str, int]
+    box: tuple[int, ...]  # four columns, or one that holds all four numbers
+    box_format: str
+    size: tuple[int, ...]  # the image's height and width, if it has such columns
+    first_row: int  # the line at which the data starts
+    header: Sequence[str] = ()
+
+
+def _layout(columns: dict[str, int], first_row: int, header: Sequence[str] = ()) -> Layout | None:
+    if columns.get("class") == columns.get("file"):
+        columns.pop("class", None)
+    for box_format, needed in _BOX_COLUMNS:
+        if "file" in columns and all(name in columns for name in needed.split()):
+            # Width and height describe the image unless the box needs them.
+            sizes = [("image_height", "image_width")] + [("height", "width")] * (
+                "width" not in needed
+            )
+            size = next((pair for pair in sizes if set(pair) <= set(columns)), ())
+            box = tuple(columns[name] for name in needed.split())
+            return Layout(
+                columns, box, box_format, tuple(columns[name] for name in size), first_row, header
+            )
+    return None
+
+
+def _fits(cells: Sequence[str], names: Sequence[str]) -> bool:
+    numbers = [
+        cell for cell, name in zip(cells, names, strict=False) if name not in ("file", "class")
+    ]
+    return (
+        len(cells) >= len(names)
+        and not any(cells[len(names) :])
+        and suffix_of(cells[0]) in IMAGE_SUFFIXES
+        and not (any(cells[1:]) and any(math.isnan(number(cell)) for cell in numbers))
+    )
+
+
+def find_layout(rows: Sequence[Row]) -> Layout | None:
+    """From the first rows of a file, of which some may be a title."""
+    # Rows without a box fit any order of columns, so they are asked last.
+    for line, cells in sorted(rows, key=lambda row: not any(row[1][1:])):
+        columns = find_columns(cells, _COLUMNS)
+        # Whatever its heading, a column of file names says more than one of ids.
+        below = next((row for at, row in rows if at > line), [])
+        files = [at for at, cell in enumerate(below) if suffix_of(cell) in IMAGE_SUFFIXES]
+        if files and ("file" not in columns or heading(cells[columns["file"]]) == "id"):
+            columns["file"] = files[0]
+        if layout := _layout(columns, line + 1, cells):
+            return layout
+        for order in map(str.split, _HEADERLESS):
+            if _fits(cells, order):
+                first = next(at for at, row in rows if suffix_of(row[0]) in IMAGE_SUFFIXES)
+                return _layout({name: column for column, name in enumerate(order)}, first)
+    return None

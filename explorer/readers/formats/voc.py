@@ -1,0 +1,93 @@
+"""Pascal VOC: one XML file per image, or the text files of its first version."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element
+
+from explorer.base.problems import FileError
+from explorer.base.progress import progress
+from explorer.data.names import stem_of, suffix_of
+from explorer.readers.draft.class_lists import declared_classes
+from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
+from explorer.readers.files.documents import read_xml
+from explorer.readers.files.text import as_name, declared_size, is_true, lines_of, number, read_text
+
+_FLAGS = ("difficult", "truncated", "occluded")
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_XML_SIGN = re.compile(r"<(\w+:)?annotation[\s>]|<bndbox|<!ENTITY", re.IGNORECASE)
+_TEXT_BOX = re.compile(r'Bounding box for object \d+ "(.*)".*: *\((.+),(.+)\) *- *\((.+),(.+)\)')
+_TEXT_SIZE = re.compile(r"Image size.*: *(\d+) x (\d+)")
+
+
+def candidates(search: Search) -> list[str]:
+    return search.like(["xml"], _XML_SIGN.search) or search.like(
+        ["txt"], lambda text: "PASCAL Annotation Version" in text
+    )
+
+
+def _text(element: Element, path: str) -> str:
+    return (element.findtext(path) or "").strip()
+
+
+def _object(element: Element, row: int) -> Annotation:
+    # Only direct children count: a <part> has a name and a box of its own.
+    box = [number(_text(element, f"bndbox/{corner}")) for corner in _CORNERS]
+    flags = tuple(flag for flag in _FLAGS if is_true(_text(element, flag)))
+    return Annotation(box, as_name(_text(element, "name")), row, flags)
+
+
+def _from_xml(search: Search, file: str) -> Draft:
+    root = read_xml(search.root, file)
+    if root.tag != "annotation" and root.find("object") is None:
+        raise FileError(file, f"starts with <{root.tag}>, not <annotation>", "Give VOC files.")
+    elements = root.findall("object") + root.findall("objects/object")
+    objects = [_object(element, row) for row, element in enumerate(elements, 1)]
+    declared = declared_size(_text(root, "size/height"), _text(root, "size/width"))
+    return Draft(_text(root, "filename") or _text(root, "path"), file, objects, declared)
+
+
+def _from_text(search: Search, file: str) -> Draft:
+    draft = Draft("", file)
+    for row, line in lines_of(read_text(search.root, file)):
+        if size := _TEXT_SIZE.match(line[:500]):
+            draft.declared = (int(size[2]), int(size[1]))
+        elif box := _TEXT_BOX.match(line[:500]):
+            draft.objects.append(
+                Annotation(list(map(number, box.groups()[1:])), as_name(box[1]), row)
+            )
+        elif line.startswith("Bounding box"):
+            search.log.add("bad_row", file, "a box is not (x, y) - (x, y)", "left out", row)
+    return draft
+
+
+def read(search: Search, files: Sequence[str]) -> Found:
+    drafts, usable = [], []
+    for file in progress(files, "Reading annotations"):
+        try:
+            draft = (_from_text if suffix_of(file) == "txt" else _from_xml)(search, file)
+            usable.append(file)
+        except FileError as error:
+            search.log.fail("unreadable_file", error, "its image is kept with no boxes")
+            if not search.finder.beside(file):
+                continue
+            draft = Draft("", file)
+        # The name inside is often that of another computer, or of before a renaming.
+        if path := search.image_for(file, draft.name or stem_of(file)):
+            draft.name = path
+            drafts.append(draft)
+    if not usable:
+        return Found("voc", [])
+    # Oxford Pets has head boxes for only half of its images.
+    is_pets = any("annotations/xmls/" in file for file in files[:1])
+    drafts += search.unannotated(drafts, expected=is_pets)
+    drafts.sort(key=lambda draft: draft.name)
+    if (offset := search.options.voc_offset) in ("minima", "all"):
+        which = "xmin and ymin" if offset == "minima" else "all four coordinates"
+        search.log.note(f"1 is subtracted from {which}, as voc_offset says.")
+    else:
+        search.log.note('Coordinates are as written. voc_offset="minima" reads them as 1-based.')
+    found = Found("voc", drafts, [], "xyxy", _FLAGS, usable)
+    declared_classes(search, found)
+    return found

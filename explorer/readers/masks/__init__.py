@@ -1,0 +1,1 @@
+"""Pairing mask files with images, and deciding what their pixels mean."""

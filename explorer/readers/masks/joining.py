@@ -1,0 +1,249 @@
+"""Joins mask files to their images: sizes, names, and boxes from instance masks."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.base.problems import FileError, Log
+from explorer.base.progress import progress
+from explorer.base.wording import counted
+from explorer.data.headers import Header, opened, read_header
+from explorer.data.names import fold, folder_of
+from explorer.data.pixels import (
+    bounds_by_id,
+    count_values,
+    encode_png,
+    resize_nearest,
+    turn_upright,
+)
+from explorer.data.records import Encoded
+from explorer.readers.draft import known
+from explorer.readers.draft.class_lists import Legend, find_legends, given_classes, given_legend
+from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
+from explorer.readers.files.images import Picture
+from explorer.readers.masks.decisions import decide
+from explorer.readers.masks.pairing import Pairing
+from explorer.readers.masks.scheme import MaskScheme
+from explorer.readers.masks.survey import Sighting
+
+_WITHOUT = "its image is kept without a mask"
+
+
+class Fitted(NamedTuple):
+    """A mask, and how it comes to lie on its upright image."""
+
+    picture: Picture
+    orientation: int
+    size: tuple[int, int] | None  # to resize to
+
+    def ids(self, scheme: MaskScheme) -> np.ndarray:
+        ids = turn_upright(scheme.ids(self.picture), self.orientation)
+        return resize_nearest(ids, *self.size) if self.size else ids
+
+
+def _fit(mask: Picture, image: Header, log: Log) -> Fitted | None:
+    own, wanted = mask.header.upright, image.upright
+    if own == wanted:
+        return Fitted(mask, mask.header.orientation, None)
+    if (mask.header.height, mask.header.width) == (image.height, image.width):
+        log.note("Masks that have the stored size of an EXIF-turned image are turned with it.")
+        return Fitted(mask, image.orientation, None)
+    what = f"is {own[1]}x{own[0]} but its image is {wanted[1]}x{wanted[0]}"
+    # The same shape, give or take the rounding of the smaller one's sides.
+    if abs(own[0] * wanted[1] - own[1] * wanted[0]) <= 1.5 * max(*own, *wanted):
+        log.add("mask_size", mask.name, what, "resized to the image")
+        return Fitted(mask, mask.header.orientation, wanted)
+    log.add("mask_size", mask.name, f"{what}, another shape", _WITHOUT)
+    return None
+
+
+def _stacked(root: Path, files: Sequence[str], height: int, width: int) -> bytes:
+    """One file for each object, as one mask that numbers them from 1."""
+    ids = np.zeros((height, width), np.uint16)
+    for id, file in enumerate(files[:65535], 1):
+        with opened(root / file, file) as image:
+            inside = np.asarray(image if image.mode == "P" else image.convert("L")) > 0
+        ids[resize_nearest(inside, height, width)] = id
+    return encode_png(ids)
+
+
+def _open(
+    search: Search, path: str | None, image: Header, stack: Sequence[str] = ()
+) -> Fitted | None:
+    if path is None:
+        return None
+    try:
+        whole = f"{search.root}/{path}"
+        picture = Picture(path, read_header(whole, path), whole)
+        if stack:
+            header = picture.header._replace(format="PNG", mode="L", bits=16)
+            picture = Picture(path, header, partial(_stacked, search.root, stack, *header[1:3]))
+        return _fit(picture, image, search.log)
+    except FileError as error:
+        search.log.fail("unreadable_mask", error, _WITHOUT)
+        return None
+
+
+def _report_missing(drafts: Sequence[Draft], pairing: Pairing, log: Log) -> None:
+    with_masks = {folder_of(draft.name) for draft in drafts if draft.name in pairing.masks}
+    bare: Counter[str] = Counter()
+    for draft in drafts:
+        if draft.name not in pairing.masks and draft.embedded_mask is None:
+            bare[folder_of(draft.name)] += 1
+    for draft in drafts:
+        folder = folder_of(draft.name)
+        alone = folder in with_masks or bare[folder] == 1
+        if alone and draft.name not in pairing.masks and draft.embedded_mask is None:
+            log.add("missing_mask", draft.name, "has no mask", "kept without one")
+    for folder, count in bare.items():
+        if folder not in with_masks and count > 1:
+            what = f"has {counted(count, 'image')} and no masks for them"
+            log.add("missing_mask", folder or ".", what, "kept without")
+
+
+def _legend(search: Search, found: Found, first: Picture) -> Legend | None:
+    """Names for class masks: given, in a file, or those that the dataset's makers define."""
+    if given := given_legend(search.options):
+        return given
+    if found.box_format is None and (given := given_legend(search.options, "classes")):
+        return given
+    # A list that numbers the classes of boxes from 0 leaves no id for a mask's background.
+    legends = [
+        each
+        for each in find_legends(search.tree)
+        if each.names.get(0) not in found.classes or each.colours
+    ]
+    if legends:
+        found.files.append((legend := max(legends, key=lambda each: bool(each.colours))).file)
+        return legend
+    name = fold(first.name)
+    if found.format == "oxford_pets":
+        return Legend(known.TRIMAP_NAMES, {}, "Oxford Pets")
+    if found.format == "cityscapes" and "color" not in name:
+        names = known.CITYSCAPES_TRAIN_NAMES if "trainid" in name else known.CITYSCAPES_NAMES
+        return Legend(dict(enumerate(names)), {}, "Cityscapes")
+    return None
+
+
+def _voc_legend(found: Found, scheme: MaskScheme, sightings: Sequence[Sighting]) -> Legend | None:
+    """VOC's names, only on evidence: anyone's data may use its folders and its palette."""
+    boxes = {each.label for draft in found.drafts for each in draft.objects}
+    if found.format != "voc" or not boxes or not boxes.issubset(known.VOC_NAMES):
+        return None
+    ids = {id for sighting in sightings for id in scheme.levels(sighting)} - {0, 255}
+    if scheme.colours or not ids.issubset(known.VOC_NAMES.index(str(name)) for name in boxes):
+        return None
+    return Legend(dict(enumerate(known.VOC_NAMES)), {}, "Pascal VOC")
+
+
+def _class_scheme(
+    search: Search, found: Found, masks: Sequence[Picture]
+) -> tuple[MaskScheme, list[Sighting]]:
+    legend, log = _legend(search, found, masks[0]), Log()
+    scheme, sightings = decide(masks, legend, search.options.mask_255, log)
+    if legend is None and (legend := _voc_legend(found, scheme, sightings)):
+        scheme, sightings = decide(masks, legend, search.options.mask_255, log := Log())
+    if legend and not scheme.colours:
+        log.note(f"Mask ids take their names from {legend.file}.")
+    elif not scheme.colours and len(scheme.names) > 2:
+        log.note('Mask ids are taken as classes. mask_kind="instance" takes them as objects.')
+    search.log.extend(log)
+    return scheme, sightings
+
+
+class MaskFiles:
+    """The masks of a list of drafts, by position."""
+
+    def __init__(
+        self, search: Search, found: Found, pairing: Pairing, images: Sequence[Header]
+    ) -> None:
+        self._search, self._found = search, found
+        self.fitted: list[Fitted | None] = []
+        for at, draft in enumerate(progress(found.drafts, "Opening masks")):
+            path = pairing.masks.get(draft.name)
+            if draft.embedded_mask:
+                self.fitted.append(_fit(draft.embedded_mask, images[at], search.log))
+            else:
+                self.fitted.append(
+                    _open(search, path, images[at], pairing.stacks.get(path or "", ()))
+                )
+        _report_missing(found.drafts, pairing, search.log)
+        self.scheme = MaskScheme()
+        pictures = [each.picture for each in self.fitted if each]
+        if not pictures:
+            return
+        if pairing.instances:
+            self.scheme, sightings = decide(pictures, None, search.options.mask_255, search.log)
+            self._name_instances(pairing, images)
+        else:
+            self.scheme, sightings = _class_scheme(search, found, pictures)
+            for sighting in sightings:
+                search.log.problems += self.scheme.faults(sighting)
+        failed = {error.file for error in search.log.failures}
+        self.fitted = [None if f and f.picture.name in failed else f for f in self.fitted]
+
+    def encoded(self, position: int) -> Encoded | None:
+        fitted = self.fitted[position]
+        return self.scheme.encode(*fitted) if fitted else None
+
+    def inspections(self, position: int) -> tuple[partial, ...]:
+        fitted = self.fitted[position]
+        return (partial(self.scheme.inspect, fitted.picture),) if fitted else ()
+
+    def _name_instances(self, pairing: Pairing, images: Sequence[Header]) -> None:
+        scheme, found, log = self.scheme, self._found, self._search.log
+        scheme.listed = False
+        if not any(draft.objects for draft in found.drafts):
+            self._derive_boxes(pairing, images)
+            found.box_format = found.box_format or "xyxy"
+            log.note(
+                'Each id in a mask is one object, and gives a box. mask_kind="class" overrides.'
+            )
+        scheme.names = {id: f"instance {id}" if id else "background" for id in sorted(scheme.names)}
+
+    def _derive_boxes(self, pairing: Pairing, images: Sequence[Header]) -> None:
+        search, found = self._search, self._found
+        semantic = [
+            _open(search, pairing.class_masks.get(draft.name), image)
+            for draft, image in zip(found.drafts, images, strict=True)
+        ]
+        pictures = [each.picture for each in semantic if each]
+        classes = _class_scheme(search, found, pictures)[0] if pictures else MaskScheme()
+        work = zip(found.drafts, self.fitted, semantic, strict=True)
+        for draft, fitted, class_mask in progress(work, "Finding objects", len(images)):
+            try:
+                if fitted:
+                    class_ids = class_mask.ids(classes) if class_mask else None
+                    draft.source, draft.declared = fitted.picture.name, None
+                    draft.objects = self._objects(fitted.ids(self.scheme), class_ids, classes)
+            except FileError as error:
+                search.log.fail("unreadable_mask", error, _WITHOUT)
+
+    def _objects(
+        self, ids: np.ndarray, class_ids: np.ndarray | None, classes: MaskScheme
+    ) -> list[Annotation]:
+        objects = []
+        is_cityscapes = self._found.format == "cityscapes"
+        for id, box in bounds_by_id(ids).items():
+            if id == self.scheme.ignore_id:
+                continue
+            self.scheme.names[id] = ""
+            # Cityscapes numbers objects as class * 1000 + n; a lower id is stuff or a crowd.
+            if id == 0 or (is_cityscapes and id < 1000):
+                continue
+            name = (given_classes(self._search.options) or ["object"])[0]
+            if is_cityscapes and id // 1000 < len(known.CITYSCAPES_NAMES):
+                name = known.CITYSCAPES_NAMES[id // 1000]
+            elif class_ids is not None:
+                window = (slice(int(box[1]), int(box[3])), slice(int(box[0]), int(box[2])))
+                counts = count_values(class_ids[window][ids[window] == id])
+                commonest = max(counts, key=counts.__getitem__)
+                name = classes.names.get(commonest, str(commonest))
+            objects.append(Annotation(box, name, 0, fixed_format="xyxy"))
+        return objects

@@ -1,0 +1,147 @@
+"""One dataset's way from the pixels in its mask files to ids."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from explorer.base.problems import Problem
+from explorer.base.wording import counted, some
+from explorer.data.pixels import (
+    count_values,
+    encode_mask,
+    encoding_for,
+    look_up,
+    resize_nearest,
+    turn_upright,
+    unpack_colours,
+)
+from explorer.data.records import Encoded, MaskEncoding
+from explorer.readers.files.images import Picture
+from explorer.readers.masks.survey import GRAY, Sighting, read_stored, sight
+
+RED, GREEN, BLUE, ALPHA = range(4)
+
+
+def colour_text(colour: int) -> str:
+    return f"({colour >> 16}, {colour >> 8 & 255}, {colour & 255})"
+
+
+@dataclass
+class MaskScheme:
+    names: dict[int, str] = field(default_factory=dict)
+    ignore_id: int = 255
+    colours: dict[int, int] = field(default_factory=dict)  # where set, colours decide the ids
+    snap: bool = False  # every colour takes the nearest of `colours`
+    indices: bool = True  # a palette file holds ids, not colours
+    channel: int = RED
+    threshold: int | None = None  # binary masks: the lowest level of the foreground
+    highest: int = 255
+    listed: bool = False  # a class list says which ids exist
+    two_valued: bool = False  # a guess that only background and foreground occur
+
+    def levels(self, sighting: Sighting) -> dict[int, int]:
+        """Pixels per stored number, before any threshold."""
+        if self.channel == ALPHA and sighting.alpha:
+            return sighting.alpha
+        if sighting.values and (self.indices or not sighting.palette):
+            return sighting.values
+        counts: dict[int, int] = {}
+        for colour, count in sighting.colours.items():
+            level = colour >> 8 * (2 - self.channel % ALPHA) & 255
+            counts[level] = counts.get(level, 0) + count
+        return counts
+
+    def ids(self, picture: Picture) -> np.ndarray:
+        stored = read_stored(picture)
+        if self.colours:
+            colours = stored.colours()
+            table = self._nearest(list(count_values(colours))) if self.snap else self.colours
+            return look_up(colours, table, self.ignore_id)
+        if self.channel == ALPHA and stored.alpha is not None:
+            levels = stored.alpha
+        elif stored.values is not None and (self.indices or stored.palette is None):
+            levels = stored.values
+        else:
+            levels = stored.colours() >> 8 * (2 - self.channel % ALPHA) & 255
+        return levels if self.threshold is None else (levels >= self.threshold).astype(np.uint8)
+
+    def _nearest(self, colours: list[int]) -> dict[int, int]:
+        seen, ids = unpack_colours(np.array(colours)), np.zeros(len(colours), int)
+        best = np.full(len(colours), np.inf)
+        for colour, id in self.colours.items():
+            distance = ((seen - unpack_colours(np.array(colour))) ** 2).sum(axis=1)
+            ids[distance < best], best = id, np.minimum(best, distance)
+        return dict(zip(colours, ids.tolist(), strict=True))
+
+    def _direct(self, picture: Picture) -> MaskEncoding | None:
+        """The encoding under which TensorFlow gets the same ids from the file itself."""
+        header = picture.header
+        if not header.native or self.snap or (self.channel != RED and not self.colours):
+            return None
+        as_rgb = header.bits <= 8 and not (header.mode == "L" and header.bits in (2, 4))
+        if self.colours:
+            return "colour" if as_rgb else None
+        if header.mode == "P" and header.format == "PNG" and self.indices:
+            return "palette" if self.threshold is None else None
+        if self.threshold is not None:
+            return "binary" if self.threshold == 128 and as_rgb else None
+        if header.format != "PNG" or header.mode == "P":
+            return None
+        return (
+            "gray"
+            if header.bits == 8
+            else "gray16"
+            if header.bits == 16 and header.mode == "L"
+            else None
+        )
+
+    def encode(self, picture: Picture, orientation: int, size: tuple[int, int] | None) -> Encoded:
+        """`size` is given where the upright mask must be resized to it."""
+        direct = None if size else self._direct(picture)
+        if direct and isinstance(picture.content, str):
+            return Encoded(direct, picture.name, None, orientation)
+        encoding = encoding_for(min(self.ignore_id, 0) if self.colours else 0, self.highest)
+        if self.threshold is None and not self.colours and picture.header.bits > 8:
+            encoding = "gray16" if picture.is_deep else "int32"
+        return Encoded(encoding, make=partial(self._made, picture, orientation, size, encoding))
+
+    def _made(
+        self, picture: Picture, orientation: int, size: tuple[int, int] | None, encoding: str
+    ) -> bytes:
+        ids = turn_upright(self.ids(picture), orientation)
+        return encode_mask(resize_nearest(ids, *size) if size else ids, encoding)
+
+    def inspect(self, picture: Picture) -> Iterator[Problem]:
+        return self.faults(sight(picture))
+
+    def faults(self, sighting: Sighting) -> Iterator[Problem]:
+        """Where one mask does not fit the scheme."""
+        file = sighting.picture.name
+        if self.colours:
+            colours = sighting.all_colours
+            if not self.snap and (unknown := [c for c in colours if c not in self.colours]):
+                pixels = counted(sum(colours[colour] for colour in unknown), "pixel")
+                what = f"{pixels} of {some(list(map(colour_text, unknown)))}, not in the table"
+                yield Problem("unknown_colour", file, None, what, f"read as {self.ignore_id}")
+            return
+        levels = self.levels(sighting)
+        by_channel = not (sighting.values and (self.indices or not sighting.palette))
+        in_channel = 255 << 8 * (2 - self.channel % ALPHA)
+        if by_channel and self.threshold is None and self.channel != ALPHA:
+            odd = [c for c in sighting.colours if c % GRAY and c & ~in_channel]
+            if odd and sighting.picture.header.format != "JPEG":
+                what = f"holds the colour {colour_text(odd[0])}, where other masks hold ids"
+                yield Problem("unknown_colour", file, None, what, "read by one channel")
+        if self.two_valued and (others := [n for n in levels if 0 < n < (self.threshold or 0)]):
+            what = f"holds the values {some(others)}, where other masks are binary"
+            action = 'read as background (mask_255="ignore" keeps the ids)'
+            yield Problem("unknown_class", file, None, what, action)
+        if self.listed and self.threshold is None:
+            unknown = [id for id in levels if id not in self.names and id != self.ignore_id]
+            if unknown:
+                what = f"holds the id {some(unknown)}, which the class list does not name"
+                yield Problem("unknown_class", file, None, what, "kept")

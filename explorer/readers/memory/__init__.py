@@ -1,0 +1,1 @@
+"""Data that is in Python already: samples, tf.data and TFDS."""

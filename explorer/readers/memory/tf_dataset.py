@@ -1,0 +1,260 @@
+"""A bounded look into a tf.data.Dataset or a TFDS dataset, in whatever form its elements are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from explorer.base.errors import ExplorerError
+from explorer.base.quiet import tf
+from explorer.data.dataset import Dataset
+from explorer.data.sample import Sample
+from explorer.readers.memory.elements import (
+    CHANNELS,
+    Part,
+    find_parts,
+    is_batch,
+    leaves,
+    split_batch,
+)
+from explorer.readers.memory.pixel_range import guess_range
+from explorer.readers.memory.samples import read_samples
+from explorer.readers.memory.source_hint import Recipe
+from explorer.readers.memory.tfds import Opened, open_tfds
+
+MOST_BYTES = 2**30
+ROLES = ("image", "boxes", "labels", "mask", "label")
+# The key that each named layout keeps its image under.
+LAYOUTS = {"dict": "image", "keras": "images", "keras_cv": "images", "tuple": "0"}
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(eq=False, repr=False)
+class Look(Dataset):
+    """The first samples of a stream. Its repr says how they arrived."""
+
+    recipe: Recipe | None = None
+
+    def __repr__(self) -> str:
+        return "\n  ".join([super().__repr__(), *self.notes])
+
+    def with_box_format(self, box_format: str) -> Dataset:
+        assert self.recipe is not None
+        data = super().with_box_format(box_format)
+        return replace(data, source_hint=self.recipe.hint(box_format))
+
+
+def look_into(
+    source: Any,
+    *,
+    box_format: str | None = None,
+    split: str | None = None,
+    limit: int = 64,
+    feature: str | None = None,
+    layout: str | Mapping[str, str | int] | None = None,
+    **settings: Any,
+) -> Dataset:
+    """The first `limit` samples. `feature` names the image; `layout` can name every part."""
+    if not isinstance(limit, Integral) or isinstance(limit, bool) or limit < 1:
+        raise ExplorerError(f"limit is {limit!r}. Give the number of samples to take, 1 or more.")
+    if isinstance(source, str):
+        opened = open_tfds(source.removeprefix("tfds:"), split, settings.pop("data_dir", None))
+    elif split not in (None, "all"):
+        raise ExplorerError(f"split is {split!r}, but a tf.data.Dataset has none. Leave it out.")
+    else:
+        opened = Opened(source)
+    parts, rows, notes = _take(opened, limit, _named_keys(feature, layout))
+    samples, recipe = _as_samples(rows, parts, opened, notes)
+    if "boxes" in parts:
+        declared = opened.box_format_at(parts["boxes"].path)
+        if box_format is None:
+            why = "as TFDS declares" if declared else "since box_format= was not given"
+            notes.append(f"Boxes are read as {declared or 'xyxy'}, {why}.")
+        box_format = box_format or declared
+    named = parts.get("labels") or parts.get("label")
+    names = getattr(opened.feature_at(named.path), "names", None) if named else None
+    if names:
+        settings.setdefault("classes", list(names))
+    data = read_samples(samples, box_format=box_format, **settings)
+    data = replace(
+        data,
+        format="tfds" if isinstance(source, str) else "tf.data",
+        notes=[*opened.notes, *notes, *data.notes],
+        source_hint=recipe.hint(data.box_format),
+    )
+    return Look(**{each.name: getattr(data, each.name) for each in fields(data)}, recipe=recipe)
+
+
+def _named_keys(feature: str | None, layout: Any) -> dict[str, str]:
+    if isinstance(layout, str) and layout in LAYOUTS:
+        layout = {"image": LAYOUTS[layout]}
+    if layout is not None and not (isinstance(layout, Mapping) and set(layout) <= set(ROLES)):
+        raise ExplorerError(
+            f"layout is {layout!r}. Give one of {', '.join(LAYOUTS)}, or a dict from "
+            f"{', '.join(ROLES)} to keys, such as {{'image': 'rgb', 'boxes': 'objects/bbox'}}."
+        )
+    named = {role: str(key) for role, key in (layout or {}).items()}
+    return named if feature is None else {**named, "image": str(feature)}
+
+
+def _described(part: Part) -> str:
+    kind = {tf.RaggedTensor: "ragged ", tf.SparseTensor: "sparse "}.get(type(part.value), "")
+    return f"{part.name} {kind}{part.value.dtype.name}{part.value.shape.as_list()}"
+
+
+def _parts_of(element: Any, named: Mapping[str, str]) -> dict[str, Part]:
+    by_name = {part.name: part for part in leaves(element)}
+    has = "; ".join(map(_described, by_name.values()))
+    for role, key in named.items():
+        if key not in by_name:
+            raise ExplorerError(
+                f"The elements have no {key!r} to take as {role}. They have: {has}."
+            )
+    parts = find_parts(element, {role: by_name[key] for role, key in named.items()})
+    if "image" not in parts:
+        raise ExplorerError(f"Cannot tell which is the image among: {has}. Name it with feature=.")
+    return parts
+
+
+def _elements(dataset: Any, most: int) -> Iterator[Any]:
+    try:
+        yield from dataset.take(most)
+    except tf.errors.OpError as error:
+        raise ExplorerError(
+            f"The dataset failed while it was read: {error.message} Mend it, or lower limit=."
+        ) from error
+
+
+def _take(
+    opened: Opened, limit: int, named: Mapping[str, str]
+) -> tuple[dict[str, Part], list[Arrays], list[str]]:
+    parts: dict[str, Part] = {}
+    rows: list[Arrays] = []
+    notes: list[str] = []
+    size = 0
+    for element in _elements(opened.dataset, limit):
+        if not parts:
+            parts = _parts_of(element, named)
+            notes += _arrival(element, parts)
+        values = {part.path: part.value for part in leaves(element)}
+        try:
+            batch = split_batch(
+                {r: values[p.path] for r, p in parts.items()}, is_batch(parts["image"])
+            )
+        except ValueError as error:
+            raise ExplorerError(f"In the dataset, {error}. Name the parts with layout=.") from None
+        for row in batch[: limit - len(rows)]:
+            rows.append(_decoded(row, len(rows)))
+            size += sum(array.nbytes for array in rows[-1].values())
+        if len(rows) == limit or size > MOST_BYTES:
+            bound = "limit= takes more" if len(rows) == limit else "more would not fit in 1 GiB"
+            notes.insert(0, f"This is a look at the first {len(rows)} samples; {bound}.")
+            break
+    if not rows:
+        raise ExplorerError("The dataset is empty. Check its filters, and drop_remainder.")
+    return parts, rows, notes
+
+
+def _arrival(element: Any, parts: Mapping[str, Part]) -> Iterator[str]:
+    for role in filter(parts.__contains__, ROLES):
+        part, risk = parts[role], ""
+        if role != "image" and part.value.dtype in (tf.float16, tf.bfloat16):
+            exact = 2048 if part.value.dtype == tf.float16 else 256
+            risk = f", which has rounded fractions, and whole numbers above {exact}"
+        yield f"The {role} arrived as {_described(part)}{risk}."
+    used = {part.path for part in parts.values()}
+    unused = [_described(part) for part in leaves(element) if part.path not in used]
+    if unused:
+        yield f"Not used: {'; '.join(unused)}. layout= names the parts."
+
+
+def _decoded(row: Arrays, position: int) -> Arrays:
+    if row["image"].dtype != object:
+        return row
+    try:
+        image = tf.io.decode_image(row["image"].item(), channels=3, expand_animations=False)
+    except (tf.errors.OpError, ValueError):
+        raise ExplorerError(
+            f"Sample {position}: the image is a string that is no JPEG, PNG, GIF or BMP. "
+            "Decode it in the dataset, or name the image with feature=."
+        ) from None
+    return {**row, "image": image.numpy()}
+
+
+def _as_samples(
+    rows: list[Arrays], parts: dict[str, Part], opened: Opened, notes: list[str]
+) -> tuple[list[Sample], Recipe]:
+    shape = rows[0]["image"].shape
+    channels_first = len(shape) == 3 and shape[0] in CHANNELS and shape[2] not in CHANNELS
+    channels = 0 if len(shape) == 2 else shape[0] if channels_first else shape[-1]
+    if len(shape) not in (2, 3) or channels not in (0, *CHANNELS):
+        raise ExplorerError(
+            f"Cannot take {_described(parts['image'])} as images. Give height x width x 1, 3 or 4 "
+            "channels, first or last, batched at most once; or name the image with feature=."
+        )
+    if channels_first:
+        notes.append("The images have their channels first.")
+    if channels >= 3:
+        notes.append(
+            f"Channels are taken to be RGB{', and the fourth is dropped' * (channels == 4)}."
+        )
+    images = [_as_rgb(row["image"], channels_first) for row in rows]
+    pixel_range, note = guess_range(images)
+    notes += [note] if note else []
+    if "label" in parts and not _is_one_class_each(rows):
+        notes.append(f"Not used: {parts.pop('label').name}, which is not one class per image.")
+    if "labels" in parts and rows[0]["labels"].dtype == object:
+        notes.append(f"Not used: {parts.pop('labels').name}, which holds text, not class numbers.")
+    one_hot = frozenset(role for role in ROLES if role in parts and _is_one_hot(role, rows, images))
+    notes += [
+        f"The {role} has a weight per class; the highest is taken." for role in sorted(one_hot)
+    ]
+
+    samples, padding, unmarked = [], 0, False
+    for position, (row, image) in enumerate(zip(rows, images, strict=True)):
+        found: dict[str, Any] = {
+            r: row[r].argmax(-1) if r in one_hot else row[r] for r in parts if r != "image"
+        }
+        if "mask" in found and found["mask"].ndim == 3 and found["mask"].shape[0] == 1:
+            found["mask"] = found["mask"][0]
+        if "boxes" in found and (found["boxes"].shape == (4,) or not found["boxes"].size):
+            found["boxes"] = found["boxes"].reshape(-1, 4)
+        sample = Sample(pixel_range.restore(image), index=position, **found)
+        blank = (sample.boxes == 0).all(axis=1) | (sample.boxes == -1).all(axis=1)
+        real = ~blank & (sample.labels >= 0)
+        padding += int((~real).sum())
+        unmarked |= bool((blank & (sample.labels >= 0)).any())
+        samples.append(replace(sample, boxes=sample.boxes[real], labels=sample.labels[real]))
+    if padding:
+        notes.append(f"{padding} padding rows (a label below 0, or all 0 or all -1) are left out.")
+    batched = is_batch(parts["image"])
+    details = (batched, channels_first, channels, pixel_range, unmarked, one_hot)
+    return samples, Recipe(opened.opening, parts, *details)
+
+
+def _as_rgb(image: np.ndarray, channels_first: bool) -> np.ndarray:
+    image = np.moveaxis(image, 0, -1) if channels_first else np.atleast_3d(image)
+    return np.repeat(image, 3, axis=2) if image.shape[2] == 1 else image[..., :3]
+
+
+def _is_one_class_each(rows: list[Arrays]) -> bool:
+    labels = [row["label"] for row in rows]
+    if labels[0].dtype == object or len({label.shape for label in labels}) > 1:
+        return False
+    values = np.array(labels, np.float64).reshape(len(labels), -1)
+    if values.shape[1] == 1:
+        return bool((values == values.round()).all())
+    return bool((values >= 0).all() and np.allclose(values.sum(axis=1), 1, atol=0.02))
+
+
+def _is_one_hot(role: str, rows: list[Arrays], images: list[np.ndarray]) -> bool:
+    shape = rows[0][role].shape
+    if role == "mask":
+        if len(shape) != 3 or shape[:2] != images[0].shape[:2] or shape[2] == 1:
+            return False
+        return bool(np.allclose(rows[0][role].astype(np.float32).sum(axis=-1), 1, atol=0.02))
+    return len(shape) == {"label": 1, "labels": 2}.get(role) and shape[-1] > 1
