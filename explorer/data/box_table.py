@@ -24,7 +24,7 @@ BOX_PROBLEMS = {
 AS_WRITTEN = -1
 
 
-class Frame(NamedTuple):
+class BoxFrame(NamedTuple):
     """The picture that one sample's coordinates refer to."""
 
     height: int
@@ -42,7 +42,7 @@ class BoxTable:
     rows: np.ndarray
     flags: Mapping[str, np.ndarray]
     starts: np.ndarray  # sample i has the boxes from starts[i] to starts[i + 1]
-    frames: Sequence[Frame]
+    frames: Sequence[BoxFrame]
     offset: tuple[int, int, int, int] = (0, 0, 0, 0)  # added to corners that count from 1
 
     def written(self, sample: int) -> np.ndarray:
@@ -135,7 +135,7 @@ def clean(table: BoxTable, box_format: str) -> Cleaned:
     return Cleaned(boxes, kept, problems)
 
 
-def _problem(table: BoxTable, at: int, frame: Frame, kind: str) -> Problem:
+def _problem(table: BoxTable, at: int, frame: BoxFrame, kind: str) -> Problem:
     fault, action = BOX_PROBLEMS[kind]
     numbers = ", ".join(f"{value:g}" for value in table.raw[at].tolist())
     what = f"box [{numbers}] on {frame.image} ({frame.width}x{frame.height}) {fault}"

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 
 from explorer.base.problems import Problem
-from explorer.data.box_table import AS_WRITTEN, BoxTable, Cleaned, Frame, clean
+from explorer.data.box_table import AS_WRITTEN, BoxFrame, BoxTable, Cleaned, clean
 from explorer.data.records import Encoded, Record
 
 
@@ -60,7 +60,7 @@ class Catalogue(Sequence[Record]):
             rows=np.zeros(len(boxes), int),
             flags=flags,
             starts=np.cumsum([0, *(len(record.boxes) for record in records)]),
-            frames=[Frame(r.height, r.width, 1, "", r.name) for r in records],
+            frames=[BoxFrame(r.height, r.width, 1, "", r.name) for r in records],
         )
         as_given = Cleaned(boxes, np.ones(len(boxes), bool), [])
         return cls(entries, table, as_given, range(len(entries)))

@@ -32,7 +32,7 @@ _REPLACE = "Replace or remove the file."
 _pillow_lock = threading.RLock()
 
 
-class Header(NamedTuple):
+class ImageHeader(NamedTuple):
     format: str
     height: int  # as stored
     width: int
@@ -111,7 +111,7 @@ def _reaches(stream: BinaryIO, end_mark: bytes, name: str) -> None:
             raise FileError(name, "is cut short", _REPLACE)
 
 
-def _jpeg(stream: BinaryIO, name: str) -> Header | None:
+def _jpeg(stream: BinaryIO, name: str) -> ImageHeader | None:
     stream.seek(2)
     frame, orientation = None, None
     while True:
@@ -132,10 +132,10 @@ def _jpeg(stream: BinaryIO, name: str) -> Header | None:
     _reaches(stream, b"\xff\xd9", name)
     native = height * width < _TENSORFLOW_JPEG_PIXELS
     mode = "L" if channels == 1 else "RGB"
-    return Header("JPEG", height, width, mode, 8, orientation or 1, native)
+    return ImageHeader("JPEG", height, width, mode, 8, orientation or 1, native)
 
 
-def _png(stream: BinaryIO, name: str) -> Header | None:
+def _png(stream: BinaryIO, name: str) -> ImageHeader | None:
     stream.seek(12)
     tag, width, height, bits, colour_type = struct.unpack(">4sIIBB7x", stream.read(21))
     if tag != b"IHDR" or colour_type not in _PNG_MODES:
@@ -151,7 +151,7 @@ def _png(stream: BinaryIO, name: str) -> Header | None:
         else:
             stream.seek(length + 4, 1)
     _reaches(stream, b"IEND\xaeB`\x82", name)
-    return Header("PNG", height, width, _PNG_MODES[colour_type], bits, orientation, True)
+    return ImageHeader("PNG", height, width, _PNG_MODES[colour_type], bits, orientation, True)
 
 
 def _is_plain_bmp(stream: BinaryIO) -> bool:
@@ -161,7 +161,7 @@ def _is_plain_bmp(stream: BinaryIO) -> bool:
     return (offset, header, bits, packing) == (54, 40, 24, 0) and stream.seek(0, 2) == size
 
 
-def _by_pillow(source: str | bytes, stream: BinaryIO, name: str) -> Header:
+def _by_pillow(source: str | bytes, stream: BinaryIO, name: str) -> ImageHeader:
     with opened(source, name) as image:
         format, bits, native = image.format or "", 8, False
         orientation = image.getexif().get(_ORIENTATION_TAG, 1)
@@ -189,10 +189,10 @@ def _by_pillow(source: str | bytes, stream: BinaryIO, name: str) -> Header:
         elif image.mode.startswith("I"):
             bits = 16
         orientation = orientation if orientation in range(1, 9) else 1
-        return Header(format, image.height, image.width, image.mode, bits, orientation, native)
+        return ImageHeader(format, image.height, image.width, image.mode, bits, orientation, native)
 
 
-def read_header(source: str | bytes, name: str) -> Header:
+def read_header(source: str | bytes, name: str) -> ImageHeader:
     """The header of a file, or of an image in memory. `name` is for messages."""
     try:
         with (

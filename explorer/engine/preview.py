@@ -15,7 +15,7 @@ import numpy as np
 from explorer.base.errors import ExplorerError, ExplorerWarning
 from explorer.base.quiet import tf
 from explorer.data.sample import Sample
-from explorer.engine.preview_graph import NUMBER_SETTINGS, Form, Graph, sample_arrays
+from explorer.engine.preview_graph import NUMBER_SETTINGS, Graph, GraphForm, sample_arrays
 from explorer.engine.running import calls_of, with_numbers
 from explorer.runtime.boxes import FATES
 from explorer.steps.base import Step
@@ -55,7 +55,7 @@ _graphs_lock = threading.Lock()
 traces = 0  # how many graphs have been traced
 
 
-def _graph(pipeline: PipelineSpec, form: Form) -> tuple[Graph, list[float]]:
+def _graph(pipeline: PipelineSpec, form: GraphForm) -> tuple[Graph, list[float]]:
     global traces
     calls = calls_of(pipeline.steps, form.training)
     settings = [getattr(pipeline, name) for name in NUMBER_SETTINGS]
@@ -134,7 +134,7 @@ def preview(
             "it mixes in other samples. Pass data=, the dataset to draw them from."
         )
     pool, position = _pool(sample, data) if mixers and data is not None else (range(1), 0)
-    form = Form(
+    form = GraphForm(
         training=bool(training),
         strip=strip,
         extreme=extreme is not None,

@@ -29,7 +29,7 @@ from explorer.runtime.scene import Picture, Pixels, Scene, decoded_pixels
 NUMBER_SETTINGS = ("fill", "ignore_id", "min_visibility", "min_size", "max_boxes")
 
 
-class Form(NamedTuple):
+class GraphForm(NamedTuple):
     """Everything, numbers aside, that decides a graph."""
 
     training: bool
@@ -42,7 +42,9 @@ class Form(NamedTuple):
     class_count: int
 
 
-def sample_arrays(sample: Sample, form: Form, fast_jpeg: bool, ignore_id: int) -> list[np.ndarray]:
+def sample_arrays(
+    sample: Sample, form: GraphForm, fast_jpeg: bool, ignore_id: int
+) -> list[np.ndarray]:
     mask = sample.mask
     if mask is None:
         mask = np.full(sample.image.shape[:2] if form.has_mask else (0, 0), ignore_id, np.int32)
@@ -77,7 +79,9 @@ def _tensor(array: np.ndarray) -> tf.Tensor:
 class Graph:
     """One traced graph. Partners are fetched from Python, which only the preview may do."""
 
-    def __init__(self, calls: list[Call], numbers: list[Any], fixed: dict[str, Any], form: Form):
+    def __init__(
+        self, calls: list[Call], numbers: list[Any], fixed: dict[str, Any], form: GraphForm
+    ):
         self.calls, self.numbers, self.fixed, self.form = calls, numbers, fixed, form
         self.lock = threading.Lock()
         self.fetch: Callable[[int], list[np.ndarray]] | None = None

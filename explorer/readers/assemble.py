@@ -15,14 +15,14 @@ from explorer.base.problems import FileError, Log
 from explorer.base.progress import progress
 from explorer.base.wording import brief, counted, some
 from explorer.data.box_formats import BOX_FORMATS
-from explorer.data.box_table import AS_WRITTEN, BoxTable, Frame
+from explorer.data.box_table import AS_WRITTEN, BoxFrame, BoxTable
 from explorer.data.catalogue import Catalogue, Entry
 from explorer.data.dataset import Dataset
-from explorer.data.headers import Header, read_header
+from explorer.data.headers import ImageHeader, read_header
 from explorer.readers.draft import splits
 from explorer.readers.draft.drafts import Columns, Draft, Found, Search
-from explorer.readers.draft.options import Options
-from explorer.readers.files.images import Picture, choose_white, encode_image, overexposure
+from explorer.readers.draft.options import LoadOptions
+from explorer.readers.files.images import ImageFile, choose_white, encode_image, overexposure
 from explorer.readers.masks.drawn import DrawnMasks
 from explorer.readers.masks.joining import MaskFiles
 from explorer.readers.masks.pairing import Pairing
@@ -33,18 +33,18 @@ _TIMED_FILES = 200
 _SLOW_DISK_SECONDS = 0.001  # for one header
 
 
-def _picture(root: str, draft: Draft) -> Picture | FileError:
+def _picture(root: str, draft: Draft) -> ImageFile | FileError:
     try:
         if len(draft.objects) > MAX_BOXES_PER_IMAGE:
             what = f"has {len(draft.objects):,} boxes, above the limit of {MAX_BOXES_PER_IMAGE:,}"
             raise FileError(draft.name, what, "Cut it into tiles.")
         path = f"{root}/{draft.name}"
-        return draft.embedded or Picture(draft.name, read_header(path, draft.name), path)
+        return draft.embedded or ImageFile(draft.name, read_header(path, draft.name), path)
     except FileError as error:
         return error
 
 
-def _pictures(root: str, drafts: Sequence[Draft]) -> Iterator[Picture | FileError]:
+def _pictures(root: str, drafts: Sequence[Draft]) -> Iterator[ImageFile | FileError]:
     """Threads only pay where the disk is slow, so the first files are timed."""
     clock = [time.perf_counter()]
     for draft in drafts[:_TIMED_FILES]:
@@ -58,7 +58,7 @@ def _pictures(root: str, drafts: Sequence[Draft]) -> Iterator[Picture | FileErro
             yield from pool.map(partial(_picture, root), drafts[start : start + 2000])
 
 
-def _open_images(search: Search, found: Found) -> list[Picture]:
+def _open_images(search: Search, found: Found) -> list[ImageFile]:
     """Leaves in `found` only the drafts whose image can be used."""
     results = _pictures(str(search.root), found.drafts)
     drafts, pictures = [], []
@@ -72,19 +72,21 @@ def _open_images(search: Search, found: Found) -> list[Picture]:
     return pictures
 
 
-def _frame(draft: Draft, header: Header, log: Log) -> Frame:
+def _frame(draft: Draft, header: ImageHeader, log: Log) -> BoxFrame:
     """Labelling tools show the upright picture, unless the size they declare says otherwise."""
     height, width = header.upright
     if draft.declared not in (None, (height, width)):
         if draft.declared == (header.height, header.width):
             what = f"declares the size that {draft.name} has before its EXIF rotation"
             log.add("stored_frame", draft.source, what, "turned its annotations upright", draft.row)
-            return Frame(header.height, header.width, header.orientation, draft.source, draft.name)
+            return BoxFrame(
+                header.height, header.width, header.orientation, draft.source, draft.name
+            )
         assert draft.declared is not None
         said = f"{draft.declared[1]}x{draft.declared[0]}"
         what = f"declares {said} for {draft.name}, which is {width}x{height}"
         log.add("declared_size", draft.source, what, "used the image's size", draft.row)
-    return Frame(height, width, 1, draft.source, draft.name)
+    return BoxFrame(height, width, 1, draft.source, draft.name)
 
 
 def _positions(found: Found, objects: Columns, log: Log) -> dict[int | str | None, int]:
@@ -107,7 +109,7 @@ def _positions(found: Found, objects: Columns, log: Log) -> dict[int | str | Non
 
 
 def _table(
-    objects: Columns, labels: np.ndarray, frames: list[Frame], found: Found, options: Options
+    objects: Columns, labels: np.ndarray, frames: list[BoxFrame], found: Found, options: LoadOptions
 ) -> BoxTable:
     boxed = labels >= 0  # an area to ignore has no box
     codes: dict[str | None, int] = {name: code for code, name in enumerate(BOX_FORMATS)}
@@ -143,7 +145,7 @@ def _uses_mask_files(search: Search, found: Found, pairing: Pairing) -> bool:
     return 2 * count >= outlined
 
 
-def _note_the_rest(search: Search, found: Found, pictures: Sequence[Picture]) -> None:
+def _note_the_rest(search: Search, found: Found, pictures: Sequence[ImageFile]) -> None:
     if turned := sum(picture.header.orientation > 1 for picture in pictures):
         search.log.note(
             f"EXIF orientation is applied to {counted(turned, 'image')}. Annotations are taken to "

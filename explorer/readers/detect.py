@@ -14,7 +14,7 @@ from explorer.data.names import fold, suffix_of
 from explorer.readers.assemble import assemble
 from explorer.readers.draft.class_lists import is_class_list
 from explorer.readers.draft.drafts import Found, Search
-from explorer.readers.draft.options import Options
+from explorer.readers.draft.options import LoadOptions
 from explorer.readers.formats import coco, csv_boxes, folders, labelme, tfrecord, voc, yolo
 from explorer.readers.masks.pairing import Pairing
 from explorer.readers.sources import searches
@@ -121,7 +121,7 @@ def _nothing_usable(source: PathLike, search: Search) -> ExplorerError:
     )
 
 
-def read_files(source: PathLike, options: Options) -> Dataset:
+def read_files(source: PathLike, options: LoadOptions) -> Dataset:
     for search, pairing in searches(source, options):
         found = _find(search, pairing)
         if found and found.drafts:

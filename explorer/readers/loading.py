@@ -13,7 +13,7 @@ from explorer.base.errors import ExplorerError
 from explorer.base.files import PathLike
 from explorer.data.dataset import Dataset
 from explorer.readers.detect import read_files
-from explorer.readers.draft.options import Options
+from explorer.readers.draft.options import LoadOptions
 from explorer.readers.memory.samples import read_samples
 from explorer.readers.ranking import warn_if_implausible
 
@@ -49,10 +49,10 @@ def load(
     if _is_tensorflow_source(source):
         from explorer.readers.memory.tf_dataset import look_into
 
-        Options(box_format=box_format)
+        LoadOptions(box_format=box_format)
         data = look_into(source, box_format=box_format, split=split, masks=masks, **settings)
     elif isinstance(source, str | os.PathLike):
-        options = Options.of(
+        options = LoadOptions.of(
             format=format, box_format=box_format, images=images, masks=masks, **settings
         )
         with _collector_paused():

@@ -15,7 +15,7 @@ from explorer.base.wording import some
 from explorer.data.names import is_role, split_in, suffix_of, words
 from explorer.readers.draft.class_lists import given_legend, is_class_list
 from explorer.readers.draft.drafts import Search
-from explorer.readers.draft.options import Options
+from explorer.readers.draft.options import LoadOptions
 from explorer.readers.files.tree import IMAGE_SUFFIXES, Tree, locate
 from explorer.readers.formats.yolo_config import data_folder
 from explorer.readers.masks.pairing import Pairing, pair
@@ -72,7 +72,7 @@ def _images_in(tree: Tree, place: PathLike, argument: str) -> list[str]:
     return images
 
 
-def _pair(tree: Tree, images: list[str], options: Options) -> Pairing:
+def _pair(tree: Tree, images: list[str], options: LoadOptions) -> Pairing:
     if isinstance(options.masks, bool) or options.masks is None:
         if options.format in ("images", "class_folders"):
             return Pairing(images)
@@ -90,7 +90,7 @@ def _pair(tree: Tree, images: list[str], options: Options) -> Pairing:
 
 
 def _search(
-    root: Path, source: Path, pattern: Sequence[str], options: Options
+    root: Path, source: Path, pattern: Sequence[str], options: LoadOptions
 ) -> tuple[Search, Pairing]:
     tree = Tree(root, Log())
     matched = tree.include(source, pattern)
@@ -106,7 +106,7 @@ def _search(
     return Search(tree, pairing.photos, options, tree.log, named), pairing
 
 
-def searches(source: PathLike, options: Options) -> Iterator[tuple[Search, Pairing]]:
+def searches(source: PathLike, options: LoadOptions) -> Iterator[tuple[Search, Pairing]]:
     """The source's own folder first. Annotations whose images are not there widen the search."""
     base, pattern = locate(source, "source")
     base = _real(base)

@@ -26,7 +26,7 @@ from explorer.ui.tabs import Tabs
 from explorer.ui.throughput_panel import ThroughputPanel
 from explorer.ui.toolbar import Toolbar
 from explorer.ui.viewer import Viewer
-from explorer.ui.views.base import View
+from explorer.ui.views.base import BaseView
 from explorer.ui.views.code import CodeView
 from explorer.ui.views.formats import FormatsView
 from explorer.ui.views.grids import DrawsView, ExtremesView, SamplesView
@@ -38,7 +38,7 @@ from explorer.ui.views.tone import ToneView
 _FIRST_PIPELINE = Pipeline(
     [Resize(height=480, width=640, fit="pad"), Flip(), Gamma(low=0.8, high=1.25)]
 )
-_VIEWS: dict[str, type[View]] = {
+_VIEWS: dict[str, type[BaseView]] = {
     view.title: view
     for view in (
         PreviewView,
@@ -82,7 +82,7 @@ class Explorer(w.Box):
     """The app. `data` is anything that `load` takes or returns; without it, the sample data."""
 
     def __init__(self, data: Any = None, pipeline: Pipeline | None = None) -> None:
-        self._views: dict[str, View] = {}
+        self._views: dict[str, BaseView] = {}
         self._session = session = _start(
             data, _FIRST_PIPELINE if pipeline is None else _checked(pipeline)
         )

@@ -12,7 +12,7 @@ from explorer.drawing.palette import Palette
 
 
 @dataclass(frozen=True, eq=False)
-class Picture:
+class Raster:
     display: np.ndarray  # HxWxC uint8
     values: np.ndarray  # the pixels as training gets them, for the read-out
     mask: np.ndarray | None = None
@@ -41,7 +41,7 @@ class Boxes:
 @dataclass(frozen=True, eq=False)
 class PicturePane:
     title: str
-    picture: Picture
+    picture: Raster
     caption: str = ""
     boxes: Boxes = field(default_factory=Boxes)
     window: np.ndarray | None = None  # corners (x, y) of the part to leave undimmed
@@ -51,7 +51,7 @@ class PicturePane:
     is_source: bool = False  # can be hidden, to leave the result more room
 
 
-class Series(NamedTuple):
+class Curve(NamedTuple):
     colour: str
     x: np.ndarray
     y: np.ndarray
@@ -62,7 +62,7 @@ class Series(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class ChartPane:
     title: str
-    series: Sequence[Series]
+    series: Sequence[Curve]
     x_label: str
     y_label: str
     x_ticks: Sequence[float]  # the first and last are the ends of the axis
@@ -88,7 +88,7 @@ class Row(NamedTuple):
     on_click: Callable[[], object] | None = None
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Row]
 
@@ -97,5 +97,5 @@ class Table(NamedTuple):
 class Frame:
     panes: Sequence[Pane] = ()
     headline: str = ""
-    tables: Sequence[Table] = ()
+    tables: Sequence[TextTable] = ()
     tables_beside: bool = False  # and not below the panes

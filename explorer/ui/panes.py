@@ -15,7 +15,7 @@ from explorer.data.sample import Sample
 from explorer.drawing.palette import Palette, css
 from explorer.engine.preview import Stage
 from explorer.steps.settings import Table, settings_of
-from explorer.ui.frames import Boxes, BoxStyle, Picture, PicturePane
+from explorer.ui.frames import Boxes, BoxStyle, PicturePane, Raster
 from explorer.ui.source_window import source_window
 
 FARTHEST_EDGE = 100_000
@@ -74,8 +74,8 @@ def source_title(sample: Sample) -> str:
     return f"Source: {name if len(name) <= LONGEST_NAME else '…' + name[-LONGEST_NAME:]}"
 
 
-def source_picture(sample: Sample, data: Dataset) -> Picture:
-    return Picture(sample.image, sample.image, sample.mask, None, Palette.of(data), data.ignore_id)
+def source_picture(sample: Sample, data: Dataset) -> Raster:
+    return Raster(sample.image, sample.image, sample.mask, None, Palette.of(data), data.ignore_id)
 
 
 def source_pane(sample: Sample, stages: Sequence[Stage], data: Dataset) -> PicturePane:
@@ -102,7 +102,7 @@ def result_pane(stages: Sequence[Stage], data: Dataset, title: str, **changes: A
     stage, palette = stages[-1], _palette_after(stages, data)
     sample = stage.sample
     assert sample is not None and stage.display is not None
-    picture = Picture(
+    picture = Raster(
         stage.display, sample.image, sample.mask, stage.padding, palette, sample.ignore_id
     )
     facts = [f"image {shape_of(sample.image)}"]

@@ -11,13 +11,13 @@ import numpy as np
 from PIL import Image
 
 from explorer.drawing.palette import css
-from explorer.ui.frames import Picture
+from explorer.ui.frames import Raster
 
 _PADDING = np.iinfo(np.int32).min
 _MOST_DETAIL_PIXELS = 4_000_000
 
 
-def overview(picture: Picture, longest_side: int) -> dict[str, Any]:
+def overview(picture: Raster, longest_side: int) -> dict[str, Any]:
     """The whole picture as a JPEG, which reaches the screen sooner than exact pixels do."""
     height, width = picture.display.shape[:2]
     window, step = (0, 0, width, height), math.ceil(max(height, width) / longest_side)
@@ -26,7 +26,7 @@ def overview(picture: Picture, longest_side: int) -> dict[str, Any]:
     return {**_placed(picture, window, step), "jpeg": encoded.getvalue()}
 
 
-def detail(picture: Picture, window: list[int], step: int) -> dict[str, Any]:
+def detail(picture: Raster, window: list[int], step: int) -> dict[str, Any]:
     """A window (xyxy) without loss. With a step of 1 these are the very pixels."""
     height, width = picture.display.shape[:2]
     left, top = min(max(window[0], 0), width - 1), min(max(window[1], 0), height - 1)
@@ -37,14 +37,14 @@ def detail(picture: Picture, window: list[int], step: int) -> dict[str, Any]:
     return {**_placed(picture, inside, step), "rgb": pixels}
 
 
-def _reduced(picture: Picture, window: tuple[int, int, int, int], step: int) -> Image.Image:
+def _reduced(picture: Raster, window: tuple[int, int, int, int], step: int) -> Image.Image:
     left, top, right, bottom = window
     pixels = picture.display[top:bottom, left:right]
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     return image.reduce(step) if step > 1 else image
 
 
-def _placed(picture: Picture, window: tuple[int, int, int, int], step: int) -> dict[str, Any]:
+def _placed(picture: Raster, window: tuple[int, int, int, int], step: int) -> dict[str, Any]:
     left, top, right, bottom = window
     part = np.s_[top:bottom:step, left:right:step]
     return {
@@ -57,7 +57,7 @@ def _placed(picture: Picture, window: tuple[int, int, int, int], step: int) -> d
     }
 
 
-def _regions(picture: Picture, part: tuple[slice, slice]) -> dict[str, Any] | None:
+def _regions(picture: Raster, part: tuple[slice, slice]) -> dict[str, Any] | None:
     """Mask classes and padding as runs along the rows. The browser colours and outlines them."""
     ids = None if picture.mask is None else picture.mask[part]
     if picture.padding is not None and picture.padding[part].any():
@@ -72,7 +72,7 @@ def _regions(picture: Picture, part: tuple[slice, slice]) -> dict[str, Any] | No
     return {"key": zlib.crc32(runs + repr(classes).encode()), "runs": runs, "classes": classes}
 
 
-def _region_class(picture: Picture, mask_id: int) -> dict[str, Any]:
+def _region_class(picture: Raster, mask_id: int) -> dict[str, Any]:
     if mask_id == _PADDING:
         return {"name": "padding", "colour": "#969696", "hatched": True}
     if picture.mask is None or picture.palette.is_clear(mask_id):
@@ -83,5 +83,5 @@ def _region_class(picture: Picture, mask_id: int) -> dict[str, Any]:
     return {"name": picture.palette.mask_name(mask_id), "colour": colour}
 
 
-def is_ignored(picture: Picture, mask_id: int) -> bool:
+def is_ignored(picture: Raster, mask_id: int) -> bool:
     return mask_id == picture.ignore_id and mask_id != 0

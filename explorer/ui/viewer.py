@@ -13,7 +13,7 @@ import numpy as np
 import traitlets
 
 from explorer.ui import tiles
-from explorer.ui.frames import Boxes, ChartPane, FigurePane, Frame, Pane, Picture, PicturePane, Row
+from explorer.ui.frames import Boxes, ChartPane, FigurePane, Frame, Pane, PicturePane, Raster, Row
 from explorer.ui.readout import read_out
 
 _STATIC = Path(__file__).with_name("static")
@@ -65,14 +65,14 @@ class Viewer(anywidget.AnyWidget):
         self.shown = Frame()
         self._commands = commands
         self._serial = 0
-        self._pictures: dict[str, Picture] = {}
+        self._pictures: dict[str, Raster] = {}
         self.on_msg(lambda _, message, __: self.answer(message))
 
     def show(self, frame: Frame, name: str) -> None:
         self._serial += 1
         side = LARGE_SIDE if len(frame.panes) <= MOST_LARGE_PANES else SMALL_SIDE
-        pictures: dict[str, Picture] = {}
-        keys: dict[Picture, str] = {}
+        pictures: dict[str, Raster] = {}
+        keys: dict[Raster, str] = {}
         fresh: dict[str, Any] = {}
         stills: dict[str, Any] = {}
         for pane in frame.panes:
@@ -102,7 +102,7 @@ class Viewer(anywidget.AnyWidget):
         with self.hold_sync():
             self.stills, self.frame = stills, described
 
-    def _still_key(self, picture: Picture, side: int) -> str | None:
+    def _still_key(self, picture: Raster, side: int) -> str | None:
         for key in self.stills:
             old = self._pictures[key]
             same = old.display is picture.display and old.mask is picture.mask
@@ -110,7 +110,7 @@ class Viewer(anywidget.AnyWidget):
                 return str(key)
         return None
 
-    def _pane(self, pane: Pane, keys: Mapping[Picture, str]) -> dict[str, Any]:
+    def _pane(self, pane: Pane, keys: Mapping[Raster, str]) -> dict[str, Any]:
         words = {"title": pane.title, "caption": pane.caption}
         if isinstance(pane, ChartPane):
             return {**words, "kind": "chart", **_chart(pane)}

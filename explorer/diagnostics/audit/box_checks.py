@@ -12,7 +12,7 @@ from explorer.diagnostics.audit.expected_boxes import Expected
 from explorer.diagnostics.audit.faults import Fault, changes_text, number, row_text
 from explorer.diagnostics.audit.feeds import PADDING_ROWS
 from explorer.diagnostics.audit.probes import OBJECTS
-from explorer.diagnostics.audit.running import Draw
+from explorer.diagnostics.audit.running import DrawResult
 from explorer.diagnostics.audit.settings import Settings
 from explorer.diagnostics.audit.views import project
 
@@ -20,7 +20,7 @@ from explorer.diagnostics.audit.views import project
 NEVER_TOO_SMALL = 48
 
 
-class Pairing(NamedTuple):
+class BoxMatch(NamedTuple):
     """An output row and the object that it stands for; none for a padding row."""
 
     row: int
@@ -35,7 +35,7 @@ def rounded_forms(ids: np.ndarray) -> np.ndarray:
         return np.stack([ids.astype(dtype).astype(np.float64) for dtype in dtypes], axis=1)
 
 
-def live_rows(draw: Draw, settings: Settings) -> list[int]:
+def live_rows(draw: DrawResult, settings: Settings) -> list[int]:
     """The rows that a consumer would take for boxes."""
     boxes, labels = draw.output.boxes, draw.output.labels
     assert boxes is not None
@@ -50,8 +50,8 @@ def live_rows(draw: Draw, settings: Settings) -> list[int]:
 
 
 def pair_rows(
-    draw: Draw, views: list[list[Expected]], settings: Settings, turned: bool
-) -> tuple[list[Pairing], list[Expected]]:
+    draw: DrawResult, views: list[list[Expected]], settings: Settings, turned: bool
+) -> tuple[list[BoxMatch], list[Expected]]:
     """Pairs rows with objects, and returns the view that the boxes follow best."""
     boxes = draw.output.boxes
     assert boxes is not None
@@ -65,8 +65,12 @@ def pair_rows(
 
 
 def _pair(
-    row: int, draw: Draw, fits: list[Expected], views: list[list[Expected]], settings: Settings
-) -> Pairing:
+    row: int,
+    draw: DrawResult,
+    fits: list[Expected],
+    views: list[list[Expected]],
+    settings: Settings,
+) -> BoxMatch:
     main = views[0]
     boxes, labels = draw.output.boxes, draw.output.labels
     assert boxes is not None
@@ -76,7 +80,7 @@ def _pair(
         named = np.flatnonzero(forms[:, 0] if forms[:, 0].any() else forms.any(axis=1)).tolist()
     for fit in fits:
         if fit.position in named:
-            return Pairing(row, fit, True)
+            return BoxMatch(row, fit, True)
     # A wrong box can lie within the wide range of a barely visible object by chance.
     convincing = [
         fit
@@ -84,23 +88,23 @@ def _pair(
         if not named or (fit.exact_edges >= 3 and fit.accepts(box, turned=False))
     ]
     if convincing:
-        return Pairing(row, max(convincing, key=lambda fit: fit.exact_edges), True)
+        return BoxMatch(row, max(convincing, key=lambda fit: fit.exact_edges), True)
     # In a mosaic, a box that is slightly off belongs to the copy beside it.
     for copy in (view[position] for view in views for position in named):
         if copy.inner is not None and (copy.misses(box) < 3 * copy.tolerance).all():
-            return Pairing(row, copy, False)
+            return BoxMatch(row, copy, False)
     in_place = len(boxes) in (OBJECTS, OBJECTS + PADDING_ROWS)
     empty = (np.abs(box[2:] - box[:2]) < 1e-6).any() or (box[2:] <= 0).all()
     if (in_place and row >= OBJECTS and (empty or not named)) or (empty and not named):
-        return Pairing(row, main[row] if in_place and row < OBJECTS else None, False)
+        return BoxMatch(row, main[row] if in_place and row < OBJECTS else None, False)
     if in_place and row < OBJECTS and (row in named or not named):
-        return Pairing(row, main[row], False)
+        return BoxMatch(row, main[row], False)
     choices = [main[position] for position in named] or main
-    return Pairing(row, min(choices, key=lambda e: np.abs(e.clipped - box).max()), False)
+    return BoxMatch(row, min(choices, key=lambda e: np.abs(e.clipped - box).max()), False)
 
 
 def check_boxes(
-    draw: Draw, views: list[list[Expected]], settings: Settings, turned: bool
+    draw: DrawResult, views: list[list[Expected]], settings: Settings, turned: bool
 ) -> Iterator[Fault]:
     boxes, labels = draw.output.boxes, draw.output.labels
     assert boxes is not None
@@ -133,7 +137,7 @@ def check_boxes(
         yield from _check_lost(draw, pairings, main)
 
 
-def _outlives(box: np.ndarray, expected: Expected, draw: Draw) -> bool:
+def _outlives(box: np.ndarray, expected: Expected, draw: DrawResult) -> bool:
     """Whether the box is what is left of an object that is out of sight."""
     if expected.inner is not None:
         return False
@@ -144,22 +148,22 @@ def _outlives(box: np.ndarray, expected: Expected, draw: Draw) -> bool:
     return _off_canvas(box, draw) or (expected.gone and follows)
 
 
-def _mixes_samples(draw: Draw, pairings: list[Pairing]) -> bool:
+def _mixes_samples(draw: DrawResult, pairings: list[BoxMatch]) -> bool:
     positions = [pairing.expected.position for pairing in pairings if pairing.expected]
     return len(draw.views) > 1 or len(set(positions)) < len(positions)
 
 
-def _in_a_view(box: np.ndarray, draw: Draw) -> bool:
+def _in_a_view(box: np.ndarray, draw: DrawResult) -> bool:
     return any(view.beyond_hull((box[:2] + box[2:]) / 2) < 0 for view in draw.views)
 
 
-def _off_canvas(box: np.ndarray, draw: Draw) -> bool:
+def _off_canvas(box: np.ndarray, draw: DrawResult) -> bool:
     """Whether nothing is left of the box once it is clipped, corners that have crossed included."""
     clipped = np.clip(box, 0, np.tile(draw.output.size_hw[::-1], 2))
     return bool((clipped[2:] == clipped[:2]).any())
 
 
-def _row(draw: Draw, row: int) -> str:
+def _row(draw: DrawResult, row: int) -> str:
     raw, labels = draw.output.raw_boxes, draw.output.labels
     assert raw is not None
     labelled = labels is not None and len(labels) == len(raw)
@@ -167,7 +171,7 @@ def _row(draw: Draw, row: int) -> str:
     return f"The box {row_text(raw[row])}{label}"
 
 
-def _drift(draw: Draw, drifted: dict[int, Expected], truth: np.ndarray) -> Fault:
+def _drift(draw: DrawResult, drifted: dict[int, Expected], truth: np.ndarray) -> Fault:
     boxes = draw.output.boxes
     assert boxes is not None
     misses = {row: expected.misses(boxes[row]) for row, expected in drifted.items()}
@@ -190,7 +194,7 @@ def _drift(draw: Draw, drifted: dict[int, Expected], truth: np.ndarray) -> Fault
 
 
 def _check_labels(
-    draw: Draw, pairings: list[Pairing], settings: Settings, truth: np.ndarray
+    draw: DrawResult, pairings: list[BoxMatch], settings: Settings, truth: np.ndarray
 ) -> Iterator[Fault]:
     boxes, labels = draw.output.boxes, draw.output.labels
     assert boxes is not None and labels is not None
@@ -211,7 +215,9 @@ def _check_labels(
         yield Fault("label_changed", message, draw, weight=len(changes), rows=rows, truth=truth)
 
 
-def _check_lost(draw: Draw, pairings: list[Pairing], main: list[Expected]) -> Iterator[Fault]:
+def _check_lost(
+    draw: DrawResult, pairings: list[BoxMatch], main: list[Expected]
+) -> Iterator[Fault]:
     boxed = [pairing.expected for pairing in pairings if pairing.expected is not None]
     kept_sides = [e.full[2:] - e.full[:2] for e in boxed if e.whole]
     lost = [

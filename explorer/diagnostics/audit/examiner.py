@@ -16,7 +16,7 @@ from explorer.diagnostics.audit.feeds import (
 )
 from explorer.diagnostics.audit.judging import Verdict, judge
 from explorer.diagnostics.audit.probes import Probe, default_pitch, make_probe
-from explorer.diagnostics.audit.running import TRACED, Draw, Run, run_probe
+from explorer.diagnostics.audit.running import TRACED, DrawResult, Run, run_probe
 from explorer.diagnostics.audit.settings import Settings
 from explorer.diagnostics.audit.spots import candidate_spots
 from explorer.diagnostics.audit.subject import Subject
@@ -33,7 +33,7 @@ class Examiner:
         self.notes: list[str] = []
         self._first_runs: dict[tuple[Feed, Size], Run] = {}
 
-    def run(self, policy: str, feed: Feed, probe: Probe, known: Sequence[Draw] = ()) -> Run:
+    def run(self, policy: str, feed: Feed, probe: Probe, known: Sequence[DrawResult] = ()) -> Run:
         run = Run(policy, feed, probe)
         return run_probe(self.subject, self.settings, run, known=known)
 

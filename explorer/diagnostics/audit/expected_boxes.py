@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from explorer.diagnostics.audit.probes import Probe
-from explorer.diagnostics.audit.views import View, project
+from explorer.diagnostics.audit.views import Sighting, project
 
 # Resampling conventions and honest rounding each differ by half a pixel; a slip by a whole one.
 TOLERANCE = 0.7
@@ -20,7 +20,7 @@ class Expected:
     """One object in one view. Clipping is optional, so each edge has a range."""
 
     position: int
-    view: View
+    view: Sighting
     full: np.ndarray  # around the whole object, visible or not
     inner: np.ndarray | None  # around the part that is certainly visible
     rounded: np.ndarray | None  # the same for an ellipse within the object
@@ -61,7 +61,7 @@ def corners(box: np.ndarray) -> np.ndarray:
     return box[[[0, 1], [2, 1], [2, 3], [0, 3]]]
 
 
-def expect(probe: Probe, view: View, size_hw: tuple[int, int]) -> list[Expected]:
+def expect(probe: Probe, view: Sighting, size_hw: tuple[int, int]) -> list[Expected]:
     angles = np.linspace(0, 2 * np.pi, 32, endpoint=False)
     circle = np.stack([np.cos(angles), np.sin(angles)], axis=1)
     # An error of half a source pixel grows with the image.
@@ -81,7 +81,7 @@ def expect(probe: Probe, view: View, size_hw: tuple[int, int]) -> list[Expected]
     return expected
 
 
-def _leverage(view: View, box: np.ndarray) -> np.ndarray:
+def _leverage(view: Sighting, box: np.ndarray) -> np.ndarray:
     """A fit's error grows with the distance from the dots that it rests on."""
     middle, extent = view.centres.mean(axis=0), np.ptp(view.centres, axis=0)
     reach = 2 * np.abs(box - np.tile(middle, 2)) / np.tile(extent, 2)
@@ -93,7 +93,7 @@ def _outside(box: np.ndarray, inner: np.ndarray | None, outer: np.ndarray) -> np
     return np.maximum(0, np.maximum((box - outer) * OUTWARD, (least - box) * OUTWARD))
 
 
-def _seen(view: View, polygon: np.ndarray, margin: float = 0) -> np.ndarray | None:
+def _seen(view: Sighting, polygon: np.ndarray, margin: float = 0) -> np.ndarray | None:
     """The box around the part of a convex polygon within the view's hull."""
     sides = view.hull.equations
     for side in sides[(polygon @ sides[:, :2].T + sides[:, 2]).max(axis=0) > margin]:

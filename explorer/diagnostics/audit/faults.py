@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from explorer.diagnostics.audit.running import Draw
+from explorer.diagnostics.audit.running import DrawResult
 
 # Each kind with its heading in the report, in the report's order.
 HEADINGS = {
@@ -30,7 +30,7 @@ HEADINGS = {
 class Fault:
     kind: str
     message: str
-    draw: Draw
+    draw: DrawResult
     pixels: float | None = None
     # Of many faults, the one with the highest weight is shown, and then the most distant.
     weight: float = 0

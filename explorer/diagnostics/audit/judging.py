@@ -11,7 +11,7 @@ from explorer.diagnostics.audit.box_checks import check_boxes, live_rows
 from explorer.diagnostics.audit.expected_boxes import Expected, expect
 from explorer.diagnostics.audit.faults import Fault, row_text
 from explorer.diagnostics.audit.mask_checks import check_mask
-from explorer.diagnostics.audit.running import Draw, Run
+from explorer.diagnostics.audit.running import DrawResult, Run
 from explorer.diagnostics.audit.settings import Settings
 
 
@@ -20,7 +20,7 @@ class Verdict:
     run: Run
     turned: bool  # whether any draw is rotated or sheared
     faults: list[Fault] = field(default_factory=list)
-    edges_by_draw: dict[Draw, dict[str, int]] = field(default_factory=dict)
+    edges_by_draw: dict[DrawResult, dict[str, int]] = field(default_factory=dict)
 
     @property
     def edges(self) -> dict[str, int]:
@@ -51,11 +51,13 @@ def judge(run: Run, settings: Settings, baseline: Verdict | None = None) -> Verd
     return verdict
 
 
-def expected_in(draw: Draw) -> list[list[Expected]]:
+def expected_in(draw: DrawResult) -> list[list[Expected]]:
     return [expect(draw.probe, view, draw.output.size_hw) for view in draw.views]
 
 
-def judge_draw(draw: Draw, settings: Settings, turned: bool) -> tuple[list[Fault], dict[str, int]]:
+def judge_draw(
+    draw: DrawResult, settings: Settings, turned: bool
+) -> tuple[list[Fault], dict[str, int]]:
     faults, edges = list(_not_finite(draw)), {}
     if draw.views and draw.output.boxes is not None:
         views = expected_in(draw)
@@ -67,7 +69,7 @@ def judge_draw(draw: Draw, settings: Settings, turned: bool) -> tuple[list[Fault
     return faults, edges
 
 
-def _not_finite(draw: Draw) -> Iterator[Fault]:
+def _not_finite(draw: DrawResult) -> Iterator[Fault]:
     output = draw.output
     parts = {"image": output.image, "boxes": output.raw_boxes}
     for name, values in {**parts, "labels": output.labels, "mask": output.mask}.items():
@@ -79,7 +81,7 @@ def _not_finite(draw: Draw) -> Iterator[Fault]:
             yield Fault("nan", message, draw, weight=broken / values.size)
 
 
-def _rounding(draw: Draw, settings: Settings, baseline: Run | None) -> Iterator[Fault]:
+def _rounding(draw: DrawResult, settings: Settings, baseline: Run | None) -> Iterator[Fault]:
     """Drift below the tolerance, which a resize has shrunk but which half precision caused."""
     raw, boxes = draw.output.raw_boxes, draw.output.boxes
     rows = [] if boxes is None else live_rows(draw, settings)
@@ -113,7 +115,7 @@ def _rounding(draw: Draw, settings: Settings, baseline: Run | None) -> Iterator[
         yield Fault("box_drift", message, draw, rows=rows[-1:], slight=True)
 
 
-def _same_view(draw: Draw, twin: Draw) -> bool:
+def _same_view(draw: DrawResult, twin: DrawResult) -> bool:
     if not twin.views or twin.output.size_hw != draw.output.size_hw:
         return False
     first, second = draw.views[0], twin.views[0]

@@ -11,14 +11,14 @@ from scipy import ndimage
 from explorer.diagnostics.audit.box_checks import rounded_forms
 from explorer.diagnostics.audit.expected_boxes import TOLERANCE, corners
 from explorer.diagnostics.audit.faults import Fault, changes_text, number
-from explorer.diagnostics.audit.running import Draw
+from explorer.diagnostics.audit.running import DrawResult
 from explorer.diagnostics.audit.settings import Settings
-from explorer.diagnostics.audit.views import View, project
+from explorer.diagnostics.audit.views import Sighting, project
 
 GRID = 64  # pixels are compared at about this many places along each side
 
 
-def check_mask(draw: Draw, settings: Settings) -> tuple[list[Fault], int]:
+def check_mask(draw: DrawResult, settings: Settings) -> tuple[list[Fault], int]:
     """The faults, and how many object edges there were to compare."""
     mask = draw.output.mask
     assert mask is not None
@@ -38,7 +38,7 @@ def check_mask(draw: Draw, settings: Settings) -> tuple[list[Fault], int]:
 
 
 class _Comparison:
-    def __init__(self, draw: Draw, view: View, settings: Settings) -> None:
+    def __init__(self, draw: DrawResult, view: Sighting, settings: Settings) -> None:
         assert draw.output.mask is not None
         self.draw, self.view, self.probe, self.mask = draw, view, draw.probe, draw.output.mask
         self.settings = settings

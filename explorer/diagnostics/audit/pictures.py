@@ -16,7 +16,7 @@ from matplotlib.patches import Patch, Rectangle
 from explorer.diagnostics.audit.box_checks import live_rows
 from explorer.diagnostics.audit.faults import Fault, number
 from explorer.diagnostics.audit.probes import TINTS, Probe
-from explorer.diagnostics.audit.running import Draw
+from explorer.diagnostics.audit.running import DrawResult
 from explorer.diagnostics.audit.settings import Settings
 from explorer.diagnostics.audit.views import project
 
@@ -42,7 +42,7 @@ class Panel:
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class Exhibit:
     panels: list[Panel]
     legend: dict[str, str] = field(default_factory=dict)  # text by colour
 
@@ -75,24 +75,24 @@ def _around(focus: np.ndarray, pixels: float | None, shape: tuple[int, ...]) -> 
     return (*start.tolist(), *(start + side).tolist())
 
 
-def scene_of_probe(probe: Probe) -> Scene:
+def scene_of_probe(probe: Probe) -> Exhibit:
     panel = _panel("Input, {}x{}".format(*probe.size_hw), probe.image, _visible)
-    return Scene([replace(panel, boxes=[Box(box, RIGHT) for box in probe.boxes])])
+    return Exhibit([replace(panel, boxes=[Box(box, RIGHT) for box in probe.boxes])])
 
 
-def scene_of_draw(draw: Draw) -> Scene:
+def scene_of_draw(draw: DrawResult) -> Exhibit:
     output = _panel("Output, {}x{}".format(*draw.output.size_hw), draw.output.image, _visible)
-    return Scene([*scene_of_probe(draw.probe).panels, output])
+    return Exhibit([*scene_of_probe(draw.probe).panels, output])
 
 
-def scene_of_fault(fault: Fault, settings: Settings) -> Scene:
+def scene_of_fault(fault: Fault, settings: Settings) -> Exhibit:
     draw = fault.draw
     source, result = scene_of_draw(draw).panels
     if fault.kind.startswith("mask"):
         return _mask_scene(fault, settings, result)
     boxes, labels = draw.output.boxes, draw.output.labels
     if boxes is None or fault.kind == "nan":
-        return Scene([source, result], {WRONG: "not finite"})
+        return Exhibit([source, result], {WRONG: "not finite"})
     named = fault.kind != "box_drift" and labels is not None and len(labels) == len(boxes)
     drawn = [Box(box, RIGHT) for box in ([] if fault.truth is None else fault.truth)]
     for row in live_rows(draw, settings):
@@ -108,14 +108,14 @@ def scene_of_fault(fault: Fault, settings: Settings) -> Scene:
         panels[1] = replace(
             _panel(_detail(window), draw.output.image, _visible, window), boxes=drawn
         )
-    return Scene(panels, {RIGHT: "the object", WRONG: "the faulty box"})
+    return Exhibit(panels, {RIGHT: "the object", WRONG: "the faulty box"})
 
 
 def _detail(window: Sequence[int]) -> str:
     return f"Detail, {window[2] - window[0]} px across, at x={window[0]}, y={window[1]}"
 
 
-def _mask_scene(fault: Fault, settings: Settings, image: Panel) -> Scene:
+def _mask_scene(fault: Fault, settings: Settings, image: Panel) -> Exhibit:
     draw, mask = fault.draw, fault.draw.output.mask
     assert mask is not None
 
@@ -140,12 +140,12 @@ def _mask_scene(fault: Fault, settings: Settings, image: Panel) -> Scene:
         window = _around(fault.focus, fault.pixels, mask.shape)
         panels = [panels[1], replace(_panel(_detail(window), mask, paint, window), boxes=outlines)]
     legend = {RIGHT: "the object"} if outlines else {}
-    return Scene(
+    return Exhibit(
         panels, legend if fault.kind == "mask_misaligned" else {**legend, "#ff0000": "a wrong id"}
     )
 
 
-def _draw_scene(figure: Any, scene: Scene) -> None:
+def _draw_scene(figure: Any, scene: Exhibit) -> None:
     """Fills a figure or subfigure that is two panels wide."""
     for position, panel in enumerate(scene.panels):
         axes = figure.add_axes((0.02 + position / 2, 0.11, 0.46, 0.79))
@@ -182,13 +182,13 @@ def _png(figure: Figure) -> bytes:
     return content.getvalue()
 
 
-def scene_png(scene: Scene) -> bytes:
+def scene_png(scene: Exhibit) -> bytes:
     figure = Figure(figsize=(2 * PANEL_INCHES, PANEL_INCHES))
     _draw_scene(figure, scene)
     return _png(figure)
 
 
-def sheet_png(blocks: Sequence[tuple[str, Sequence[str], Scene | None]]) -> bytes:
+def sheet_png(blocks: Sequence[tuple[str, Sequence[str], Exhibit | None]]) -> bytes:
     """One row per block: a heading and paragraphs, with the scene to their left."""
     texts = [
         "\n\n".join(textwrap.fill(paragraph, 76 if scene else 160) for paragraph in paragraphs)

@@ -20,7 +20,7 @@ from explorer.diagnostics.audit.feeds import PADDING_ROWS, Output, given_boxes
 from explorer.diagnostics.audit.judging import expected_in
 from explorer.diagnostics.audit.mask_checks import boxes_of_mask
 from explorer.diagnostics.audit.probes import OBJECTS
-from explorer.diagnostics.audit.running import Draw
+from explorer.diagnostics.audit.running import DrawResult
 from explorer.diagnostics.audit.settings import Settings
 from explorer.diagnostics.audit.views import project
 
@@ -28,7 +28,7 @@ from explorer.diagnostics.audit.views import project
 class Repair(NamedTuple):
     cause: str
     remedy: str
-    apply: Callable[[Draw], Output]
+    apply: Callable[[DrawResult], Output]
     before_clipping: bool = False  # the mistake is usually followed by a clip
     fitted: bool = False  # it describes the error on one probe, rather than naming a mistake
 
@@ -72,26 +72,28 @@ def _in_place(output: Output) -> bool:
     return output.boxes is not None and len(output.boxes) in (OBJECTS, OBJECTS + PADDING_ROWS)
 
 
-def _canvas(draw: Draw) -> np.ndarray:
+def _canvas(draw: DrawResult) -> np.ndarray:
     return np.tile(draw.output.size_hw[::-1], 2)
 
 
-def _mirrored(boxes: np.ndarray, draw: Draw, axes: np.ndarray) -> np.ndarray:
+def _mirrored(boxes: np.ndarray, draw: DrawResult, axes: np.ndarray) -> np.ndarray:
     return np.where(np.tile(axes, 2), _canvas(draw) - boxes[:, [2, 3, 0, 1]], boxes)
 
 
-def _flips(draw: Draw) -> np.ndarray:
+def _flips(draw: DrawResult) -> np.ndarray:
     """Whether the output's x and y run against the probe's."""
     return draw.views[0].linear.sum(axis=1) < 0
 
 
-def _scales(draw: Draw) -> np.ndarray:
+def _scales(draw: DrawResult) -> np.ndarray:
     return np.tile(np.linalg.norm(draw.views[0].linear, axis=1), 2)
 
 
 def _box_repairs(fault: Fault, settings: Settings) -> Iterator[Repair]:
-    def repair(cause: str, remedy: str, move: Callable[[np.ndarray, Draw], np.ndarray]) -> Repair:
-        def apply(draw: Draw) -> Output:
+    def repair(
+        cause: str, remedy: str, move: Callable[[np.ndarray, DrawResult], np.ndarray]
+    ) -> Repair:
+        def apply(draw: DrawResult) -> Output:
             assert draw.output.boxes is not None
             return replace(draw.output, boxes=move(draw.output.boxes, draw))
 
@@ -173,7 +175,7 @@ def _box_repairs(fault: Fault, settings: Settings) -> Iterator[Repair]:
     )._replace(fitted=True)
 
 
-def _origin(draw: Draw) -> np.ndarray:
+def _origin(draw: DrawResult) -> np.ndarray:
     """Where the probe's top left corner, after any flip, lies in the output."""
     ends = project(draw.views[0].matrix, np.array([[0, 0], draw.probe.size_hw[::-1]]))
     return np.tile(ends.min(axis=0), 2)
@@ -187,13 +189,13 @@ def _got_and_wanted(fault: Fault, settings: Settings) -> tuple[np.ndarray, np.nd
     return boxes[list(whole)], np.array(list(whole.values()))
 
 
-def _read_as(draw: Draw, box_format: str) -> Output:
+def _read_as(draw: DrawResult, box_format: str) -> Output:
     assert draw.output.raw_boxes is not None
     boxes = to_xyxy(draw.output.raw_boxes, box_format, *draw.output.size_hw)
     return replace(draw.output, boxes=boxes)
 
 
-def _without_empty_boxes(draw: Draw) -> Output:
+def _without_empty_boxes(draw: DrawResult) -> Output:
     output = draw.output
     assert output.boxes is not None and output.raw_boxes is not None
     boxes = np.clip(output.boxes, 0, _canvas(draw))
@@ -204,14 +206,14 @@ def _without_empty_boxes(draw: Draw) -> Output:
     return replace(output, boxes=boxes[keep], raw_boxes=output.raw_boxes[keep], labels=labels)
 
 
-def _with_given_labels(draw: Draw, settings: Settings) -> Output:
+def _with_given_labels(draw: DrawResult, settings: Settings) -> Output:
     if draw.output.boxes is None or not _in_place(draw.output):
         return draw.output
     labels = np.pad(settings.labels.expected, (0, PADDING_ROWS), constant_values=-1)
     return replace(draw.output, labels=labels[: len(draw.output.boxes)].astype(np.float64))
 
 
-def _with_ignored_padding(draw: Draw, settings: Settings) -> Output:
+def _with_ignored_padding(draw: DrawResult, settings: Settings) -> Output:
     mask = draw.output.mask
     assert mask is not None
     rim = np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]])
@@ -219,7 +221,7 @@ def _with_ignored_padding(draw: Draw, settings: Settings) -> Output:
     return replace(draw.output, mask=np.where(np.isin(mask, fills), settings.ignore_id, mask))
 
 
-def _with_boxes_of_mask(draw: Draw, settings: Settings) -> Output:
+def _with_boxes_of_mask(draw: DrawResult, settings: Settings) -> Output:
     if draw.output.mask is None:
         return draw.output
     boxes = boxes_of_mask(draw.output.mask, settings.mask_ids.expected[1:])
@@ -229,14 +231,16 @@ def _with_boxes_of_mask(draw: Draw, settings: Settings) -> Output:
 
 
 def _mask_repairs(fault: Fault) -> Iterator[Repair]:
-    def repair(cause: str, remedy: str, move: Callable[[np.ndarray, Draw], np.ndarray]) -> Repair:
-        def apply(draw: Draw) -> Output:
+    def repair(
+        cause: str, remedy: str, move: Callable[[np.ndarray, DrawResult], np.ndarray]
+    ) -> Repair:
+        def apply(draw: DrawResult) -> Output:
             assert draw.output.mask is not None
             return replace(draw.output, mask=move(draw.output.mask, draw))
 
         return Repair(cause, remedy, apply)
 
-    def stretched(mask: np.ndarray, draw: Draw) -> np.ndarray:
+    def stretched(mask: np.ndarray, draw: DrawResult) -> np.ndarray:
         sides = zip(mask.shape, draw.output.size_hw, strict=True)
         return mask[
             np.ix_(*(((np.arange(new) + 0.5) * old / new).astype(int) for old, new in sides))

@@ -12,7 +12,7 @@ from pathlib import Path
 from explorer.base.errors import ExplorerError
 from explorer.base.files import atomic_path
 from explorer.diagnostics.audit.faults import HEADINGS
-from explorer.diagnostics.audit.pictures import Scene, scene_png, sheet_png
+from explorer.diagnostics.audit.pictures import Exhibit, scene_png, sheet_png
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,7 +29,7 @@ class Finding:
     cause: str
     remedy: str
     tried: bool
-    _scene: Scene
+    _scene: Exhibit
     pixels: float | None = None
     not_enough: tuple[str, ...] = ()
     error: Exception | None = None

@@ -24,7 +24,7 @@ from explorer.diagnostics.audit.probes import Probe, default_pitch
 from explorer.diagnostics.audit.settings import Settings
 from explorer.diagnostics.audit.spots import is_blank
 from explorer.diagnostics.audit.subject import Subject, environment, is_layer, parameters_of
-from explorer.diagnostics.audit.views import View, locate
+from explorer.diagnostics.audit.views import Sighting, locate
 
 # Builds the layer, possibly in a mended form, and keeps it so while it is traced.
 Builder = Callable[[Subject], AbstractContextManager[Any]]
@@ -40,12 +40,12 @@ def as_written(subject: Subject) -> Iterator[Any]:
 
 
 @dataclass(eq=False)
-class Draw:
+class DrawResult:
     """One distinct output, with where the probe was found in it."""
 
     probe: Probe
     output: Output
-    views: list[View]
+    views: list[Sighting]
     digest: tuple[int, ...]
 
 
@@ -56,8 +56,8 @@ class Run:
     policy: str
     feed: Feed
     probe: Probe
-    draws: list[Draw] = field(default_factory=list)
-    times: Counter[Draw] = field(default_factory=Counter)
+    draws: list[DrawResult] = field(default_factory=list)
+    times: Counter[DrawResult] = field(default_factory=Counter)
     error: Exception | None = None
     # How far it got: a feed that suits the layer fails later than one that does not.
     progress: float = 0
@@ -135,7 +135,7 @@ def run_probe(
     settings: Settings,
     run: Run,
     builder: Builder = as_written,
-    known: Sequence[Draw] = (),
+    known: Sequence[DrawResult] = (),
 ) -> Run:
     """Fills `run` with draws, or with the error that ended it.
 
@@ -149,7 +149,9 @@ def run_probe(
         for output in _guarded(subject, settings, run, count, builder):
             digest = output.digest()
             if digest not in draws:
-                draws[digest] = Draw(run.probe, output, locate(run.probe, output.image), digest)
+                draws[digest] = DrawResult(
+                    run.probe, output, locate(run.probe, output.image), digest
+                )
             if draws[digest] not in run.times:
                 run.draws.append(draws[digest])
             run.times[draws[digest]] += 1

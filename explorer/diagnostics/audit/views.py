@@ -26,7 +26,7 @@ def project(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class Sighting:
     """One appearance of the probe in an output image."""
 
     matrix: np.ndarray  # probe to output, on pixel edges
@@ -72,9 +72,9 @@ class View:
         return (points @ sides[:, :2].T + sides[:, 2]).max(axis=-1)
 
 
-def locate(probe: Probe, image: np.ndarray) -> list[View]:
+def locate(probe: Probe, image: np.ndarray) -> list[Sighting]:
     """Every appearance of the probe in `image`, the largest first."""
-    best: list[View] = []
+    best: list[Sighting] = []
     retries = 0
     for spots in candidate_spots(image):
         views = _views_among(probe, spots)
@@ -86,11 +86,11 @@ def locate(probe: Probe, image: np.ndarray) -> list[View]:
     return best
 
 
-def _worth(views: list[View]) -> float:
+def _worth(views: list[Sighting]) -> float:
     return sum(len(view.found) for view in views)
 
 
-def _is_complete(probe: Probe, views: list[View], size_hw: tuple[int, ...]) -> bool:
+def _is_complete(probe: Probe, views: list[Sighting], size_hw: tuple[int, ...]) -> bool:
     """Whether most dots that should be on the canvas were seen."""
     expected = project(views[0].matrix, probe.dots)
     margin = 0.3 * probe.pitch * views[0].zoom
@@ -98,8 +98,8 @@ def _is_complete(probe: Probe, views: list[View], size_hw: tuple[int, ...]) -> b
     return len(views[0].found) >= 0.85 * inside.all(axis=1).sum()
 
 
-def _views_among(probe: Probe, spots: Spots) -> list[View]:
-    views: list[View] = []
+def _views_among(probe: Probe, spots: Spots) -> list[Sighting]:
+    views: list[Sighting] = []
     while len(views) < MOST_VIEWS:
         typical = spots.typical()
         match = _match(probe, spots.subset(typical)) if len(typical) >= FEWEST_DOTS else None
@@ -135,7 +135,7 @@ def _catalogue(probe: Probe) -> tuple[cKDTree, np.ndarray]:
     return cKDTree(signatures, balanced_tree=False), np.column_stack([middles, groups])
 
 
-def _match(probe: Probe, spots: Spots) -> View | None:
+def _match(probe: Probe, spots: Spots) -> Sighting | None:
     """Looks up small groups of blobs in the catalogue, and grows the likeliest into a view."""
     # Stretched so that the dots are round again, neighbours are the same as in the probe.
     rounded = spots.centres @ np.linalg.cholesky(np.linalg.inv(spots.spreads.mean(axis=0)))
@@ -158,7 +158,7 @@ def _match(probe: Probe, spots: Spots) -> View | None:
     return None
 
 
-def _grow(probe: Probe, spots: Spots, blobs: np.ndarray, dots: np.ndarray) -> View | None:
+def _grow(probe: Probe, spots: Spots, blobs: np.ndarray, dots: np.ndarray) -> Sighting | None:
     centres = spots.centres
     inverse = _fit_affine(centres[blobs], probe.dots[dots])
     start = probe.dots[dots[0]]
@@ -181,7 +181,7 @@ def _grow(probe: Probe, spots: Spots, blobs: np.ndarray, dots: np.ndarray) -> Vi
         return None
     matrix = np.linalg.inv(inverse)
     scatter = _scatter(matrix, probe.dots[dots], centres[blobs])
-    view = View(matrix, dots, centres[blobs], scatter, spots.edge_width)
+    view = Sighting(matrix, dots, centres[blobs], scatter, spots.edge_width)
     # A chance match, or a warp that no matrix describes, leaves many blobs unexplained.
     explained = len(dots) / (view.beyond_hull(centres) < 1e-3).sum()
     tight = _scatter(inverse, centres[blobs], probe.dots[dots]) < 0.55 * REACH * probe.pitch

@@ -14,7 +14,7 @@ from explorer.base.problems import FileError
 from explorer.base.wording import brief
 from explorer.data.names import folder_of, split_in, stem_of, suffix_of, words
 from explorer.readers.draft.drafts import Found, Search
-from explorer.readers.draft.options import Options
+from explorer.readers.draft.options import LoadOptions
 from explorer.readers.files.documents import read_json, read_yaml
 from explorer.readers.files.tables import find_columns, rows_of
 from explorer.readers.files.text import as_name, lines_of, read_text, whole_number
@@ -190,11 +190,11 @@ def _given(value: Any, argument: str) -> Legend | None:
     return legend
 
 
-def given_legend(options: Options, argument: str = "mask_classes") -> Legend | None:
+def given_legend(options: LoadOptions, argument: str = "mask_classes") -> Legend | None:
     return _given(getattr(options, argument), argument)
 
 
-def given_classes(options: Options) -> list[str] | None:
+def given_classes(options: LoadOptions) -> list[str] | None:
     legend = given_legend(options, "classes")
     return legend.by_position() if legend else None
 

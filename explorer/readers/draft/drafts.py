@@ -14,9 +14,9 @@ import numpy as np
 
 from explorer.base.problems import Log
 from explorer.data.names import folder_of, suffix_of
-from explorer.readers.draft.options import Options
+from explorer.readers.draft.options import LoadOptions
 from explorer.readers.files.finder import Finder
-from explorer.readers.files.images import Picture, spread
+from explorer.readers.files.images import ImageFile, spread
 from explorer.readers.files.text import peek
 from explorer.readers.files.tree import Tree
 
@@ -44,8 +44,8 @@ class Draft:
     row: int | None = None
     split: str | None = None
     label: int | str | None = None
-    embedded: Picture | None = None
-    embedded_mask: Picture | None = None
+    embedded: ImageFile | None = None
+    embedded_mask: ImageFile | None = None
 
 
 class Columns(NamedTuple):
@@ -90,7 +90,7 @@ class Search:
 
     tree: Tree
     photos: list[str]  # the images that are not masks
-    options: Options
+    options: LoadOptions
     log: Log
     named: list[str] | None = None  # the annotation files, where the user named them
 

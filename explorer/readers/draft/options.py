@@ -43,7 +43,7 @@ _CHOICES: dict[str, tuple[str, ...]] = {
 
 
 @dataclass(frozen=True)
-class Options:
+class LoadOptions:
     """See `load` for their meaning. None means: work it out from the data."""
 
     format: str | None = None
@@ -79,7 +79,7 @@ class Options:
             raise ExplorerError(f"{name} is {value!r}. Give {wanted}.")
 
     @classmethod
-    def of(cls, **settings: Any) -> Options:
+    def of(cls, **settings: Any) -> LoadOptions:
         known = [field.name for field in fields(cls)]
         for name in settings:
             if name not in known:

@@ -12,7 +12,7 @@ import numpy as np
 from explorer.base.problems import FileError, Log, Problem
 from explorer.base.progress import progress
 from explorer.base.wording import counted
-from explorer.data.headers import Header, opened
+from explorer.data.headers import ImageHeader, opened
 from explorer.data.pixels import encode_png
 from explorer.data.records import Encoded, ImageEncoding
 
@@ -23,11 +23,11 @@ SURVEY_PIXELS = 100_000_000
 SURVEY_FILES = (24, 1000)
 
 
-class Picture(NamedTuple):
+class ImageFile(NamedTuple):
     """An image file, or one inside an annotation file."""
 
     name: str
-    header: Header
+    header: ImageHeader
     content: str | Callable[[], bytes]  # an absolute path, or a way to get the bytes
 
     def source(self) -> str | bytes:
@@ -44,12 +44,12 @@ def spread(items: Sequence[T]) -> Iterator[T]:
     return (items[position] for position in order)
 
 
-def survey_size(pictures: Sequence[Picture]) -> int:
+def survey_size(pictures: Sequence[ImageFile]) -> int:
     mean = sum(each.header.height * each.header.width for each in pictures) / len(pictures)
     return min(len(pictures), int(np.clip(SURVEY_PIXELS / mean, *SURVEY_FILES)))
 
 
-def _low_bytes(picture: Picture) -> np.ndarray:
+def _low_bytes(picture: ImageFile) -> np.ndarray:
     """Pillow keeps the high byte of 16-bit colour; with the byte order swapped, the low one."""
 
     def swapped(raw_mode: str) -> str:
@@ -65,7 +65,7 @@ def _low_bytes(picture: Picture) -> np.ndarray:
         return np.asarray(image.convert("RGB"))
 
 
-def deep_pixels(picture: Picture) -> np.ndarray:
+def deep_pixels(picture: ImageFile) -> np.ndarray:
     """The uint16 values of an image with more than 8 bits."""
     with opened(picture.source(), picture.name) as image:
         if image.mode.startswith("I"):
@@ -78,7 +78,7 @@ def white_for(brightest: int) -> int:
     return max(255, 2 ** brightest.bit_length() - 1)
 
 
-def choose_white(pictures: Sequence[Picture], given: int | None, log: Log) -> int:
+def choose_white(pictures: Sequence[ImageFile], given: int | None, log: Log) -> int:
     """The 16-bit value that becomes 255: one for the dataset, so brightness stays comparable."""
     if wide := sum(p.header.mode in ("I", "F") and not p.is_deep for p in pictures):
         log.note(
@@ -118,7 +118,7 @@ def _to_eight_bits(values: np.ndarray) -> np.ndarray:
     return np.rint((values - low) * (255 / ((high - low) or 1))).astype(np.uint8)
 
 
-def _converted(picture: Picture) -> bytes:
+def _converted(picture: ImageFile) -> bytes:
     if picture.is_deep:
         return encode_png(deep_pixels(picture))
     with opened(picture.source(), picture.name) as image:
@@ -127,7 +127,7 @@ def _converted(picture: Picture) -> bytes:
         return encode_png(np.asarray(image if image.mode == "L" else image.convert("RGB")))
 
 
-def encode_image(picture: Picture, white: int) -> Encoded:
+def encode_image(picture: ImageFile, white: int) -> Encoded:
     header = picture.header
     encoding: ImageEncoding = "plain"
     if picture.is_deep:
@@ -142,7 +142,7 @@ def encode_image(picture: Picture, white: int) -> Encoded:
     return Encoded(encoding, None, picture.content, header.orientation, white)
 
 
-def overexposure(picture: Picture, white: int) -> Iterator[Problem]:
+def overexposure(picture: ImageFile, white: int) -> Iterator[Problem]:
     if white < 65535 and (brightest := int(deep_pixels(picture).max())) > white:
         what = f"holds values up to {brightest}, above the white level of {white}"
         yield Problem("pixel_range", picture.name, None, what, "clipped (white_level= raises it)")

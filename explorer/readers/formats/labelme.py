@@ -22,7 +22,7 @@ from explorer.readers.draft.class_lists import given_classes, is_class_list
 from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
 from explorer.readers.draft.shapes import ShapeError, mask_bounds
 from explorer.readers.files.documents import read_json
-from explorer.readers.files.images import Picture
+from explorer.readers.files.images import ImageFile
 from explorer.readers.files.text import as_name, declared_size, is_true, number
 
 _SIGN = re.compile(r'"(shapes|imagePath|imageData)"\s*:')
@@ -149,7 +149,7 @@ def _draft(search: Search, file: str) -> Draft | None:
     if document.get("imageData") and not on_disk:
         draft.name = join(folder_of(file), name_of(written.replace("\\", "/")))
         header = read_header(_decoded(document["imageData"]), file)
-        draft.embedded = Picture(file, header, partial(_embedded_bytes, search.root, file))
+        draft.embedded = ImageFile(file, header, partial(_embedded_bytes, search.root, file))
     else:
         draft.name = search.image_for(file, written) or ""
     return draft if draft.name else None

@@ -24,7 +24,7 @@ from explorer.data.names import name_of, split_along
 from explorer.readers.draft.class_lists import declared_classes
 from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
 from explorer.readers.draft.shapes import paint_shapes
-from explorer.readers.files.images import Picture
+from explorer.readers.files.images import ImageFile
 from explorer.readers.files.text import as_name, declared_size, decode_text
 
 _NAME = re.compile(r"\.(tfrec|tfrecords?|records?)(?![a-z])|-\d+-of-\d+(\.gz)?$", re.IGNORECASE)
@@ -126,7 +126,7 @@ def _text(value: Any) -> str:
     return as_name(decode_text(value) if isinstance(value, bytes) else value)
 
 
-def _outlines(features: Features, count: int, picture: Picture | None, file: str) -> list[Any]:
+def _outlines(features: Features, count: int, picture: ImageFile | None, file: str) -> list[Any]:
     """Each object's mask as RLE. They come as one PNG each, or as one long list of floats."""
     values = features.get("image/object/mask", ())
     masks: list[dict[str, Any] | None] = []
@@ -199,11 +199,11 @@ class _Reader:
         def first(key: str) -> Any:
             return next(iter(features.get(key, ())), None)
 
-        def picture(key: str) -> Picture | None:
+        def picture(key: str) -> ImageFile | None:
             if not first(key) or not isinstance(first(key), bytes):
                 return None
             header = read_header(first(key), f"{file}#{row}")
-            return Picture(f"{file}#{row}", header, partial(_content, again, key, file, row))
+            return ImageFile(f"{file}#{row}", header, partial(_content, again, key, file, row))
 
         written = _text(first("image/filename") or first("image/source_id") or "")
         declared = declared_size(first("image/height"), first("image/width"))

@@ -12,7 +12,7 @@ from explorer.base.wording import counted
 from explorer.data.pixels import unpack_colours
 from explorer.readers.draft.class_lists import Legend
 from explorer.readers.draft.known import VOID_NAMES, voc_colour
-from explorer.readers.files.images import Picture
+from explorer.readers.files.images import ImageFile
 from explorer.readers.masks.scheme import ALPHA, BLUE, GREEN, RED, MaskScheme, colour_text
 from explorer.readers.masks.survey import GRAY, WHITE, Sighting, survey
 
@@ -193,7 +193,7 @@ def _table_fits(legend: Legend | None, seen: Counter[int], holds_numbers: bool) 
 
 
 def decide(
-    pictures: Sequence[Picture], legend: Legend | None, mask_255: str | None, log: Log
+    pictures: Sequence[ImageFile], legend: Legend | None, mask_255: str | None, log: Log
 ) -> tuple[MaskScheme, list[Sighting]]:
     first_look = Log()
     sightings = survey(pictures, first_look)

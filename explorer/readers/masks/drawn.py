@@ -11,7 +11,7 @@ import numpy as np
 
 from explorer.base.problems import Log, Problem
 from explorer.base.wording import counted
-from explorer.data.box_table import Frame
+from explorer.data.box_table import BoxFrame
 from explorer.data.pixels import encode_mask, encoding_for
 from explorer.data.records import Encoded, MaskEncoding
 from explorer.readers.draft.drafts import Columns, Found, Painter
@@ -27,12 +27,17 @@ class DrawnMasks:
     ids: np.ndarray
     rows: np.ndarray
     starts: np.ndarray
-    frames: Sequence[Frame]
+    frames: Sequence[BoxFrame]
     problems: list[Problem]
 
     @classmethod
     def of(
-        cls, found: Found, objects: Columns, labels: np.ndarray, frames: Sequence[Frame], log: Log
+        cls,
+        found: Found,
+        objects: Columns,
+        labels: np.ndarray,
+        frames: Sequence[BoxFrame],
+        log: Log,
     ) -> DrawnMasks | None:
         """None where no object has a shape. The label -1 marks an area to ignore."""
         bare = np.flatnonzero([shape is None for shape in objects.shapes])

@@ -13,7 +13,7 @@ import numpy as np
 from explorer.base.problems import FileError, Log
 from explorer.base.progress import progress
 from explorer.base.wording import counted
-from explorer.data.headers import Header, opened, read_header
+from explorer.data.headers import ImageHeader, opened, read_header
 from explorer.data.names import fold, folder_of
 from explorer.data.pixels import (
     bounds_by_id,
@@ -26,7 +26,7 @@ from explorer.data.records import Encoded
 from explorer.readers.draft import known
 from explorer.readers.draft.class_lists import Legend, find_legends, given_classes, given_legend
 from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
-from explorer.readers.files.images import Picture
+from explorer.readers.files.images import ImageFile
 from explorer.readers.masks.decisions import decide
 from explorer.readers.masks.pairing import Pairing
 from explorer.readers.masks.scheme import MaskScheme
@@ -38,7 +38,7 @@ _WITHOUT = "its image is kept without a mask"
 class Fitted(NamedTuple):
     """A mask, and how it comes to lie on its upright image."""
 
-    picture: Picture
+    picture: ImageFile
     orientation: int
     size: tuple[int, int] | None  # to resize to
 
@@ -47,7 +47,7 @@ class Fitted(NamedTuple):
         return resize_nearest(ids, *self.size) if self.size else ids
 
 
-def _fit(mask: Picture, image: Header, log: Log) -> Fitted | None:
+def _fit(mask: ImageFile, image: ImageHeader, log: Log) -> Fitted | None:
     own, wanted = mask.header.upright, image.upright
     if own == wanted:
         return Fitted(mask, mask.header.orientation, None)
@@ -74,16 +74,16 @@ def _stacked(root: Path, files: Sequence[str], height: int, width: int) -> bytes
 
 
 def _open(
-    search: Search, path: str | None, image: Header, stack: Sequence[str] = ()
+    search: Search, path: str | None, image: ImageHeader, stack: Sequence[str] = ()
 ) -> Fitted | None:
     if path is None:
         return None
     try:
         whole = f"{search.root}/{path}"
-        picture = Picture(path, read_header(whole, path), whole)
+        picture = ImageFile(path, read_header(whole, path), whole)
         if stack:
             header = picture.header._replace(format="PNG", mode="L", bits=16)
-            picture = Picture(path, header, partial(_stacked, search.root, stack, *header[1:3]))
+            picture = ImageFile(path, header, partial(_stacked, search.root, stack, *header[1:3]))
         return _fit(picture, image, search.log)
     except FileError as error:
         search.log.fail("unreadable_mask", error, _WITHOUT)
@@ -107,7 +107,7 @@ def _report_missing(drafts: Sequence[Draft], pairing: Pairing, log: Log) -> None
             log.add("missing_mask", folder or ".", what, "kept without")
 
 
-def _legend(search: Search, found: Found, first: Picture) -> Legend | None:
+def _legend(search: Search, found: Found, first: ImageFile) -> Legend | None:
     """Names for class masks: given, in a file, or those that the dataset's makers define."""
     if given := given_legend(search.options):
         return given
@@ -143,7 +143,7 @@ def _voc_legend(found: Found, scheme: MaskScheme, sightings: Sequence[Sighting])
 
 
 def _class_scheme(
-    search: Search, found: Found, masks: Sequence[Picture]
+    search: Search, found: Found, masks: Sequence[ImageFile]
 ) -> tuple[MaskScheme, list[Sighting]]:
     legend, log = _legend(search, found, masks[0]), Log()
     scheme, sightings = decide(masks, legend, search.options.mask_255, log)
@@ -161,7 +161,7 @@ class MaskFiles:
     """The masks of a list of drafts, by position."""
 
     def __init__(
-        self, search: Search, found: Found, pairing: Pairing, images: Sequence[Header]
+        self, search: Search, found: Found, pairing: Pairing, images: Sequence[ImageHeader]
     ) -> None:
         self._search, self._found = search, found
         self.fitted: list[Fitted | None] = []
@@ -196,7 +196,7 @@ class MaskFiles:
         fitted = self.fitted[position]
         return (partial(self.scheme.inspect, fitted.picture),) if fitted else ()
 
-    def _name_instances(self, pairing: Pairing, images: Sequence[Header]) -> None:
+    def _name_instances(self, pairing: Pairing, images: Sequence[ImageHeader]) -> None:
         scheme, found, log = self.scheme, self._found, self._search.log
         scheme.listed = False
         if not any(draft.objects for draft in found.drafts):
@@ -207,7 +207,7 @@ class MaskFiles:
             )
         scheme.names = {id: f"instance {id}" if id else "background" for id in sorted(scheme.names)}
 
-    def _derive_boxes(self, pairing: Pairing, images: Sequence[Header]) -> None:
+    def _derive_boxes(self, pairing: Pairing, images: Sequence[ImageHeader]) -> None:
         search, found = self._search, self._found
         semantic = [
             _open(search, pairing.class_masks.get(draft.name), image)

@@ -20,7 +20,7 @@ from explorer.data.pixels import (
     unpack_colours,
 )
 from explorer.data.records import Encoded, MaskEncoding
-from explorer.readers.files.images import Picture
+from explorer.readers.files.images import ImageFile
 from explorer.readers.masks.survey import GRAY, Sighting, read_stored, sight
 
 RED, GREEN, BLUE, ALPHA = range(4)
@@ -55,7 +55,7 @@ class MaskScheme:
             counts[level] = counts.get(level, 0) + count
         return counts
 
-    def ids(self, picture: Picture) -> np.ndarray:
+    def ids(self, picture: ImageFile) -> np.ndarray:
         stored = read_stored(picture)
         if self.colours:
             colours = stored.colours()
@@ -77,7 +77,7 @@ class MaskScheme:
             ids[distance < best], best = id, np.minimum(best, distance)
         return dict(zip(colours, ids.tolist(), strict=True))
 
-    def _direct(self, picture: Picture) -> MaskEncoding | None:
+    def _direct(self, picture: ImageFile) -> MaskEncoding | None:
         """The encoding under which TensorFlow gets the same ids from the file itself."""
         header = picture.header
         if not header.native or self.snap or (self.channel != RED and not self.colours):
@@ -99,7 +99,7 @@ class MaskScheme:
             else None
         )
 
-    def encode(self, picture: Picture, orientation: int, size: tuple[int, int] | None) -> Encoded:
+    def encode(self, picture: ImageFile, orientation: int, size: tuple[int, int] | None) -> Encoded:
         """`size` is given where the upright mask must be resized to it."""
         direct = None if size else self._direct(picture)
         if direct and isinstance(picture.content, str):
@@ -110,12 +110,12 @@ class MaskScheme:
         return Encoded(encoding, make=partial(self._made, picture, orientation, size, encoding))
 
     def _made(
-        self, picture: Picture, orientation: int, size: tuple[int, int] | None, encoding: str
+        self, picture: ImageFile, orientation: int, size: tuple[int, int] | None, encoding: str
     ) -> bytes:
         ids = turn_upright(self.ids(picture), orientation)
         return encode_mask(resize_nearest(ids, *size) if size else ids, encoding)
 
-    def inspect(self, picture: Picture) -> Iterator[Problem]:
+    def inspect(self, picture: ImageFile) -> Iterator[Problem]:
         return self.faults(sight(picture))
 
     def faults(self, sighting: Sighting) -> Iterator[Problem]:

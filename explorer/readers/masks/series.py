@@ -27,7 +27,7 @@ from explorer.data.names import (
     words,
 )
 from explorer.data.pixels import count_values
-from explorer.readers.files.images import Picture, spread
+from explorer.readers.files.images import ImageFile, spread
 from explorer.readers.files.tree import Tree
 from explorer.readers.masks.survey import read_stored
 
@@ -102,7 +102,7 @@ def _same_share(pixels: np.ndarray) -> float:
     return float(np.mean(pixels[:, 1:] == pixels[:, :-1])) if pixels.shape[1] > 1 else 1.0
 
 
-def _is_mask(picture: Picture, explicit: bool) -> bool:
+def _is_mask(picture: ImageFile, explicit: bool) -> bool:
     """Masks are flat areas of a few values; photographs are not."""
     is_jpeg = picture.header.format == "JPEG"
     if explicit and not is_jpeg and picture.header.mode not in ("RGB", "RGBA"):
@@ -122,7 +122,7 @@ def _look_like_masks(tree: Tree, files: Sequence[str], explicit: bool = False) -
     for file in islice(spread(files), 5):
         try:
             path = f"{tree.root}/{file}"
-            verdicts.append(_is_mask(Picture(file, read_header(path, file), path), explicit))
+            verdicts.append(_is_mask(ImageFile(file, read_header(path, file), path), explicit))
         except FileError:
             continue  # it is reported when its sample is read
     return 2 * sum(verdicts) >= len(verdicts) if verdicts else explicit

@@ -12,14 +12,14 @@ from explorer.base.problems import FileError, Log
 from explorer.base.progress import progress
 from explorer.data.headers import opened
 from explorer.data.pixels import count_values, pack_colours
-from explorer.readers.files.images import Picture, spread, survey_size
+from explorer.readers.files.images import ImageFile, spread, survey_size
 
 GRAY = 0x010101  # times a level, this is that gray as a colour
 WHITE = 255 * GRAY
 
 
 @dataclass
-class Stored:
+class MaskContents:
     """One mask's pixels. `values` are gray levels or palette indices; colour files have none."""
 
     values: np.ndarray | None = None
@@ -36,25 +36,25 @@ class Stored:
         return self.values.astype(np.int32) * GRAY
 
 
-def read_stored(picture: Picture) -> Stored:
+def read_stored(picture: ImageFile) -> MaskContents:
     header = picture.header
     with opened(picture.source(), picture.name) as image:
         if image.mode == "P":
             colours = np.zeros(768, np.uint8)
             listed = (image.getpalette() or [])[:768]
             colours[: len(listed)] = listed
-            stored = Stored(np.asarray(image), pack_colours(colours.reshape(-1, 3)))
+            stored = MaskContents(np.asarray(image), pack_colours(colours.reshape(-1, 3)))
             # Saving a GIF renumbers its indices, so only its colours mean anything.
-            return Stored(packed=stored.colours()) if header.format == "GIF" else stored
+            return MaskContents(packed=stored.colours()) if header.format == "GIF" else stored
         if image.mode in ("1", "L") or image.mode.startswith(("I", "F")):
             values = np.asarray(image.convert("L") if image.mode == "1" else image)
             if header.format == "PNG" and header.bits in (2, 4):
                 values = values // (255 // (2**header.bits - 1))
             if image.mode == "F":
                 values = np.rint(np.nan_to_num(values).clip(-(2**30), 2**30)).astype(np.int32)
-            return Stored(values)
+            return MaskContents(values)
         pixels = np.asarray(image.convert("RGBA" if "A" in image.mode else "RGB"))
-    return Stored(
+    return MaskContents(
         packed=pack_colours(pixels), alpha=pixels[..., 3] if pixels.shape[2] > 3 else None
     )
 
@@ -63,7 +63,7 @@ def read_stored(picture: Picture) -> Stored:
 class Sighting:
     """Pixel counts of one mask."""
 
-    picture: Picture
+    picture: ImageFile
     values: dict[int, int]  # levels or indices; empty for a colour file
     colours: dict[int, int]  # empty for a gray file
     palette: dict[int, int]  # the indices in use, to their colours
@@ -78,7 +78,7 @@ class Sighting:
         return self.colours or {level * GRAY: count for level, count in self.values.items()}
 
 
-def sight(picture: Picture) -> Sighting:
+def sight(picture: ImageFile) -> Sighting:
     stored = read_stored(picture)
     values = {} if stored.values is None else count_values(stored.values)
     colours = Counter({} if stored.packed is None else count_values(stored.packed))
@@ -89,7 +89,7 @@ def sight(picture: Picture) -> Sighting:
     return Sighting(picture, values, dict(colours), palette, alpha)
 
 
-def survey(pictures: Sequence[Picture], log: Log, *, complete: bool = False) -> list[Sighting]:
+def survey(pictures: Sequence[ImageFile], log: Log, *, complete: bool = False) -> list[Sighting]:
     """Looks at masks from all over the dataset; blank ones say little, and count a tenth."""
     wanted = len(pictures) if complete else survey_size(pictures)
     sightings: list[Sighting] = []

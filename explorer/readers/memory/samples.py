@@ -12,14 +12,14 @@ from explorer.base.errors import ExplorerError
 from explorer.base.limits import MAX_BOXES_PER_IMAGE, MAX_CLASSES
 from explorer.base.problems import Log
 from explorer.base.wording import brief
-from explorer.data.box_table import AS_WRITTEN, BoxTable, Frame
+from explorer.data.box_table import AS_WRITTEN, BoxFrame, BoxTable
 from explorer.data.catalogue import Catalogue, Entry
 from explorer.data.dataset import Dataset
 from explorer.data.pixels import count_values, encode_mask, encode_png, encoding_for
 from explorer.data.records import Encoded
 from explorer.data.sample import Sample
 from explorer.readers.draft.class_lists import given_classes, given_legend
-from explorer.readers.draft.options import Options
+from explorer.readers.draft.options import LoadOptions
 from explorer.readers.files.images import white_for
 
 
@@ -27,7 +27,7 @@ def read_samples(
     samples: Iterable[Sample], *, box_format: str | None = None, **rest: Any
 ) -> Dataset:
     """The samples as a dataset, numbered by position. `rest` holds further settings of `load`."""
-    options, log = Options.of(box_format=box_format, **rest), Log()
+    options, log = LoadOptions.of(box_format=box_format, **rest), Log()
     listed = _checked(samples)
     names = [sample.name or f"sample {position}" for position, sample in enumerate(listed)]
     images = _images(listed, names, options, log)
@@ -88,7 +88,7 @@ def _eight_bits(image: np.ndarray, factor: int) -> bytes:
 
 
 def _images(
-    samples: Sequence[Sample], names: Sequence[str], options: Options, log: Log
+    samples: Sequence[Sample], names: Sequence[str], options: LoadOptions, log: Log
 ) -> list[Encoded]:
     images = [sample.image for sample in samples]
     deep = [int(image.max()) for image in images if image.dtype == np.uint16]
@@ -114,7 +114,7 @@ def _images(
 
 
 def _masks(
-    samples: Sequence[Sample], options: Options
+    samples: Sequence[Sample], options: LoadOptions
 ) -> tuple[list[Encoded | None], dict[int, str], int]:
     masks = [None if options.masks is False else sample.mask for sample in samples]
     ignore_id = next((s.ignore_id for s in samples if s.mask is not None), 255)
@@ -153,13 +153,13 @@ def _table(samples: Sequence[Sample], names: Sequence[str], log: Log) -> BoxTabl
         flags={flag: values[kept] for flag, values in flags.items()},
         starts=np.cumsum([0, *(each.sum() for each in real)]),
         frames=[
-            Frame(sample.image.shape[0], sample.image.shape[1], 1, "", name)
+            BoxFrame(sample.image.shape[0], sample.image.shape[1], 1, "", name)
             for name, sample in zip(names, samples, strict=True)
         ],
     )
 
 
-def _classes(labels: set[int], options: Options, log: Log) -> list[str]:
+def _classes(labels: set[int], options: LoadOptions, log: Log) -> list[str]:
     given = given_classes(options) or []
     highest = max(labels, default=-1)
     if highest >= MAX_CLASSES:

@@ -11,7 +11,7 @@ from explorer.readers.memory.pixel_range import PixelRange
 
 
 @dataclass(frozen=True)
-class Recipe:
+class SourceHint:
     """What the look did to each element, which the whole dataset needs too."""
 
     opening: tuple[str, ...]  # lines that define `dataset`

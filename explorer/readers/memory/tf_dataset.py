@@ -23,7 +23,7 @@ from explorer.readers.memory.elements import (
 )
 from explorer.readers.memory.pixel_range import guess_range
 from explorer.readers.memory.samples import read_samples
-from explorer.readers.memory.source_hint import Recipe
+from explorer.readers.memory.source_hint import SourceHint
 from explorer.readers.memory.tfds import Opened, open_tfds
 
 MOST_BYTES = 2**30
@@ -37,7 +37,7 @@ Arrays = dict[str, np.ndarray]
 class Look(Dataset):
     """The first samples of a stream. Its repr says how they arrived."""
 
-    recipe: Recipe | None = None
+    recipe: SourceHint | None = None
 
     def __repr__(self) -> str:
         return "\n  ".join([super().__repr__(), *self.notes])
@@ -187,7 +187,7 @@ def _decoded(row: Arrays, position: int) -> Arrays:
 
 def _as_samples(
     rows: list[Arrays], parts: dict[str, Part], opened: Opened, notes: list[str]
-) -> tuple[list[Sample], Recipe]:
+) -> tuple[list[Sample], SourceHint]:
     shape = rows[0]["image"].shape
     channels_first = len(shape) == 3 and shape[0] in CHANNELS and shape[2] not in CHANNELS
     channels = 0 if len(shape) == 2 else shape[0] if channels_first else shape[-1]
@@ -233,7 +233,7 @@ def _as_samples(
         notes.append(f"{padding} padding rows (a label below 0, or all 0 or all -1) are left out.")
     batched = is_batch(parts["image"])
     details = (batched, channels_first, channels, pixel_range, unmarked, one_hot)
-    return samples, Recipe(opened.opening, parts, *details)
+    return samples, SourceHint(opened.opening, parts, *details)
 
 
 def _as_rgb(image: np.ndarray, channels_first: bool) -> np.ndarray:

@@ -11,7 +11,7 @@ from explorer.ui.session import Session
 from explorer.ui.tabs import Tabs
 
 
-class View:
+class BaseView:
     """Made when its tab is first opened, and asked for a frame at every change while it is open."""
 
     title: ClassVar[str]

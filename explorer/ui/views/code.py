@@ -11,11 +11,11 @@ from explorer.exporting.module import head_source, module_source
 from explorer.ui import parts
 from explorer.ui.frames import Frame
 from explorer.ui.panes import result_pane
-from explorer.ui.views.base import View
+from explorer.ui.views.base import BaseView
 from explorer.ui.views.pictures import draw_name
 
 
-class CodeView(View):
+class CodeView(BaseView):
     title = "Code"
     help = "The module that Export writes"
 

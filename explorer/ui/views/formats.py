@@ -12,7 +12,7 @@ from explorer.readers.ranking import Reading, rank_box_formats
 from explorer.ui.decoded import position_of
 from explorer.ui.frames import BoxStyle, Frame, PicturePane
 from explorer.ui.panes import source_picture, source_title, uniform_boxes
-from explorer.ui.views.base import View
+from explorer.ui.views.base import BaseView
 
 RAW_BOX = BoxStyle("", "#f0e442", named=False)
 
@@ -30,7 +30,7 @@ def _verdict(ranking: list[Reading], in_use: str) -> str:
     return f"Over {judged}, {best.box_format} is likelier than {in_use}. Click it to apply it."
 
 
-class FormatsView(View):
+class FormatsView(BaseView):
     title = "Box formats"
     help = "The raw box numbers under each of the eight formats"
 

@@ -11,13 +11,13 @@ from explorer.ui import parts
 from explorer.ui.frames import Frame, PicturePane
 from explorer.ui.panes import result_pane
 from explorer.ui.session import Draw
-from explorer.ui.views.base import View
+from explorer.ui.views.base import BaseView
 from explorer.ui.views.pictures import PreviewView, draw_name
 
 CELLS = 12
 
 
-class GridView(View):
+class GridView(BaseView):
     def cell(self, draw: Draw, title: str) -> PicturePane:
         def open_draw() -> None:
             self.session.draw = draw

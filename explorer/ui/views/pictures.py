@@ -13,7 +13,7 @@ from explorer.ui import parts
 from explorer.ui.frames import Frame
 from explorer.ui.panes import result_pane, shape_of, source_pane
 from explorer.ui.session import Draw
-from explorer.ui.views.base import View
+from explorer.ui.views.base import BaseView
 
 
 def draw_name(draw: Draw) -> str:
@@ -27,7 +27,7 @@ def draw_name(draw: Draw) -> str:
     )
 
 
-class PreviewView(View):
+class PreviewView(BaseView):
     title = "Preview"
     help = "The source and the result, side by side"
 
@@ -42,7 +42,7 @@ class PreviewView(View):
         )
 
 
-class StripView(View):
+class StripView(BaseView):
     title = "Step strip"
     help = "The sample after each step, with its shape, dtype and value range"
 
@@ -88,7 +88,7 @@ def differences(old: Pipeline, new: Pipeline) -> list[str]:
     return found
 
 
-class CompareView(View):
+class CompareView(BaseView):
     title = "Compare"
     help = "A pinned pipeline beside the current one, on the same draws"
 

@@ -10,15 +10,15 @@ import numpy as np
 from explorer.diagnostics.precision import DTYPES, precision_report
 from explorer.diagnostics.precision.figure import GHOST_COLOURS, inset_window
 from explorer.ui import parts
-from explorer.ui.frames import Boxes, BoxStyle, Frame, Row, Table
+from explorer.ui.frames import Boxes, BoxStyle, Frame, Row, TextTable
 from explorer.ui.panes import result_pane, uniform_boxes
-from explorer.ui.views.base import View
+from explorer.ui.views.base import BaseView
 
 TRUE_BOX = BoxStyle("float32, as exported", "#f4f4f4", named=False)
 AUTOMATIC = "auto"
 
 
-class PrecisionView(View):
+class PrecisionView(BaseView):
     title = "Precision"
     help = "What float16, bfloat16, int32 and uint8 would do to boxes and ids"
 
@@ -63,4 +63,4 @@ class PrecisionView(View):
             Row(cells, [column for row, column in marked if row == number])
             for number, cells in enumerate(lines, 1)
         ]
-        return Frame(panes, replay.advice, [Table(header, rows)])
+        return Frame(panes, replay.advice, [TextTable(header, rows)])

@@ -16,9 +16,9 @@ from explorer.drawing.figures import png_of
 from explorer.pipeline import Pipeline
 from explorer.ui import parts
 from explorer.ui.background import Background
-from explorer.ui.frames import FigurePane, Frame, Row, Table
+from explorer.ui.frames import FigurePane, Frame, Row, TextTable
 from explorer.ui.panes import result_pane, source_pane
-from explorer.ui.views.base import View
+from explorer.ui.views.base import BaseView
 from explorer.ui.views.pictures import draw_name
 
 # Seconds between redraws. Plots take longer, and hold up Python's other threads meanwhile.
@@ -26,19 +26,19 @@ PAUSES = {"Findings": 0.5, "Plots": 2.0}
 WORST_LISTED = 2
 
 
-class Subject(NamedTuple):
+class ScanSubject(NamedTuple):
     pipeline: Pipeline
     data: Dataset
     epoch: int
     training: bool
 
 
-class ScanView(View):
+class ScanView(BaseView):
     title = "Scan"
     help = "What the pipeline does to the whole dataset"
 
     def build(self) -> None:
-        self._found: tuple[Subject, ScanReport] | None = None
+        self._found: tuple[ScanSubject, ScanReport] | None = None
         self._plotted: tuple[ScanReport, bytes] | None = None
         self._job = Background("Scan again", self.help, self._scan, self.session.notices)
         self._progress = parts.make(w.FloatProgress, "ax-progress", max=1)
@@ -50,9 +50,11 @@ class ScanView(View):
     def close(self) -> None:
         self._job.cancel()
 
-    def _subject(self) -> Subject:
+    def _subject(self) -> ScanSubject:
         session = self.session
-        return Subject(session.pipeline, session.data, session.draw.epoch, session.draw.training)
+        return ScanSubject(
+            session.pipeline, session.data, session.draw.epoch, session.draw.training
+        )
 
     def _scan(self, cancel: threading.Event) -> None:
         pipeline, data, epoch, training = subject = self._subject()
@@ -65,7 +67,7 @@ class ScanView(View):
             if is_last:
                 return
 
-    def _publish(self, subject: Subject, report: ScanReport) -> None:
+    def _publish(self, subject: ScanSubject, report: ScanReport) -> None:
         is_open = self.tabs.current == self.title
         if is_open and self._page.value == "Plots":
             self._plots(report)  # here, and not under the session's lock
@@ -96,7 +98,7 @@ class ScanView(View):
         ]
         return Frame(panes, headline, tables, tables_beside=True)
 
-    def _tables(self, subject: Subject, report: ScanReport) -> list[Table]:
+    def _tables(self, subject: ScanSubject, report: ScanReport) -> list[TextTable]:
         def show(position: int) -> None:
             index = subject.data.records[position].index
             self.session.go_to_index(index, epoch=subject.epoch, training=subject.training)
@@ -110,8 +112,8 @@ class ScanView(View):
         # The report's own table of the worst samples comes last, and cannot be clicked.
         by_class = report.tables()[: -1 if report.worst else None]
         tables = [
-            Table([heading], [Row([line]) for line in findings]),
-            Table(["Worst samples: click to see one", ""], worst),
-            *(Table(header, [Row(cells) for cells in rows]) for header, *rows in by_class),
+            TextTable([heading], [Row([line]) for line in findings]),
+            TextTable(["Worst samples: click to see one", ""], worst),
+            *(TextTable(header, [Row(cells) for cells in rows]) for header, *rows in by_class),
         ]
         return [table for table in tables if table.rows]

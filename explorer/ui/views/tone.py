@@ -8,9 +8,9 @@ import numpy as np
 
 from explorer.diagnostics.tone import Curves, Histogram, tone_report
 from explorer.drawing.markup import percent
-from explorer.ui.frames import ChartPane, Frame, Series
+from explorer.ui.frames import ChartPane, Curve, Frame
 from explorer.ui.panes import result_pane
-from explorer.ui.views.base import View
+from explorer.ui.views.base import BaseView
 from explorer.ui.views.pictures import draw_name
 
 LEVELS = np.arange(256)
@@ -20,9 +20,9 @@ CHANNEL_COLOURS = {3: ("#e03030", "#009e73", "#3080ff"), 1: ("#888888",)}
 
 def _curves_pane(curves: Curves) -> ChartPane:
     series = [
-        Series("#888888", LEVELS, LEVELS, dashed=True),
-        *(Series("#e8c880", LEVELS, curve) for curve in curves.examples[1:-1]),
-        *(Series("#e69f00", LEVELS, curve) for curve in (curves.low, curves.high)),
+        Curve("#888888", LEVELS, LEVELS, dashed=True),
+        *(Curve("#e8c880", LEVELS, curve) for curve in curves.examples[1:-1]),
+        *(Curve("#e69f00", LEVELS, curve) for curve in (curves.low, curves.high)),
     ]
     caption = f"Gray 128 becomes {curves.low[128]:.0f} to {curves.high[128]:.0f}"
     if curves.left_out:
@@ -38,14 +38,14 @@ def _percentages(histogram: Histogram) -> np.ndarray:
 def _histogram_pane(title: str, histogram: Histogram, top: float) -> ChartPane:
     shares = _percentages(histogram)
     series = [
-        Series(colour, LEVELS, share, filled=True)
+        Curve(colour, LEVELS, share, filled=True)
         for colour, share in zip(CHANNEL_COLOURS[len(shares)], shares, strict=True)
     ]
     caption = f"Clipped: {percent(histogram.black)} at 0, {percent(histogram.white)} at 255"
     return ChartPane(title, series, "level", "% of pixels", LEVEL_TICKS, (0, top / 2, top), caption)
 
 
-class ToneView(View):
+class ToneView(BaseView):
     title = "Tone"
     help = "Tone curves, histograms and clipped pixels"
 
