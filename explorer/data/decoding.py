@@ -12,7 +12,7 @@ from explorer.base.errors import ExplorerError
 from explorer.base.quiet import tf
 from explorer.data.records import Encoded, Record, Store
 from explorer.data.sample import Sample
-from explorer.runtime.decode import Stored, decode_image, decode_mask
+from explorer.runtime.loading.decode import Stored, decode_image, decode_mask
 
 
 def read_content(encoded: Encoded, root: Path | None) -> bytes:

@@ -27,7 +27,7 @@ def count_ids(mask: np.ndarray) -> dict[int, int]:
 def output_palette(pipeline: PipelineSpec, data: Dataset, training: bool = True) -> Palette:
     """The data's palette, with each mask class under the id that it has in the output."""
     from explorer.engine.running import as_picture, calls_of, states
-    from explorer.runtime.draws import start_draws
+    from explorer.runtime.core.draws import start_draws
 
     calls = [
         call for call in calls_of(pipeline.steps, training) if call.step_type.stage == "labels"

@@ -17,7 +17,7 @@ from explorer.base.quiet import tf
 from explorer.data.sample import Sample
 from explorer.engine.preview_graph import NUMBER_SETTINGS, Graph, GraphForm, sample_arrays
 from explorer.engine.running import calls_of, with_numbers
-from explorer.runtime.boxes import FATES
+from explorer.runtime.targets.boxes import FATES
 from explorer.steps.base import Step
 from explorer.steps.settings import Scalar, clean_value
 from explorer.steps.spec import SEED, PipelineSpec

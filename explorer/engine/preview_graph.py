@@ -13,18 +13,18 @@ from explorer.base.errors import ExplorerError
 from explorer.base.quiet import tf
 from explorer.data.sample import Sample
 from explorer.engine.running import Call, as_picture, elements_of, states, with_numbers
-from explorer.runtime.boxes import as_xyxy, fates
-from explorer.runtime.decode import Stored
-from explorer.runtime.draws import start_draws
-from explorer.runtime.index import reducible
-from explorer.runtime.output import (
+from explorer.runtime.core.draws import start_draws
+from explorer.runtime.core.output import (
     canvas_real,
     describe_geometry,
     finish,
     output_channels,
     to_uint8,
 )
-from explorer.runtime.scene import Picture, Pixels, Scene, decoded_pixels
+from explorer.runtime.core.scene import Picture, Pixels, Scene, decoded_pixels
+from explorer.runtime.loading.decode import Stored
+from explorer.runtime.loading.index import reducible
+from explorer.runtime.targets.boxes import as_xyxy, fates
 
 NUMBER_SETTINGS = ("fill", "ignore_id", "min_visibility", "min_size", "max_boxes")
 

@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from explorer.base.quiet import tf
-from explorer.runtime.draws import Draws
-from explorer.runtime.mixing import partners
-from explorer.runtime.render import render
-from explorer.runtime.scene import Picture, Scene, open_scene
+from explorer.runtime.core.draws import Draws
+from explorer.runtime.core.render import render
+from explorer.runtime.core.scene import Picture, Scene, open_scene
+from explorer.runtime.ops.mixing import partners
 from explorer.steps.base import Step, Steps
 from explorer.steps.settings import settings_of
 

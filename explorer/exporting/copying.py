@@ -74,7 +74,8 @@ def read_module(path: Path) -> Module:
 @cache
 def runtime_modules() -> list[Module]:
     """Each after those that it imports."""
-    modules = {path.stem: read_module(path) for path in sorted(RUNTIME.glob("[!_]*.py"))}
+    paths = sorted(RUNTIME.glob("*/[!_]*.py"))
+    modules = {f"{path.parent.name}.{path.stem}": read_module(path) for path in paths}
     order = TopologicalSorter({name: sorted(module.needs) for name, module in modules.items()})
     return [modules[name] for name in order.static_order()]
 

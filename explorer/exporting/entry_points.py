@@ -12,9 +12,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from explorer.runtime.boxes import map_boxes_back
-from explorer.runtime.loader import build_dataset, count_steps
-from explorer.runtime.options import resolve_options
+from explorer.runtime.loading.loader import build_dataset, count_steps
+from explorer.runtime.loading.options import resolve_options
+from explorer.runtime.targets.boxes import map_boxes_back
 
 CONFIG: dict[str, Any]
 augment: Callable[..., dict[str, Any]]

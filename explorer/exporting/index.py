@@ -21,7 +21,7 @@ from tqdm.auto import tqdm
 from explorer.data.dataset import Dataset
 from explorer.data.decoding import decode_record_mask, read_content
 from explorer.data.records import Encoded, Record
-from explorer.runtime.index import INDEX_FORMAT, INDEX_VERSION, LINE_NUMBERS
+from explorer.runtime.loading.index import INDEX_FORMAT, INDEX_VERSION, LINE_NUMBERS
 
 SIZES_LISTED = 16
 ANNOTATION_FILES_LISTED = 1000

@@ -15,10 +15,10 @@ from explorer.data.dataset import Dataset
 from explorer.engine.running import as_picture, calls_of, states
 from explorer.exporting.index import write_index
 from explorer.readers.loading import as_dataset
-from explorer.runtime.draws import start_draws
-from explorer.runtime.loader import build_dataset
-from explorer.runtime.options import resolve_options
-from explorer.runtime.output import finish
+from explorer.runtime.core.draws import start_draws
+from explorer.runtime.core.output import finish
+from explorer.runtime.loading.loader import build_dataset
+from explorer.runtime.loading.options import resolve_options
 from explorer.steps.spec import PipelineSpec
 
 _indexes: WeakKeyDictionary[Dataset, Path] = WeakKeyDictionary()

@@ -19,7 +19,7 @@ from explorer.data.records import Record
 from explorer.exporting.index import LineWriter, with_quick_mask
 from explorer.exporting.writing import refuse_inside_data
 from explorer.readers.loading import as_dataset
-from explorer.runtime.shard_source import MANIFEST
+from explorer.runtime.loading.shard_source import MANIFEST
 from explorer.steps.settings import Scalar, clean_value
 
 SHARD_BYTES = 128 * 2**20

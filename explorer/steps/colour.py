@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from explorer.runtime import colour
+from explorer.runtime.ops import colour
 from explorer.steps.base import Step, Steps, runs_in
 from explorer.steps.geometry import RATIO
 from explorer.steps.settings import PerChannel, Scalar, Span, chance, setting, share

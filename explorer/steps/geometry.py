@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from explorer.runtime import cropping, resizing, turning
-from explorer.runtime.render import KERNELS, LONGEST_SIDE
+from explorer.runtime.core.render import KERNELS, LONGEST_SIDE
+from explorer.runtime.ops import cropping, resizing, turning
 from explorer.steps.base import Step, runs_in
 from explorer.steps.settings import (
     Choice,

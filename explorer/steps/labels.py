@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from explorer.runtime.labels import remap_labels
+from explorer.runtime.ops.labels import remap_labels
 from explorer.steps.base import Step
 from explorer.steps.settings import LARGEST_ID, Scalar, Setting, Table, setting
 

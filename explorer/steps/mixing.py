@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass
 
-from explorer.runtime import mixing
+from explorer.runtime.ops import mixing
 from explorer.steps.base import Step, runs_in
 from explorer.steps.settings import Scalar, Span, chance, setting, side
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from explorer.runtime.normalizers import group_normalize, normalize
+from explorer.runtime.ops.normalizers import group_normalize, normalize
 from explorer.steps.base import Step
 from explorer.steps.settings import PerChannel, Scalar, setting
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from explorer.base.errors import ExplorerError
-from explorer.runtime.render import LONGEST_SIDE
+from explorer.runtime.core.render import LONGEST_SIDE
 
 LARGEST_ID = 2**31 - 1
 

@@ -9,9 +9,9 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 from explorer.base.errors import ExplorerError
-from explorer.runtime.boxes import BOX_FORMATS
-from explorer.runtime.options import LAYOUTS, REMAINDERS, TARGETS
-from explorer.runtime.output import OUTPUT_DTYPES
+from explorer.runtime.core.output import OUTPUT_DTYPES
+from explorer.runtime.loading.options import LAYOUTS, REMAINDERS, TARGETS
+from explorer.runtime.targets.boxes import BOX_FORMATS
 from explorer.steps.base import STAGES, Step, step_from_dict, with_keys
 from explorer.steps.colour import level
 from explorer.steps.labels import mask_id

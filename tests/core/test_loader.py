@@ -6,7 +6,7 @@ from PIL import Image
 
 import explorer as ex
 from explorer.base.quiet import tf
-from explorer.runtime.source import shuffled_places
+from explorer.runtime.loading.source import shuffled_places
 from tests.core.support import assert_matches_preview, column, exported, mixed_samples
 
 PIPELINE = ex.Pipeline([ex.Crop(32, 24), ex.Flip()], batch_size=4, seed=7)

@@ -19,11 +19,11 @@ from explorer.data.mask_pixels import mask_ids
 from explorer.diagnostics.precision.replay import UNBOUNDED, Tracks, step_matrices
 from explorer.engine.running import as_picture, calls_of, states
 from explorer.pipeline import Pipeline
-from explorer.runtime.boxes import as_xyxy, clipped, fates
-from explorer.runtime.draws import float64, start_draws
-from explorer.runtime.output import canvas_mask, canvas_real, describe_geometry
-from explorer.runtime.scene import Picture, Pixels, Scene, held, moved
-from explorer.runtime.view import covered_pixels, on_canvas
+from explorer.runtime.core.draws import float64, start_draws
+from explorer.runtime.core.output import canvas_mask, canvas_real, describe_geometry
+from explorer.runtime.core.scene import Picture, Pixels, Scene, held, moved
+from explorer.runtime.core.view import covered_pixels, on_canvas
+from explorer.runtime.targets.boxes import as_xyxy, clipped, fates
 
 # What is known of a sample. The pool is its split, from which partners come.
 FACTS = ("position", "index", "height", "width", "pool_start", "pool_size", "box_count")

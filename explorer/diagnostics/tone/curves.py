@@ -16,7 +16,7 @@ from explorer.base.quiet import tf
 from explorer.engine.preview import GRAPHS_KEPT
 from explorer.engine.running import Call, as_picture, calls_of, elements_of, states, with_numbers
 from explorer.pipeline import Pipeline
-from explorer.runtime.draws import Draws, Number, float64, start_draws
+from explorer.runtime.core.draws import Draws, Number, float64, start_draws
 from explorer.steps.base import Step
 
 LEVELS = np.arange(256.0)

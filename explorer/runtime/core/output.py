@@ -8,10 +8,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from explorer.runtime.boxes import FATES, as_xyxy, fates, from_xyxy
-from explorer.runtime.draws import Number, float64
-from explorer.runtime.scene import Picture
-from explorer.runtime.view import extent, static_size
+from explorer.runtime.core.draws import Number, float64
+from explorer.runtime.core.scene import Picture
+from explorer.runtime.core.view import extent, static_size
+from explorer.runtime.targets.boxes import FATES, as_xyxy, fates, from_xyxy
 
 OUTPUT_DTYPES = {
     "float32": tf.float32,

@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from explorer.runtime.decode import cut
-from explorer.runtime.file_rows import open_row
-from explorer.runtime.index import Header
-from explorer.runtime.options import Options
-from explorer.runtime.scene import Layer
-from explorer.runtime.source import (
+from explorer.runtime.core.scene import Layer
+from explorer.runtime.loading.decode import cut
+from explorer.runtime.loading.file_rows import open_row
+from explorer.runtime.loading.index import Header
+from explorer.runtime.loading.options import Options
+from explorer.runtime.loading.source import (
     DECODED_SHUFFLE_BUFFER,
     Row,
     Source,

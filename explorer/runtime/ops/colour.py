@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from explorer.runtime.draws import Draws, Number, between, float64, is_fixed
-from explorer.runtime.output import LUMA, mix_channels, to_uint8
-from explorer.runtime.scene import Picture
-from explorer.runtime.view import clamp, round_down, round_nearest, round_up
+from explorer.runtime.core.draws import Draws, Number, between, float64, is_fixed
+from explorer.runtime.core.output import LUMA, mix_channels, to_uint8
+from explorer.runtime.core.scene import Picture
+from explorer.runtime.core.view import clamp, round_down, round_nearest, round_up
 
 
 def recolour(

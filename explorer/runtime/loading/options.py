@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from explorer.runtime.boxes import BOX_FORMATS
+from explorer.runtime.targets.boxes import BOX_FORMATS
 
 LAYOUTS = ("dict", "tuple", "keras", "keras_cv")
 REMAINDERS = ("keep", "drop", "fill")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from explorer.runtime.options import Options
+from explorer.runtime.loading.options import Options
 
 SHUFFLE_BUFFER = 1024
 # Decoded images are large, so fewer of them wait.

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from explorer.runtime.options import TARGETS, Options
+from explorer.runtime.loading.options import TARGETS, Options
 
 PER_BOX = ("boxes", "labels", "flags")
 

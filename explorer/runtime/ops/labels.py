@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from explorer.runtime.decode import look_up
-from explorer.runtime.draws import Number
-from explorer.runtime.scene import Scene
+from explorer.runtime.core.draws import Number
+from explorer.runtime.core.scene import Scene
+from explorer.runtime.loading.decode import look_up
 
 
 def remap_labels(scene: Scene, mapping: Mapping[int, int], default: Number = None) -> Scene:

@@ -9,16 +9,16 @@ from typing import Any
 
 import tensorflow as tf
 
-from explorer.runtime.caching import cached_source
-from explorer.runtime.file_rows import open_row, sizes_of, warn_of_truncation
-from explorer.runtime.index import (
+from explorer.runtime.loading.caching import cached_source
+from explorer.runtime.loading.file_rows import open_row, sizes_of, warn_of_truncation
+from explorer.runtime.loading.index import (
     Header,
     choose_splits,
     parse_line,
     read_header,
 )
-from explorer.runtime.options import Options, shard_sizes
-from explorer.runtime.source import (
+from explorer.runtime.loading.options import Options, shard_sizes
+from explorer.runtime.loading.source import (
     SHUFFLE_BUFFER,
     Source,
     buffer_shuffled,

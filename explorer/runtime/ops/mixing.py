@@ -7,14 +7,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from explorer.runtime.boxes import Objects, area, clipped, joined
-from explorer.runtime.colour import draw_patch, within_patch
-from explorer.runtime.draws import Draws, Number, between, float64
-from explorer.runtime.output import canvas_image, canvas_mask, canvas_real, to_uint8
-from explorer.runtime.render import render, reopen
-from explorer.runtime.resizing import resize, scaled
-from explorer.runtime.scene import Picture, Pixels, Scene, held
-from explorer.runtime.view import (
+from explorer.runtime.core.draws import Draws, Number, between, float64
+from explorer.runtime.core.output import canvas_image, canvas_mask, canvas_real, to_uint8
+from explorer.runtime.core.render import render, reopen
+from explorer.runtime.core.scene import Picture, Pixels, Scene, held
+from explorer.runtime.core.view import (
     clamp,
     cropped,
     extent,
@@ -22,6 +19,9 @@ from explorer.runtime.view import (
     round_nearest,
     whole_view,
 )
+from explorer.runtime.ops.colour import draw_patch, within_patch
+from explorer.runtime.ops.resizing import resize, scaled
+from explorer.runtime.targets.boxes import Objects, area, clipped, joined
 
 # Draws another sample of the same split, and gives it as a scene or a picture.
 Partner = Callable[[Draws], Any]

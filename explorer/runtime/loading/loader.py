@@ -8,20 +8,20 @@ from typing import Any
 
 import tensorflow as tf
 
-from explorer.runtime.draws import float64, start_draws
-from explorer.runtime.index import choose_splits, read_header
-from explorer.runtime.index_source import index_source
-from explorer.runtime.layouts import lay_out, pack_boxes
-from explorer.runtime.options import Options, count_batches, shard_sizes
-from explorer.runtime.shard_source import MANIFEST, shards_folder, shards_source
-from explorer.runtime.source import (
+from explorer.runtime.core.draws import float64, start_draws
+from explorer.runtime.loading.index import choose_splits, read_header
+from explorer.runtime.loading.index_source import index_source
+from explorer.runtime.loading.layouts import lay_out, pack_boxes
+from explorer.runtime.loading.options import Options, count_batches, shard_sizes
+from explorer.runtime.loading.shard_source import MANIFEST, shards_folder, shards_source
+from explorer.runtime.loading.source import (
     Row,
     Source,
     batch_watching_for_gaps,
     map_naming_failures,
     parallel_calls,
 )
-from explorer.runtime.stream_source import stream_source
+from explorer.runtime.loading.stream_source import stream_source
 
 Augment = Callable[..., dict[str, Any]]
 # Settings of the finished sample that an argument of make_dataset may override.

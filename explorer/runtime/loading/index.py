@@ -10,9 +10,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from explorer.runtime.decode import Stored, decode_image, decode_jpeg, decode_mask
-from explorer.runtime.options import Options
-from explorer.runtime.scene import Pixels
+from explorer.runtime.core.scene import Pixels
+from explorer.runtime.loading.decode import Stored, decode_image, decode_jpeg, decode_mask
+from explorer.runtime.loading.options import Options
 
 INDEX_FORMAT = "augmentation-explorer-index"
 INDEX_VERSION = 1

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import tensorflow as tf
 
-from explorer.runtime.boxes import clipped
-from explorer.runtime.decode import mirror
-from explorer.runtime.draws import float64
-from explorer.runtime.output import compiled
-from explorer.runtime.scene import Layer, Picture, Pixels, Scene, held, moved, require
-from explorer.runtime.view import (
+from explorer.runtime.core.draws import float64
+from explorer.runtime.core.output import compiled
+from explorer.runtime.core.scene import Layer, Picture, Pixels, Scene, held, moved, require
+from explorer.runtime.core.view import (
     NUDGE,
     View,
     clamp,
@@ -23,6 +21,8 @@ from explorer.runtime.view import (
     round_up,
     static_size,
 )
+from explorer.runtime.loading.decode import mirror
+from explorer.runtime.targets.boxes import clipped
 
 LONGEST_SIDE = 16384
 # Each interpolation's kernel in ScaleAndTranslate, and that kernel's radius.

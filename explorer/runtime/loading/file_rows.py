@@ -6,16 +6,16 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from explorer.runtime.index import (
+from explorer.runtime.core.scene import Pixels, held
+from explorer.runtime.loading.index import (
     Header,
     encoded_pixels,
     parse_line,
     record_sample,
     with_fast_jpeg,
 )
-from explorer.runtime.options import Options
-from explorer.runtime.scene import Pixels, held
-from explorer.runtime.source import Row
+from explorer.runtime.loading.options import Options
+from explorer.runtime.loading.source import Row
 
 
 def open_row(row: Row, header: Header, options: Options) -> dict[str, Any]:

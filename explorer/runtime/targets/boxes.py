@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from explorer.runtime.draws import float64
-from explorer.runtime.view import NUDGE, clamp, extent
+from explorer.runtime.core.draws import float64
+from explorer.runtime.core.view import NUDGE, clamp, extent
 
 BOX_FORMATS = (
     "xyxy",

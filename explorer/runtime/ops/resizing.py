@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import tensorflow as tf
 
-from explorer.runtime.draws import Draws, Number, between, float64
-from explorer.runtime.scene import Scene
-from explorer.runtime.view import (
+from explorer.runtime.core.draws import Draws, Number, between, float64
+from explorer.runtime.core.scene import Scene
+from explorer.runtime.core.view import (
     View,
     cropped,
     flipped,

@@ -7,9 +7,15 @@ from typing import Any
 
 import tensorflow as tf
 
-from explorer.runtime.boxes import to_xyxy
-from explorer.runtime.options import Options, evens_out_shards, shard_sizes
-from explorer.runtime.source import DECODED_SHUFFLE_BUFFER, Row, Source, buffer_shuffled, cached
+from explorer.runtime.loading.options import Options, evens_out_shards, shard_sizes
+from explorer.runtime.loading.source import (
+    DECODED_SHUFFLE_BUFFER,
+    Row,
+    Source,
+    buffer_shuffled,
+    cached,
+)
+from explorer.runtime.targets.boxes import to_xyxy
 
 SAMPLE_KEYS = ("image", "boxes", "labels", "flags", "mask", "label", "name", "index")
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from explorer.runtime.decode import cut
-from explorer.runtime.draws import Number, float64
-from explorer.runtime.output import compiled
-from explorer.runtime.scene import Layer
-from explorer.runtime.view import clamp, static_size
+from explorer.runtime.core.draws import Number, float64
+from explorer.runtime.core.output import compiled
+from explorer.runtime.core.scene import Layer
+from explorer.runtime.core.view import clamp, static_size
+from explorer.runtime.loading.decode import cut
 
 
 def sampled(

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import tensorflow as tf
 
-from explorer.runtime.draws import Number, float64
-from explorer.runtime.output import output_channels
-from explorer.runtime.scene import Picture
+from explorer.runtime.core.draws import Number, float64
+from explorer.runtime.core.output import output_channels
+from explorer.runtime.core.scene import Picture
 
 
 def rescaled(picture: Picture, shift: tf.Tensor, gain: tf.Tensor) -> Picture:

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import tensorflow as tf
 
-from explorer.runtime.boxes import area, clipped
-from explorer.runtime.draws import Draws, Number, between, float64
-from explorer.runtime.render import as_window, render
-from explorer.runtime.resizing import scaled
-from explorer.runtime.scene import Pixels, Scene, held, require
-from explorer.runtime.view import (
+from explorer.runtime.core.draws import Draws, Number, between, float64
+from explorer.runtime.core.render import as_window, render
+from explorer.runtime.core.scene import Pixels, Scene, held, require
+from explorer.runtime.core.view import (
     NUDGE,
     View,
     clamp,
@@ -24,6 +22,8 @@ from explorer.runtime.view import (
     round_up,
     snapped,
 )
+from explorer.runtime.ops.resizing import scaled
+from explorer.runtime.targets.boxes import area, clipped
 
 
 def window_start(slack: tf.Tensor, share: Number, is_drawn: bool) -> tf.Tensor:

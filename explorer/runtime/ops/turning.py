@@ -9,13 +9,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from explorer.runtime.boxes import area
-from explorer.runtime.decode import transpose_if
-from explorer.runtime.draws import Draws, Number, between, float64
-from explorer.runtime.render import render
-from explorer.runtime.scene import Pixels, Scene, moved
-from explorer.runtime.view import extent, flipped, static_size, whole_view
-from explorer.runtime.warping import warped_layer
+from explorer.runtime.core.draws import Draws, Number, between, float64
+from explorer.runtime.core.render import render
+from explorer.runtime.core.scene import Pixels, Scene, moved
+from explorer.runtime.core.view import extent, flipped, static_size, whole_view
+from explorer.runtime.core.warping import warped_layer
+from explorer.runtime.loading.decode import transpose_if
+from explorer.runtime.targets.boxes import area
 
 
 def transposed(scene: Scene, swap: tf.Tensor) -> Scene:

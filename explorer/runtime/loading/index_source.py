@@ -8,10 +8,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from explorer.runtime.caching import cached_source, pixel_table, remembered
-from explorer.runtime.decode import mask_dtype
-from explorer.runtime.file_rows import open_row, sizes_of, warn_of_truncation
-from explorer.runtime.index import (
+from explorer.runtime.core.scene import Layer, Pixels
+from explorer.runtime.loading.caching import cached_source, pixel_table, remembered
+from explorer.runtime.loading.decode import mask_dtype
+from explorer.runtime.loading.file_rows import open_row, sizes_of, warn_of_truncation
+from explorer.runtime.loading.index import (
     Header,
     choose_splits,
     find_root,
@@ -23,9 +24,8 @@ from explorer.runtime.index import (
     warn_if_stale,
     with_fast_jpeg,
 )
-from explorer.runtime.options import Options, shard_sizes
-from explorer.runtime.scene import Layer, Pixels
-from explorer.runtime.source import Row, Source, shuffled_places
+from explorer.runtime.loading.options import Options, shard_sizes
+from explorer.runtime.loading.source import Row, Source, shuffled_places
 
 
 @functools.cache

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from explorer.runtime.draws import Number, float64
+from explorer.runtime.core.draws import Number, float64
 
 # Added before rounding, so that an exact tie falls the same way however a graph is optimised.
 NUDGE = 1e-7

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from explorer.runtime.boxes import Objects, as_rectangles
-from explorer.runtime.decode import cut
-from explorer.runtime.draws import Number, float64
-from explorer.runtime.view import View, whole_view
+from explorer.runtime.core.draws import Number, float64
+from explorer.runtime.core.view import View, whole_view
+from explorer.runtime.loading.decode import cut
+from explorer.runtime.targets.boxes import Objects, as_rectangles
 
 # Gives the HxWxC pixels of an int32 window [top, left, bottom, right].
 Layer = Callable[[tf.Tensor], tf.Tensor]
