@@ -94,6 +94,10 @@ def _server_arguments(notebook: Path, workspaces: str, port: int | None) -> list
         "PasswordIdentityProvider.token": token,
         "ServerApp.allow_root": True,
         "ServerApp.root_dir": notebook.parent,
+        # Each of these would otherwise send Jupyter to the user's usual folder.
+        "ServerApp.preferred_dir": notebook.parent,
+        "LiveContents.root_dir": notebook.parent,
+        "LiveContents.preferred_dir": notebook.parent,
         "ServerApp.log_level": "ERROR",
         "ServerApp.contents_manager_class": _import_name(LiveContents),
         "ServerApp.kernel_spec_manager_class": _import_name(ThisPythonOnly),

@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import ipywidgets as w
 
-from explorer import presets
 from explorer.base.errors import ExplorerError
+from explorer.base.wording import printable
 from explorer.data.dataset import Dataset
 from explorer.pipeline import Pipeline
-from explorer.readers.loading import load
 from explorer.steps.colour import Gamma
 from explorer.steps.geometry import Flip, Resize
-from explorer.ui import memory, parts
+from explorer.ui import parts
 from explorer.ui.data_panel import DataPanel
+from explorer.ui.drafts import LOADER_SETTINGS, OUTPUT_SETTINGS
 from explorer.ui.export_panel import ExportPanel
 from explorer.ui.forms import loader_panel, output_panel
+from explorer.ui.memory import Memory
 from explorer.ui.notices import explain
-from explorer.ui.session import Origin, Session, sample_origin
+from explorer.ui.origin import Datasets, Origin, sample_origin
+from explorer.ui.picker import PickerPlace
+from explorer.ui.preset_menu import open_presets, preset_name
+from explorer.ui.session import Session
 from explorer.ui.step_list import steps_panel
+from explorer.ui.step_menu import StepMenu
 from explorer.ui.tabs import Tabs
 from explorer.ui.throughput_panel import ThroughputPanel
 from explorer.ui.toolbar import Toolbar
@@ -34,32 +38,23 @@ from explorer.ui.views.pictures import CompareView, PreviewView, StripView
 from explorer.ui.views.precision import PrecisionView
 from explorer.ui.views.scan import ScanView
 from explorer.ui.views.tone import ToneView
+from explorer.ui.work import Work
 
 _FIRST_PIPELINE = Pipeline(
     [Resize(height=480, width=640, fit="pad"), Flip(), Gamma(low=0.8, high=1.25)]
 )
-_VIEWS: dict[str, type[BaseView]] = {
-    view.title: view
-    for view in (
-        PreviewView,
-        DrawsView,
-        SamplesView,
-        ExtremesView,
-        StripView,
-        ToneView,
-        CompareView,
-        PrecisionView,
-        FormatsView,
-        ScanView,
-        CodeView,
-    )
+_VIEW_GROUPS: dict[str, tuple[type[BaseView], ...]] = {
+    "Look": (PreviewView, DrawsView, SamplesView, ExtremesView),
+    "Tune": (StripView, ToneView, CompareView),
+    "Check": (ScanView, FormatsView, PrecisionView, CodeView),
 }
+_VIEWS = {view.title: view for group in _VIEW_GROUPS.values() for view in group}
 _PANELS = {
-    "Data": "Open your own data, see its problems, and filter it",
+    "Data": "Open your own data, settle how it is read, and see its problems",
     "Steps": "What happens to each sample",
     "Output": "Precision, padding and boxes",
     "Loader": "Batches, shuffling and caching",
-    "Export": "Write the module, save or load the pipeline, and measure it",
+    "Export": "Write the package, save or load the pipeline, and measure it",
 }
 
 
@@ -72,10 +67,9 @@ def _checked(pipeline: Any) -> Pipeline:
 
 
 def _start(data: Any, pipeline: Pipeline) -> Session:
-    if data is not None:
-        return Session(data if isinstance(data, Dataset) else load(data), Origin(), pipeline)
-    origin = sample_origin(next((n for n in presets.NAMES if presets.preset(n) == pipeline), None))
-    return Session(origin.load(), origin, pipeline)
+    preset = preset_name(pipeline)
+    origin = sample_origin(preset) if data is None else Origin()
+    return Session(Datasets(data), Work.of(pipeline, origin, preset))
 
 
 class Explorer(w.Box):
@@ -86,32 +80,26 @@ class Explorer(w.Box):
         self._session = session = _start(
             data, _FIRST_PIPELINE if pipeline is None else _checked(pipeline)
         )
-        self._memory: Path | None = memory.file_for_this_cell(session.pipeline, session.data.root)
-        self._kept = memory.Kept(session.pipeline, session.origin)
-        self._recall()
-
-        self._export = ExportPanel(session)
+        self._memory = Memory(session)
+        self._picker = PickerPlace()
+        self._panels = Tabs({"": _PANELS}, self._make_panel, self._picker.close)
+        self._export = ExportPanel(session, lambda: self._panels.open("Export"))
         self._throughput = ThroughputPanel(session)
-        self._toolbar = toolbar = Toolbar(session, self._export.export)
-        commands: dict[str, Callable[[], object]] = {
-            "previous": lambda: toolbar.step(-1),
-            "next": lambda: toolbar.step(1),
-            "again": toolbar.draw_again,
-            "undo": session.undo,
-            "redo": session.redo,
+        self._toolbar = Toolbar(session, self._export.export)
+        groups = {
+            heading: {view.title: view.help for view in views}
+            for heading, views in _VIEW_GROUPS.items()
         }
-        self._viewer = Viewer(commands)
-        self._viewer.add_class("ax-viewer-widget")
-        tooltips = {title: view.help for title, view in _VIEWS.items()}
-        self._tabs = Tabs(tooltips, self._make_view, session.changed)
-        self._panels = Tabs(_PANELS, self._make_panel)
+        self._tabs = Tabs(groups, self._make_view, session.changed)
+        self._viewer = self._make_viewer()
+        self._show = parts.column(self._tabs.body, self._viewer, classes="ax-show")
         session.watch("any", self._refresh)
-        self._panels.open("Steps")
+        session.watch("draft", self._picker.close)  # the list that it would add to may be gone
+        self._panels.open("Data" if session.data_failure else "Steps")
         self._tabs.open(PreviewView.title)
 
         side = [self._panels.bar, self._panels.body, session.notices.widget]
-        show = parts.column(self._tabs.body, self._viewer, classes="ax-show")
-        main = [toolbar.widget, self._tabs.bar, show]
+        main = [self._toolbar.widget, self._tabs.bar, self._show, self._picker.widget]
         super().__init__(
             [parts.column(*side, classes="ax-side"), parts.column(*main, classes="ax-main")],
             _dom_classes=["ax-app"],
@@ -124,8 +112,7 @@ class Explorer(w.Box):
 
     @pipeline.setter
     def pipeline(self, pipeline: Pipeline) -> None:
-        with self._session.lock:
-            self._session.use(_checked(pipeline))
+        self._session.use(_checked(pipeline))
 
     @property
     def data(self) -> Dataset:
@@ -136,6 +123,7 @@ class Explorer(w.Box):
         # ipywidgets also calls this on an app whose data failed to load, which has no children.
         if self.children:
             self._throughput.job.cancel()
+            self._export.close()
             for view in self._views.values():
                 view.close()
             parts.set_children(self, [])
@@ -151,7 +139,11 @@ class Explorer(w.Box):
     def _make_panel(self, title: str) -> w.Widget:
         panels: dict[str, Callable[[Session], w.Widget]] = {
             "Data": lambda session: DataPanel(session).widget,
-            "Steps": steps_panel,
+            "Steps": lambda session: steps_panel(
+                session,
+                StepMenu(session, self._picker),
+                lambda: open_presets(session, self._picker, self._memory.earlier),
+            ),
             "Output": output_panel,
             "Loader": loader_panel,
             "Export": lambda _: parts.column(
@@ -160,53 +152,52 @@ class Explorer(w.Box):
         }
         return panels[title](self._session)
 
+    def _make_viewer(self) -> Viewer:
+        session, toolbar = self._session, self._toolbar
+        return Viewer(
+            {
+                "previous": lambda: toolbar.step(-1),
+                "next": lambda: toolbar.step(1),
+                "again": toolbar.draw_again,
+                "undo": session.undo,
+                "redo": session.redo,
+                "grab": session.history.grab,
+                "release": session.history.release,
+                "renew": self._renew_viewer,
+            }
+        )
+
+    def _renew_viewer(self) -> None:
+        self._viewer = self._make_viewer()
+        self._session.changed()
+        parts.set_children(self._show, [self._tabs.body, self._viewer])
+
     def _refresh(self) -> None:
         session, title = self._session, self._tabs.current
         failure = ""
         try:
             with parts.busy(self._tabs.bar):
-                self._viewer.show(self._views[title].frame(), title)
+                subject = printable(session.shown.records[session.draw.position].name)
+                self._viewer.show(self._views[title].frame(), title, subject)
         except Exception as error:
             failure = f"{explain(error)} The picture is the last one that worked."
-        session.notices.set_problem(session.draft_problem or failure)
+        problems = [fault.words for fault in session.faults]
+        if session.data_failure:
+            problems.append("The data that you chose did not open. The Data tab says why.")
+        session.notices.set_problem(next(iter(problems), failure))
+        self._mark_panels()
         self._toolbar.refresh()
         if not failure:  # a pipeline that cannot be drawn must not greet the next kernel
-            self._remember()
+            self._memory.keep()
 
-    def _remember(self) -> None:
-        kept = memory.Kept(self.pipeline, self._session.origin)
-        if self._memory is not None and kept != self._kept:
-            self._kept = kept
-            try:
-                memory.write(self._memory, kept)
-            except ExplorerError as error:
-                self._memory = None
-                self._session.notices.say(
-                    f"Your work will not outlast the kernel. {error}", "error"
-                )
-
-    def _recall(self) -> None:
-        session, start = self._session, self._kept
-        if self._memory is None or not self._memory.exists():
-            return
-        try:
-            self._kept = kept = memory.read(self._memory)
-        except ExplorerError as error:
-            self._memory = None
-            session.notices.say(str(error), "error")
-            return
-        if kept == start:
-            return
-        first_data = session.data
-
-        def start_over() -> None:
-            session.open(first_data, start.origin)
-            session.use(start.pipeline)
-
-        session.use(kept.pipeline)
-        session.notices.say("Your work is as you left it.", "info", **{"Start over": start_over})
-        with session.notices.reporting():
-            if kept.origin != start.origin and (kept.origin.path or kept.origin.sample_set):
-                session.open(kept.origin.load(), kept.origin)
-            elif kept.origin.box_format:
-                session.read_boxes_as(kept.origin.box_format)
+    def _mark_panels(self) -> None:
+        session = self._session
+        settings = {fault.setting for fault in session.faults if fault.owner is session.draft}
+        faulty = {
+            "Data": session.data_failure is not None,
+            "Steps": any(fault.owner is not session.draft for fault in session.faults),
+            "Output": not settings.isdisjoint(OUTPUT_SETTINGS),
+            "Loader": not settings.isdisjoint(LOADER_SETTINGS),
+        }
+        for title, is_faulty in faulty.items():
+            parts.set_class(self._panels.buttons[title], "ax-faulty", is_faulty)

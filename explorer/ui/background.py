@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from explorer.ui import parts
 from explorer.ui.notices import Notices, explain
+from explorer.ui.progress_bars import bars_sent_to
 
 
 class Background:
@@ -33,7 +34,8 @@ class Background:
 
     def _run(self) -> None:
         try:
-            self._work(self._cancel)
+            with bars_sent_to(self._notices.show_progress):
+                self._work(self._cancel)
         except Exception as error:
             self._notices.say(explain(error), "error")
         finally:

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import ipywidgets as w
 
 from explorer.steps import settings as kinds
 from explorer.ui import parts
+from explorer.ui.numbers import format_number, parse_number
 
-Changed = Callable[[Any], object]
+
+class Changed(Protocol):
+    def __call__(self, value: Any, /, slider: object = None) -> object:
+        """`slider` is the one that moved, if any: a drag is one change."""
 
 
 class Control:
@@ -35,15 +39,15 @@ class Control:
         with self.inputs.writing():
             self.write(value)
 
-    def enter(self, value: Any) -> None:
-        self.changed(value)  # first, so that the picture is the first thing on its way
+    def enter(self, value: Any, slider: object = None) -> None:
+        self.changed(value, slider)  # first, so that the picture is the first thing on its way
         self.show(value)
 
-    def input(self, widget_type: type, action: Changed, classes: str = "", **traits: Any) -> Any:
+    def input(self, widget_type: type, action: Callable[[Any], object], **traits: Any) -> Any:
         traits.setdefault("tooltip", self.kind.help)
-        return self.inputs.on(parts.make(widget_type, classes, **traits), action)
+        return self.inputs.on(parts.make(widget_type, **traits), action)
 
-    def checkbox(self, action: Changed, **traits: Any) -> w.Checkbox:
+    def checkbox(self, action: Callable[[Any], object], **traits: Any) -> w.Checkbox:
         return self.input(w.Checkbox, action, indent=False, **traits)
 
 
@@ -54,6 +58,9 @@ class NumberControl(Control):
     result as if the user had moved the handle.
     """
 
+    value: Any = None
+    _is_sliding = False
+
     def build(self) -> None:
         self.slider = self.new_slider(w.IntSlider)
         self.widgets = [self.slider, self.new_box(self.enter)]
@@ -63,50 +70,61 @@ class NumberControl(Control):
         low, high = map(self.notch, self.kind.usual)
         return self.input(slider_type, self.moved, min=low, max=high, readout=False)
 
-    def new_box(self, action: Changed) -> Any:
-        box_type = w.IntText if self.kind.whole else w.FloatText
-        return self.input(box_type, action, "ax-number", step=self.kind.step)
+    def new_box(self, action: Callable[[Any], object]) -> w.Text:
+        box = parts.number_box(self.kind.help, self.kind.step)
+        return self.inputs.on(box, lambda typed: action(parse_number(typed)))
 
     def notch(self, value: float) -> int:
         return round((value - self.origin) / self.kind.step)
 
-    def value_at(self, notch: int) -> float:
+    def value_at(self, notch: Any) -> Any:
         return round(self.origin + notch * self.kind.step, 10)
 
     def moved(self, notch: Any) -> None:
-        self.enter(self.value_at(notch))
+        self._is_sliding = True
+        try:
+            self.enter(self.value_at(notch), self.slider)
+        finally:
+            self._is_sliding = False
 
-    def place_handles(self, *values: float) -> None:
-        """Also stretches the slider to possible values outside it."""
-        if all(self.kind.low <= value <= self.kind.high for value in values):
-            slider, notches = self.slider, sorted(map(self.notch, values))
-            # In messages of their own: the browser would clamp a value that came with its limit.
-            slider.min, slider.max = min(slider.min, notches[0]), max(slider.max, notches[-1])
-            slider.value = notches if len(notches) > 1 else notches[0]
+    def is_possible(self, value: Any) -> bool:
+        return not isinstance(value, str) and self.kind.low <= value <= self.kind.high
+
+    def place_handles(self, *values: Any) -> None:
+        """Also stretches the slider to possible values outside it, and only for so long."""
+        if self._is_sliding or not all(map(self.is_possible, values)):
+            return
+        slider, notches = self.slider, sorted(map(self.notch, values))
+        low, high = map(self.notch, self.kind.usual)
+        # In messages of their own: the browser would clamp a value that came with its limit.
+        slider.min, slider.max = min(slider.min, notches[0]), max(slider.max, notches[-1])
+        slider.value = notches if len(notches) > 1 else notches[0]
+        slider.min, slider.max = min(low, notches[0]), max(high, notches[-1])
 
     def write(self, value: Any) -> None:
-        self.widgets[1].value = value
+        self.value, self.widgets[1].value = value, format_number(value)
         self.place_handles(value)
 
 
 class SpanControl(NumberControl):
     def build(self) -> None:
         self.slider = self.new_slider(w.IntRangeSlider)
-        self.boxes = [self.new_box(self.typed), self.new_box(self.typed)]
+        self.boxes = [
+            self.new_box(lambda low: self.enter((low, self.value[1]))),
+            self.new_box(lambda high: self.enter((self.value[0], high))),
+        ]
         # Two handles need more room than is left beside two boxes.
         self.widgets = [self.boxes[0], parts.text("to", "ax-faint"), self.boxes[1]]
         self.below = [parts.row(self.slider, classes="ax-range")]
 
-    def typed(self, _: Any) -> None:
-        self.enter(tuple(box.value for box in self.boxes))
-
-    def moved(self, notch: Any) -> None:
+    def value_at(self, notch: Any) -> Any:
         """The end whose handle has not moved keeps its value, such as 4/3."""
-        ends = zip(sorted(box.value for box in self.boxes), notch, strict=True)
-        self.enter(tuple(old if self.notch(old) == at else self.value_at(at) for old, at in ends))
+        exact = {self.notch(end): end for end in self.value if self.is_possible(end)}
+        return tuple(exact.get(at, NumberControl.value_at(self, at)) for at in notch)
 
     def write(self, value: Any) -> None:
-        self.boxes[0].value, self.boxes[1].value = value
+        self.value = value
+        self.boxes[0].value, self.boxes[1].value = map(format_number, value)
         self.place_handles(*value)
 
 
@@ -118,9 +136,9 @@ class _Numbers:
         self.controls = []
         for position in range(len(names)):
 
-            def entered(value: Any, position: int = position) -> None:
+            def entered(value: Any, slider: object = None, position: int = position) -> None:
                 self.values[position] = value
-                changed(tuple(self.values))
+                changed(tuple(self.values), slider)
 
             self.controls.append(NumberControl(kind, entered))
         rows = zip(names, self.controls, strict=True)
@@ -144,7 +162,7 @@ class PerChannelControl(Control):
         self.widgets, self.below = [*self.one.widgets, self.apart], [self.three.widget]
 
     def split(self, apart: bool) -> None:
-        self.enter((self.one.widgets[1].value,) * 3 if apart else self.three.values[0])
+        self.enter((self.one.value,) * 3 if apart else self.three.values[0])
 
     def write(self, value: Any) -> None:
         self.apart.value = apart = isinstance(value, list | tuple)
@@ -231,15 +249,16 @@ class OptionalControl(Control):
         self.switch = self.checkbox(lambda on: self.enter(self.last if on else None))
         self.unset = parts.text("not set", "ax-faint", self.kind.help)
         self.widgets = [self.switch, self.unset, *self.inner.widgets]
+        self.below = [parts.column(*self.inner.below)] if self.inner.below else []
 
-    def entered(self, value: Any) -> None:
+    def entered(self, value: Any, slider: object = None) -> None:
         self.last = value
-        self.changed(value)
+        self.changed(value, slider)
 
     def write(self, value: Any) -> None:
         self.switch.value = value is not None
         parts.set_visible(self.unset, value is None)
-        for widget in self.inner.widgets:
+        for widget in (*self.inner.widgets, *self.below):
             parts.set_visible(widget, value is not None)
         if value is not None:
             self.last = value

@@ -13,7 +13,9 @@ from explorer.data.dataset import Dataset
 from explorer.readers.draft.options import FORMATS
 from explorer.ui import parts
 from explorer.ui.folder_browser import FolderBrowser
-from explorer.ui.session import Origin, Session, sample_origin
+from explorer.ui.notices import explain
+from explorer.ui.origin import Origin, sample_origin
+from explorer.ui.session import Session
 
 PROBLEMS_LISTED = 100
 
@@ -62,6 +64,9 @@ class DataPanel:
         self._sample_data = parts.button(
             "Sample data", "Go back to the bundled samples", self._open_sample_data
         )
+        self._why = parts.text(classes="ax-refusal")
+        back = parts.button("Stay with the open data", "Give this choice up", self._stay)
+        self._failure = parts.column(self._why, parts.row(back), classes="ax-failure")
         self._title = parts.text(classes="ax-heading")
         self._facts = parts.make(w.HTML, "ax-text ax-facts")
         self._remarks = parts.make(w.HTML, "ax-text ax-remarks")
@@ -84,6 +89,7 @@ class DataPanel:
                 self._sample_data,
                 parts.button("Open", "Load this path", self._open, classes="ax-primary ax-open"),
             ),
+            self._failure,
             self._title,
             self._facts,
             parts.text("Show only", "ax-heading"),
@@ -110,7 +116,13 @@ class DataPanel:
             self._session.notices.say("Type a path, or choose one with Browse.", "warning")
             return
         path = typed if typed.startswith("tfds:") else os.path.abspath(os.path.expanduser(typed))
-        self._load(Origin(path=path, format=self._format.value or None), typed)
+        source, wanted = Origin(path=path), self._session.work.wanted
+        # The choices made for one dataset go with it, and with no other.
+        chosen = wanted if wanted.source == source else source
+        self._load(chosen.choosing(format=self._format.value or None), typed)
+
+    def _stay(self) -> None:
+        self._session.choose_data(self._session.origin)
 
     def _open_sample_data(self) -> None:
         self._load(sample_origin(None), "the sample data")
@@ -119,8 +131,10 @@ class DataPanel:
         notices = self._session.notices
         notices.say(f"Opening {name}…")
         with notices.reporting():
-            data = origin.load()
-            self._session.open(data, origin)
+            if not self._session.choose_data(origin, afresh=True):
+                self._browser.hide()
+                return
+            data = self._session.data
             self._browser.hide()
             found = f"Opened {counted(len(data), 'sample')} as {data.format}"
             if data.problems:
@@ -130,14 +144,18 @@ class DataPanel:
 
     def _show_data(self) -> None:
         data, origin = self._session.data, self._session.origin
+        wanted = self._session.work.wanted
         classes = list(dict.fromkeys([*data.classes, *data.mask_classes.values()]))
         with self._inputs.writing():
             for dropdown, names in ((self._split, data.splits), (self._class, sorted(classes))):
                 dropdown.options = [("all", ""), *((printable(name), name) for name in names)]
                 dropdown.index = 0
             self._name.value = ""
-            if origin.path and not self._path.value:
-                self._path.value = origin.path
+            self._path.value = wanted.path or ""
+            self._format.value = wanted.format or ""
+        failure = self._session.data_failure
+        parts.set_visible(self._failure, failure is not None)
+        parts.set_words(self._why, explain(failure) if failure else "")
         parts.set_visible(self._split_row, bool(data.splits))
         parts.set_visible(self._class_row, bool(classes))
         parts.set_visible(self._sample_data, origin.sample_set is None)

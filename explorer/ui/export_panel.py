@@ -1,35 +1,54 @@
-"""Writes the module, and saves and loads pipelines."""
+"""Writes the export and tries it out, and saves and loads pipelines."""
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
+from html import escape
 from pathlib import Path
 
 import ipywidgets as w
 
 from explorer.base.errors import ExplorerError
 from explorer.base.files import AlreadyExistsError
-from explorer.exporting.writing import export, index_path, refuse_inside_data
+from explorer.diagnostics.throughput import trial
+from explorer.exporting.writing import export, refuse_inside_data
 from explorer.pipeline import Pipeline
 from explorer.ui import parts
+from explorer.ui.notices import explain
 from explorer.ui.session import Session
+
+USE = "for batch in make_dataset().take(1):\n    print(batch)"
 
 
 class ExportPanel:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        options = {"tooltip": "Relative to the notebook's folder", "continuous_update": False}
-        self._module = parts.make(w.Text, "ax-module", value="pipeline.py", **options)
-        self._file = parts.make(w.Text, "ax-saved", value="pipeline.json", **options)
+    def __init__(self, session: Session, bring_forward: Callable[[], object]) -> None:
+        self._session, self._bring_forward = session, bring_forward
+        self._written: object = None
+        self._cancel = threading.Event()
+        tooltip = "Relative to the notebook's folder"
+        self._module = parts.make(w.Text, "ax-module", value=session.export_name, tooltip=tooltip)
+        self._file = parts.make(w.Text, "ax-saved", value="pipeline.json", tooltip=tooltip)
+        for name in (self._module, self._file):
+            name.observe(self._renamed, "value")
+        self._verdict = parts.text(classes="ax-verdict ax-hidden")
+        self._stale = parts.text("You have made changes since.", "ax-refusal ax-stale ax-hidden")
+        self._batch = parts.make(w.HTML, "ax-text ax-facts ax-batch ax-hidden")
+        self._lines = parts.make(w.HTML, "ax-text ax-lines ax-hidden")
         self.widget = parts.column(
-            parts.text("Module", "ax-heading"),
+            parts.text("Package", "ax-heading"),
             parts.text(
-                "A tf.data module that needs only TensorFlow, with the data's index beside it.",
+                "A folder that needs only TensorFlow. Its recipe.py is the file to read or edit. "
+                "A name that ends in .py gives one file instead.",
                 "ax-hint",
             ),
-            parts.row(self._module, parts.button("Write", "Write the module", self.export)),
+            parts.row(self._module, parts.button("Write", "Write the export", self.export)),
+            self._verdict,
+            self._stale,
+            self._batch,
+            self._lines,
             parts.text("Pipeline", "ax-heading"),
-            parts.text("The settings alone. Load also reads an exported module.", "ax-hint"),
+            parts.text("The settings alone. Load also reads an export.", "ax-hint"),
             parts.row(
                 self._file,
                 parts.button("Save", "Save the pipeline as JSON", self._save),
@@ -37,45 +56,102 @@ class ExportPanel:
             ),
             classes="ax-spaced",
         )
+        session.watch("any", self._mark_if_stale)
+
+    def close(self) -> None:
+        self._cancel.set()
+
+    def _renamed(self, _: object) -> None:
+        session = self._session
+        session.notices.dismiss()  # a question about the old name
+        if session.export_name != self._module.value:
+            session.export_name = self._module.value
+            session.changed()
+
+    def _subject(self) -> object:
+        return self._session.pipeline, self._session.origin
+
+    def _mark_if_stale(self) -> None:
+        parts.set_visible(self._stale, self._written not in (None, self._subject()))
 
     def export(self) -> None:
-        def write(path: Path, overwrite: bool) -> str:
-            data = self._session.data
-            self._session.notices.say(f"Writing {path}…")
-            export(self._session.pipeline, path, data, overwrite)
-            if data.source_hint is not None:
-                return f"Wrote {path}. Only the start of the data was seen: pass it as source."
-            usage = f" To train: from {path.stem} import make_dataset"
-            return f"Wrote {path} and {index_path(path).name}." + usage * path.stem.isidentifier()
+        def write(path: Path, overwrite: bool) -> None:
+            session = self._session
+            if session.data_failure:
+                raise ExplorerError(
+                    "Nothing was written, since the data that you chose did not open. "
+                    "Settle that in the Data tab first."
+                )
+            session.notices.say(f"Writing {path}…")
+            export(session.pipeline, path, session.data, overwrite)
+            session.notices.dismiss()
+            self._try_out(path)
 
-        self._write(self._module.value, write, "{} or its index exists already.")
+        self._write(self._module.value, write)
+
+    def _try_out(self, path: Path) -> None:
+        self.close()
+        self._cancel, self._written = threading.Event(), self._subject()
+        self._mark_if_stale()
+        self._bring_forward()
+        if (hint := self._session.data.source_hint) is not None:
+            words = f"Wrote {path}, untried. Only the start of the data was seen: pass all of it."
+            self._report(words, "warning", lines=f"{trial.import_lines(path)}\n{hint}")
+            return
+        self._report(f"Writing is done. Taking a first batch from {path}…", "info")
+        threading.Thread(target=self._take_batch, args=(path, self._cancel), daemon=True).start()
+
+    def _take_batch(self, path: Path, cancel: threading.Event) -> None:
+        try:
+            tensors = trial.first_batch(path, cancel)
+        except Exception as error:
+            if not cancel.is_set():
+                self._report(f"{path} gives no batch. {explain(error)}", "error")
+                self._session.notices.say(
+                    f"{path} gives no batch. The Export tab says why.", "error"
+                )
+            return
+        if tensors is not None and not cancel.is_set():
+            words = f"Wrote {path}. In a fresh process, the lines below gave this batch."
+            self._report(words, "done", tensors, f"{trial.import_lines(path)}\n\n{USE}")
+
+    def _report(
+        self, words: str, tone: str, tensors: dict[str, str] | None = None, lines: str = ""
+    ) -> None:
+        self._batch.value = parts.facts(tensors or {})
+        self._lines.value = f'<pre title="A click selects it all">{escape(lines)}</pre>'
+        parts.set_visible(self._batch, bool(tensors))
+        parts.set_visible(self._lines, bool(lines))
+        for one in ("info", "done", "warning", "error"):
+            parts.set_class(self._verdict, f"ax-{one}", one == tone)
+        parts.set_words(self._verdict, words)
 
     def _save(self) -> None:
-        def write(path: Path, overwrite: bool) -> str:
+        def write(path: Path, overwrite: bool) -> None:
             if path.suffix.lower() != ".json":
                 raise ExplorerError(f"{path} is not a JSON file. Give a name like pipeline.json.")
             refuse_inside_data(path, self._session.data)
             self._session.pipeline.save(path, overwrite)
-            return f"Saved {path}."
+            self._session.notices.say(f"Saved {path}.", "done")
 
-        self._write(self._file.value, write, "{} exists already.")
+        self._write(self._file.value, write)
 
     def _write(
-        self, typed: str, write: Callable[[Path, bool], str], exists: str, overwrite: bool = False
+        self, typed: str, write: Callable[[Path, bool], None], overwrite: bool = False
     ) -> None:
-        notices = self._session.notices
+        session, notices = self._session, self._session.notices
         with notices.reporting():
-            if self._session.draft_problem:
+            if session.faults:
                 raise ExplorerError("Nothing was written. Correct the setting above first.")
             if not typed.strip():
                 raise ExplorerError("The file has no name. Type one in the Export tab.")
             try:
-                notices.say(write(Path(typed.strip()).expanduser(), overwrite), "done")
+                write(Path(typed.strip()).expanduser(), overwrite)
             except AlreadyExistsError:
                 notices.say(
-                    f"{exists.format(typed)} Replace it, or type another name in the Export tab.",
+                    f"{typed} exists already. Replace it, or type another name in the Export tab.",
                     "warning",
-                    Replace=lambda: self._write(typed, write, exists, overwrite=True),
+                    Replace=lambda: self._write(typed, write, overwrite=True),
                     Cancel=notices.dismiss,
                 )
 

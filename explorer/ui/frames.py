@@ -47,6 +47,7 @@ class PicturePane:
     window: np.ndarray | None = None  # corners (x, y) of the part to leave undimmed
     focus: Sequence[float] | None = None  # xyxy to magnify, in place of the whole
     on_click: Callable[[], object] | None = None
+    button: tuple[str, Callable[[], object]] | None = None  # its label and action, by the title
     marked: bool = False
     is_source: bool = False  # can be hidden, to leave the result more room
 

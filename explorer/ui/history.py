@@ -16,25 +16,36 @@ class History(Generic[T]):
         self.state = state
         self.past: deque[T] = deque(maxlen=STATES_KEPT)
         self.future: list[T] = []
-        self._control: object = None
-        self._time = 0.0
+        self._slider: object = None
+        self._gesture_ends = 0.0
 
-    def record(self, state: T, control: object = None) -> None:
-        """Changes that one `control` makes without a pause, as in a drag, undo as one."""
+    def record(self, state: T, slider: object = None) -> None:
+        """Moves of one `slider` undo as one, while it is held or they come without a pause."""
         if state == self.state:
             return
         now = time.monotonic()
-        if control is None or control != self._control or now - self._time > GESTURE_SECONDS:
+        if slider is None or slider is not self._slider or now > self._gesture_ends:
             self.past.append(self.state)
-        self.state, self._control, self._time = state, control, now
+        elif state == self.past[-1]:  # dragged back to where it began
+            self.past.pop()
+            slider = None
+        self.state, self._slider = state, slider
+        self._gesture_ends = max(self._gesture_ends, now + GESTURE_SECONDS)
         self.future.clear()
+
+    def grab(self) -> None:
+        self._slider, self._gesture_ends = None, float("inf")
+
+    def release(self) -> None:
+        """The last value of a drag can still be on its way."""
+        self._gesture_ends = time.monotonic() + GESTURE_SECONDS
 
     def undo(self) -> None:
         if self.past:
             self.future.append(self.state)
-            self.state, self._control = self.past.pop(), None
+            self.state, self._slider = self.past.pop(), None
 
     def redo(self) -> None:
         if self.future:
             self.past.append(self.state)
-            self.state, self._control = self.future.pop(), None
+            self.state, self._slider = self.future.pop(), None

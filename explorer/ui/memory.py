@@ -6,9 +6,9 @@ import hashlib
 import json
 import os
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from IPython.core.getipython import get_ipython
 from jupyter_core.paths import jupyter_data_dir
@@ -16,19 +16,27 @@ from jupyter_core.paths import jupyter_data_dir
 from explorer.base.errors import ExplorerError
 from explorer.base.files import atomic_path
 from explorer.pipeline import Pipeline
-from explorer.ui.session import Origin
+from explorer.ui.drafts import steps_within
+from explorer.ui.origin import Origin
+from explorer.ui.session import Session
+from explorer.ui.work import Work
 
-FORMAT, VERSION = "augmentation-explorer-work", 1
+FORMAT, VERSION = "augmentation-explorer-work", 2
 _apps_per_run: Counter[str] = Counter()
 
 
-class Kept(NamedTuple):
-    pipeline: Pipeline
-    origin: Origin
+class WorkFiles(NamedTuple):
+    cell: Path  # the same whenever a notebook's cell starts the same app
+    notebook: Path  # the latest tuning of any app in the notebook
 
 
-def file_for_this_cell(start: Pipeline, data_root: Path | None) -> Path | None:
-    """The same file whenever a notebook's cell starts the same app. None outside a notebook."""
+def _file_for(key: list[Any]) -> Path:
+    name = hashlib.sha256(json.dumps(key).encode()).hexdigest()
+    return Path(jupyter_data_dir(), "augmentation-explorer", f"{name[:24]}.json")
+
+
+def files_for_this_cell(start: Pipeline, data_root: Path | None) -> WorkFiles | None:
+    """None outside a notebook."""
     shell = get_ipython()
     if shell is None or not hasattr(shell, "get_parent"):
         return None
@@ -39,29 +47,97 @@ def file_for_this_cell(start: Pipeline, data_root: Path | None) -> Path | None:
     run = request["header"]["msg_id"]
     _apps_per_run[run] += 1
     cell = [os.path.abspath(notebook), request["content"]["code"].strip(), _apps_per_run[run]]
-    name = hashlib.sha256(json.dumps([*cell, repr(start), str(data_root)]).encode()).hexdigest()
-    return Path(jupyter_data_dir(), "augmentation-explorer", f"{name[:24]}.json")
+    return WorkFiles(_file_for([*cell, repr(start), str(data_root)]), _file_for(cell[:1]))
 
 
-def write(file: Path, kept: Kept) -> None:
+def write(file: Path, work: Work) -> None:
     content = {
         "format": FORMAT,
         "version": VERSION,
-        "pipeline": kept.pipeline.to_dict(),
-        "data": asdict(kept.origin),
+        "pipeline": work.pipeline.to_dict(),
+        "draft": work.draft,
+        "preset": work.preset,
+        "data": asdict(work.origin),
+        "wanted_data": asdict(work.wanted),
     }
     with atomic_path(file, overwrite=True) as draft:
         draft.write_text(json.dumps(content) + "\n", encoding="utf-8")
 
 
-def read(file: Path) -> Kept:
+def _work_in(content: Any) -> Work:
+    if content["format"] != FORMAT or content["version"] not in (1, VERSION):
+        raise ValueError(f"its version is {content['version']!r}, not {VERSION}")
+    pipeline, data = Pipeline.from_dict(content["pipeline"]), dict(content["data"])
+    if content["version"] == 1:
+        return Work.of(pipeline, Origin(data.pop("sample_set"), data.pop("path")).choosing(**data))
+    list(steps_within(content["draft"]["steps"]))  # each must be of a type that has a card
+    wanted = Origin(**content["wanted_data"])
+    return Work(content["draft"], pipeline, wanted, Origin(**data), content["preset"])
+
+
+def read(file: Path) -> Work:
     try:
-        content = json.loads(file.read_bytes())
-        if (content["format"], content["version"]) != (FORMAT, VERSION):
-            raise ValueError(f"its version is {content['version']!r}, not {VERSION}")
-        return Kept(Pipeline.from_dict(content["pipeline"]), Origin(**content["data"]))
+        return _work_in(json.loads(file.read_bytes()))
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise ExplorerError(
-            f"Your earlier work in {file} cannot be read: {error}. It is left as it is; "
-            "delete it to have this app's work kept again."
+            f"Your earlier work in {file} cannot be read: {str(error).rstrip('.')}. It is left as "
+            "it is; delete it to have this app's work kept again."
         ) from None
+
+
+class Memory:
+    """Brings a session's earlier work back, and keeps each change from then on."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._files = files_for_this_cell(session.pipeline, session.data.root)
+        # What another cell of this notebook, or this one before an edit, was tuned to.
+        self.earlier: Pipeline | None = None
+        if self._files is not None and self._files.cell.exists():
+            self._recall(self._files.cell)
+        elif self._files is not None:
+            self._offer(self._files.notebook)
+        self._kept = session.work
+
+    def _recall(self, file: Path) -> None:
+        session = self._session
+        try:
+            work = read(file)
+        except ExplorerError as error:
+            self._files = None
+            session.notices.say(str(error), "error")
+            return
+        if replace(work, preset=session.first.preset) != session.first:
+            with session.notices.reporting():
+                session.adopt(work)
+            words = "Your work is as you left it."
+            if session.data_failure:
+                words = "Your pipeline is back. Your data will be too, once it can be opened."
+            session.notices.say(words, **{"Start over": lambda: session.adopt(session.first)})
+
+    def _offer(self, file: Path) -> None:
+        session = self._session
+        try:
+            earlier = read(file).pipeline
+        except ExplorerError:
+            return
+        if earlier != session.pipeline:
+            self.earlier = earlier
+            session.notices.say(
+                "This cell is new or has changed, so the app starts as it says. "
+                "The pipeline that you last tuned in this notebook is also under Presets.",
+                **{"Bring it back": lambda: session.use(earlier)},
+            )
+
+    def keep(self) -> None:
+        session, work = self._session, self._session.work
+        if self._files is None or work == self._kept:
+            return
+        self._kept = work
+        try:
+            write(self._files.cell, work)
+            if work.pipeline != session.first.pipeline:
+                write(self._files.notebook, work)
+        except ExplorerError as error:
+            self._files = None
+            session.notices.say(f"Your work will not outlast the kernel. {error}", "error")

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from explorer.base.errors import ExplorerError, ExplorerWarning
 from explorer.ui import parts
+from explorer.ui.progress_bars import bars_sent_to
 
 _log = logging.getLogger("explorer")
 
@@ -27,12 +28,16 @@ class Notices:
         self.problem = self.message = ""
         self._problem = parts.text(classes="ax-notice ax-error ax-problem ax-hidden")
         self._message = parts.column()
-        self.widget = parts.column(self._problem, self._message, classes="ax-notices")
+        self._progress = parts.text(classes="ax-notice ax-hidden")
+        lines = self._problem, self._message, self._progress
+        self.widget = parts.column(*lines, classes="ax-notices")
+
+    def show_progress(self, bar: str) -> None:
+        parts.set_words(self._progress, bar)
 
     def set_problem(self, words: str) -> None:
         self.problem = words
-        self._problem.value = parts.markup(words)
-        parts.set_visible(self._problem, bool(words))
+        parts.set_words(self._problem, words)
 
     def say(self, words: str, tone: str = "info", **answers: Callable[[], object]) -> None:
         """`tone` is info, done, warning or error. Each of `answers` becomes a button."""
@@ -57,7 +62,7 @@ class Notices:
     @contextmanager
     def reporting(self) -> Iterator[None]:
         """Shows what goes wrong, or is warned of, in the block."""
-        with warnings.catch_warnings(record=True) as caught:
+        with warnings.catch_warnings(record=True) as caught, bars_sent_to(self.show_progress):
             warnings.simplefilter("always", ExplorerWarning)
             try:
                 yield

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from html import escape
 from typing import Any
@@ -11,9 +12,10 @@ from typing import Any
 import ipywidgets as w
 
 _shared: dict[type, w.Widget] = {}
+_serials = itertools.count()
 
 
-def _shared_model(kind: type) -> w.Widget:
+def shared_model(kind: type) -> w.Widget:
     if kind not in _shared or _shared[kind].comm is None:
         _shared[kind] = kind()
     return _shared[kind]
@@ -21,9 +23,9 @@ def _shared_model(kind: type) -> w.Widget:
 
 def make(kind: type, classes: str = "", **traits: Any) -> Any:
     """A widget with CSS classes. Sharing its layout and style saves two of three models."""
-    traits["layout"] = _shared_model(w.Layout)
+    traits["layout"] = shared_model(w.Layout)
     if style := getattr(kind, "style", None):
-        traits["style"] = _shared_model(style.klass)
+        traits["style"] = shared_model(style.klass)
     return kind(_dom_classes=classes.split(), **traits)
 
 
@@ -43,6 +45,12 @@ def text(words: str = "", classes: str = "", tooltip: str = "") -> w.HTML:
     return make(w.HTML, f"ax-text {classes}", value=markup(words, tooltip))
 
 
+def facts(named: Mapping[str, str]) -> str:
+    """Two columns, for a widget with the class ax-facts."""
+    pairs = ((name, fact) for name, fact in named.items() if fact)
+    return "".join(f"<span>{escape(words)}</span>" for pair in pairs for words in pair)
+
+
 def field(label: str, tooltip: str, *controls: w.Widget, classes: str = "") -> w.HBox:
     return row(text(label, "ax-label", tooltip), *controls, classes=f"ax-field {classes}")
 
@@ -56,23 +64,10 @@ def button(
     return made
 
 
-def menu(
-    prompt: str,
-    tooltip: str,
-    options: Sequence[tuple[str, Any]],
-    action: Callable[[Any], object],
-    classes: str = "",
-) -> w.Dropdown:
-    """A drop-down list that acts on a choice and then shows its prompt again."""
-    made = make(w.Dropdown, classes, options=[(prompt, ""), *options], tooltip=tooltip)
-
-    def chosen(change: Any) -> None:
-        if change.new:
-            made.index = 0
-            action(change.new)
-
-    made.observe(chosen, "value")
-    return made
+def number_box(tooltip: str, step: float = 1, classes: str = "") -> w.Text:
+    """Text, since a browser's number field drops the keys that it dislikes: 1,5 becomes 15."""
+    classes = f"ax-number ax-by-{step} {classes}"  # keys.js steps by this on ↑ and ↓
+    return make(w.Text, classes, tooltip=tooltip, continuous_update=False)
 
 
 def set_class(widget: w.DOMWidget, name: str, on: bool) -> None:
@@ -84,6 +79,22 @@ def set_class(widget: w.DOMWidget, name: str, on: bool) -> None:
 
 def set_visible(widget: w.DOMWidget, visible: bool) -> None:
     set_class(widget, "ax-hidden", not visible)
+
+
+def unique_class(prefix: str) -> str:
+    return f"{prefix}-{next(_serials)}"
+
+
+def reveal(widget: w.DOMWidget) -> None:
+    """Has focus.js scroll the widget into sight."""
+    others = [name for name in widget._dom_classes if not name.startswith("ax-reveal")]
+    widget._dom_classes = [*others, "ax-reveal", unique_class("ax-reveal")]
+
+
+def set_words(line: w.HTML, words: str) -> None:
+    """A line with no words takes no room."""
+    line.value = markup(words)
+    set_visible(line, bool(words))
 
 
 @contextmanager

@@ -35,7 +35,8 @@ def read_out(pane: PicturePane, x: float, y: float) -> list[str]:
     smallest_first = under[np.argsort((x1[under] - x0[under]) * (y1[under] - y0[under]))]
     for position in smallest_first[:BOXES_LISTED]:
         style = pane.boxes.styles[position]
-        corners = ", ".join(f"{value:.2f}" for value in pane.boxes.xyxy[position])
+        # Adding 0 turns -0.0 into 0.0.
+        corners = ", ".join(f"{round(edge, 2) + 0:.2f}" for edge in pane.boxes.xyxy[position])
         lines.append(f"{style.name} [{corners}] {style.note}".strip())
     if len(under) > BOXES_LISTED:
         lines.append(f"and {len(under) - BOXES_LISTED} more boxes")

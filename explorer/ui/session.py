@@ -6,39 +6,22 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-from explorer import bundled, presets
 from explorer.base.errors import ExplorerError
 from explorer.data.dataset import Dataset
 from explorer.data.sample import Sample
 from explorer.engine.preview import Stage, preview
 from explorer.pipeline import Pipeline
-from explorer.readers.loading import load
 from explorer.ui.decoded import DecodedDataset, position_of
+from explorer.ui.drafts import DraftFault, copy_of, faults_of
 from explorer.ui.history import History
 from explorer.ui.notices import Notices
+from explorer.ui.origin import Datasets, Origin
+from explorer.ui.work import Work
 
-# "draft" was replaced as a whole; "data" was opened or filtered; "any" follows every change.
+# "draft" was replaced as a whole; "data" was chosen or unfiltered; "any" follows every change.
 Topic = Literal["draft", "data", "any"]
-
-
-@dataclass(frozen=True)
-class Origin:
-    """How to load the data again. With neither a sample set nor a path, the notebook gave it."""
-
-    sample_set: str | None = None
-    path: str | None = None
-    format: str | None = None
-    box_format: str | None = None
-
-    def load(self) -> Dataset:
-        source = self.path or bundled.sample_data(self.sample_set)
-        return load(source, format=self.format, box_format=self.box_format)
-
-
-def sample_origin(preset: str | None) -> Origin:
-    return Origin(sample_set=bundled.sample_data(preset).name)
 
 
 @dataclass(frozen=True)
@@ -51,28 +34,31 @@ class Draw:
     extreme: float | None = None
 
 
-class Work(NamedTuple):
-    """A state to undo to. A preset changes the sample data too, so that comes back with it."""
-
-    pipeline: Pipeline
-    sample_set: str | None
-
-
 class Session:
-    def __init__(self, data: Dataset, origin: Origin, pipeline: Pipeline) -> None:
+    def __init__(self, datasets: Datasets, work: Work) -> None:
         self.notices = Notices()
-        self.history = History(Work(pipeline, origin.sample_set))
-        # The controls' values, as Pipeline.to_dict has them. They may be impossible for a while.
-        self.draft = pipeline.to_dict()
-        self.draft_problem = ""
+        self.history = History(work)
+        self.first = work
+        # The controls edit this in place, and then call `draft_edited`.
+        self.draft = copy_of(work.draft)
+        self.faults: list[DraftFault] = []  # why the draft is impossible
         self.draw = Draw()
+        self.export_name = "pipeline.py"
         # JupyterLab runs widget callbacks in one thread and cells in another.
         self.lock = threading.RLock()
         self._watchers: dict[Topic, list[Callable[[], object]]] = defaultdict(list)
-        self._take_data(data, origin)
+        self._datasets = datasets
+        self._failures: dict[Origin, Exception] = {}
+        self._followed = work.wanted, work.origin
+        self._take_data(datasets.open(work.origin), work.origin)
 
     def watch(self, topic: Topic, callback: Callable[[], object]) -> None:
         self._watchers[topic].append(callback)
+
+    def follow(self, topic: Topic, callback: Callable[[], object]) -> None:
+        """Calls it now, and watches."""
+        callback()
+        self.watch(topic, callback)
 
     def changed(self, *topics: Topic) -> None:
         with self.lock:
@@ -80,73 +66,104 @@ class Session:
                 for callback in self._watchers[topic]:  # type: ignore[index]
                     callback()
 
-    # The pipeline
+    # The work. Whatever changes it is one step of the history.
+
+    @property
+    def work(self) -> Work:
+        return self.history.state
 
     @property
     def pipeline(self) -> Pipeline:
         """The last draft that was possible."""
-        return self.history.state.pipeline
+        return self.work.pipeline
 
-    def draft_edited(self, control: object = None) -> None:
+    def draft_edited(self, slider: object = None) -> None:
+        with self.lock:
+            work = replace(self.work, draft=copy_of(self.draft), pipeline=self._judge_draft())
+            self.history.record(work, slider)
+            self.notices.dismiss()  # "Wrote my_pipeline" is no longer about these settings
+            self.changed()
+
+    def _judge_draft(self) -> Pipeline:
         try:
-            pipeline = Pipeline.from_dict(self.draft)
+            pipeline, self.faults = Pipeline.from_dict(self.draft), []
         except ExplorerError as error:
-            self.draft_problem = str(error)
-        else:
-            self.draft_problem = ""
-            self.history.record(Work(pipeline, self.origin.sample_set), control)
-        self.notices.dismiss()  # "Wrote pipeline.py" is no longer about these settings
-        self.changed()
+            pipeline, self.faults = self.pipeline, faults_of(self.draft, error)
+        return pipeline
 
-    def use(self, pipeline: Pipeline, sample_set: str | None = None) -> None:
-        self.history.record(Work(pipeline, sample_set or self.origin.sample_set))
-        self._follow_history()
+    def use(self, pipeline: Pipeline) -> None:
+        with self.lock:
+            self.adopt(self.work.with_pipeline(pipeline))
 
-    def use_preset(self, name: str) -> None:
-        self.use(presets.preset(name), self.origin.sample_set and sample_origin(name).sample_set)
+    def choose_data(self, wanted: Origin, afresh: bool = False) -> bool:
+        """Whether it opened. If not, the choice stands, beside the data that was open."""
+        self.adopt(replace(self.work, wanted=wanted), afresh)
+        return self.data_failure is None
+
+    def adopt(self, work: Work, afresh: bool = False) -> None:
+        """Records work, once it is known whether its data opens."""
+        with self.lock:
+            is_new = afresh or work.wanted != self.work.wanted
+            if is_new:
+                candidates = dict.fromkeys([work.wanted, work.origin])
+                opened = (
+                    one for one in candidates if self._open(one, afresh and one == work.wanted)
+                )
+                work = replace(work, origin=next(opened, self.origin))
+            self.history.record(work)
+            self._follow_history(is_new)
 
     def undo(self) -> None:
-        if not self.draft_problem:  # otherwise the impossible edit is the one to take back
+        with self.lock:
             self.history.undo()
-        self._follow_history()
+            self._follow_history()
 
     def redo(self) -> None:
-        self.history.redo()
-        self._follow_history()
+        with self.lock:
+            self.history.redo()
+            self._follow_history()
 
-    def _follow_history(self) -> None:
-        self.draft, self.draft_problem = self.pipeline.to_dict(), ""
+    def _follow_history(self, has_new_data: bool = False) -> None:
+        work = self.work
+        self.draft = copy_of(work.draft)
+        self._judge_draft()
         self.notices.dismiss()
-        wanted = self.history.state.sample_set
-        if wanted and self.origin.sample_set not in (None, wanted):
-            origin = Origin(sample_set=wanted)
-            self._take_data(origin.load(), origin)
+        if work.origin != self.origin:
+            self._open(work.origin)
+        followed, self._followed = self._followed, (work.wanted, work.origin)
+        if has_new_data or followed != self._followed:
             self.changed("draft", "data")
         else:
             self.changed("draft")
 
     # The data
 
-    def _take_data(self, data: Dataset, origin: Origin) -> None:
-        if not len(data):
-            raise ExplorerError("The data has no samples. Open other data, or leave a filter out.")
+    @property
+    def data_failure(self) -> Exception | None:
+        """Why the data that is wanted is not the data that is open."""
+        return None if self.work.wanted == self.origin else self._failures.get(self.work.wanted)
+
+    def _open(self, origin: Origin, afresh: bool = False) -> bool:
+        try:
+            data = self._datasets.open(origin, afresh)
+        except Exception as error:
+            if afresh and origin == self.origin:  # no choice has changed: the files have
+                raise
+            self._failures[origin] = error
+            return False
+        if data is not self.data:
+            is_same_source = origin.source == self.origin.source
+            index = self.shown.records[self.draw.position].index if is_same_source else 0
+            self._take_data(data, origin, index)
+        self.origin = origin
+        return True
+
+    def _take_data(self, data: Dataset, origin: Origin, index: int = 0) -> None:
         self.data, self.origin = data, origin
         # A filter is only for looking: partners, scans and exports come from the whole.
         self.shown = data
         self.decoded = DecodedDataset(data)
-        self.draw = replace(self.draw, position=0)
-
-    def open(self, data: Dataset, origin: Origin) -> None:
-        self._take_data(data, origin)
-        self.history.state = Work(self.pipeline, origin.sample_set)
-        self.changed("data")
-
-    def read_boxes_as(self, box_format: str) -> None:
-        index = self.shown.records[self.draw.position].index
-        origin = replace(self.origin, box_format=box_format)
-        self._take_data(self.data.with_box_format(box_format), origin)
-        self.draw = replace(self.draw, position=position_of(self.data, index) or 0)
-        self.changed("data")
+        self.draw = replace(self.draw, position=position_of(data, index) or 0)
 
     def filter(self, **conditions: Any) -> int:
         """Shows the samples that match, unless there are none. Returns their number."""

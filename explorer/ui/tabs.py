@@ -1,8 +1,9 @@
-"""A row of tabs whose pages are made when they are first opened."""
+"""A row of tabs, in groups, whose pages are made when they are first opened."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import ipywidgets as w
 
@@ -12,23 +13,33 @@ from explorer.ui import parts
 class Tabs:
     def __init__(
         self,
-        tooltips: Mapping[str, str],
+        groups: Mapping[str, Mapping[str, str]],
         make_page: Callable[[str], w.Widget | None],
         opened: Callable[[], object] = lambda: None,
     ) -> None:
+        """`groups` gives, under each heading, its tabs' titles and tooltips."""
         self._make_page, self._opened = make_page, opened
         self.current = ""
         self._pages: dict[str, w.Widget | None] = {}
-        self._inputs = parts.Inputs()
-        bar = parts.make(
-            w.ToggleButtons, "ax-tabs", options=list(tooltips), tooltips=list(tooltips.values())
-        )
-        self.bar = self._inputs.on(bar, self.open)
+        self.buttons = {
+            title: parts.button(title, tooltip, partial(self.open, title))
+            for tabs in groups.values()
+            for title, tooltip in tabs.items()
+        }
+        rows = [
+            parts.row(
+                *([parts.text(heading, "ax-group-name")] if heading else []),
+                *(self.buttons[title] for title in tabs),
+                classes="ax-tab-group",
+            )
+            for heading, tabs in groups.items()
+        ]
+        self.bar = parts.row(*rows, classes="ax-tabs")
         self.body = parts.column(classes="ax-pages")
 
     def open(self, title: str) -> None:
-        with self._inputs.writing():
-            self.bar.value = title
+        for name, button in self.buttons.items():
+            parts.set_class(button, "ax-current", name == title)
         if title not in self._pages:
             self._pages[title] = self._make_page(title)
             self.body.children = [page for page in self._pages.values() if page is not None]

@@ -8,6 +8,7 @@ import ipywidgets as w
 
 from explorer.engine.preview import EPOCH
 from explorer.ui import parts
+from explorer.ui.numbers import parse_number
 from explorer.ui.session import Session
 
 
@@ -16,14 +17,22 @@ class Toolbar:
         self._session = session
         self._inputs = inputs = parts.Inputs()
 
-        def number(classes: str, tooltip: str, action: Callable[[int], object]) -> w.IntText:
-            return inputs.on(parts.make(w.IntText, f"ax-number {classes}", tooltip=tooltip), action)
+        def number(name: str, tooltip: str, action: Callable[[int], object]) -> w.Text:
+            def typed(text: str) -> None:
+                value = parse_number(text)
+                if isinstance(value, str) or value % 1:
+                    session.notices.say(f"The {name} is {text!r}. Type a whole number.", "warning")
+                    self.refresh()
+                else:
+                    action(int(value))
 
-        self._position = number("ax-position", "Go to a sample by its number", self._go_to_number)
+            return inputs.on(parts.number_box(tooltip, classes=f"ax-{name}"), typed)
+
+        self._position = number("position", "Go to a sample by its number", self._go_to_number)
         self._count = parts.text(classes="ax-faint ax-count")
         epoch_help, seed_help = "Each epoch has draws of its own", "Saved with the pipeline"
-        self._epoch = number("ax-epoch", epoch_help, self._go_to_epoch)
-        self._seed = number("ax-seed", seed_help, self._set_seed)
+        self._epoch = number("epoch", epoch_help, self._go_to_epoch)
+        self._seed = number("seed", seed_help, self._set_seed)
         mode = parts.make(
             w.ToggleButtons,
             "ax-switch ax-mode",
@@ -54,7 +63,7 @@ class Toolbar:
                 self._redo,
                 parts.button(
                     "Export",
-                    "Write the tf.data module",
+                    "Write the tf.data package",
                     export,
                     "file-code",
                     "ax-primary ax-export",
@@ -78,17 +87,17 @@ class Toolbar:
 
     def _set_seed(self, seed: int) -> None:
         self._session.draft["seed"] = seed
-        self._session.draft_edited(self._seed)
+        self._session.draft_edited()
 
     def refresh(self) -> None:
         session = self._session
         with self._inputs.writing():
-            self._position.value = session.draw.position + 1
-            self._epoch.value = session.draw.epoch
-            self._seed.value = session.draft["seed"]
+            self._position.value = str(session.draw.position + 1)
+            self._epoch.value = str(session.draw.epoch)
+            self._seed.value = str(session.draft["seed"])
             self._mode.value = session.draw.training
         filtered = " matching" if len(session.shown) < len(session.data) else ""
         self._count.value = parts.markup(f"of {len(session.shown):,}{filtered}")
         self._again.disabled = not session.draw.training
-        self._undo.disabled = not (session.history.past or session.draft_problem)
+        self._undo.disabled = not session.history.past
         self._redo.disabled = not session.history.future

@@ -2,35 +2,22 @@
 
 from __future__ import annotations
 
-import re
+import time
 import zlib
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import anywidget
 import numpy as np
 import traitlets
 
-from explorer.ui import tiles
+from explorer.ui import scripts, tiles
 from explorer.ui.frames import Boxes, ChartPane, FigurePane, Frame, Pane, PicturePane, Raster, Row
 from explorer.ui.readout import read_out
 
-_STATIC = Path(__file__).with_name("static")
-_IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w.]+)";\n', re.MULTILINE)
+DEAF_AFTER_SECONDS = 3
 # The longest side of an overview. The browser asks for more where it can show more.
 LARGE_SIDE, SMALL_SIDE, MOST_LARGE_PANES = 1100, 480, 4
-
-
-def _bundle(name: str, done: set[str]) -> str:
-    """A module after those that it imports, as one: anywidget serves no second file."""
-    if name in done:
-        return ""
-    done.add(name)
-    source = (_STATIC / name).read_text(encoding="utf-8")
-    return "".join(_bundle(other, done) for other in _IMPORT.findall(source)) + _IMPORT.sub(
-        "", source
-    )
 
 
 def _boxes(boxes: Boxes) -> dict[str, Any]:
@@ -53,22 +40,26 @@ def _chart(pane: ChartPane) -> dict[str, Any]:
 
 
 class Viewer(anywidget.AnyWidget):
-    _esm = _bundle("viewer.js", set())
-    _css = "".join(file.read_text(encoding="utf-8") for file in sorted(_STATIC.glob("*.css")))
+    """`commands` are what the keys do, and "renew", which must put a new viewer in its place."""
+
+    _esm = scripts.bundle("viewer.js")
+    _css = scripts.styles()
 
     frame = traitlets.Dict().tag(sync=True)
     # The tiles of source images, apart from the frame, so that a slider does not send them again.
     stills = traitlets.Dict().tag(sync=True)
 
     def __init__(self, commands: Mapping[str, Callable[[], object]]) -> None:
-        super().__init__()
+        super().__init__(_dom_classes=["ax-viewer-widget"])
         self.shown = Frame()
         self._commands = commands
         self._serial = 0
+        self._greeted: dict[float, float] = {}
         self._pictures: dict[str, Raster] = {}
         self.on_msg(lambda _, message, __: self.answer(message))
 
-    def show(self, frame: Frame, name: str) -> None:
+    def show(self, frame: Frame, name: str, subject: str) -> None:
+        """`name` is the view's and `subject` the sample's."""
         self._serial += 1
         side = LARGE_SIDE if len(frame.panes) <= MOST_LARGE_PANES else SMALL_SIDE
         pictures: dict[str, Raster] = {}
@@ -86,6 +77,7 @@ class Viewer(anywidget.AnyWidget):
         described = {
             "serial": self._serial,
             "name": name,
+            "subject": subject,
             "headline": frame.headline,
             "tablesBeside": frame.tables_beside,
             "tiles": fresh,
@@ -127,6 +119,7 @@ class Viewer(anywidget.AnyWidget):
             "window": None if pane.window is None else pane.window.tolist(),
             "focus": None if pane.focus is None else [float(edge) for edge in pane.focus],
             "clickable": pane.on_click is not None,
+            "button": pane.button[0] if pane.button else "",
             "marked": pane.marked,
             "isSource": pane.is_source,
         }
@@ -139,6 +132,11 @@ class Viewer(anywidget.AnyWidget):
         elif kind == "click":
             if action := getattr(self._target(message), "on_click", None):
                 action()
+        elif kind == "press":
+            if button := getattr(self._target(message), "button", None):
+                button[1]()
+        elif kind == "hello":
+            self._greet(message["request"])
         elif kind == "probe":
             pane, x, y = self._target(message), message["x"], message["y"]
             lines = read_out(pane, x, y) if isinstance(pane, PicturePane) else []
@@ -150,9 +148,21 @@ class Viewer(anywidget.AnyWidget):
                 buffers = [tile.pop("rgb"), tile["regions"].pop("runs") if tile["regions"] else b""]
             self.send({"request": message["request"], "tile": tile}, buffers)
 
+    def _greet(self, request: float) -> None:
+        """anywidget 0.11 drops every message to a widget whose script took over 2 s to load.
+
+        The browser says hello until it hears the answer, so a late hello means that it cannot.
+        """
+        first = self._greeted.setdefault(request, time.monotonic())
+        if time.monotonic() - first > DEAF_AFTER_SECONDS:
+            self._commands["renew"]()
+        else:
+            self.send_state()
+            self.send({"request": request})
+
     def _target(self, message: Mapping[str, Any]) -> Pane | Row | None:
         frame = self.shown
-        if message["view"] != self.frame["name"]:
+        if message["view"] != self.frame.get("name"):
             return None
         try:
             group = frame.tables[message["table"]].rows if "table" in message else frame.panes

@@ -35,10 +35,12 @@ def running(processes):
 
 
 def write_careless_settings(home):
-    """A user whose own Jupyter has no token, and a default kernel that is not this Python."""
+    """A user whose own Jupyter has no token, other folders, and another Python as its kernel."""
     config, kernel = home / "jupyter-config", home / "jupyter-data/kernels/python3"
     config.mkdir(parents=True)
     settings = {"ServerApp": {"ip": "127.0.0.2", "token": ""}, "IdentityProvider": {"token": ""}}
+    settings["ServerApp"] |= {"root_dir": str(home), "preferred_dir": str(kernel.parents[2])}
+    settings["FileContentsManager"] = {"root_dir": str(home), "preferred_dir": config.name}
     (config / "jupyter_server_config.json").write_text(json.dumps(settings))
     kernel.mkdir(parents=True)
     spec = {"argv": ["false"], "display_name": "Another Python", "language": "python"}

@@ -1,6 +1,8 @@
 import pytest
 
 import explorer as ex
+from explorer.diagnostics.throughput import trial
+from explorer.ui import memory, session
 from tests.ui.driver import Driver
 from tests.ui.scenes import write_painted
 
@@ -11,9 +13,26 @@ def painted(tmp_path_factory):
 
 
 @pytest.fixture
+def undrawn(monkeypatch):
+    """For tests of the controls alone: every picture is the source, so that nothing is traced."""
+    real = session.preview
+    monkeypatch.setattr(session, "preview", lambda _, sample, **__: real(ex.Pipeline(), sample))
+
+
+@pytest.fixture
+def kept(tmp_path, monkeypatch):
+    """The files in which every app of this test keeps its work."""
+    files = memory.WorkFiles(tmp_path / "cell.json", tmp_path / "notebook.json")
+    monkeypatch.setattr(memory, "files_for_this_cell", lambda *_: files)
+    return files
+
+
+@pytest.fixture
 def start(painted, tmp_path, monkeypatch):
     """`start(*steps, data=, **settings)` gives a Driver, by default on the painted data."""
     monkeypatch.chdir(tmp_path)
+    # A process with TensorFlow takes seconds. The browser tests start the real one.
+    monkeypatch.setattr(trial, "first_batch", lambda path, cancel: {"image": "untried"})
     drivers = []
 
     def start_app(*steps, data=painted, **settings):

@@ -3,6 +3,8 @@
 import ipywidgets as w
 
 import explorer as ex
+from explorer.ui.picker import Picker
+from tests.lab import wait_until
 
 
 def visible(widget):
@@ -28,19 +30,52 @@ class Driver:
 
     def click(self, words, path=""):
         buttons = self.all(path, w.Button)
-        next(b for b in buttons if words == b.description or b.tooltip.startswith(words)).click()
+        named = [b for b in buttons if words == b.description]
+        (named or [b for b in buttons if b.tooltip.startswith(words)])[0].click()
 
     def choose(self, path, label):
         self.one(path, w.Dropdown | w.ToggleButtons).label = label
 
     def type(self, path, value, nth=0):
-        self.all(path, w.IntText | w.FloatText | w.Text | w.Textarea)[nth].value = value
+        self.all(path, w.Text | w.Textarea)[nth].value = str(value)
+
+    def pick(self, name):
+        self.one("picker-place", Picker).answer({"kind": "choose", "name": name})
+
+    @property
+    def offered(self):
+        """The open picker's sentences, by name."""
+        groups = self.one("picker-place", Picker).groups
+        return {entry["name"]: entry["about"] for _, entries in groups for entry in entries}
+
+    def add(self, name, within=""):
+        self.click("Add a step", within)
+        self.pick(name)
+
+    def preset(self, name):
+        self.click("Presets")
+        self.pick(name)
+
+    def open(self, path):
+        self.panel("Data")
+        self.type("path", path)
+        self.click("Open")
+
+    def export(self):
+        """Presses Export, and gives the verdict."""
+        self.click("Export", "toolbar")
+        return self.verdict
+
+    @property
+    def verdict(self):
+        wait_until(lambda: "Taking a first batch" not in self.words("verdict"), "the first batch")
+        return self.words("verdict")
 
     def panel(self, title):
-        self.choose("side tabs", title)
+        self.click(title, "side tabs")
 
     def view(self, title):
-        self.choose("main tabs", title)
+        self.click(title, "main tabs")
         assert not self.problem
         return self.frame
 

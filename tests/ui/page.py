@@ -1,5 +1,6 @@
 """The app in a browser page, as a user works it. The benchmark and the screenshots use it too."""
 
+import re
 from contextlib import contextmanager
 
 from tests.lab import run_cell
@@ -83,7 +84,16 @@ class AppPage:
 
     def preset(self, name):
         with self.redrawn():
-            self.find(".ax-presets select").select_option(label=name)
+            self.button("Presets").click()
+            self.find(f'.ax-entry[data-name="{name}"]').click()
+            answer = self.find(".ax-message").get_by_text(re.compile("^(Replace|Undo)$"))
+            if answer.text_content() == "Replace":
+                answer.click()
+
+    def add(self, name):
+        with self.redrawn():
+            self.find(".ax-menus .ax-add").click()
+            self.enter(self.find(".ax-picker input"), name)
 
     def go_to(self, number):
         with self.redrawn():

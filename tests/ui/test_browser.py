@@ -57,7 +57,8 @@ def test_tune_export_and_train_on_what_was_shown(ui, lab):
     ui.page.mouse.up()
     expect(ui.setting("Gamma", "high").locator("input")).to_have_value("3")
     ui.button("Export", ".ax-toolbar").click()
-    expect(ui.find(".ax-done")).to_contain_text("Wrote pipeline.py")
+    expect(ui.find(".ax-verdict.ax-done")).to_contain_text("Wrote pipeline.py")
+    expect(ui.find(".ax-batch")).to_contain_text("imagefloat32 [3, 200, 300, 3]")
 
     ui.python("import numpy; numpy.save('shown', app._viewer.shown.panes[1].picture.values)")
     code = """
@@ -139,6 +140,76 @@ def test_keys_step_draw_and_undo(ui):
     expect(ui.panes.nth(1)).to_contain_text("[200, 300, 3]")
 
 
+def cells(ui):
+    return ui.page.evaluate(
+        "jupyterapp.shell.currentWidget.content.widgets.map(cell => cell.model.type)"
+    )
+
+
+def has_focus(ui):
+    return ui.root.evaluate("app => app.contains(document.activeElement)")
+
+
+def test_keys_pressed_in_the_app_stay_in_it(ui):
+    before, fit = cells(ui), ui.setting("Resize", "align").locator("select")
+    for control in (fit, ui.button("Draw again"), ui.find(".ax-enabled input").first):
+        control.focus()
+        for key in "mxdda":
+            ui.page.keyboard.press(key)
+        expect(control).to_be_focused()
+    fit.press("ArrowDown")
+    wait_until(lambda: ui.python("print(app.pipeline.steps[0].align)") != "center", "the choice")
+    expect(fit).to_be_focused()
+    assert cells(ui) == before
+
+
+def test_the_focus_survives_moving_and_removing_and_undo_follows(ui):
+    def steps_become(names):
+        expect(ui.find(".ax-title")).to_have_text(names)
+        wait_until(lambda: has_focus(ui), "the focus")
+
+    ui.change("app.pipeline = ex.Pipeline([ex.Gamma(1, 1), ex.Grayscale(0), ex.Gamma(1, 1)])")
+    ui.find(".ax-card [title='Move down']").first.click()
+    steps_become(["Grayscale", "Gamma", "Gamma"])
+    expect(ui.find(".ax-card [title='Move down']").nth(1)).to_be_focused()
+    ui.find(".ax-step-Grayscale [title='Remove this step']").click()
+    steps_become(["Gamma", "Gamma"])
+    ui.page.keyboard.press("Control+z")
+    steps_become(["Grayscale", "Gamma", "Gamma"])
+    ui.page.keyboard.press("Control+z")
+    steps_become(["Gamma", "Grayscale", "Gamma"])
+
+
+def test_a_number_box_reads_what_is_typed_and_undoes(ui):
+    box = ui.setting("Resize", "width").locator("input")
+    for typed, shown in (("300.7", "300.7"), ("1e2", "100")):
+        box.select_text()
+        ui.page.keyboard.type(f"{typed}\n")
+        expect(ui.setting("Resize", "width").locator(".ax-refusal:visible")).to_have_count(
+            int(shown == "300.7")
+        )
+        expect(box).to_have_value(shown)
+    box.press("ArrowUp")
+    expect(ui.panes.nth(1)).to_contain_text("[200, 101, 3]")
+    ui.page.keyboard.type("9")
+    for shown in ("101", "100", "300.7", "300"):  # first what was not yet entered
+        box.press("Control+z")
+        expect(box).to_have_value(shown)
+    expect(ui.panes.nth(1)).to_contain_text("[200, 300, 3]")
+
+
+def test_a_step_is_found_by_its_sentence_and_its_card_comes_into_sight(ui):
+    ui.change("app.pipeline = ex.Pipeline([ex.Gamma(1, 1, enabled=False)] * 11)")
+    ui.button("Add a step").click()
+    expect(ui.find(".ax-picker input")).to_be_focused()
+    ui.page.keyboard.type("luminance three")
+    expect(ui.find(".ax-entry:visible b")).to_have_text(["Grayscale"])
+    ui.find(".ax-entry:visible img").wait_for()
+    ui.page.keyboard.press("Enter")
+    expect(ui.setting("Grayscale", "when")).to_be_in_viewport(ratio=1)
+    wait_until(lambda: has_focus(ui), "the focus")
+
+
 def test_grids_open_a_draw(ui):
     ui.change("app.pipeline = ex.Pipeline([ex.Resize(200, 300), ex.Gamma(0.5, 2)])")
     ui.view("Extremes")
@@ -178,18 +249,22 @@ def test_precision_and_its_png(ui):
     wait_until(lambda: {GRAY, BLUE} == ui.colours_of(1), "the magnified box")
     with ui.page.expect_download() as download:
         ui.button("Save PNG").click()
-    assert download.value.suggested_filename == "precision.png"
+    assert download.value.suggested_filename == "precision-c.png"
     with Image.open(download.value.path()) as saved:
         assert {GRAY, BLUE} <= {colour for _, colour in saved.convert("RGB").getcolors(10**6)}
 
 
-def test_a_box_format_is_applied_by_a_click(ui):
+def test_a_box_format_is_applied_only_by_its_button(ui):
     ui.view("Box formats")
     expect(ui.panes.first).to_contain_text("1. xywh (in use)")
-    ui.panes.filter(has_text=". center_xywh").click()
+    other = ui.panes.filter(has_text=". center_xywh")
+    other.locator(".ax-stage").dblclick()
+    other.locator(".ax-stage").drag_to(ui.panes.first)
+    assert ui.python("print(app.data.box_format)") == "xywh"
+    other.get_by_text("Use").click()
     expect(ui.find(".ax-marked")).to_contain_text("center_xywh (in use)")
     assert ui.python("print(app.data[0].boxes[0].tolist())") == "[0.0, 0.0, 50.0, 80.0]"
-    ui.panes.first.click()
+    ui.page.keyboard.press("Control+z")
     expect(ui.find(".ax-marked")).to_contain_text("1. xywh")
 
 
@@ -212,7 +287,7 @@ def test_nothing_is_cut_off_and_the_picture_stays_in_view(ui):
     ui.change("app.pipeline = ex.Pipeline([ex.Resize(200, 300), ex.Affine(), ex.Erase()])")
     for panel in ("Data", "Output", "Loader", "Export", "Steps"):
         ui.panel(panel)
-        expect(ui.find(".ax-side > .ax-tabs .mod-active")).to_have_text(panel)
+        expect(ui.find(".ax-side > .ax-tabs .ax-current")).to_have_text(panel)
         cut_off = ui.find(".ax-label:visible, button:visible").evaluate_all(
             "all => all.filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.textContent)"
         )
@@ -227,11 +302,13 @@ def test_opened_data_and_tuning_survive_a_restart(ui, lab):
     ui.enter(ui.setting("Resize", "width").locator("input"), 123)
     ui.panel("Data")
     ui.enter(ui.find(".ax-path input"), "mine")
-    expect(ui.find(".ax-done")).to_contain_text("Opened 3 samples as coco")
+    expect(ui.find(".ax-message")).to_contain_text("Opened 3 samples as coco")
+    ui.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    expect(ui.find(".ax-side")).to_be_hidden()
+    assert "Run its cell" in ui.root.evaluate("app => getComputedStyle(app, '::before').content")
     ui.page.evaluate(
         """async () => {
             const panel = jupyterapp.shell.currentWidget;
-            await panel.sessionContext.restartKernel();
             panel.content.activeCellIndex = 0;
             await jupyterapp.commands.execute("notebook:run-cell");
         }"""
@@ -242,7 +319,17 @@ def test_opened_data_and_tuning_survive_a_restart(ui, lab):
 
 
 def test_two_apps_do_not_disturb_each_other(ui):
-    ui.run_in_notebook("other = ex.Explorer(data, app.pipeline)\nother")
+    # The second one's script loads too late, as on a busy machine, and is deaf to the kernel.
+    ui.page.evaluate(
+        """() => {
+            const timeout = AbortSignal.timeout;
+            AbortSignal.timeout = () => {
+                AbortSignal.timeout = timeout;
+                return {addEventListener: (_, giveUp) => giveUp()};
+            };
+        }"""
+    )
+    ui.run_in_notebook("other = ex.Explorer(data, app.pipeline)\nfirst = other._viewer\nother")
     other, serial = AppPage(ui.page, 1), ui.serial
     other.enter(other.setting("Resize", "width").locator("input"), 77)
     other.find(".ax-stage").first.click()
@@ -251,3 +338,4 @@ def test_two_apps_do_not_disturb_each_other(ui):
     expect(other.panes.nth(1)).to_contain_text("[200, 77, 3]")
     assert ui.python("print(app.pipeline.steps[0].width, app._session.draw.position)") == "300 0"
     assert ui.serial == serial
+    assert ui.python("print(other._viewer is first)") == "False"

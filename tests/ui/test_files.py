@@ -1,7 +1,6 @@
 """Opening data, exporting, saving and loading, without a browser."""
 
 import json
-import shutil
 from pathlib import Path
 
 import nbformat
@@ -11,17 +10,8 @@ from PIL import Image, ImageOps
 
 import explorer as ex
 from explorer import bundled
-from explorer.ui import decoded, memory
-from explorer.ui.session import Origin
+from explorer.ui import decoded
 from tests.ui.scenes import TAG, write_painted
-
-KEPT_WORK = Path(__file__).with_name("kept_work_v1.json")
-
-
-def open_path(ui, path):
-    ui.panel("Data")
-    ui.type("path", str(path))
-    ui.click("Open")
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -32,7 +22,7 @@ def test_other_peoples_data_opens_and_exports(start, shared, name):
     wanted = json.loads((shared / "datasets/expected.json").read_text())["datasets"][name]
     images = {image["path"]: image for image in wanted["images"]}
     ui = start(ex.Resize(48, 64))
-    open_path(ui, shared / "datasets" / name)
+    ui.open(shared / "datasets" / name)
     assert ui.message.startswith(f"Opened {len(images)} samples")
     for record in ui.app.data.records:
         source, image = ui.frame.panes[0], images[record.name]
@@ -48,9 +38,13 @@ def test_other_peoples_data_opens_and_exports(start, shared, name):
 
 def test_a_wrong_path_is_explained_and_the_data_stays(start, painted):
     ui = start()
-    open_path(ui, "nowhere")
-    assert "nowhere" in ui.message and "Opened" not in ui.message
+    ui.open("nowhere")
+    assert "nowhere" in ui.words("failure") and "Opened" not in ui.message
     assert ui.app.data.root == painted
+    ui.click("Export", "toolbar")
+    assert "Nothing was written" in ui.message
+    ui.click("Stay with the open data")
+    assert ui.problem == ""
 
 
 def test_the_browser_walks_to_a_folder(start, tmp_path):
@@ -70,7 +64,7 @@ def test_problems_are_listed_as_text(start, tmp_path):
     annotations = folder / "annotations.json"
     annotations.write_text(annotations.read_text().replace("b.png", "<b>.png"))
     ui = start()
-    open_path(ui, folder)
+    ui.open(folder)
     assert "problem" in ui.message
     assert "&lt;b&gt;.png" in ui.words("remarks") and "<b>" not in ui.words("remarks")
 
@@ -136,44 +130,7 @@ def test_only_the_latest_samples_stay_decoded(painted, monkeypatch):
     assert data[0] is first and data[1] is not second
 
 
-@pytest.fixture
-def kept(tmp_path, monkeypatch):
-    """The file in which every app of this test keeps its work."""
-    file = tmp_path / "kept.json"
-    monkeypatch.setattr(memory, "file_for_this_cell", lambda *_: file)
-    return file
-
-
-def test_work_kept_by_version_1_is_restored(start, kept):
-    shutil.copy(KEPT_WORK, kept)
-    ui = start(ex.Flip(), data=None)
-    assert ui.app.pipeline == ex.Pipeline([ex.Resize(48, 64, fit="pad")], batch_size=3)
-    assert memory.read(kept).origin == Origin(sample_set="carvana")
-    assert ui.app.data.root == bundled.sample_data("carvana")
-    ui.click("Start over")
-    assert (ui.step_names, ui.app.data.root) == (["Flip"], bundled.sample_data())
-
-
-def test_opened_data_is_kept_and_its_loss_is_survived(start, kept, tmp_path):
-    folder = write_painted(tmp_path / "mine")
-    first = start(data=None)
-    open_path(first, "mine")
-    first.app.pipeline = ex.Pipeline([ex.Flip()])
-    assert start(data=None).app.data.root == folder
-    shutil.rmtree(folder)
-    third = start(data=None)
-    assert third.step_names == ["Flip"] and "mine" in third.message
-
-
-def test_work_of_a_later_version_is_left_alone(start, kept):
-    content = json.dumps({**json.loads(KEPT_WORK.read_text()), "version": 2})
-    kept.write_text(content)
-    ui = start()
-    assert "version is 2" in ui.message
-    ui.app.pipeline = ex.Pipeline([ex.Flip()])
-    assert kept.read_text() == content
-
-
+@pytest.mark.slow
 def test_the_app_builds_without_a_browser_and_prints_nothing(tmp_path):
     notebook = nbformat.read(bundled.notebook("app"), 4)
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()

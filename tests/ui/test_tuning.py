@@ -1,29 +1,36 @@
 """The controls, without a browser."""
 
+import base64
+import io
 from dataclasses import replace
 
 import ipywidgets as w
 import numpy as np
 import pytest
 from ipywidgets.widgets.widget import _instances
+from PIL import Image
 
 import explorer as ex
 from explorer import presets
 from explorer.engine import preview
 from explorer.steps import STEP_TYPES
+from explorer.steps.base import Steps
 from explorer.steps.settings import settings_of
-from explorer.ui import history
+from explorer.ui.numbers import format_number, parse_number
+from explorer.ui.picker import Picker
+from tests.lab import wait_until
 from tests.ui.scenes import RED, gamma
 
 
-def test_every_step_can_be_added_drawn_and_removed(start):
+def test_every_step_can_be_added_and_removed(start, undrawn):
     ui = start()
     widgets_before = None
     for name, step_type in STEP_TYPES.items():
-        ui.choose("add", f"{step_type.stage}: {name}")
+        ui.add(name)
         assert (ui.app.pipeline.steps, ui.problem) == ((step_type.example(),), "")
-        for field in settings_of(step_type).keys() - {"enabled", "key", "steps"}:
-            assert ui.all(f"step-{name} setting-{field}", w.ValueWidget)
+        for field, kind in settings_of(step_type).items():
+            if field not in ("enabled", "key") and not isinstance(kind, Steps):
+                assert ui.all(f"step-{name} setting-{field}", w.ValueWidget)
         ui.click("Remove this", f"step-{name}")
         assert ui.step_names == []
         widgets_before = widgets_before or len(_instances)
@@ -46,6 +53,8 @@ def test_a_value_beyond_the_slider_can_be_typed(start):
     ui.type("setting-width", 3000)
     assert ui.result.shape == (100, 3000, 3)
     assert ui.one("setting-width", w.IntSlider).value == 3000
+    ui.click("Undo")
+    assert (ui.one("setting-width", w.IntSlider).max, ui.result.shape[1]) == (2048, 100)
 
 
 @pytest.mark.parametrize(
@@ -61,13 +70,13 @@ def test_an_impossible_value_keeps_the_picture_and_the_settings(start, field, va
     ui.type(field, value)
     assert said in ui.problem
     assert ui.app.pipeline == pipeline
-    assert ui.one(field, w.IntText | w.FloatText).value == value
+    assert ui.one(field, w.Text).value == str(value)
     np.testing.assert_array_equal(ui.result, frame.panes[-1].picture.values)
     ui.click("Export", "toolbar")
     assert "Nothing was written" in ui.message
     ui.click("Undo")
     assert (ui.problem, ui.app.pipeline) == ("", pipeline)
-    assert ui.one(field, w.IntText | w.FloatText).value != value
+    assert ui.one(field, w.Text).value != str(value)
 
 
 def test_an_impossible_setting_takes_effect_once_another_allows_it(start):
@@ -90,7 +99,7 @@ def test_a_pipeline_that_fails_on_this_sample_keeps_the_last_picture(start):
 
 def test_steps_join_their_stage_and_move_only_within_it(start):
     ui = start(ex.Crop(100, 100, position=(0, 0)), ex.Grayscale(0))
-    ui.choose("add", "geometry: Flip")
+    ui.add("Flip")
     ui.type("setting-horizontal", 1)
     assert ui.step_names == ["Crop", "Flip", "Grayscale"]
     assert tuple(ui.result[50, 50]) == RED
@@ -103,7 +112,7 @@ def test_steps_join_their_stage_and_move_only_within_it(start):
 
 def test_a_step_keeps_its_draws_when_its_twin_is_removed(start):
     ui = start(ex.Gamma(1, 1))
-    ui.choose("add", "colour: Gamma")
+    ui.add("Gamma")
     before = ui.result[0, 0, 0]
     ui.click("Remove this", "step-Gamma")
     assert before != 128
@@ -112,10 +121,9 @@ def test_a_step_keeps_its_draws_when_its_twin_is_removed(start):
 
 def test_steps_within_a_step(start):
     ui = start(ex.OneOf([ex.Grayscale()]))
-    offered = [label for label, _ in ui.one("step-OneOf add").options]
-    assert "colour: Gamma" in offered
-    assert not {"colour: OneOf", "colour: MixUp", "geometry: Flip"} & set(offered)
-    ui.choose("step-OneOf add", "colour: Gamma")
+    ui.click("Add a step", "step-OneOf")
+    assert "Gamma" in ui.offered and "Normalize" not in ui.offered
+    ui.pick("Gamma")
     ui.click("Remove this", "step-Grayscale")
     ui.type("step-Gamma setting-high", 2)
     ui.type("step-Gamma setting-low", 2)
@@ -143,7 +151,7 @@ def test_ranges_positions_channels_and_tables(start):
     assert "mapping is '0 to 5'" in ui.problem
 
 
-def test_every_setting_of_the_pipeline_has_a_control(start):
+def test_every_setting_of_the_pipeline_has_a_control(start, undrawn):
     ui, shown = start(), {"seed"}
     ui.type("seed", 7)
     for panel in ("Output", "Loader"):
@@ -168,29 +176,74 @@ def test_setting_the_pipeline_moves_the_controls_and_draws_once(start):
     ui.app.pipeline = ex.Pipeline([ex.Resize(30, 40, fit="pad")], seed=3)
     assert ui.one("viewer-widget").frame["serial"] == serial + 1
     assert ui.result.shape == (30, 40, 3)
-    assert (ui.one("setting-fit", w.Dropdown).value, ui.one("seed").value) == ("pad", 3)
+    assert (ui.one("setting-fit", w.Dropdown).value, ui.one("seed").value) == ("pad", "3")
     with pytest.raises(ex.ExplorerError, match=r"Give an ex\.Pipeline"):
         ui.app.pipeline = "detection"
 
 
-def test_a_drag_undoes_as_one(start, monkeypatch):
-    monkeypatch.setattr(history, "GESTURE_SECONDS", 3600)
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("300.7", 300.7), ("1e3", 1000), ("1,5", 1.5), (" 4/3", 4 / 3), ("\u22122", -2), (".5", 0.5)],
+)
+def test_a_number_is_read_as_it_was_meant(typed, meant):
+    assert parse_number(typed) == meant == parse_number(format_number(meant))
+
+
+@pytest.mark.parametrize("typed", ["300.7", "abc", "", "1,000", "nan", "1e999", "1/0"])
+def test_what_is_no_height_stays_in_its_box_with_a_message(start, typed):
     ui = start(ex.Resize(100, 100))
-    for name, size in (("width", 110), ("width", 120), ("width", 130), ("height", 50)):
-        ui.one(f"setting-{name}", w.IntSlider).value = size
-    shapes = []
-    for command in ("Undo", "Undo", "Undo", "Redo"):
-        ui.click(command)
-        shapes.append(ui.result.shape[:2])
-    assert shapes == [(100, 130), (100, 100), (100, 100), (100, 130)]
-    assert ui.one("setting-width", w.IntSlider).value == 130
+    ui.type("setting-height", typed)
+    assert ui.one("setting-height", w.Text).value == typed
+    assert typed in ui.words("setting-height refusal")
+    assert "Give a whole number" in ui.problem and ui.app.pipeline.steps[0].height == 100
+    ui.type("epoch", typed)
+    assert "Type a whole number" in ui.message and ui.one("epoch").value == "0"
 
 
-def test_a_preset_brings_its_sample_data_and_undo_takes_it_back(start):
+def test_a_folded_card_and_its_tab_are_marked_for_a_fault_within(start, undrawn):
+    ui = start(ex.Flip(), ex.OneOf([ex.Gamma(1, 2)]))
+    ui.click("Gamma", "step-OneOf")
+    ui.type("step-Gamma setting-low", 3)
+    assert "above high" in ui.words("step-Gamma refusal")
+    ui.click("OneOf")
+    assert "above high" in ui.words("step-OneOf refusal")
+    tab, card = [one for one in ui.all("side") if "ax-faulty" in one._dom_classes]
+    assert tab.description == "Steps" and card is ui.one("step-OneOf")
+
+
+def test_the_picker_has_each_steps_sentence_and_its_effect(start):
+    ui = start()
+    ui.click("Add a step")
+    assert ui.offered.keys() == STEP_TYPES.keys() and all(ui.offered.values())
+    picker, sent = ui.one("picker-place", Picker), []
+    picker.send = sent.append
+    picker.answer({"kind": "show", "names": ["Flip"]})
+    wait_until(lambda: sent, "the picture")
+    picture = Image.open(io.BytesIO(base64.b64decode(sent[0]["picture"].partition(",")[2])))
+    assert picture.size == (192, 128)
+    assert picture.getpixel((192 - 32, 51)) == pytest.approx(RED, abs=6)
+
+
+def test_a_preset_asks_first_and_says_what_else_changes(start, undrawn):
+    ui = start(ex.Flip(), seed=7, batch_size=3)
+    ui.type("setting-vertical", 0.25)
+    tuned = ui.app.pipeline
+    ui.preset("imagenet")
+    ui.click("Cancel", "notices")
+    assert ui.app.pipeline == tuned
+    ui.preset("hific")
+    ui.click("Replace", "notices")
+    assert ui.app.pipeline == replace(ex.preset("hific"), seed=7, batch_size=3)
+    assert "remainder keep → drop" in ui.message and "seed, batch_size" in ui.message
+    ui.preset("detection")
+    assert ui.app.pipeline == replace(ex.preset("detection"), seed=7, batch_size=3)
+
+
+def test_a_preset_brings_its_sample_data_and_undo_takes_it_back(start, undrawn):
     ui = start(data=None)
     formats = {}
     for name in presets.NAMES:
-        ui.choose("presets", name)
+        ui.preset(name)
         assert (ui.app.pipeline, ui.problem) == (ex.preset(name), "")
         formats[name] = ui.app.data.format
     assert (formats["cityscapes"], formats["imagenet"]) == ("cityscapes", "class_folders")
@@ -199,9 +252,9 @@ def test_a_preset_brings_its_sample_data_and_undo_takes_it_back(start):
     assert (ui.app.pipeline, ui.app.data.format) == (ex.preset("cityscapes"), "cityscapes")
 
 
-def test_a_preset_leaves_the_users_data_open(start, painted):
+def test_a_preset_leaves_the_users_data_open(start, painted, undrawn):
     ui = start()
-    ui.choose("presets", "cityscapes")
+    ui.preset("cityscapes")
     assert (ui.app.data.root, ui.app.pipeline) == (painted, ex.preset("cityscapes"))
 
 

@@ -1,10 +1,17 @@
 """What each view hands to the viewer, against the painted data."""
 
+import json
+import sys
+
 import numpy as np
 import pytest
+from PIL import Image
+from tqdm import tqdm
 
 import explorer as ex
 from explorer.ui import tiles
+from explorer.ui.frames import Boxes, BoxStyle, PicturePane, Raster
+from explorer.ui.progress_bars import bars_sent_to
 from explorer.ui.readout import read_out
 from explorer.ui.views import scan
 from tests.lab import wait_until
@@ -131,19 +138,72 @@ def test_precision_draws_the_ghost_and_follows_the_controls(start):
     assert ui.frame.panes[0].boxes.xyxy[1].tolist() == [514, 101, 518, 103]
 
 
-def test_a_click_on_the_likeliest_format_mends_the_boxes(start, painted):
+def test_using_the_likeliest_format_mends_the_boxes(start, painted):
     with pytest.warns(ex.ExplorerWarning, match="implausible"):
         ui = start(data=ex.load(painted, box_format="yxyx"))
     frame = ui.view("Box formats")
     assert (len(frame.panes), frame.panes[0].title) == (8, "1. xywh")
     assert "xywh is likelier than yxyx" in frame.headline
-    frame.panes[0].on_click()
+    assert not any(pane.on_click for pane in frame.panes)
+    frame.panes[0].button[1]()
     assert ui.view("Preview").panes[1].boxes.xyxy.tolist() == [list(LEFT_BOX), list(RIGHT_BOX)]
+
+
+def test_tied_formats_keep_their_places(start):
+    image = np.zeros((40, 40, 3), np.uint8)
+    ui = start(data=[ex.Sample(image, boxes=[[4, 8, 12, 16]])])
+    panes = ui.view("Box formats").panes
+    assert "cannot be told apart" in ui.frame.headline
+    panes[1].button[1]()
+    titles = [[pane.title.split()[1] for pane in shown] for shown in (panes, ui.frame.panes)]
+    assert titles[0] == titles[1] and ui.frame.panes[1].marked
+
+
+def test_box_formats_turn_with_a_turned_photo(start, tmp_path):
+    folder, exif = tmp_path / "turned", Image.Exif()
+    folder.mkdir()
+    exif[0x0112] = 6
+    Image.new("RGB", (60, 40)).save(folder / "a.jpg", exif=exif)
+    content = {
+        "images": [{"id": 1, "file_name": "a.jpg", "width": 60, "height": 40}],
+        "annotations": [{"id": 1, "image_id": 1, "category_id": 1, "bbox": [5, 10, 20, 8]}],
+        "categories": [{"id": 1, "name": "brick"}],
+    }
+    (folder / "annotations.json").write_text(json.dumps(content))
+    (in_use,) = [pane for pane in start(data=folder).view("Box formats").panes if pane.marked]
+    # A quarter turn clockwise sends (x, y) to (40 - y, x).
+    assert in_use.boxes.xyxy.tolist() == [[22, 5, 30, 25]]
+
+
+def test_compare_names_the_ids_that_changed_and_leaves_the_loader_alone(start, undrawn):
+    table = {old: old for old in range(30)}
+    ui = start(ex.RemapLabels(table))
+    ui.view("Compare")
+    ui.app.pipeline = ex.Pipeline([ex.RemapLabels({**table, 25: 3})], seed=4, batch_size=2)
+    assert ui.frame.headline == "Since pinning: RemapLabels mapping of 25: 25 → 3."
+    ui.click("Back to pinned")
+    assert ui.app.pipeline == ex.Pipeline([ex.RemapLabels(table)], seed=4, batch_size=2)
+
+
+def test_an_edge_at_zero_has_no_sign():
+    pixels = np.zeros((4, 4, 3), np.uint8)
+    boxes = Boxes(np.array([[-0.0, -1e-9, 2, 2]]), [BoxStyle("a", "#000000")])
+    pane = PicturePane("", Raster(pixels, pixels), boxes=boxes)
+    assert read_out(pane, 1, 1)[-1] == "a [0.00, 0.00, 2.00, 2.00]"
+
+
+def test_progress_bars_go_to_the_app_and_other_output_passes(capsys):
+    bars = []
+    with bars_sent_to(bars.append):
+        list(tqdm(range(2), desc="Reading", leave=False))
+        print("a warning", file=sys.stderr)
+    assert bars[0].startswith("Reading") and bars[-1] == ""
+    assert capsys.readouterr().err == "a warning\n"
 
 
 def test_data_without_boxes_has_every_view(start, painted):
     ui = start(ex.Flip(), data=str(painted / "*.png"), channels=1, precision="mixed_bfloat16")
-    for title in ui.one("main tabs").options:
+    for title in ui.app._tabs.buttons:
         assert ui.view(title).panes
     wait_until(lambda: ui.view("Scan").tables, "the scan")
     assert "no boxes" in ui.view("Box formats").headline
@@ -182,7 +242,7 @@ def test_a_running_scan_leaves_the_controls_live_and_can_be_cancelled(start, mon
     assert ui.result.shape == (50, 70, 3)
     ui.click("Cancel", "scan")
     assert 0 < ui.one("progress").value < 1
-    assert "% done" in finished(ui).tables[0].header[0]
+    assert "stopped early" in finished(ui).tables[0].header[0]
 
 
 def test_the_code_follows_the_controls(start):

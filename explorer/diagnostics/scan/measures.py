@@ -49,6 +49,7 @@ class ScanMeasures:
     failures: dict[int, str]  # by position
     worst: dict[str, list[int]]  # positions in the data, worst first; see WORST
     names: dict[int, str]  # of the worst
+    stopped: bool = False  # no later report will come
 
     @property
     def done(self) -> bool:
@@ -78,7 +79,8 @@ class ScanMeasures:
         heading = f"Scan of {counted(self.total, 'sample')}"
         if self.scanned < self.total:
             heading = f"Scan of {self.scanned:,} random samples of {self.total:,}"
-        lines = [heading + ("" if self.done else f" ({int(100 * self.progress)}% done)")]
+        state = "stopped early" if self.stopped else f"{int(100 * self.progress)}% done"
+        lines = [heading if self.done else f"{heading} ({state})"]
         if self.failures:
             first = min(self.failures)
             failed = counted(len(self.failures), "sample")

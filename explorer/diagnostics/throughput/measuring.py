@@ -2,14 +2,8 @@
 
 from __future__ import annotations
 
-import json
-import os
-import re
-import subprocess
-import sys
 import tempfile
 import threading
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from explorer.base.errors import ExplorerError
-from explorer.base.wording import counted, printable
+from explorer.base.wording import counted
 from explorer.data.dataset import Dataset
 from explorer.data.records import Encoded
+from explorer.diagnostics.throughput.child import CancelledError, run_child, watchdog
 from explorer.exporting.writing import export
 from explorer.pipeline import Pipeline
 from explorer.readers.loading import as_dataset
@@ -53,10 +48,6 @@ class Throughput:
         )
 
 
-class _CancelledError(Exception):
-    pass
-
-
 def _subset(data: Dataset, most: int, check: Callable[[], None]) -> Dataset:
     """Random records whose slow parts, such as drawing a mask, can be interrupted."""
 
@@ -79,37 +70,6 @@ def _subset(data: Dataset, most: int, check: Callable[[], None]) -> Dataset:
     return replace(data, records=records, splits=splits, source_hint=None)
 
 
-def _run_stopwatch(folder: Path, request: dict[str, Any], check: Callable[[], None]) -> Any:
-    script = Path(__file__).with_name("stopwatch.py")
-    with subprocess.Popen(
-        [sys.executable, str(script), json.dumps(request)],
-        cwd=folder,
-        # A second process on the GPU could take the memory of a training run.
-        env={**os.environ, "TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": "-1"},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    ) as process:
-        try:
-            while process.poll() is None:
-                check()
-                time.sleep(0.05)
-        finally:
-            process.kill()
-            process.wait()
-    if not (folder / "result.json").exists():
-        raise ExplorerError(
-            f"The measuring process ended with status {process.returncode}, perhaps for lack of "
-            "memory. Lower batch_size or prefetch, and try again."
-        )
-    result = json.loads((folder / "result.json").read_text(encoding="utf-8"))
-    if "error" in result:
-        refusal = re.search(r"assertion failed: \[(.*?)\] \[(.*?)\]", result["error"])
-        cause = " ".join(refusal.groups()) if refusal else " ".join(result["error"].split())
-        raise ExplorerError(printable(f"The exported module failed: {cause[:600]}"))
-    return result
-
-
 def measure(
     pipeline: Pipeline,
     data: Any,
@@ -126,16 +86,7 @@ def measure(
     if not isinstance(pipeline, Pipeline):
         raise ExplorerError(f"measure got {pipeline!r:.60} for a pipeline. Give an ex.Pipeline.")
     seconds = clean_value("measure", "seconds", SECONDS, seconds)
-    deadline = time.monotonic() + clean_value("measure", "timeout", SECONDS, timeout)
-
-    def check() -> None:
-        if cancel is not None and cancel.is_set():
-            raise _CancelledError
-        if time.monotonic() > deadline:
-            raise ExplorerError(
-                f"Measuring did not finish in {timeout:g} s. Lower batch_size, or raise timeout."
-            )
-
+    check = watchdog("Measuring", clean_value("measure", "timeout", SECONDS, timeout), cancel)
     subset = _subset(as_dataset(data), max(MOST_SAMPLES, 2 * pipeline.batch_size), check)
     with tempfile.TemporaryDirectory(prefix="explorer-throughput-") as name:
         folder = Path(name)
@@ -144,7 +95,9 @@ def measure(
             options["cache"] = str(folder / "cache")
         try:
             export(pipeline, folder / "measured.py", subset)
-            result = _run_stopwatch(folder, {"seconds": seconds, "options": options}, check)
-        except _CancelledError:
+            result = run_child(
+                folder, {"task": "timed", "seconds": seconds, "options": options}, check
+            )
+        except CancelledError:
             return None
     return Throughput(**result, samples=len(subset))

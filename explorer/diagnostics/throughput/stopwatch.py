@@ -1,4 +1,4 @@
-"""Times the exported module in the current folder. It runs as a script, without this package."""
+"""Times an export, or takes its first batch. It runs as a script, without this package."""
 
 from __future__ import annotations
 
@@ -61,14 +61,37 @@ def timed(seconds: float, options: dict[str, Any]) -> dict[str, float]:
     }
 
 
+def first_batch(imports: str) -> dict[str, Any]:
+    import tensorflow as tf
+
+    def tensors(part: Any, place: str) -> Iterator[tuple[str, str]]:
+        if isinstance(part, dict | tuple):
+            for key, inner in part.items() if isinstance(part, dict) else enumerate(part):
+                is_name = not place and isinstance(key, str)
+                yield from tensors(inner, key if is_name else f"{place}[{key!r}]")
+        else:
+            ragged = "ragged " * isinstance(part, tf.RaggedTensor)
+            yield place, f"{ragged}{part.dtype.name} {part.shape.as_list()}"
+
+    sys.path[0] = os.getcwd()  # as in a notebook
+    names: dict[str, Any] = {}
+    exec(imports, names)
+    # One batch must not leave a part of a cache behind.
+    for batch in names["make_dataset"](cache=False):
+        return {"tensors": list(tensors(batch, ""))}
+    return {"error": "Its dataset is empty."}
+
+
 def main() -> None:
     threading.Thread(target=end_with_parent, daemon=True).start()
     result: dict[str, Any]
     try:
-        result = timed(**json.loads(sys.argv[1]))
+        request = json.loads(sys.argv[1])
+        task: Any = {"timed": timed, "first_batch": first_batch}[request.pop("task")]
+        result = task(**request)
     except Exception as error:
         result = {"error": str(getattr(error, "message", error))}
-    Path("result.json").write_text(json.dumps(result), encoding="utf-8")
+    Path(sys.argv[2]).write_text(json.dumps(result), encoding="utf-8")
     # A normal exit would wait for the batches that are being prefetched.
     os._exit(0)
 

@@ -1,39 +1,68 @@
-// Keyboard shortcuts. They go to the app that has the focus, or else to the one under the pointer.
+// The keyboard belongs to the app that has the focus. Shortcuts also reach the one under the pointer.
 
-function commandFor(event) {
-  if (event.altKey) return null;
-  if (event.ctrlKey || event.metaKey) {
-    return { z: event.shiftKey ? "redo" : "undo", y: "redo" }[event.key.toLowerCase()];
-  }
+const TEXT_FIELD = "textarea, [contenteditable=true], input:not([type=checkbox], [type=range])";
+// Fields whose text the kernel has not heard of yet, each with the text that it had before.
+const uncommitted = new WeakMap();
+
+function commandFor({ key, target, altKey, ctrlKey, metaKey, shiftKey }) {
+  if (altKey) return null;
+  if (ctrlKey || metaKey) return { z: shiftKey ? "redo" : "undo", y: "redo" }[key.toLowerCase()];
+  if (target.closest(`${TEXT_FIELD}, select, .ax-picker`)) return null;
   // A slider needs the arrow keys itself.
-  if (event.target.closest("[role=slider], input[type=range]")) return { n: "again" }[event.key];
-  return { ArrowLeft: "previous", ArrowRight: "next", n: "again" }[event.key];
+  if (target.closest("[role=slider], input[type=range]")) return { n: "again" }[key];
+  return { ArrowLeft: "previous", ArrowRight: "next", n: "again" }[key];
+}
+
+/** ↑ and ↓ in a number box, whose step is in its class. */
+function stepNumber(event) {
+  const { key, target } = event;
+  const step = target.closest(".ax-number")?.className.match(/ax-by-(\S+)/)?.[1];
+  const value = Number(target.value) + { ArrowUp: 1, ArrowDown: -1 }[key] * step;
+  if (Number.isNaN(value)) return;
+  event.preventDefault();
+  target.value = Number(value.toFixed(10));
+  target.dispatchEvent(new Event("change", { bubbles: true }));
 }
 
 export function listenForKeys(root, run, signal) {
-  const typing =
-    "textarea, select, [contenteditable=true], input:not([type=checkbox], [type=range])";
-  function pressed(event) {
-    const app = root.closest(".ax-app");
-    if (!app || !(event.target instanceof Element) || event.target.closest(typing)) return;
-    const focused = event.target.closest(".ax-app");
-    // Ctrl+Z outside the app is the notebook's, wherever the pointer is.
-    const isOurs = focused
-      ? focused === app
-      : app.matches(":hover") && !event.ctrlKey && !event.metaKey;
-    const command = isOurs && commandFor(event);
+  const isInApp = (target) => target instanceof Node && root.closest(".ax-app")?.contains(target);
+  const listen = (type, action) => window.addEventListener(type, action, { capture: true, signal });
+
+  listen("keydown", (event) => {
+    const [app, { target }] = [root.closest(".ax-app"), event];
+    if (!app || !(target instanceof Element)) return;
+    const hasControl = event.ctrlKey || event.metaKey;
+    if (isInApp(target)) {
+      // JupyterLab skips its shortcuts under this attribute. Saving stays with it.
+      app.toggleAttribute("data-lm-suppress-shortcuts", !(hasControl && event.key === "s"));
+      stepNumber(event);
+    } else if (hasControl || !app.matches(":hover") || target.closest(".ax-app")) {
+      return; // Ctrl+Z outside the app is the notebook's, wherever the pointer is
+    }
+    const command = commandFor(event);
     if (!command) return;
+    if (uncommitted.has(target) && !target.closest(".ax-number")) return; // the browser's undo
     event.preventDefault();
     event.stopPropagation();
-    run(command);
-  }
+    if (uncommitted.has(target)) target.value = uncommitted.get(target);
+    if (!uncommitted.delete(target)) run(command);
+  });
+  listen("beforeinput", ({ target }) => {
+    if (isInApp(target) && !uncommitted.has(target)) uncommitted.set(target, target.value);
+  });
+  for (const type of ["change", "focusout"]) listen(type, ({ target }) => uncommitted.delete(target));
+
   // On release, so that the kernel has the field's text before it hears of the click.
-  function released({ key, target }) {
-    const app = root.closest(".ax-app");
-    if (key === "Enter" && target.closest?.(".ax-path") && app.contains(target)) {
-      app.querySelector(".ax-open").click();
+  listen("keyup", ({ key, target }) => {
+    if (key === "Enter" && isInApp(target) && target.closest(".ax-path")) {
+      root.closest(".ax-app").querySelector(".ax-open").click();
     }
-  }
-  window.addEventListener("keyup", released, { capture: true, signal });
-  window.addEventListener("keydown", pressed, { capture: true, signal });
+  });
+
+  // One drag is one change, however long it rests.
+  listen("pointerdown", ({ target }) => {
+    if (!isInApp(target) || !target.closest(".noUi-target")) return;
+    run("grab");
+    window.addEventListener("pointerup", () => run("release"), { capture: true, once: true });
+  });
 }

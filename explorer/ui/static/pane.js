@@ -8,7 +8,10 @@ export class Pane {
     this.canvas = element("canvas", "ax-image");
     this.stage = element("div", "ax-stage", this.canvas);
     this.caption = element("div", "ax-caption");
-    this.root = element("div", "ax-pane", this.title, this.stage, this.caption);
+    this.button = element("button", "ax-pane-button");
+    this.button.onclick = () => viewer.click({ place }, "press");
+    const head = element("div", "ax-pane-head", this.title, this.button);
+    this.root = element("div", "ax-pane", head, this.stage, this.caption);
     this.resizes = new ResizeObserver(([{ contentRect }]) => {
       Object.assign(this, { width: contentRect.width, height: contentRect.height });
       this.redraw();
@@ -21,6 +24,7 @@ export class Pane {
     Object.assign(this, { pane, content });
     setText(this.title, pane.title);
     this.title.title = pane.title;
+    setText(this.button, pane.button ?? "");
     // A caption breaks between its facts, where it can.
     const facts = pane.caption.split(" · ").filter(Boolean);
     this.viewer.fill(this.caption, facts, (fact) => element("span", "", fact));

@@ -7,6 +7,7 @@ import { decodeTile } from "./tiles.js";
 
 const LARGEST_SCALE = 64;
 const REST_MS = 150;
+const DRAG_PIXELS = 5;
 
 export class PicturePane extends Pane {
   constructor(viewer, place) {
@@ -23,7 +24,11 @@ export class PicturePane extends Pane {
     listen("pointermove", (event) => this.point(event));
     listen("pointerleave", () => this.leave());
     listen("dblclick", () => this.zoomTo(null));
-    listen("click", () => this.pane.clickable && viewer.click({ place }));
+    listen("pointerdown", (event) => (this.pressedAt = event));
+    listen("click", ({ x, y, detail }) => {
+      const isDrag = Math.hypot(x - this.pressedAt.x, y - this.pressedAt.y) > DRAG_PIXELS;
+      if (this.pane.clickable && !isDrag && detail < 2) viewer.click({ place });
+    });
   }
 
   update(pane, tile) {

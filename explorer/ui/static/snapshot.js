@@ -20,7 +20,17 @@ function copyWords(context, node) {
   context.restore();
 }
 
+/** The swatch of the padding, which on screen is a CSS gradient. */
+function hatch(context, x, y, side) {
+  context.fillStyle = "#969696";
+  for (let at = 0; at < side * side; at++) {
+    const [across, down] = [at % side, Math.floor(at / side)];
+    if ((across + down) % 4 === 0) context.fillRect(Math.round(x + across), Math.round(y + down), 1, 1);
+  }
+}
+
 function copyNode(context, node) {
+  if (node instanceof HTMLButtonElement) return;
   if (node instanceof Text) return copyWords(context, node);
   const { x, y, width, height } = node.getBoundingClientRect();
   if (!width || !height) return;
@@ -28,16 +38,19 @@ function copyNode(context, node) {
   context.fillStyle = getComputedStyle(node).backgroundColor;
   context.fillRect(x, y, width, height);
   if (node instanceof HTMLCanvasElement) context.drawImage(node, x, y, width, height);
+  if (node.classList.contains("ax-hatched")) hatch(context, x, y, width);
   for (const child of node.childNodes) copyNode(context, child);
 }
 
-export function saveAsPng(sheet, name) {
+export function saveAsPng(sheet, { name, subject }) {
   // For the copy, tables and the legend unfold what they would scroll.
   sheet.style.setProperty(
     "--ax-panes-height",
     `${sheet.querySelector(".ax-panes").clientHeight}px`,
   );
   sheet.classList.add("ax-unfolded");
+  const heading = element("div", "ax-pane-title", [name, subject].filter(Boolean).join(": "));
+  sheet.prepend(heading);
   const { x, y, width, height } = sheet.getBoundingClientRect();
   const [canvas, margin] = [element("canvas", ""), 8];
   const context = freshContext(canvas, width + 2 * margin, height + 2 * margin);
@@ -46,6 +59,8 @@ export function saveAsPng(sheet, name) {
   context.translate(margin - x, margin - y);
   copyNode(context, sheet);
   sheet.classList.remove("ax-unfolded");
-  const download = `${name.toLowerCase().replaceAll(" ", "-")}.png`;
+  heading.remove();
+  const stem = subject.replace(/^.*\/|\.\w+$/g, "");
+  const download = `${`${name.toLowerCase()} ${stem}`.trim().replaceAll(" ", "-")}.png`;
   Object.assign(element("a", ""), { download, href: canvas.toDataURL() }).click();
 }

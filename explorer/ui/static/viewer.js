@@ -1,6 +1,7 @@
 // Shows the frames that viewer.py sends. Only the newest is drawn; any in between are skipped.
 import { ChartPane } from "./chart.js";
 import { element, setText } from "./dom.js";
+import { keepFocus } from "./focus.js";
 import { listenForKeys } from "./keys.js";
 import { Layers, legendEntries, legendItem } from "./layers.js";
 import { FigurePane } from "./pane.js";
@@ -9,6 +10,7 @@ import { saveAsPng } from "./snapshot.js";
 import { decodeTile } from "./tiles.js";
 
 const PANE_TYPES = { picture: PicturePane, chart: ChartPane, figure: FigurePane };
+const GREETING_MS = 2000;
 const LINE_HEIGHT = 21; // of a pane's title, and of its caption
 
 /** The number of columns that gives the pictures the most area, and leaves few cells empty. */
@@ -49,7 +51,7 @@ class Viewer {
       "span",
       "ax-tools",
       this.zoomTools,
-      toolButton("Save PNG", "Download this view", () => saveAsPng(this.sheet, this.frame.name)),
+      toolButton("Save PNG", "Download this view", () => saveAsPng(this.sheet, this.frame)),
       toolButton("Full screen", "Give the app the whole screen", () => this.toggleFullScreen()),
     );
     this.layers.root.append(tools);
@@ -78,8 +80,17 @@ class Viewer {
     this.waiting.delete(answer.request);
   }
 
-  click(target) {
-    this.model.send({ kind: "click", ...target, view: this.frame.name });
+  /** Says hello until the kernel's answer gets through. See `_greet` in viewer.py. */
+  greet() {
+    const request = Math.random();
+    const hello = () => this.model.send({ kind: "hello", request });
+    this.greeting = setInterval(hello, GREETING_MS);
+    this.waiting.set(request, () => clearInterval(this.greeting));
+    hello();
+  }
+
+  click(target, kind = "click") {
+    this.model.send({ kind, ...target, view: this.frame.name });
   }
 
   zoom(scale) {
@@ -176,6 +187,7 @@ class Viewer {
   }
 
   remove() {
+    clearInterval(this.greeting);
     this.resizes.disconnect();
     for (const pane of this.panes) pane.remove();
   }
@@ -189,6 +201,8 @@ export default {
     model.on("change:frame", () => viewer.catchUp());
     model.on("msg:custom", (answer, buffers) => viewer.hear(answer, buffers));
     listenForKeys(viewer.root, (name) => model.send({ kind: "command", name }), removed.signal);
+    keepFocus(viewer.root, removed.signal);
+    viewer.greet();
     viewer.catchUp();
     return () => {
       removed.abort();

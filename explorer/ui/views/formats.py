@@ -5,8 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from explorer.base.wording import counted
-from explorer.data.box_formats import to_xyxy
+from explorer.data.box_formats import BOX_FORMATS
+from explorer.data.catalogue import Catalogue
 from explorer.data.dataset import Dataset
 from explorer.readers.ranking import Reading, rank_box_formats
 from explorer.ui.decoded import position_of
@@ -24,10 +27,16 @@ def _verdict(ranking: list[Reading], in_use: str) -> str:
         return f"No reading fits the {judged} judged. Check that they belong to these images."
     if best.same_as:
         tied = f"{', '.join(best.same_as)} and {best.box_format}"
-        return f"Over {judged}, {tied} cannot be told apart. Go by eye, and click the right one."
+        return f"Over {judged}, {tied} cannot be told apart. Go by eye, and use the right one."
     if best.box_format == in_use:
         return f"Over {judged}, {in_use} is the likeliest reading, and is in use."
-    return f"Over {judged}, {best.box_format} is likelier than {in_use}. Click it to apply it."
+    return f"Over {judged}, {best.box_format} is likelier than {in_use}. Press Use to apply it."
+
+
+def _upright_boxes(data: Dataset, position: int, box_format: str) -> np.ndarray:
+    """One sample's written boxes, turned and shifted as loading does it, but not cleaned."""
+    records = Catalogue.of(data.records)
+    return records.table.of_samples([records.chosen[position]]).corners(box_format)[0]
 
 
 class FormatsView(BaseView):
@@ -40,8 +49,8 @@ class FormatsView(BaseView):
 
     def _apply(self, box_format: str) -> None:
         with self.session.notices.reporting():
-            self.session.read_boxes_as(box_format)
-            self.session.notices.say(f"Boxes are now read as {box_format}.", "done")
+            if self.session.choose_data(self.session.origin.choosing(box_format=box_format)):
+                self.session.notices.say(f"Boxes are now read as {box_format}.", "done")
 
     def frame(self) -> Frame:
         data, sample = self.session.data, self.session.sample()
@@ -52,9 +61,13 @@ class FormatsView(BaseView):
             headline = "This data has no boxes that were written as four numbers."
             return Frame([PicturePane(source_title(sample), picture)], headline)
         picture = replace(picture, mask=None)
-        raw = data.raw_boxes(position_of(data, sample.index) or 0)
+        position = position_of(data, sample.index) or 0
+        # Ties go by name, and not to the one in use, so that the panes stay where they are.
+        in_place = sorted(
+            self._ranking, key=lambda one: (-round(one.score, 6), BOX_FORMATS.index(one.box_format))
+        )
         panes = []
-        for rank, reading in enumerate(self._ranking, 1):
+        for rank, reading in enumerate(in_place, 1):
             name = reading.box_format
             facts = [f"{reading.inside:.0%} inside", f"{reading.positive:.0%} with a size"]
             if reading.mask_agreement is not None:
@@ -63,10 +76,10 @@ class FormatsView(BaseView):
                 f"{rank}. {name}" + " (in use)" * (name == data.box_format),
                 picture,
                 " · ".join(facts),
-                uniform_boxes(to_xyxy(raw, name, *sample.image.shape[:2]), RAW_BOX),
-                on_click=partial(self._apply, name),
+                uniform_boxes(_upright_boxes(data, position, name), RAW_BOX),
+                button=None if name == data.box_format else ("Use", partial(self._apply, name)),
                 marked=name == data.box_format,
             )
             panes.append(pane)
-        empty = "" if len(raw) else " This sample has no box: step to another."
+        empty = "" if len(data.raw_boxes(position)) else " This sample has no box: step to another."
         return Frame(panes, _verdict(self._ranking, data.box_format) + empty)

@@ -8,8 +8,9 @@ import numpy as np
 
 from explorer.base.wording import counted
 from explorer.pipeline import Pipeline
-from explorer.steps.settings import settings_of
 from explorer.ui import parts
+from explorer.ui.differences import differences
+from explorer.ui.drafts import LOADER_SETTINGS
 from explorer.ui.frames import Frame
 from explorer.ui.panes import result_pane, shape_of, source_pane
 from explorer.ui.session import Draw
@@ -68,26 +69,6 @@ class StripView(BaseView):
         return Frame(panes)
 
 
-def differences(old: Pipeline, new: Pipeline) -> list[str]:
-    """What has changed, but for the seed: both are drawn with the current one."""
-    before, after = ({step.key: step for step in one.steps} for one in (old, new))
-    found = [f"{type(step).__name__} removed" for key, step in before.items() if key not in after]
-    for key, step in after.items():
-        name = type(step).__name__
-        if type(before.get(key)) is not type(step):
-            found.append(f"{name} added")
-            continue
-        for field in settings_of(step):
-            if (was := getattr(before[key], field)) != (now := getattr(step, field)):
-                found.append(f"{name} {field} {was!s:.30} → {now!s:.30}")
-    if [key for key in before if key in after] != [key for key in after if key in before]:
-        found.append("steps reordered")
-    for field, now in new.settings().items():
-        if field != "seed" and (was := getattr(old, field)) != now:
-            found.append(f"{field} {was} → {now}")
-    return found
-
-
 class CompareView(BaseView):
     title = "Compare"
     help = "A pinned pipeline beside the current one, on the same draws"
@@ -98,19 +79,24 @@ class CompareView(BaseView):
             parts.button(
                 "Pin current", "Compare with the pipeline as it is", self._pin, "thumbtack"
             ),
-            parts.button("Back to pinned", "Make it the current pipeline", self._go_back, "reply"),
+            parts.button("Back to pinned", "Take its steps and output", self._go_back, "reply"),
         )
 
     def _pin(self) -> None:
         self._pinned = self.session.pipeline
         self.session.changed()
 
+    def _as_pinned(self) -> Pipeline:
+        """The seed and the loader are no part of the comparison, and stay as they are."""
+        current = self.session.pipeline.settings()
+        return replace(self._pinned, **{name: current[name] for name in ("seed", *LOADER_SETTINGS)})
+
     def _go_back(self) -> None:
-        self.session.use(self._pinned)
+        self.session.use(self._as_pinned())
 
     def frame(self) -> Frame:
         session = self.session
-        changes = "; ".join(differences(self._pinned, session.pipeline))
+        changes = "; ".join(differences(self._as_pinned(), session.pipeline))
         return Frame(
             [
                 result_pane(session.stages(pipeline=self._pinned), session.data, "Pinned"),

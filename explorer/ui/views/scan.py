@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -62,7 +63,7 @@ class ScanView(BaseView):
         for report in scanning(pipeline, data, epoch=epoch, training=training):
             is_last = report.done or cancel.is_set() or data is not self.session.data
             if is_last or time.monotonic() >= due:
-                self._publish(subject, report)
+                self._publish(subject, replace(report, stopped=is_last))
                 due = time.monotonic() + PAUSES[self._page.value]
             if is_last:
                 return

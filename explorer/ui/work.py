@@ -1,0 +1,27 @@
+"""All that the user has chosen, as one value: what Undo returns to, and what is kept."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from explorer.pipeline import Pipeline
+from explorer.ui.drafts import Draft, copy_of
+from explorer.ui.origin import Origin
+
+
+@dataclass(frozen=True)
+class Work:
+    """Of the pipeline and of the data, what was asked for last and what was last possible."""
+
+    draft: Draft  # never changed in place
+    pipeline: Pipeline
+    wanted: Origin
+    origin: Origin
+    preset: str | None = None  # the one that the pipeline started from
+
+    @classmethod
+    def of(cls, pipeline: Pipeline, origin: Origin, preset: str | None = None) -> Work:
+        return cls(copy_of(pipeline.to_dict()), pipeline, origin, origin, preset)
+
+    def with_pipeline(self, pipeline: Pipeline) -> Work:
+        return replace(self, draft=copy_of(pipeline.to_dict()), pipeline=pipeline)
