@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import anywidget
 import ipywidgets as w
@@ -17,8 +17,13 @@ from explorer.ui.notices import explain
 Groups = Mapping[str, Mapping[str, str]]  # by title, each entry's name and sentence
 
 
+class Thumbnail(NamedTuple):
+    picture: str  # a data URL
+    note: str  # stands in its corner
+
+
 class Picker(anywidget.AnyWidget):
-    """`chosen` gets a name, or None. `picture` gives a name's data URL, and may be slow."""
+    """`chosen` gets a name, or None. `picture` runs in a thread, and may be slow."""
 
     _esm = scripts.bundle("picker.js")
 
@@ -31,7 +36,7 @@ class Picker(anywidget.AnyWidget):
         title: str,
         groups: Groups,
         chosen: Callable[[str | None], object],
-        picture: Callable[[str], str] | None,
+        picture: Callable[[str], Thumbnail] | None,
     ) -> None:
         self._chosen, self._picture = chosen, picture
         self._in_sight: list[str] = []
@@ -63,7 +68,7 @@ class Picker(anywidget.AnyWidget):
                 return
             self._drawn.add(name)
             try:
-                self.send({"name": name, "picture": self._picture(name)})
+                self.send({"name": name, **self._picture(name)._asdict()})
             except Exception as error:
                 self.send({"name": name, "failure": explain(error)})
 
@@ -84,7 +89,7 @@ class PickerPlace:
         title: str,
         groups: Groups,
         action: Callable[[str], object],
-        picture: Callable[[str], str] | None = None,
+        picture: Callable[[str], Thumbnail] | None = None,
     ) -> None:
         def chosen(name: str | None) -> None:
             self.close()

@@ -6,15 +6,18 @@ import base64
 import inspect
 import io
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image
 
+from explorer.data.dataset import Dataset
 from explorer.data.sample import Sample
 from explorer.engine.preview import preview
 from explorer.pipeline import Pipeline
 from explorer.steps import STEP_TYPES, Step
-from explorer.ui.picker import PickerPlace
+from explorer.steps.settings import settings_of
+from explorer.ui.picker import PickerPlace, Thumbnail
 from explorer.ui.session import Session
 
 _GROUPS = {
@@ -24,6 +27,7 @@ _GROUPS = {
     "labels": "Mask ids",
     "output": "Normalisers, which come last",
 }
+TELLING_DRAW = 0.25  # away from the middle, where many steps change nothing
 THUMBNAIL_SIDE = 192
 LARGEST_COLOUR_SIDE = 640
 
@@ -47,11 +51,28 @@ def _shrunk(pixels: np.ndarray, side: int) -> Image.Image:
     return image
 
 
+def _effect(step_type: type[Step], sample: Sample, data: Dataset) -> Thumbnail:
+    """The step alone, made to happen, and the size that it gives if that is another."""
+    step = step_type.example()
+    if "probability" in settings_of(step):
+        step = replace(step, probability=1)  # type: ignore[call-arg]
+    if step.stage in ("colour", "output") and not step.takes("partner"):
+        sample = Sample(np.asarray(_shrunk(sample.image, LARGEST_COLOUR_SIDE)))
+    source, *_, result = preview(Pipeline([step]), sample, data=data, extreme=TELLING_DRAW)
+    assert result.display is not None
+    encoded = io.BytesIO()
+    _shrunk(result.display, THUMBNAIL_SIDE).convert("RGB").save(encoded, "JPEG", quality=88)
+    return Thumbnail(
+        f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}",
+        "" if result.size == source.size else "{} by {}".format(*result.size),
+    )
+
+
 class StepMenu:
     def __init__(self, session: Session, place: PickerPlace) -> None:
         self._session, self._place = session, place
         self._pictured: Sample | None = None
-        self._pictures: dict[type[Step], str] = {}
+        self._pictures: dict[type[Step], Thumbnail] = {}
 
     def open(
         self, allows: Callable[[type[Step]], bool], add: Callable[[type[Step]], object]
@@ -64,20 +85,12 @@ class StepMenu:
             lambda name: self.picture(offered[name]),
         )
 
-    def picture(self, step_type: type[Step]) -> str:
-        """The step alone on the current sample, with draws so low that whatever can happen does."""
+    def picture(self, step_type: type[Step]) -> Thumbnail:
         with self._session.lock:
             sample, data = self._session.sample(), self._session.decoded
         if sample is not self._pictured:
             self._pictured, self._pictures = sample, {}
         pictures = self._pictures
         if step_type not in pictures:
-            if step_type.stage in ("colour", "output") and not step_type.takes("partner"):
-                sample = Sample(np.asarray(_shrunk(sample.image, LARGEST_COLOUR_SIDE)))
-            result = preview(Pipeline([step_type.example()]), sample, data=data, extreme=0)[-1]
-            assert result.display is not None
-            encoded = io.BytesIO()
-            _shrunk(result.display, THUMBNAIL_SIDE).convert("RGB").save(encoded, "JPEG", quality=88)
-            digits = base64.b64encode(encoded.getvalue()).decode()
-            pictures[step_type] = f"data:image/jpeg;base64,{digits}"
+            pictures[step_type] = _effect(step_type, sample, data)
         return pictures[step_type]

@@ -33,8 +33,8 @@ export function listenForKeys(root, run, signal) {
     if (!app || !(target instanceof Element)) return;
     const hasControl = event.ctrlKey || event.metaKey;
     if (isInApp(target)) {
-      // JupyterLab skips its shortcuts under this attribute. Saving stays with it.
-      app.toggleAttribute("data-lm-suppress-shortcuts", !(hasControl && event.key === "s"));
+      // Only on the focused element does this stop all of JupyterLab's shortcuts. Saving stays.
+      target.toggleAttribute("data-lm-suppress-shortcuts", !(hasControl && event.key === "s"));
       stepNumber(event);
     } else if (hasControl || !app.matches(":hover") || target.closest(".ax-app")) {
       return; // Ctrl+Z outside the app is the notebook's, wherever the pointer is

@@ -59,10 +59,10 @@ export default {
       model.send({ kind: "show", names: buttons.map((button) => button.dataset.name) });
     });
     if (model.get("has_pictures")) for (const { button } of entries) sight.observe(button);
-    model.on("msg:custom", ({ name, picture, failure }) => {
+    model.on("msg:custom", ({ name, picture, note, failure }) => {
       const place = entries.find(({ button }) => button.dataset.name === name).button.firstChild;
       const image = Object.assign(element("img", ""), { src: picture ?? "", alt: "" });
-      place.replaceChildren(picture ? image : "no picture");
+      place.replaceChildren(picture ? image : "no picture", element("small", "", note ?? ""));
       place.title = failure ?? "";
     });
 
