@@ -113,7 +113,9 @@ class Memory:
             words = "Your work is as you left it."
             if session.data_failure:
                 words = "Your pipeline is back. Your data will be too, once it can be opened."
-            session.notices.say(words, **{"Start over": lambda: session.adopt(session.first)})
+            session.notices.say(
+                words, "info", **{"Start over": lambda: session.adopt(session.first)}
+            )
 
     def _offer(self, file: Path) -> None:
         session = self._session
@@ -126,6 +128,7 @@ class Memory:
             session.notices.say(
                 "This cell is new or has changed, so the app starts as it says. "
                 "The pipeline that you last tuned in this notebook is also under Presets.",
+                "info",
                 **{"Bring it back": lambda: session.use(earlier)},
             )
 

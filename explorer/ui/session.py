@@ -35,6 +35,10 @@ class Draw:
 
 
 class Session:
+    data: Dataset
+    origin: Origin  # of `data`
+    shown: Dataset
+
     def __init__(self, datasets: Datasets, work: Work) -> None:
         self.notices = Notices()
         self.history = History(work)

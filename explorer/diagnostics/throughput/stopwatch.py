@@ -68,7 +68,7 @@ def first_batch(imports: str) -> dict[str, Any]:
         if isinstance(part, dict | tuple):
             for key, inner in part.items() if isinstance(part, dict) else enumerate(part):
                 is_name = not place and isinstance(key, str)
-                yield from tensors(inner, key if is_name else f"{place}[{key!r}]")
+                yield from tensors(inner, str(key) if is_name else f"{place}[{key!r}]")
         else:
             ragged = "ragged " * isinstance(part, tf.RaggedTensor)
             yield place, f"{ragged}{part.dtype.name} {part.shape.as_list()}"
