@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import explorer as ex
 from explorer.base.errors import ExplorerError, ExplorerWarning
+from explorer.base.load_arguments import FILE_ARGUMENTS
 
 if TYPE_CHECKING:
     from explorer.data.dataset import Dataset
@@ -25,21 +26,7 @@ _COMMANDS = {
     "check": "list a dataset's problems; the exit status is 1 if there are any",
     "pack": "write a dataset as TFRecord shards",
 }
-# The keyword arguments of `load`, each with its flag's placeholder and help.
-_LOAD_OPTIONS = {
-    "format": ("NAME", "the dataset's format (default: detected)"),
-    "split": ("NAME", "one split only (default: all)"),
-    "box_format": ("NAME", "how the boxes are written, such as xywh or rel_yxyx"),
-    "images": ("PATH", "where the images are, if they are not found"),
-    "masks": ("PATH", "where the masks are, if they are not found"),
-    "classes": ("FILE", "class names, in the order of their labels"),
-    "mask_classes": ("FILE", "names or colours of the mask ids"),
-    "mask_kind": ("NAME", "class or instance"),
-    "mask_255": ("NAME", "what 255 in a mask is: foreground, ignore or class"),
-    "voc_offset": ("NAME", "which coordinates count from 1: none, minima or all"),
-    "white_level": ("N", "the 16-bit value that becomes 255"),
-    "decimal": ("MARK", "the decimal mark of a table: . or ,"),
-}
+_PLACEHOLDERS = {"path": "PATH", "names": "FILE", "number": "N"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -143,12 +130,18 @@ def _add_pipeline_options(parser: _Parser, *, required: bool) -> None:
 
 def _add_load_options(parser: _Parser) -> None:
     group = parser.add_argument_group("reading DATA")
-    for name, (placeholder, summary) in _LOAD_OPTIONS.items():
-        kind = int if placeholder == "N" else str
-        group.add_argument(_flag(name), metavar=placeholder, type=kind, help=summary)
-    group.add_argument(
-        "--no-masks", dest="masks", action="store_const", const=False, help="leave masks out"
-    )
+    for name, argument in FILE_ARGUMENTS.items():
+        choices = ", ".join(repr(value) for value in argument.values if value)
+        group.add_argument(
+            _flag(name),
+            metavar=_PLACEHOLDERS.get(argument.takes, "NAME"),
+            type=int if argument.takes == "number" else str,
+            help=f"{argument.does}: {choices}" if choices else argument.does,
+        )
+        if off := argument.values.get(False):
+            group.add_argument(
+                _flag(f"no_{name}"), dest=name, action="store_const", const=False, help=off
+            )
 
 
 def _flag(name: str) -> str:
@@ -162,7 +155,7 @@ def _port(text: str) -> int:
 
 
 def _load_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    given = {name: getattr(arguments, name) for name in _LOAD_OPTIONS}
+    given = {name: getattr(arguments, name) for name in FILE_ARGUMENTS}
     return {name: value for name, value in given.items() if value is not None}
 
 

@@ -22,6 +22,6 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def some(names: Sequence[object], most: int = 3) -> str:
-    listed = ", ".join(str(name) for name in names[:most])
+def some(names: Sequence[object], most: int = 3, between: str = ", ") -> str:
+    listed = between.join(str(name) for name in names[:most])
     return listed if len(names) <= most else f"{listed} and {len(names) - most:,} more"

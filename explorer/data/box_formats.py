@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-_LAYOUTS = ("xyxy", "xywh", "yxyx", "center_xywh")
-BOX_FORMATS = (*_LAYOUTS, *(f"rel_{layout}" for layout in _LAYOUTS))
+from explorer.base.load_arguments import BOX_FORMATS
+
+__all__ = ["BOX_FORMATS", "from_xyxy", "to_xyxy"]
 
 
 def _scale(box_format: str, height: ArrayLike, width: ArrayLike) -> np.ndarray:

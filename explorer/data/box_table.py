@@ -139,4 +139,5 @@ def _problem(table: BoxTable, at: int, frame: BoxFrame, kind: str) -> Problem:
     fault, action = BOX_PROBLEMS[kind]
     numbers = ", ".join(f"{value:g}" for value in table.raw[at].tolist())
     what = f"box [{numbers}] on {frame.image} ({frame.width}x{frame.height}) {fault}"
-    return Problem(kind, frame.file or frame.image, int(table.rows[at]) or None, what, action)
+    row = int(table.rows[at]) or None
+    return Problem(kind, frame.file or frame.image, row, what, action, frame.image)

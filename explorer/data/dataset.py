@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from explorer.base.decisions import Decision
 from explorer.base.errors import ExplorerError, check_choice
 from explorer.base.problems import Problem
 from explorer.base.wording import counted, printable, some
@@ -47,10 +48,14 @@ class Dataset:
     annotation_files: Sequence[str] = ()
     # Set when the records are only a bounded look: Python lines that pass the whole as `source`.
     source_hint: str | None = None
-    # The decisions that loading took, one readable line each.
+    # What loading decided, assumed and left unread, one readable line each.
     notes: list[str] = field(default_factory=list)
     # How the four numbers of `raw_boxes` are read.
     box_format: str = "xyxy"
+    # One for each argument of `load` that bears on this data.
+    decisions: list[Decision] = field(default_factory=list)
+    # Files, and parts of files, that may hold labels and were not read.
+    unread: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.records)
@@ -97,6 +102,20 @@ class Dataset:
         if split is not None and split not in self._split_ranges:
             split = split_name(split)
         return self._split_ranges.get(split, range(0))
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position in range(len(self)):
+            positions.setdefault(self._catalogue.entry(position).name, []).append(position)
+        return positions
+
+    def position_of(self, problem: Problem) -> int | None:
+        """Where a problem's sample is. None if it has none, or that was left or filtered out."""
+        named = self._positions.get(problem.sample or problem.file, [])
+        frames, chosen = self._catalogue.table.frames, self._catalogue.chosen
+        # Two annotation files may each describe an image of that name.
+        return min(named, key=lambda i: frames[chosen[i]].file != problem.file, default=None)
 
     def filter(
         self,
@@ -155,7 +174,24 @@ class Dataset:
         stale = {"box_format", *BOX_PROBLEMS}
         others = [problem for problem in self.problems if problem.kind not in stale]
         problems = others + records.cleaned.problems
-        return replace(self, records=records, problems=problems, box_format=box_format)
+        data = replace(self, records=records, problems=problems, box_format=box_format)
+        for earlier in self.decisions:
+            if earlier.argument == "box_format":
+                why = f"The boxes are read as {box_format}."
+                return with_decision(data, earlier.changed_to(box_format, why))
+        return data
+
+
+def with_decision(data: Dataset, decision: Decision) -> Dataset:
+    """The data with this decision and its note, in place of an earlier one on that argument."""
+    earlier = [each for each in data.decisions if each.argument == decision.argument]
+    decisions = [decision if each in earlier else each for each in data.decisions]
+    notes = [note for note in data.notes if note not in map(str, earlier)]
+    return replace(
+        data,
+        decisions=decisions if earlier else [*decisions, decision],
+        notes=notes + [str(decision)] * decision.noted,
+    )
 
 
 def _named(path: str, wanted: str) -> bool:

@@ -1,7 +1,7 @@
 """Size, orientation and kind of an image, from its content and without decoding it.
 
 JPEG and PNG are parsed here, since a large dataset has a hundred thousand of them and Pillow takes
-several times as long. Pillow identifies everything else.
+several times as long. tifffile reads TIFF, and Pillow identifies everything else.
 """
 
 from __future__ import annotations
@@ -19,15 +19,15 @@ from PIL import Image
 
 from explorer.base.limits import MAX_IMAGE_PIXELS
 from explorer.base.problems import FileError
+from explorer.data.tiff import TIFF_SIGNATURES, TiffLayout, tiff_layout
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_SIGNATURES = (b"\xff\xd8\xff", PNG_SIGNATURE, b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
+_SIGNATURES = (b"\xff\xd8\xff", PNG_SIGNATURE, b"GIF87a", b"GIF89a", *TIFF_SIGNATURES)
 # Pillow runs an outside program for some other formats, such as EPS.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "PPM", "JPEG2000", "AVIF")
 _PNG_MODES = {0: "L", 2: "RGB", 3: "P", 4: "LA", 6: "RGBA"}
 _TENSORFLOW_JPEG_PIXELS = 2**29 // 3
 _ORIENTATION_TAG = 274
-_TIFF_BITS, _TIFF_STARTS, _TIFF_LENGTHS = 258, 273, 279
 _REPLACE = "Replace or remove the file."
 _pillow_lock = threading.RLock()
 
@@ -40,6 +40,7 @@ class ImageHeader(NamedTuple):
     bits: int = 8
     orientation: int = 1
     native: bool = False  # TensorFlow decodes the file correctly as it is
+    tiff: TiffLayout | None = None  # set where `tiff_pixels` reads the file
 
     @property
     def upright(self) -> tuple[int, int]:
@@ -154,6 +155,20 @@ def _png(stream: BinaryIO, name: str) -> ImageHeader | None:
     return ImageHeader("PNG", height, width, _PNG_MODES[colour_type], bits, orientation, True)
 
 
+def _tiff(source: str | bytes, name: str) -> ImageHeader | None:
+    if (layout := tiff_layout(source, name)) is None:
+        return None
+    _check_size(name, layout.height, layout.width)
+    mode, bits = "RGB" if layout.bands > 2 else "L", layout.bits
+    if layout.has_palette:
+        mode = "P"
+    elif layout.dtype.kind in "if" or bits > 16:
+        mode, bits = "F" if layout.dtype.kind == "f" else "I", max(bits, 16)
+    return ImageHeader(
+        "TIFF", layout.height, layout.width, mode, bits, layout.orientation, tiff=layout
+    )
+
+
 def _is_plain_bmp(stream: BinaryIO) -> bool:
     stream.seek(10)
     offset, header, width, height, _, bits, packing = struct.unpack("<IIiiHHI", stream.read(24))
@@ -166,11 +181,6 @@ def _by_pillow(source: str | bytes, stream: BinaryIO, name: str) -> ImageHeader:
         format, bits, native = image.format or "", 8, False
         orientation = image.getexif().get(_ORIENTATION_TAG, 1)
         if format == "TIFF":
-            tags = image.tag_v2  # type: ignore[attr-defined]
-            bits = max(tags.get(_TIFF_BITS, (1,)))
-            strips = zip(tags.get(_TIFF_STARTS, ()), tags.get(_TIFF_LENGTHS, ()), strict=False)
-            if max(map(sum, strips), default=0) > stream.seek(0, 2):
-                raise FileError(name, "is cut short", _REPLACE)
             if orientation != 1:
                 image.load()  # Pillow turns a TIFF upright as it loads
                 orientation = 1
@@ -206,6 +216,8 @@ def read_header(source: str | bytes, name: str) -> ImageHeader:
                 header = _jpeg(stream, name)
             elif head == PNG_SIGNATURE:
                 header = _png(stream, name)
+            elif head.startswith(TIFF_SIGNATURES):
+                header = _tiff(source, name)
             header = header or _by_pillow(source, stream, name)
     except struct.error:
         raise FileError(name, "is cut short", _REPLACE) from None

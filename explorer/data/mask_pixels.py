@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,7 +20,7 @@ def mask_ids(data: Store, position: int) -> np.ndarray | None:
     if (mask := record.mask) is None:
         return None
     try:
-        source = mask.make() if mask.make else f"{data.root}/{mask.path}"
+        source = mask.make() if mask.make else os.path.join(data.root or "", mask.path or "")
         with opened(source, mask.path or record.name) as image:
             by_colour = mask.encoding in ("binary", "colour")
             ids = np.asarray(image.convert("RGB") if by_colour else image)

@@ -43,6 +43,7 @@ PREVIEW_WORDS = _word_set(
 )
 ROLE_WORDS = IMAGE_WORDS | MASK_WORDS | MASK_COMPANIONS
 
+_PROSE = ("readme", "license", "licence", "copying", "citation", "credits", "requirements")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_A-Za-z]+")
 _JOINED = re.compile(r"(train|val|test)(annot|images?|imgs?|masks?|labels?)$")
 
@@ -111,6 +112,8 @@ def split_in(name: str) -> str | None:
     found = [_SPLIT_WORDS[word] for word in words(name) if word in _SPLIT_WORDS]
     if set(found) == {"train", "val"}:
         return "trainval"
+    if found == ["train"] and "extra" in words(name):
+        return "train_extra"  # Cityscapes' coarsely labelled images
     return found[0] if found and set(found) != {"train", "test"} else None
 
 
@@ -118,6 +121,11 @@ def split_in(name: str) -> str | None:
 def split_along(path: str) -> str | None:
     """The split that a path mentions; the innermost mention counts."""
     return next(filter(None, map(split_in, reversed(path.split("/")))), None)
+
+
+def is_prose(path: str) -> bool:
+    """Whether a file's name says that it is written for people."""
+    return fold(name_of(path)).startswith(_PROSE)
 
 
 def is_role(name: str) -> bool:

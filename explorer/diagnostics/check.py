@@ -7,11 +7,12 @@ import sys
 import warnings
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from tqdm import tqdm
 
+from explorer.base.decisions import Decision
 from explorer.base.errors import ExplorerError, ExplorerWarning
 from explorer.base.problems import FileError, Problem
 from explorer.base.wording import counted, printable
@@ -37,15 +38,23 @@ class CheckResult:
     mask_classes: dict[int, str]
     notes: list[str]
     problems: list[Problem]
+    unread: list[str] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
         return not self.problems
 
     def to_json(self) -> str:
-        return json.dumps(
-            {"schema_version": SCHEMA_VERSION, "ok": self.ok, **asdict(self)}, indent=2
-        )
+        report = {
+            "schema_version": SCHEMA_VERSION,
+            "ok": self.ok,
+            **asdict(replace(self, decisions=[])),
+        }
+        for problem in report["problems"]:
+            del problem["sample"]  # a problem has exactly the five fields of version 1
+        del report["decisions"]  # the notes say them
+        return json.dumps(report, indent=2)
 
     def __str__(self) -> str:
         counts = [
@@ -59,6 +68,8 @@ class CheckResult:
             lines.append("Splits: " + ", ".join(f"{k} {n:,}" for k, n in self.splits.items()))
         lines += [f"Note: {note}" for note in self.notes]
         verdict = "No problems." if self.ok else f"{counted(len(self.problems), 'problem')}:"
+        if self.ok and self.unread:
+            verdict = "What was read is sound, but labels may be in what was not read."
         lines.append(f"Decoded {self.decoded:,} of {self.images:,}. {verdict}")
         for kind, count in Counter(problem.kind for problem in self.problems).most_common():
             examples = [problem for problem in self.problems if problem.kind == kind]
@@ -72,11 +83,14 @@ class CheckResult:
 
 
 def _inspect(records: Catalogue, position: int) -> Iterator[Problem]:
-    for inspection in records.entry(position).inspections:
+    entry = records.entry(position)
+    for inspection in entry.inspections:
         try:
-            yield from inspection()
+            yield from (replace(problem, sample=entry.name) for problem in inspection())
         except FileError as error:
-            yield Problem("undecodable", error.file, error.row, error.what, "may be read wrongly")
+            yield Problem(
+                "undecodable", error.file, error.row, error.what, "may be read wrongly", entry.name
+            )
 
 
 def check(data: Dataset, *, progress: bool = True) -> CheckResult:
@@ -89,8 +103,11 @@ def check(data: Dataset, *, progress: bool = True) -> CheckResult:
             data[position]
         except ExplorerError as error:
             what = error.what if isinstance(error, FileError) else str(error).partition(". Re")[0]
-            file = error.file if isinstance(error, FileError) else records.entry(position).name
-            found.append(Problem("undecodable", file, None, what, "it would stop a training run"))
+            name = records.entry(position).name
+            file = error.file if isinstance(error, FileError) else name
+            found.append(
+                Problem("undecodable", file, None, what, "it would stop a training run", name)
+            )
             continue
         decoded += 1
         found += _inspect(records, position)
@@ -106,6 +123,8 @@ def check(data: Dataset, *, progress: bool = True) -> CheckResult:
         mask_classes=data.mask_classes,
         notes=data.notes,
         problems=data.problems + [problem for problem in found if problem not in known],
+        unread=data.unread,
+        decisions=data.decisions,
     )
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
@@ -13,22 +15,28 @@ import numpy as np
 from explorer.base.limits import MAX_BOXES_PER_IMAGE
 from explorer.base.problems import FileError, Log
 from explorer.base.progress import progress
-from explorer.base.wording import brief, counted, some
+from explorer.base.wording import counted, some
 from explorer.data.box_formats import BOX_FORMATS
 from explorer.data.box_table import AS_WRITTEN, BoxFrame, BoxTable
 from explorer.data.catalogue import Catalogue, Entry
 from explorer.data.dataset import Dataset
 from explorer.data.headers import ImageHeader, read_header
 from explorer.readers.draft import splits
+from explorer.readers.draft.class_order import class_positions
 from explorer.readers.draft.drafts import Columns, Draft, Found, Search
 from explorer.readers.draft.options import LoadOptions
-from explorer.readers.files.images import ImageFile, choose_white, encode_image, overexposure
+from explorer.readers.files.images import (
+    ImageFile,
+    choose_white,
+    encode_image,
+    note_left_out,
+    overexposure,
+)
 from explorer.readers.masks.drawn import DrawnMasks
 from explorer.readers.masks.joining import MaskFiles
 from explorer.readers.masks.pairing import Pairing
 
 _OFFSETS = {"minima": (-1, -1, 0, 0), "all": (-1, -1, -1, -1)}
-_UNNAMED = "unnamed"
 _TIMED_FILES = 200
 _SLOW_DISK_SECONDS = 0.001  # for one header
 
@@ -38,7 +46,7 @@ def _picture(root: str, draft: Draft) -> ImageFile | FileError:
         if len(draft.objects) > MAX_BOXES_PER_IMAGE:
             what = f"has {len(draft.objects):,} boxes, above the limit of {MAX_BOXES_PER_IMAGE:,}"
             raise FileError(draft.name, what, "Cut it into tiles.")
-        path = f"{root}/{draft.name}"
+        path = os.path.join(root, draft.name)
         return draft.embedded or ImageFile(draft.name, read_header(path, draft.name), path)
     except FileError as error:
         return error
@@ -78,34 +86,22 @@ def _frame(draft: Draft, header: ImageHeader, log: Log) -> BoxFrame:
     if draft.declared not in (None, (height, width)):
         if draft.declared == (header.height, header.width):
             what = f"declares the size that {draft.name} has before its EXIF rotation"
-            log.add("stored_frame", draft.source, what, "turned its annotations upright", draft.row)
+            log.add(
+                "stored_frame",
+                draft.source,
+                what,
+                "turned its annotations upright",
+                draft.row,
+                draft.name,
+            )
             return BoxFrame(
                 header.height, header.width, header.orientation, draft.source, draft.name
             )
         assert draft.declared is not None
         said = f"{draft.declared[1]}x{draft.declared[0]}"
         what = f"declares {said} for {draft.name}, which is {width}x{height}"
-        log.add("declared_size", draft.source, what, "used the image's size", draft.row)
+        log.add("declared_size", draft.source, what, "used the image's size", draft.row, draft.name)
     return BoxFrame(height, width, 1, draft.source, draft.name)
-
-
-def _positions(found: Found, objects: Columns, log: Log) -> dict[int | str | None, int]:
-    """Adds the names that occur to the declared classes, and gives every label's position."""
-    used = {*objects.labels, *(draft.label for draft in found.drafts)}
-    new = sorted(label for label in used - set(found.classes) if isinstance(label, str))
-    unreported = set(new) if found.classes else {""}.intersection(new)
-    for draft in found.drafts if unreported else ():
-        for label, row in [(draft.label, None), *((o.label, o.row) for o in draft.objects)]:
-            if label in unreported:
-                unreported.remove(str(label))
-                what = f"class {brief(label)} is not in the class list" if label else "has no class"
-                action = f"kept as a class named {brief(label or _UNNAMED)}"
-                log.add("unknown_class", draft.source or draft.name, what, action, row)
-    names = found.classes + new
-    found.classes = [name or _UNNAMED for name in names]
-    positions: dict[int | str | None, int] = {i: i for i in range(len(names))}
-    positions.update({name: i for i, name in reversed(list(enumerate(names)))})
-    return positions
 
 
 def _table(
@@ -141,7 +137,9 @@ def _uses_mask_files(search: Search, found: Found, pairing: Pairing) -> bool:
     outlined = sum(any(each.shape for each in draft.objects) for draft in found.drafts)
     if outlined:
         source = "the mask files" if 2 * count >= outlined else "the outlines"
-        search.log.note(f"There are both mask files and outlines; masks come from {source}.")
+        search.log.decide(
+            "masks", True, f"There are both mask files and outlines; masks come from {source}."
+        )
     return 2 * count >= outlined
 
 
@@ -153,10 +151,48 @@ def _note_the_rest(search: Search, found: Found, pictures: Sequence[ImageFile]) 
         )
     used = {draft.name for draft in found.drafts} | {e.file for e in search.log.failures}
     if unused := [path for path in search.photos if path not in used]:
-        search.log.note(
-            f"Left out, because no annotation refers to them: {some(unused)}. "
-            'format="images" opens every image.'
-        )
+        why = f"Left out, because no annotation refers to them: {some(unused)}."
+        search.log.decide("format", None, why, ["images"])
+    note_left_out(pictures, search.log)
+
+
+def _settle_the_rest(search: Search, found: Found, table: BoxTable, has_masks: bool) -> None:
+    """The arguments that bear on the data, although nothing about them had to be guessed."""
+    options, log = search.options, search.log
+    others = ["images"] if search.photos else []
+    log.decide(
+        "format", options.format or found.format, f"Read as {found.format}.", others, noted=False
+    )
+    if not all(draft.embedded for draft in found.drafts):
+        missing = any(problem.kind == "missing_image" for problem in log.problems)
+        why = "Some images were not found." if missing else "The images were found."
+        log.decide("images", options.images and str(options.images), why, noted=missing)
+    if options.masks is False:
+        log.decide("masks", False, "Masks are left out.", [True], noted=False)
+    elif has_masks:
+        given = str(options.masks) if isinstance(options.masks, os.PathLike) else True
+        log.decide("masks", given, "The masks were found.", noted=False)
+    elif options.masks is None:
+        log.decide("masks", None, "No masks were found.", [], noted=False)
+    if (table.formats == AS_WRITTEN).any():
+        box_format = options.box_format or found.box_format
+        log.decide("box_format", box_format, f"The boxes are read as {box_format}.", noted=False)
+        if offset := options.voc_offset:
+            which = {"none": "no coordinate", "minima": "xmin and ymin"}.get(offset, "all four")
+            log.decide("voc_offset", offset, f"1 is subtracted from {which}, as was asked.")
+    search.texts.report(log)
+
+
+def _name_samples(log: Log, drafts: Sequence[Draft], mask_files: Sequence[str | None]) -> None:
+    """A problem with a mask, or with a file that describes one image, is that image's."""
+    if not log.problems:
+        return
+    owners = {draft.source: draft.name for draft in drafts if draft.row is None}
+    owners.update({file: d.name for file, d in zip(mask_files, drafts, strict=True) if file})
+    log.problems[:] = [
+        each if each.sample or each.file not in owners else replace(each, sample=owners[each.file])
+        for each in log.problems
+    ]
 
 
 def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
@@ -171,10 +207,10 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
         masks = MaskFiles(search, found, pairing, headers)
     frames = [_frame(draft, header, log) for draft, header in zip(drafts, headers, strict=True)]
     objects = Columns.of(drafts)
-    positions = _positions(found, objects, log)
+    positions = class_positions(search, found, objects)
     labels = np.fromiter(map({**positions, None: -1}.get, objects.labels), np.int32)
     if masks is None and options.masks is not False and found.paint:
-        masks = DrawnMasks.of(found, objects, labels, frames, log)
+        masks = DrawnMasks.of(found, objects, labels, frames, options.mask_kind, log)
     entries = [
         Entry(
             draft.name,
@@ -194,6 +230,13 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
     log.problems += records.cleaned.problems
     _note_the_rest(search, found, pictures)
     has_masks = any(entry.mask for entry in entries)
+    _settle_the_rest(search, found, records.table, has_masks)
+    inside = [draft.embedded_mask and draft.embedded_mask.name for draft in drafts]
+    _name_samples(
+        log,
+        drafts,
+        [own or pairing.masks.get(d.name) for own, d in zip(inside, drafts, strict=True)],
+    )
     return Dataset(
         records,
         root=search.root,
@@ -209,6 +252,5 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
         ignore_id=masks.scheme.ignore_id if masks else 255,
         mask_colours=masks.scheme.colours if masks else {},
         annotation_files=[file for file in dict.fromkeys(found.files) if file in search.tree.files],
-        notes=log.notes,
         box_format=box_format,
     )

@@ -5,19 +5,18 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from explorer.base.errors import ExplorerError
 from explorer.base.files import PathLike
-from explorer.base.problems import FileError, Log
+from explorer.base.problems import FileError, LoadError, Log
 from explorer.base.wording import some
 from explorer.data.dataset import Dataset
 from explorer.data.names import fold, suffix_of
 from explorer.readers.assemble import assemble
-from explorer.readers.draft.class_lists import is_class_list
 from explorer.readers.draft.drafts import Found, Search
 from explorer.readers.draft.options import LoadOptions
 from explorer.readers.formats import coco, csv_boxes, folders, labelme, tfrecord, voc, yolo
 from explorer.readers.masks.pairing import Pairing
 from explorer.readers.sources import searches
+from explorer.readers.unread import mention_unread
 
 # In order of preference. Each has `candidates(search)` and `read(search, files)`.
 _READERS = {
@@ -38,9 +37,9 @@ def _read_annotations(search: Search) -> Found | None:
     attempts: list[tuple[Found, Log]] = []
     unread = []
     for format, reader in _READERS.items():
+        attempt = replace(search, log=Log())
         if asked not in (None, format) and (asked, format) != ("oxford_pets", "voc"):
             continue
-        attempt = replace(search, log=Log())
         if not (files := reader.candidates(attempt)):
             continue
         if any(2 * len(found.drafts) > len(search.photos) for found, _ in attempts):
@@ -56,15 +55,9 @@ def _read_annotations(search: Search) -> Found | None:
         elif found.drafts:
             unread.append(found.format)
     if unread:
-        search.log.note(f"Read as {best.format}; format= opens the {some(unread)} files instead.")
+        why = f"Read as {best.format}, though there are {some(unread)} files too."
+        search.log.decide("format", best.format, why, unread)
     return best if best.drafts or best.files or search.log.failures else None
-
-
-def _note_unread(search: Search) -> None:
-    files = search.tree.with_suffix("json", "jsonl", "xml", "csv", "tsv")
-    known = {problem.file for problem in search.log.problems}
-    if files := [file for file in files if not is_class_list(file) and file not in known]:
-        search.log.note(f"Not annotations in a known format, and not read: {some(files)}.")
 
 
 def _find(search: Search, pairing: Pairing) -> Found | None:
@@ -75,7 +68,6 @@ def _find(search: Search, pairing: Pairing) -> Found | None:
         return folders.read_pairs(search, pairing)
     if found or asked not in (None, "images", "class_folders"):
         return found
-    _note_unread(search)
     return folders.read_folders(search)
 
 
@@ -93,41 +85,46 @@ def _dialect(found: Found, pairing: Pairing, asked: str | None) -> str:
     return found.format
 
 
-def _nothing_usable(source: PathLike, search: Search) -> ExplorerError:
+def _nothing_usable(source: PathLike, search: Search) -> LoadError:
+    log = search.log
+    log.decide("format", search.options.format, "Nothing could be read.")
+    log.decide("images", None, "No image with usable annotations was found.")
+    search.texts.report(log)
+    if not log.failures:
+        return LoadError(_why_nothing(source, search), log.decisions)
+    error = log.failures[0]
+    remedy = error.remedy
+    if search.photos and error.file not in search.photos:
+        remedy += ' format="images" or "class_folders" opens the images without it.'
+    return FileError(str(search.root / error.file), error.what, remedy, error.row, log.decisions)
+
+
+def _why_nothing(source: PathLike, search: Search) -> str:
     log, format = search.log, search.options.format
-    if log.failures:
-        error = log.failures[0]
-        remedy = error.remedy
-        if search.photos and error.file not in search.photos:
-            remedy += ' format="images" or "class_folders" opens the images without it.'
-        return FileError(str(search.root / error.file), error.what, remedy, error.row)
     if problem := next((each for each in log.problems if each.kind.endswith("_image")), None):
-        return ExplorerError(
+        return (
             f"None of the images that {source} describes was found. {problem} "
             "Say where they are with images=."
         )
     if any(suffix_of(file) in _ARCHIVES for file in search.named or ()):
-        return ExplorerError(f"{source} is an archive. Unpack it, and give the folder.")
+        return f"{source} is an archive. Unpack it, and give the folder."
     detail = f" {log.problems[0]}" if log.problems else ""
     if search.named or format:
         kind = f"{format} data" if format else "annotations in a known format"
         if suffix_of(str(source)) in ("csv", "tsv"):
             detail += " A table needs columns such as filename, class, xmin, ymin, xmax, ymax."
-        return ExplorerError(
-            f"{source} holds no {kind}.{detail} Give the dataset's folder, or another format=."
-        )
-    return ExplorerError(
-        f"{source} holds no images.{detail} Give a dataset's folder, a file or a glob."
-    )
+        return f"{source} holds no {kind}.{detail} Give the dataset's folder, or another format=."
+    return f"{source} holds no images.{detail} Give a dataset's folder, a file or a glob."
 
 
-def read_files(source: PathLike, options: LoadOptions) -> Dataset:
+def read_files(source: PathLike, options: LoadOptions) -> tuple[Dataset, Log]:
     for search, pairing in searches(source, options):
         found = _find(search, pairing)
         if found and found.drafts:
             found.format = _dialect(found, pairing, options.format)
             if len(data := assemble(search, found, pairing)):
-                return data
+                mention_unread(search, found)
+                return data, search.log
         if search.log.failures:
             break
     raise _nothing_usable(source, search)

@@ -5,12 +5,18 @@ from __future__ import annotations
 import gc
 import os
 import sys
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
-from explorer.base.errors import ExplorerError
+from explorer.base.decisions import Decision
+from explorer.base.errors import ExplorerError, ExplorerWarning
 from explorer.base.files import PathLike
+from explorer.base.load_arguments import FILE_ARGUMENTS
+from explorer.base.problems import LoadError, Log
+from explorer.base.wording import brief
 from explorer.data.dataset import Dataset
 from explorer.readers.detect import read_files
 from explorer.readers.draft.options import LoadOptions
@@ -29,9 +35,9 @@ def load(
     **settings: Any,
 ) -> Dataset:
     """Opens a folder, an annotation file, a glob, a list of `Sample`, a `tf.data.Dataset` or
-    "tfds:NAME". Faults go to `data.problems` and decisions to `data.notes`.
+    "tfds:NAME". Faults go to `data.problems`, and decisions to `data.decisions` and `data.notes`.
 
-    Whatever is left out is worked out from the data.
+    Whatever is left out is worked out from the data. An argument without effect gets a warning.
 
     format: coco, voc, yolo, labelme, csv, tfrecord, cityscapes, oxford_pets, image_mask_pairs,
         class_folders or images.
@@ -43,29 +49,75 @@ def load(
     mask_kind: "class" or "instance". mask_255: "foreground", "ignore" or "class".
     voc_offset: subtract 1 from "none" of the coordinates, from the "minima" or from "all".
     white_level: the 16-bit value that becomes 255. decimal: "." or ",", for CSV files.
+    label: the heading of a table's column of classes. encoding: that of the text files.
+    yolo_rows: long YOLO rows are "polygons", "keypoints" or "boxes".
     limit, feature, layout: for a `tf.data.Dataset` or TFDS only.
     """
-    settings = {name: value for name, value in settings.items() if value is not None}
+    settings.update(format=format, split=split, box_format=box_format, images=images, masks=masks)
+    given = {name: value for name, value in settings.items() if value is not None}
+    try:
+        data, log = _read(source, given)
+    except ExplorerError as error:
+        raise _with_decisions(error, given) from error.__cause__
+    warn_if_implausible(data, log)
+    for message in [*log.warnings, *_not_obeyed(given, data, log)]:
+        warnings.warn(message, ExplorerWarning, stacklevel=2)
+    return replace(data, notes=log.notes, decisions=log.decisions, unread=log.unread)
+
+
+def _read(source: Any, given: Mapping[str, Any]) -> tuple[Dataset, Log]:
+    settings, log = dict(given), Log()
+    if not isinstance(source, str | os.PathLike) or _is_tensorflow_source(source):
+        # These have always passed unchecked here. `_not_obeyed` tells of them.
+        settings = {k: value for k, value in given.items() if k not in ("format", "images")}
     if _is_tensorflow_source(source):
         from explorer.readers.memory.tf_dataset import look_into
 
-        LoadOptions(box_format=box_format)
-        data = look_into(source, box_format=box_format, split=split, masks=masks, **settings)
-    elif isinstance(source, str | os.PathLike):
-        options = LoadOptions.of(
-            format=format, box_format=box_format, images=images, masks=masks, **settings
-        )
+        LoadOptions(box_format=settings.get("box_format"))
+        return look_into(source, log, **settings), log
+    split = settings.pop("split", None)
+    if isinstance(source, str | os.PathLike):
         with _collector_paused():
-            data = _only(read_files(source, options), split)
-    elif isinstance(source, Iterable) and not isinstance(source, bytes | Mapping):
-        data = _only(read_samples(source, box_format=box_format, masks=masks, **settings), split)
-    else:
-        raise ExplorerError(
-            f"Cannot load a {type(source).__name__}. Give a folder, an annotation file, a glob, "
-            'a list of ex.Sample, a tf.data.Dataset or "tfds:NAME".'
-        )
-    warn_if_implausible(data)
-    return data
+            data, log = read_files(source, LoadOptions.of(**settings))
+            return _only(data, split, log), log
+    if isinstance(source, Iterable) and not isinstance(source, bytes | Mapping):
+        return _only(read_samples(source, LoadOptions.of(**settings), log), split, log), log
+    raise ExplorerError(
+        f"Cannot load a {type(source).__name__}. Give a folder, an annotation file, a glob, "
+        'a list of ex.Sample, a tf.data.Dataset or "tfds:NAME".'
+    )
+
+
+def _not_obeyed(given: Mapping[str, Any], data: Dataset, log: Log) -> Iterator[str]:
+    """An argument had an effect only if a decision on it was logged, and came out as it says."""
+    chosen = {each.argument: each.chosen for each in log.decisions}
+    for name, value in given.items():
+        if name not in FILE_ARGUMENTS or (name, value) == ("split", "all"):
+            continue
+        is_fixed = FILE_ARGUMENTS[name].takes == "choice" and name != "format"
+        is_place = name == "masks" and not isinstance(value, bool)
+        if (
+            chosen.get(name) is None
+            or (is_fixed and chosen[name] != value)
+            or (is_place and isinstance(chosen[name], bool))
+        ):
+            message = (
+                f"{name}={brief(value)} has no effect on this data ({data.format}). "
+                f"It {FILE_ARGUMENTS[name].does}. Leave it out."
+            )
+            log.note(message)
+            yield message
+
+
+def _with_decisions(error: ExplorerError, given: Mapping[str, Any]) -> LoadError:
+    """Any argument that was given may be the cause, so each can be changed."""
+    failure = error if isinstance(error, LoadError) else LoadError(str(error))
+    decisions = {each.argument: each for each in failure.decisions}
+    for name in filter(given.__contains__, FILE_ARGUMENTS):
+        own = decisions.get(name) or Decision.among(name, None, "This was asked for.", noted=False)
+        decisions[name] = own.changed_to(given[name], own.why)
+    failure.decisions = list(decisions.values())
+    return failure
 
 
 def as_dataset(data: Any) -> Dataset:
@@ -75,8 +127,14 @@ def as_dataset(data: Any) -> Dataset:
     return dataset
 
 
-def _only(data: Dataset, split: str | None) -> Dataset:
-    return data if split is None else data.filter(split=split)
+def _only(data: Dataset, split: str | None, log: Log) -> Dataset:
+    if data.splits:
+        why = f"The splits are {', '.join(data.splits)}."
+        log.decide("split", split or "all", why, ["all", *data.splits], noted=False)
+    try:
+        return data if split is None else data.filter(split=split)
+    except ExplorerError as error:
+        raise LoadError(str(error), log.decisions) from None
 
 
 def _is_tensorflow_source(source: Any) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -10,8 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from explorer.base.errors import ExplorerWarning
-from explorer.base.problems import Problem
+from explorer.base.problems import Log, Problem
 from explorer.data.box_formats import BOX_FORMATS
 from explorer.data.box_table import AS_WRITTEN
 from explorer.data.catalogue import Catalogue
@@ -133,7 +131,7 @@ def rank_box_formats(data: Dataset, samples: int = 500, masks: int = 12) -> list
     ]
 
 
-def warn_if_implausible(data: Dataset) -> None:
+def warn_if_implausible(data: Dataset, log: Log) -> None:
     ranking = rank_box_formats(data, masks=4) if data.has_boxes else []
     if not ranking:
         return
@@ -150,4 +148,6 @@ def warn_if_implausible(data: Dataset) -> None:
         file = next(iter(data.annotation_files), data.records[0].name)
         what = f"the boxes are implausible as {chosen.box_format}; {best.box_format} is likelier"
         data.problems.insert(0, Problem("box_format", file, None, what, "read as they were asked"))
-        warnings.warn(message, ExplorerWarning, stacklevel=3)
+        log.warnings.append(message)
+        why = f"The boxes are implausible as {chosen.box_format}; {best.box_format} is likelier."
+        log.decide("box_format", chosen.box_format, why)

@@ -16,7 +16,7 @@ from explorer.data.names import is_role, split_in, suffix_of, words
 from explorer.readers.draft.class_lists import given_legend, is_class_list
 from explorer.readers.draft.drafts import Search
 from explorer.readers.draft.options import LoadOptions
-from explorer.readers.files.tree import IMAGE_SUFFIXES, Tree, locate
+from explorer.readers.files.tree import IMAGE_SUFFIXES, Tree, locate, matches_images
 from explorer.readers.formats.yolo_config import data_folder
 from explorer.readers.masks.pairing import Pairing, pair
 
@@ -31,13 +31,16 @@ def _beside(folder: Path, place: Any, argument: str) -> Any:
     """A relative path is looked for from the working folder first, then from the source."""
     if not isinstance(place, str | os.PathLike):
         return place
+    found = []
     for candidate in (place, folder / place, folder.parent / place):
         try:
             base, pattern = locate(candidate, argument)
         except ExplorerError:
             continue
-        return base.joinpath(*pattern)
-    return locate(place, argument)
+        found.append(base.joinpath(*pattern))
+        if not pattern or matches_images(base, pattern):
+            return found[-1]
+    return found[0] if found else locate(place, argument)
 
 
 def _is_part(folder: Path) -> bool:
@@ -92,7 +95,7 @@ def _pair(tree: Tree, images: list[str], options: LoadOptions) -> Pairing:
 def _search(
     root: Path, source: Path, pattern: Sequence[str], options: LoadOptions
 ) -> tuple[Search, Pairing]:
-    tree = Tree(root, Log())
+    tree = Tree(root, Log(), options.encoding)
     matched = tree.include(source, pattern)
     named = None
     if matched and not tree.images and (pattern or source != root):
@@ -116,13 +119,15 @@ def searches(source: PathLike, options: LoadOptions) -> Iterator[tuple[Search, P
         options, **{key: _beside(folder, getattr(options, key), key) for key in paths}
     )
     for argument in ("classes", "mask_classes"):
-        given_legend(options, argument)  # a bad one is refused before the long work
-    if base.suffix.lower() in (".yaml", ".yml") and (elsewhere := data_folder(base)):
+        given_legend(options, argument, Log())  # a bad one is refused before the long work
+    if base.suffix.lower() in (".yaml", ".yml") and (
+        elsewhere := data_folder(base, options.encoding)
+    ):
         yield _search(elsewhere, base, pattern, options)
     for level in range(3):
         search, pairing = _search(folder, base, pattern, options)
         if level:
-            search.log.note(f"The images are looked for in {folder}. images= names another place.")
+            search.log.decide("images", None, f"The images are looked for in {folder}.")
         yield search, pairing
         is_annotations = search.named is not None or (search.tree.files and not search.photos)
         if options.images is not None or not is_annotations or not _is_part(folder):

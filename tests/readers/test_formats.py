@@ -1,5 +1,7 @@
 """How real tools deviate from each format, and how faults are reported."""
 
+import base64
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -7,7 +9,18 @@ from pycocotools import mask as coco_mask
 
 import explorer as ex
 from explorer.readers.formats import coco as coco_reader
-from tests.readers.scenes import blocks, kinds, noise, png, put, voc_xml, write_examples
+from tests.readers.scenes import (
+    blocks,
+    kinds,
+    noise,
+    png,
+    put,
+    random_scenes,
+    voc_xml,
+    write_coco,
+    write_examples,
+    write_yolo_polygons,
+)
 
 SQUARE = [2, 2, 8, 2, 8, 8, 2, 8]
 
@@ -312,3 +325,41 @@ def test_an_empty_table_and_an_empty_class_are_reported(tmp_path):
     data = ex.load(tmp_path)
     assert names(data) == ["caf\xe9", "unnamed", "caf\xe9"]
     assert [(p.file, p.row) for p in data.problems] == [("val.csv", None), ("train.csv", 2)]
+
+
+def test_an_rle_of_another_size_is_a_problem(tmp_path):
+    data = coco(tmp_path, [{}, {"segmentation": {"size": [12, 16], "counts": [96, 96]}}])
+    [problem] = (each for each in data.problems if each.kind == "mask_size")
+    assert (problem.row, data.position_of(problem)) == (2, 0) and "16x12" in problem.what
+    np.testing.assert_array_equal(data[0].mask, blocks(0, 1))
+
+
+@pytest.mark.parametrize("write", [write_coco, write_yolo_polygons])
+def test_outlines_give_an_id_for_each_object_when_asked(tmp_path, write):
+    scenes = random_scenes(4)
+    write(tmp_path, scenes)
+    data = ex.load(tmp_path, mask_kind="instance")
+    for sample in data:
+        scene = next(each for each in scenes if each.stem in sample.name)
+        scene.labels = range(len(scene.boxes))
+        np.testing.assert_array_equal(sample.mask, scene.mask())
+    assert data.mask_classes[4] == "instance 4"
+
+
+def test_a_labelme_mask_has_the_box_of_its_pixels(tmp_path):
+    put(tmp_path / "a.jpg")
+    patch = base64.b64encode(png(np.full((4, 4), 255, np.uint8))).decode()
+    shape = {"label": "a", "shape_type": "mask", "points": [[10, 10], [13, 13]], "mask": patch}
+    put(tmp_path / "a.json", {"shapes": [shape]})
+    sample = ex.load(tmp_path)[0]
+    assert sample.boxes.tolist() == [[10, 10, 14, 14]]
+    assert sample.mask[10:14, 10:14].sum() == sample.mask.sum() == 16
+
+
+@pytest.mark.parametrize("name", ["a.jpg", " a.jpg", "x\\y.jpg"])
+def test_odd_image_names_and_annotations_that_repeat_them(tmp_path, name):
+    put(tmp_path / "images" / name)
+    data = coco(tmp_path, [{"file_name": name}], images=[{"id": 1, "file_name": name}])
+    [record] = data.records
+    assert (record.name, record.boxes.tolist()) == (f"images/{name}", [[2, 2, 8, 8]])
+    assert data.problems == []

@@ -173,3 +173,19 @@ def test_wrong_input_says_what_to_do(tmp_path, source, settings, message):
     put(tmp_path / "table.csv", "a,b\n1,2\n")
     with pytest.raises(ex.ExplorerError, match=message):
         ex.load(tmp_path / source, **settings)
+
+
+def test_cityscapes_extra_images_are_a_split_of_their_own(tmp_path):
+    for split, kind in {"train": "gtFine", "train_extra": "gtCoarse", "val": "gtFine"}.items():
+        put(tmp_path / f"leftImg8bit/{split}/ulm/ulm_{len(split)}_leftImg8bit.png")
+        put(tmp_path / f"{kind}/{split}/ulm/ulm_{len(split)}_{kind}_labelIds.png", blocks(7, 26))
+    data = ex.load(tmp_path)
+    assert [record.split for record in data.records] == ["train", "val", "train_extra"]
+    assert (len(ex.load(tmp_path, split="train")), data.problems) == (1, [])
+
+
+def test_a_bare_glob_is_sought_in_the_source_too(tmp_path, monkeypatch):
+    for name in ("set/a_LR.png", "set/a_HR.png", "work/other.png"):
+        put(tmp_path / name)
+    monkeypatch.chdir(tmp_path / "work")
+    assert [r.name for r in ex.load(tmp_path / "set", images="*_LR.png").records] == ["a_LR.png"]

@@ -1,6 +1,5 @@
 """Each limit gives a clear refusal, without the memory being spent."""
 
-import json
 import struct
 import tracemalloc
 
@@ -8,15 +7,14 @@ import numpy as np
 import pytest
 
 import explorer as ex
-from explorer.readers.files.documents import _json_depth
 from tests.readers.scenes import kinds, noise, png, put, voc_xml
 
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 REFUSED = {
-    "deep json": ("a.json", '{"images": ' + "[" * 100 + "]" * 100 + "}", "limit of 100 levels"),
-    "very deep json": ("annotations.json", "[" * 100_000, "limit of 100 levels"),
-    "deep xml": ("a.xml", "<annotation>" + "<a>" * 100_000, "limit of 100 levels"),
-    "deep yaml": ("a.yaml", "names: " + "[" * 101 + "]" * 101, "limit of 100 levels"),
+    "deep json": ("annotations.json", "[" * 100_000, "too deep to be read"),
+    "deep xml": ("a.xml", "<annotation>" + "<a>" * 50_000, "not valid XML"),
+    "deep yaml": ("a.yaml", "names:\n" + "- " * 100_000, "too deep to be read"),
+    "endless yaml": ("a.yaml", "names: &a [*a]", "too deep to be read"),
     "entity": ("a.xml", '<!DOCTYPE a [<!ENTITY e "x">]><annotation>&e;</annotation>', "entities"),
     "aliases": ("a.yaml", LAUGHS + "names: *a40", "nested aliases"),
 }
@@ -83,11 +81,6 @@ def test_a_yaml_tag_is_never_run(tmp_path):
     put(tmp_path / "a.txt", "0 .5 .5 .1 .1")
     put(tmp_path / "a.yaml", f"names: !!python/object/apply:os.mkdir [{tmp_path}/made]")
     assert len(ex.load(tmp_path)) == 1 and not (tmp_path / "made").exists()
-
-
-def test_depth_ignores_brackets_in_strings_wherever_a_piece_ends():
-    text = json.dumps([{"a\\": ['["[', "\\", [[']]]\\"{{']]], "": ""}])
-    assert {_json_depth(text, piece) for piece in range(1, 20)} == {5}
 
 
 def test_names_stay_text_and_cannot_fake_a_line(tmp_path):

@@ -43,6 +43,8 @@ def cleaned_boxes(image):
     for parts in groups.values():
         corners = np.array([part["xyxy"] for part in parts])
         box = np.concatenate([corners[:, :2].min(axis=0), corners[:, 2:].max(axis=0)])
+        if parts[0]["source"] == "mask":  # the reference gives the first and the last pixel
+            box = np.floor(box) + np.array([0, 0, 1, 1])
         box = box.clip(0, [image["width"], image["height"]] * 2)
         if (box[2:] > box[:2]).all() and parts[0]["class"] != "__ignore__":
             yield {**parts[0], "xyxy": box}

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import warnings
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,10 @@ import pytest
 from PIL import Image
 
 import explorer as ex
+from explorer.base.load_arguments import FILE_ARGUMENTS
 from explorer.bundled import sample_data
 from explorer.cli import main
+from explorer.readers.draft.options import LoadOptions
 
 SCRIPT = Path(sys.executable).with_name("augmentation-explorer")
 
@@ -33,6 +36,7 @@ def command(tmp_path, monkeypatch, capsys):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "expected"),
     [
@@ -125,7 +129,22 @@ def test_the_settings_of_load_have_flags(command):
     def masks(*flags):
         return json.loads(command("check", sample_data(), "--json", *flags)[1])["masks"]
 
-    assert (masks("--white-level", "4095"), masks("--no-masks")) == (8, 0)
+    assert (masks("--mask-kind", "instance"), masks("--no-masks")) == (8, 0)
+
+
+def test_every_argument_of_load_for_files_has_a_flag(command):
+    rows = "file,Art,Ort,xmin,ymin,xmax,ymax\n040.png,кошка,дом,1,1,9,9\n"
+    Path("data/boxes.csv").write_bytes(rows.encode("cp1251"))
+
+    def classes(*flags):
+        return json.loads(command("check", "data", "--json", *flags)[1])["classes"]
+
+    assert classes("--encoding", "cp1251", "--label", "Ort") == ["дом"]
+    assert classes("--no-label") == ["object"]
+    names = {field.name for field in fields(LoadOptions)} | {"split"}
+    assert set(FILE_ARGUMENTS) == names
+    for name in names:
+        assert "expected one argument" in command("check", "data", f"--{name.replace('_', '-')}")[2]
 
 
 def test_check_exits_with_one_only_for_problems(command):
@@ -154,6 +173,7 @@ def test_files_that_are_left_out_are_named_or_counted(command):
     assert "3 more" in rest
 
 
+@pytest.mark.slow
 def test_warnings_are_plain_lines():
     script = (
         "import warnings, explorer as ex, explorer.cli\n"

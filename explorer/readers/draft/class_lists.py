@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 from explorer.base.errors import ExplorerError
 from explorer.base.limits import MAX_CLASSES
-from explorer.base.problems import FileError
+from explorer.base.problems import FileError, Log
 from explorer.base.wording import brief
 from explorer.data.names import folder_of, split_in, stem_of, suffix_of, words
 from explorer.readers.draft.drafts import Found, Search
 from explorer.readers.draft.options import LoadOptions
 from explorer.readers.files.documents import read_json, read_yaml
 from explorer.readers.files.tables import find_columns, rows_of
-from explorer.readers.files.text import as_name, lines_of, read_text, whole_number
+from explorer.readers.files.text import TextFiles, as_name, lines_of, whole_number
 from explorer.readers.files.tree import IMAGE_SUFFIXES, Tree
 
 _LIST_WORDS = {"class", "classes", "classnames", "labels", "label", "labelmap", "names", "codes"}
@@ -46,6 +46,8 @@ class Legend(NamedTuple):
     names: dict[int, str]
     colours: dict[int, int]  # 0xRRGGBB to id
     file: str
+    aliases: Mapping[str, str] = {}  # a label map's `name`, to its `display_name`
+    given: bool = False
 
     def by_position(self) -> list[str]:
         """The names, for formats whose labels are positions."""
@@ -118,7 +120,7 @@ def _unquote(literal: str) -> str:
 
 
 def _label_map(text: str, file: str) -> Legend | None:
-    entries, depth = [], 0
+    entries, aliases, depth = [], {}, 0
     item: dict[str, str] = {}
     for key, value, brace in re.findall(r"#.*|(\w+)\s*:\s*(-?\d+|" + _QUOTED[1:] + "|([{}])", text):
         depth += {"{": 1, "}": -1}.get(brace, 0)
@@ -126,8 +128,11 @@ def _label_map(text: str, file: str) -> Legend | None:
             item[key] = _unquote(value) if value[0] in "'\"" else value
         elif brace == "}" and depth == 0:
             entries.append((item.get("id"), item.get("display_name", item.get("name")), None))
+            if "name" in item and "display_name" in item:
+                aliases[as_name(item["name"])] = as_name(item["display_name"])
             item = {}
-    return _legend(entries, file)
+    legend = _legend(entries, file)
+    return legend and legend._replace(aliases=aliases)
 
 
 def _table(text: str, file: str) -> Legend | None:
@@ -166,11 +171,11 @@ def _lines(text: str, file: str) -> Legend | None:
     return _legend(((None, line, None) for line in lines if line != "__ignore__"), file)
 
 
-def read_legend(root: Path, file: str) -> Legend | None:
+def read_legend(texts: TextFiles, file: str) -> Legend | None:
     suffix = suffix_of(file)
     if suffix in ("json", "yaml", "yml"):
-        return legend_of((read_json if suffix == "json" else read_yaml)(root, file), file)
-    text = read_text(root, file)
+        return legend_of((read_json if suffix == "json" else read_yaml)(texts, file), file)
+    text = texts.read(file)
     if re.search(r"^\s*item\s*:?\s*\{", text, re.MULTILINE) or suffix == "pbtxt":
         return _label_map(text, file)
     if any(suffix_of(word) in IMAGE_SUFFIXES for word in re.split(r'[\s,;"]', text[:2000])):
@@ -178,25 +183,38 @@ def read_legend(root: Path, file: str) -> Legend | None:
     return _table(text, file) or _lines(text, file)
 
 
-def _given(value: Any, argument: str) -> Legend | None:
-    if value is None:
+def given_legend(options: LoadOptions, argument: str, log: Log) -> Legend | None:
+    """What `classes` or `mask_classes` names. Asking for it counts as obeying it."""
+    if (value := getattr(options, argument)) is None:
         return None
     if isinstance(value, str | os.PathLike):
-        legend = read_legend(Path(), os.path.abspath(os.path.expanduser(value)))
+        texts, value = (
+            TextFiles(Path(), options.encoding),
+            os.path.abspath(os.path.expanduser(value)),
+        )
+        legend = read_legend(texts, value)
+        texts.report(log)
     else:
         legend = legend_of(value, f"{argument}=")
     if legend is None:
-        raise ExplorerError(f"{argument} is {brief(value)}, which names no classes. Give a list.")
-    return legend
+        raise ExplorerError(
+            f"{argument} is {brief(value)}, which names no classes with ids below the limit of "
+            f"{MAX_CLASSES:,}. Give a list."
+        )
+    log.decide(argument, value, "The names are those that were given.", noted=False)
+    return legend._replace(given=True)
 
 
-def given_legend(options: LoadOptions, argument: str = "mask_classes") -> Legend | None:
-    return _given(getattr(options, argument), argument)
-
-
-def given_classes(options: LoadOptions) -> list[str] | None:
-    legend = given_legend(options, "classes")
+def given_classes(options: LoadOptions, log: Log) -> list[str] | None:
+    legend = given_legend(options, "classes", log)
     return legend.by_position() if legend else None
+
+
+def note_legend(search: Search, argument: str, legend: Legend, why: str) -> None:
+    """For a list that was found among the dataset's files, or that its makers define."""
+    if not legend.given:
+        is_file = legend.file in search.tree.files
+        search.log.decide(argument, str(search.root / legend.file) if is_file else None, why)
 
 
 def is_class_list(file: str) -> bool:
@@ -218,7 +236,7 @@ def find_legends(tree: Tree, besides: Iterable[str] = ()) -> list[Legend]:
         try:
             if file in taken or os.path.getsize(tree.root / file) > 5e6:
                 continue
-            if legend := read_legend(tree.root, file):
+            if legend := read_legend(tree.texts, file):
                 legends.append(legend)
         except FileError as error:
             tree.log.add("unreadable_file", file, error.what, "not read", error.row)
@@ -229,21 +247,29 @@ def declared_classes(search: Search, found: Found) -> None:
     """For formats that name each object's class: takes the order, or the names, from a list."""
     used = {str(each.label) for draft in found.drafts for each in draft.objects}
     used |= {str(draft.label) for draft in found.drafts if draft.label is not None}
-    given = given_legend(search.options, "classes")
+    given = given_legend(search.options, "classes", search.log)
     for legend in [given] if given else find_legends(search.tree, found.files):
         names = [legend.names[id] for id in sorted(legend.names)]
         by_number = {str(id): name for id, name in legend.names.items()}
         is_numbered = used.isdisjoint(names) and 2 * len(used & set(by_number)) > len(used)
-        if not (given or is_numbered or 2 * len(used & set(names)) >= len(used) > 0):
+        renamed = (
+            by_number
+            if is_numbered
+            else {
+                alias: name for alias, name in legend.aliases.items() if alias in used - set(names)
+            }
+        )
+        named = used & {*names, *renamed}
+        if not (given or is_numbered or 2 * len(named) >= len(used) > 0):
             continue
-        for draft in found.drafts if is_numbered else ():
-            draft.label = by_number.get(str(draft.label), draft.label)
+        for draft in found.drafts if renamed else ():
+            draft.label = renamed.get(str(draft.label), draft.label)
             draft.objects = [
-                each._replace(label=by_number.get(str(each.label), each.label))
+                each._replace(label=renamed.get(str(each.label), each.label))
                 for each in draft.objects
             ]
         spare = {"background", "_background_", "__background__", "__ignore__"} - used
         found.classes = names if given or is_numbered else [n for n in names if n not in spare]
         found.files.append(legend.file)
-        search.log.note(f"The classes come from {legend.file}.")
+        note_legend(search, "classes", legend, f"The classes come from {legend.file}.")
         return

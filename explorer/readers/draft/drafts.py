@@ -17,7 +17,7 @@ from explorer.data.names import folder_of, suffix_of
 from explorer.readers.draft.options import LoadOptions
 from explorer.readers.files.finder import Finder
 from explorer.readers.files.images import ImageFile, spread
-from explorer.readers.files.text import peek
+from explorer.readers.files.text import TextFiles
 from explorer.readers.files.tree import Tree
 
 
@@ -82,6 +82,8 @@ class Found:
     flag_names: tuple[str, ...] = ()
     files: list[str] = field(default_factory=list)
     paint: Painter | None = None
+    # Splits whose members are all named, so that no other image joins them by its folder.
+    listed_splits: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -97,6 +99,10 @@ class Search:
     @property
     def root(self) -> Path:
         return self.tree.root
+
+    @property
+    def texts(self) -> TextFiles:
+        return self.tree.texts
 
     @cached_property
     def finder(self) -> Finder:
@@ -118,7 +124,7 @@ class Search:
         return [
             file
             for files in folders.values()
-            if any(has_sign(peek(self.root, each)) for each in islice(spread(files), 200))
+            if any(has_sign(self.texts.peek(each)) for each in islice(spread(files), 200))
             for file in files
         ]
 

@@ -9,21 +9,10 @@ from typing import Any
 
 from explorer.base.errors import ExplorerError, check_choice
 from explorer.base.files import PathLike
-from explorer.data.box_formats import BOX_FORMATS
+from explorer.base.load_arguments import FILE_ARGUMENTS, FORMATS
 
-FORMATS = (
-    "coco",
-    "voc",
-    "yolo",
-    "labelme",
-    "csv",
-    "tfrecord",
-    "cityscapes",
-    "oxford_pets",
-    "image_mask_pairs",
-    "class_folders",
-    "images",
-)
+__all__ = ["FORMATS", "LoadOptions"]
+
 _OTHER_FORMAT_NAMES = {
     "pascal_voc": "voc",
     "pennfudan": "voc",
@@ -31,14 +20,6 @@ _OTHER_FORMAT_NAMES = {
     "carvana": "image_mask_pairs",
     "masks": "image_mask_pairs",
     "pets": "oxford_pets",
-}
-_CHOICES: dict[str, tuple[str, ...]] = {
-    "format": FORMATS,
-    "box_format": BOX_FORMATS,
-    "mask_kind": ("class", "instance"),
-    "mask_255": ("foreground", "ignore", "class"),
-    "voc_offset": ("none", "minima", "all"),
-    "decimal": (".", ","),
 }
 
 
@@ -57,14 +38,24 @@ class LoadOptions:
     voc_offset: str | None = None
     white_level: int | None = None
     decimal: str | None = None
+    encoding: str | None = None
+    label: str | bool | None = None
+    yolo_rows: str | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.format, str):
             name = self.format.lower()
             object.__setattr__(self, "format", _OTHER_FORMAT_NAMES.get(name, name))
-        for name, choices in _CHOICES.items():
-            if getattr(self, name) is not None:
-                check_choice(name, getattr(self, name), choices)
+        for name, argument in FILE_ARGUMENTS.items():
+            if argument.takes == "choice" and getattr(self, name) is not None:
+                check_choice(name, getattr(self, name), list(map(str, argument.values)))
+        self._expect("label", (str, bool), "the heading of a column, or False for one class")
+        try:
+            b"ab".decode("utf-8" if self.encoding is None else self.encoding, "replace")
+        except (LookupError, TypeError, ValueError):
+            raise ExplorerError(
+                f"encoding is {self.encoding!r}. Give a name such as utf-8, cp1251 or shift_jis."
+            ) from None
         path = (str, os.PathLike)
         self._expect("images", path, "a folder or a glob")
         self._expect("masks", (*path, bool), "a folder, a glob, or False for no masks")

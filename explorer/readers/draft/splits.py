@@ -10,7 +10,7 @@ from explorer.base.problems import FileError, Log
 from explorer.base.wording import brief, counted, some
 from explorer.data.names import folder_of, split_folders, split_in, stem_of, words
 from explorer.readers.draft.drafts import Draft, Found, Search
-from explorer.readers.files.text import lines_of, read_text
+from explorer.readers.files.text import lines_of
 
 _ORDER = {"train": 0, "val": 1, "test": 2}
 _LIST_WORDS = {"list", "set", "split", "files", "ids", "images", "names", "id", "img", "filenames"}
@@ -25,7 +25,7 @@ def is_split_list(file: str) -> bool:
 def listed_images(search: Search, file: str) -> list[str]:
     """The images that a list names. A line may go on with a mask's path, or a class."""
     found, missing = [], []
-    for row, line in lines_of(read_text(search.root, file)):
+    for row, line in lines_of(search.texts.read(file)):
         if line.startswith("#"):
             continue
         first = re.split(r"[\s,;]", line)[0]
@@ -69,8 +69,12 @@ def _from_lists(search: Search, found: Found) -> None:
             rival = splits.setdefault(image, split) != split != "trainval"
             if rival and folder_of(first) == folder_of(file):
                 what = f"lists {image}, as {first} does"
-                search.log.add("duplicate_image", file, what, f"kept in {splits[image]}")
-        found.files += [file] if images else []
+                search.log.add(
+                    "duplicate_image", file, what, f"kept in {splits[image]}", None, image
+                )
+        if images:
+            found.files.append(file)
+            found.listed_splits.add(split)
     for draft in found.drafts:
         draft.split = draft.split or splits.get(draft.name)
 
@@ -91,7 +95,14 @@ def _without_repeats(drafts: Sequence[Draft], log: Log) -> list[Draft]:
         elif earlier.source == draft.source and earlier.split == draft.split:
             earlier.objects += draft.objects
             what = f"lists {draft.name} a second time"
-            log.add("duplicate_image", draft.source, what, "joined with the first", draft.row)
+            log.add(
+                "duplicate_image",
+                draft.source,
+                what,
+                "joined with the first",
+                draft.row,
+                draft.name,
+            )
         else:
             leaks = draft.split not in (None, "trainval", earlier.split)
             repeats[draft.source, earlier.source, leaks] += 1
@@ -115,12 +126,15 @@ def arrange(search: Search, found: Found) -> None:
     if folders_divide and len({draft.split for draft in found.drafts}) == 1:
         for draft in found.drafts:
             draft.split = None  # one annotation file for all, whatever its name says
+        found.listed_splits.clear()
     if any(draft.split is None for draft in found.drafts):
         # One folder named 'train' often holds all the images, with lists that divide them.
-        if not folders_divide:
+        # YOLO trains on what its lists name, whatever the folders hold.
+        if not folders_divide or (found.format == "yolo" and not found.listed_splits):
             _from_lists(search, found)
         for draft in found.drafts:
-            draft.split = draft.split or by_folder.get(folder_of(draft.name), (None,))[0]
+            own = by_folder.get(folder_of(draft.name), (None,))[0]
+            draft.split = draft.split or (None if own in found.listed_splits else own)
     found.drafts.sort(key=lambda draft: rank(draft.split))
     found.drafts = _without_repeats(found.drafts, search.log)
     splits = Counter(draft.split for draft in found.drafts)

@@ -5,47 +5,27 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable
-from pathlib import Path
+from contextlib import suppress
+from functools import cache
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder
+from xml.parsers import expat
 
-import numpy as np
 import yaml
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser
 
-from explorer.base.limits import MAX_NESTING, MAX_YAML_BYTES, MAX_YAML_VALUES
+from explorer.base.limits import MAX_YAML_BYTES, MAX_YAML_VALUES
 from explorer.base.problems import FileError
 from explorer.base.progress import ticker
 from explorer.base.wording import printable
-from explorer.readers.files.text import decode_text, read_bytes, read_text
+from explorer.readers.files.text import TextFiles
 
 _REPAIR = "Repair it, or export it again."
-_NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'[]{}"')
-_DEPTH_STEP = np.zeros(256, np.int8)
-_DEPTH_STEP[list(b"[{")], _DEPTH_STEP[list(b"]}")] = 1, -1
 
 
 def _too_deep(file: str) -> FileError:
-    return FileError(file, f"is nested deeper than the limit of {MAX_NESTING} levels", _REPAIR)
-
-
-def _json_depth(text: str, piece: int = 1 << 22) -> int:
-    deepest = depth = 0
-    in_string, escape = False, b""
-    for start in range(0, len(text), piece):
-        chunk = escape + text[start : start + piece].encode("utf-8", "replace")
-        if b"\\" in chunk:
-            chunk = chunk.replace(b"\\\\", b"").replace(b'\\"', b"")
-        escape = b"\\" if chunk.endswith(b"\\") else b""
-        # Two quotes side by side change nothing, and are most of what is left.
-        marks = np.frombuffer(chunk.translate(None, _NOT_STRUCTURE).replace(b'""', b""), np.uint8)
-        if len(marks):
-            quoted = np.logical_xor.accumulate(marks == ord('"')) ^ in_string
-            depths = depth + np.cumsum(_DEPTH_STEP[marks] * ~quoted)
-            deepest, depth = max(deepest, int(depths.max())), int(depths[-1])
-            in_string = bool(quoted[-1])
-    return deepest
+    return FileError(file, "is nested hundreds of levels deep, too deep to be read", _REPAIR)
 
 
 def _showing_progress(hook: Callable[[dict], Any], file: str) -> Callable[[dict], Any]:
@@ -58,12 +38,12 @@ def _showing_progress(hook: Callable[[dict], Any], file: str) -> Callable[[dict]
     return counting
 
 
-def read_json(root: Path, file: str, hook: Callable[[dict], Any] | None = None) -> Any:
-    text = read_text(root, file)
-    if _json_depth(text) > MAX_NESTING:
-        raise _too_deep(file)
+def read_json(texts: TextFiles, file: str, hook: Callable[[dict], Any] | None = None) -> Any:
+    text = texts.read(file).rstrip("\x1a\0")
     try:
         return json.loads(text, object_hook=hook and _showing_progress(hook, file), strict=False)
+    except RecursionError:
+        raise _too_deep(file) from None
     except json.JSONDecodeError as error:
         what = f"is not valid JSON ({error.msg}, column {error.colno})"
         raise FileError(file, what, _REPAIR, error.lineno) from None
@@ -71,35 +51,32 @@ def read_json(root: Path, file: str, hook: Callable[[dict], Any] | None = None) 
         raise FileError(file, "holds a number with thousands of digits", _REPAIR) from error
 
 
-class _ShallowBuilder(TreeBuilder):
+class _PlainTags(TreeBuilder):
     """Builds a tree with lower-case tags and no namespaces."""
 
-    def __init__(self, file: str) -> None:
-        super().__init__()
-        self._file = file
-        self._depth = 0
-
     def start(self, tag: Any, attrs: Any) -> Element:
-        self._depth += 1
-        if self._depth > MAX_NESTING:
-            raise _too_deep(self._file)
         return super().start(tag.rpartition("}")[2].lower(), attrs)
 
     def end(self, tag: str) -> Element:
-        self._depth -= 1
         return super().end(tag.rpartition("}")[2].lower())
 
 
-def read_xml(root: Path, file: str) -> Element:
-    content = read_bytes(root, file)
-    # Editors change the encoding and leave the declaration, so it is only a fallback.
-    declared = re.match(rb"\s*<\?xml[^>]*encoding=[\"']([\w-]+)", content)
-    fallback = declared[1].decode() if declared else "utf"
-    text = decode_text(content, "cp1252" if fallback.lower().startswith("utf") else fallback)
+def _declared_encoding(content: bytes) -> str | None:
+    """expat reads the declaration, but would refuse a body in Shift-JIS or GBK."""
+    declared = []
+    parser = expat.ParserCreate()
+    parser.XmlDeclHandler = lambda version, encoding, standalone: declared.append(encoding)
+    with suppress(expat.ExpatError, ValueError, LookupError):
+        parser.Parse(content[: content.find(b">") + 1].lstrip())
+    return declared[0] if declared else None
+
+
+def read_xml(texts: TextFiles, file: str) -> Element:
+    text = texts.read(file, declared=_declared_encoding).rstrip("\x1a\0")
     text = re.sub(r"^\s*<\?xml[^>]*>", "", text)
     if "<![CDATA[" not in text:
         text = re.sub(r"&(?!#?\w+;)", "&amp;", text)  # tools that print XML leave & in paths
-    parser = DefusedXMLParser(target=_ShallowBuilder(file))
+    parser = DefusedXMLParser(target=_PlainTags())
     try:
         parser.feed(text)
         return parser.close()
@@ -110,33 +87,33 @@ def read_xml(root: Path, file: str) -> Element:
         raise FileError(file, f"is not valid XML ({error})", _REPAIR) from None
 
 
-def _check_yaml_size(text: str, file: str) -> None:
-    """Counts the values that aliases would expand to, from the parser's events alone."""
-    sizes: dict[str | None, int] = {}
-    opened: list[tuple[str | None, int]] = []
-    total = 0
-    for event in yaml.parse(text, yaml.BaseLoader):
-        if isinstance(event, yaml.CollectionStartEvent):
-            opened.append((event.anchor, total))
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = opened.pop()
-            sizes[anchor] = total - before
-        total += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
-        if len(opened) > MAX_NESTING:
-            raise _too_deep(file)
-        if total > MAX_YAML_VALUES:
-            what = f"expands to more than the limit of {MAX_YAML_VALUES:,} values"
-            raise FileError(file, what, "Write it without nested aliases.")
+def _check_yaml_size(document: yaml.Node, file: str) -> None:
+    """Counts the values that aliases would expand to, without expanding them."""
+
+    @cache
+    def size(node: yaml.Node) -> int:
+        if isinstance(node, yaml.MappingNode):
+            return 1 + sum(size(key) + size(value) for key, value in node.value)
+        return 1 + (sum(map(size, node.value)) if isinstance(node, yaml.SequenceNode) else 0)
+
+    if size(document) > MAX_YAML_VALUES:
+        what = f"expands to more than the limit of {MAX_YAML_VALUES:,} values"
+        raise FileError(file, what, "Write it without nested aliases.")
 
 
-def read_yaml(root: Path, file: str) -> Any:
+def read_yaml(texts: TextFiles, file: str) -> Any:
     """Every scalar stays a string: `no`, `010` and `null` are good class names."""
-    text = decode_text(read_bytes(root, file, MAX_YAML_BYTES)).replace("\t", "  ").rstrip("\x1a")
+    text = texts.read(file, MAX_YAML_BYTES).replace("\t", "  ").rstrip("\x1a")
     # Windows paths in double quotes would be read as escapes.
     text = re.sub(r'"[A-Za-z]:\\[^"\n]*"', lambda path: path[0].replace("\\", "/"), text)
     try:
-        _check_yaml_size(text, file)
-        return yaml.load(text, yaml.BaseLoader)
+        loader = yaml.BaseLoader(text)
+        if (document := loader.get_single_node()) is None:
+            return None
+        _check_yaml_size(document, file)
+        return loader.construct_document(document)
+    except RecursionError:
+        raise _too_deep(file) from None
     except (yaml.YAMLError, OverflowError, ValueError) as error:
         if isinstance(error, FileError):
             raise

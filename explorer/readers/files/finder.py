@@ -25,7 +25,7 @@ from explorer.data.names import (
     suffix_of,
     words,
 )
-from explorer.readers.files.tree import IMAGE_SUFFIXES
+from explorer.readers.files.tree import IMAGE_SUFFIXES, relative_path
 
 _LABEL_FOLDER_WORDS = ROLE_WORDS | {"xml", "xmls", "json", "jsons", "txt", "yolo", "voc"}
 
@@ -67,7 +67,9 @@ class Finder:
     def _by_name(self) -> dict[str, list[str]]:
         index = defaultdict(list)
         for path in self._images:
-            index[fold(name_of(path))].append(path)
+            index[name := fold(name_of(path))].append(path)
+            if name != name.strip():  # tables lose the spaces around a cell
+                index[name.strip()].append(path)
         return index
 
     @cached_property
@@ -98,7 +100,11 @@ class Finder:
 
     def matches(self, written: str, near: str) -> list[str]:
         """The best matches for a path that stands in the file `near`: one, unless in doubt."""
-        written = written.strip().replace("\\", "/")
+        literal, written = written, written.strip().replace("\\", "/")
+        if literal != written:  # a file's own name may hold a backslash, or begin with a space
+            own, folder = name_of(literal), fold(folder_of(literal))
+            if same := [p for p in self._by_name.get(fold(own), ()) if name_of(p) == own]:
+                return self._closest(same, folder, near)
         if "/" in written:
             for path in (join(folder_of(near), written), written):
                 if (path := posixpath.normpath(path)) in self._paths:
@@ -143,17 +149,18 @@ class Finder:
         path = os.path.join(self._root, folder_of(near), written)
         if not os.path.isfile(path):
             return []
-        return [os.path.relpath(os.path.realpath(path), self._root).replace(os.sep, "/")]
+        return [relative_path(os.path.realpath(path), self._root)]
 
-    @staticmethod
     def only(
-        found: list[str], written: str, near: str, log: Log, row: int | None = None
+        self, found: list[str], written: str, near: str, log: Log, row: int | None = None
     ) -> str | None:
         if len(found) == 1:
             return found[0]
         if found:
             what = f"{brief(written)} could be any of {some(found)}"
-            log.add("ambiguous_image", near, what, "left out (images= settles it)", row)
+            log.add("ambiguous_image", near, what, "left out", row)
+            folders = (os.path.join(self._root, folder_of(path)) for path in found)
+            log.decide("images", None, "Some names fit several images.", folders)
         else:
             log.add("missing_image", near, f"image {brief(written)} is missing", "left out", row)
         return None

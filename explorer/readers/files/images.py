@@ -11,16 +11,18 @@ import numpy as np
 
 from explorer.base.problems import FileError, Log, Problem
 from explorer.base.progress import progress
-from explorer.base.wording import counted
+from explorer.base.wording import counted, some
 from explorer.data.headers import ImageHeader, opened
 from explorer.data.pixels import encode_png
 from explorer.data.records import Encoded, ImageEncoding
+from explorer.data.tiff import brightness, tiff_pixels
 
 T = TypeVar("T")
 
 # How many pixels loading decodes for a decision about the whole dataset. `check` sees the rest.
 SURVEY_PIXELS = 100_000_000
 SURVEY_FILES = (24, 1000)
+WHITE_LEVELS = (255, 1023, 4095, 16383, 65535)
 
 
 class ImageFile(NamedTuple):
@@ -35,7 +37,7 @@ class ImageFile(NamedTuple):
 
     @property
     def is_deep(self) -> bool:
-        return 8 < self.header.bits <= 16 and self.header.mode not in ("I", "F")
+        return 8 < self.header.bits <= 16 and self.header.mode not in ("I", "F", "P")
 
 
 def spread(items: Sequence[T]) -> Iterator[T]:
@@ -65,8 +67,35 @@ def _low_bytes(picture: ImageFile) -> np.ndarray:
         return np.asarray(image.convert("RGB"))
 
 
+def _shown_bands(picture: ImageFile) -> np.ndarray:
+    """A TIFF's first three bands, or its first where it has fewer, in their own type."""
+    assert picture.header.tiff is not None
+    layout, (values, palette) = picture.header.tiff, tiff_pixels(picture.source(), picture.name)
+    if palette is not None:
+        return palette.take(values[..., 0], axis=0, mode="clip")
+    return brightness(values[..., : 3 if layout.bands > 2 else 1], layout)
+
+
+def note_left_out(pictures: Sequence[ImageFile], log: Log) -> None:
+    """The bands and pages of TIFF files that do not reach the pipeline."""
+    files: dict[str, list[str]] = {}
+    for picture in pictures:
+        if layout := picture.header.tiff:
+            if layout.bands not in (1, 3):
+                shown = "three are read, as RGB" if layout.bands > 2 else "is read, as gray"
+                files.setdefault(f"Of {layout.bands} bands the first {shown}", []).append(
+                    picture.name
+                )
+            if layout.pages > 1:
+                files.setdefault("Of several pages the first is read", []).append(picture.name)
+    for what, names in files.items():
+        log.note(f"{what}, and the rest left out: {some(names)}.")
+
+
 def deep_pixels(picture: ImageFile) -> np.ndarray:
     """The uint16 values of an image with more than 8 bits."""
+    if picture.header.tiff:
+        return _shown_bands(picture)
     with opened(picture.source(), picture.name) as image:
         if image.mode.startswith("I"):
             return np.asarray(image).astype(np.uint16)
@@ -103,10 +132,8 @@ def choose_white(pictures: Sequence[ImageFile], given: int | None, log: Log) -> 
         reason = f"since {white.bit_length()} bits hold their values"
         if size < len(deep) and white < 65535:
             reason += f" in the {size} measured"
-    log.note(
-        f"{counted(len(deep), '16-bit image')}: 0-{white} is scaled to 0-255, {reason}. "
-        "white_level= sets another top."
-    )
+    why = f"{counted(len(deep), '16-bit image')}: 0-{white} is scaled to 0-255, {reason}."
+    log.decide("white_level", int(white), why, WHITE_LEVELS)
     return int(white)
 
 
@@ -121,6 +148,9 @@ def _to_eight_bits(values: np.ndarray) -> np.ndarray:
 def _converted(picture: ImageFile) -> bytes:
     if picture.is_deep:
         return encode_png(deep_pixels(picture))
+    if picture.header.tiff:
+        bands = _shown_bands(picture)
+        return encode_png(bands if bands.dtype == np.uint8 else _to_eight_bits(bands))
     with opened(picture.source(), picture.name) as image:
         if image.mode in ("I", "F"):
             return encode_png(_to_eight_bits(np.asarray(image)))

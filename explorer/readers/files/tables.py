@@ -6,9 +6,10 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
+from explorer.base.decisions import Decision
 from explorer.base.problems import FileError
 from explorer.base.wording import brief
 from explorer.data.names import fold
@@ -18,17 +19,45 @@ Row = tuple[int, list[str]]
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
-def _rows(text: str, delimiter: str, file: str = "") -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+def _leaves_quote_open(lines: Sequence[str], delimiter: str, width: int) -> bool:
+    """Whether lines that were read as one row are several, and not a cell with line breaks."""
     try:
-        for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            if any(cells):
-                yield reader.line_num, cells
-    except csv.Error as error:
-        if file:
-            what = f"is not a readable table ({error})"
-            raise FileError(file, what, "Look for a quote left open.", reader.line_num) from None
+        list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return True
+    return width > 2 and all(line.count(delimiter) >= width - 1 for line in (lines[0], lines[-1]))
+
+
+def _rows(
+    text: str, delimiter: str, file: str = "", open_quote: Callable[[int], None] | None = None
+) -> Iterator[Row]:
+    lines = [*io.StringIO(text, newline=""), "\n"]  # so that a last open quote spans lines too
+    done = width = 0
+    while done < len(lines):
+        start, rest = done, map(lines.__getitem__, range(done, len(lines)))
+        reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True)
+        try:
+            for cells in reader:
+                end = start + reader.line_num
+                if end > done + 1 and _leaves_quote_open(lines[done:end], delimiter, width):
+                    break
+                done, cells = end, [cell.strip() for cell in cells]
+                if any(cells):
+                    width = len(cells)
+                    yield done, cells
+            else:
+                return
+        except csv.Error as error:
+            if start + reader.line_num == done + 1:
+                if not file:
+                    return
+                what = f"is not a readable table ({error})"
+                raise FileError(file, what, "Remove its longest column.", done + 1) from None
+        done += 1
+        if open_quote:
+            open_quote(done)
+        else:
+            yield done, [cell.strip() for cell in lines[done - 1].split(delimiter)]
 
 
 def delimiter_of(text: str) -> str:
@@ -42,10 +71,15 @@ def delimiter_of(text: str) -> str:
     return ","
 
 
-def rows_of(text: str, file: str = "") -> Iterator[Row]:
-    """The rows that hold something, with their line numbers. Faults raise if `file` is given."""
+def rows_of(
+    text: str, file: str = "", open_quote: Callable[[int], None] | None = None
+) -> Iterator[Row]:
+    """The rows that hold something, with their line numbers. Faults raise if `file` is given.
+
+    A line that leaves a quote open goes to `open_quote`; without that, its quote is plain text.
+    """
     text = text.replace("\0", "").replace("\r\r\n", "\n").rstrip("\x1a")
-    rows = _rows(text, delimiter_of(text), file)
+    rows = _rows(text, delimiter_of(text), file, open_quote)
     return islice(rows, 1, None) if re.match(r'"?sep=', text) else rows
 
 
@@ -75,7 +109,8 @@ def decimal_mark(cells: Iterable[tuple[int, str]], delimiter: str, file: str) ->
             return mark[1] if cell.count(mark[1]) == 1 else ".,"[mark[1] == "."]
     if doubtful:
         what = f"{brief(doubtful[1])} may hold a decimal mark or a thousands separator"
-        raise FileError(file, what, 'Pass decimal="," or decimal=".".', doubtful[0])
+        choice = Decision.among("decimal", None, f"In {file}, {what}.")
+        raise FileError(file, what, 'Pass decimal="," or decimal=".".', doubtful[0], [choice])
     return "," if delimiter == ";" else "."
 
 

@@ -6,36 +6,52 @@ import codecs
 import math
 import re
 import unicodedata
+from collections.abc import Callable, Container, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from explorer.base.limits import MAX_FILE_BYTES
-from explorer.base.problems import FileError
+import charset_normalizer
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+from explorer.base.decisions import Decision
+from explorer.base.limits import MAX_FILE_BYTES
+from explorer.base.problems import FileError, Log
+from explorer.base.wording import some
+
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+# Short texts fit almost any encoding, so the others are offered and never guessed.
+_NARROW = ["utf_16", "utf_32", "cp1252"]
+_WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+_OFFERED = (
+    "cp1252",
+    "cp1250",
+    "cp1251",
+    "cp1254",
+    "shift_jis",
+    "gbk",
+    "big5",
+    "euc_kr",
+    "mac_roman",
 )
+_BLANK_WORDS = frozenset(["", "false", "no", "none", "null", "unspecified", "unknown"])
 _TRUE_WORDS = frozenset(["true", "yes", "y", "t"])
 
 
-def decode_text(content: bytes, fallback: str = "cp1252") -> str:
-    for mark, encoding in _MARKS:
-        if content.startswith(mark):
-            return content.decode(encoding, "replace")
-    head = content[:400]
-    if head.count(0) * 4 > len(head):
-        little = head[1::2].count(0) > head[::2].count(0)
-        return content.decode("utf-16-le" if little else "utf-16-be", "replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        content = content.removeprefix(codecs.BOM_UTF8)
-    try:
-        return content.decode(fallback)
-    except (ValueError, LookupError):
-        return content.decode("latin-1")
+def decode_text(content: bytes) -> tuple[str, str]:
+    """The text, and the encoding that it was taken to have."""
+    is_wide = 5 * content.count(0, 0, 400) > min(len(content), 400)
+    if not is_wide:
+        with suppress(UnicodeDecodeError):  # a hundred thousand label files cannot wait for more
+            return content.decode("utf-8-sig"), "utf-8"
+    content = content.removeprefix(codecs.BOM_UTF8)
+    match = charset_normalizer.from_bytes(
+        content[: len(content) & ~1] if is_wide else content,
+        cp_isolation=_WIDE if is_wide else _NARROW,
+        threshold=math.inf,
+        preemptive_behaviour=False,
+    ).best()
+    encoding = match.encoding if match else "latin_1"
+    return content.decode(encoding, "replace"), encoding
 
 
 def read_bytes(root: Path, file: str, limit: int = MAX_FILE_BYTES) -> bytes:
@@ -51,23 +67,83 @@ def read_bytes(root: Path, file: str, limit: int = MAX_FILE_BYTES) -> bytes:
         raise FileError(file, what, "Check its path and permissions.") from error
 
 
-def read_text(root: Path, file: str) -> str:
-    return decode_text(read_bytes(root, file))
+@dataclass
+class TextFiles:
+    """Reads the text files below a folder, and remembers those whose encoding is in doubt."""
 
+    root: Path
+    encoding: str | None = None  # as the user gave it; a byte-order mark goes before it
+    _guessed: dict[str, str] = field(default_factory=dict)
+    _overruled: list[str] = field(default_factory=list)
+    _used: bool = False
 
-def peek(root: Path, file: str, size: int = 8192, *, and_end: bool = False) -> str:
-    """The start of a file, to tell its format by. An unreadable file gives nothing."""
-    try:
-        with (root / file).open("rb") as stream:
-            head = stream.read(size)
-            if and_end and len(head) == size:
-                stream.seek(-size, 2)
-                return (head + stream.read(size)).replace(b"\0", b"").decode("latin-1")
-    except OSError:
-        return ""
-    if len(head) == size and b"\n" in head and b"\0" not in head:
-        head = head[: head.rindex(b"\n")]  # never half a character
-    return decode_text(head)
+    def read(
+        self,
+        file: str,
+        limit: int = MAX_FILE_BYTES,
+        declared: Callable[[bytes], str | None] = lambda content: None,
+    ) -> str:
+        return self.decode(read_bytes(self.root, file, limit), file, declared)
+
+    def decode(
+        self, content: bytes, file: str, declared: Callable[[bytes], str | None] = lambda _: None
+    ) -> str:
+        """Editors change an encoding and leave its declaration, so Unicode goes before that."""
+        self._used = True
+        text, taken = decode_text(content)
+        if self.encoding and not content.startswith(_MARKS):
+            given = self._as_given(content, file, self.encoding)
+            self._overruled += [file] * (taken == "utf-8" and given != text)
+            return given
+        if not taken.startswith("utf"):
+            with suppress(ValueError, LookupError):
+                if (own := declared(content)) and not own.lower().startswith("utf"):
+                    return content.decode(own)
+            self._guessed[file] = taken
+        return text
+
+    @staticmethod
+    def _as_given(content: bytes, file: str, encoding: str) -> str:
+        try:
+            return content.decode(encoding)
+        except UnicodeError:
+            why = f"{file} is not {encoding} text."
+            choice = Decision.among("encoding", encoding, why, ("utf-8", *_OFFERED))
+            what, remedy = f"is not {encoding} text", "Give another encoding=, or none."
+            raise FileError(file, what, remedy, None, [choice]) from None
+
+    def peek(self, file: str, size: int = 8192, *, and_end: bool = False) -> str:
+        """The start of a file, to tell its format by. An unreadable file gives nothing."""
+        try:
+            with (self.root / file).open("rb") as stream:
+                head = stream.read(size)
+                if and_end and len(head) == size:
+                    stream.seek(-size, 2)
+                    return (head + stream.read(size)).replace(b"\0", b"").decode("latin-1")
+        except OSError:
+            return ""
+        if len(head) == size and b"\n" in head and b"\0" not in head:
+            head = head[: head.rindex(b"\n")]  # never half a character
+        if self.encoding and not head.startswith(_MARKS):
+            return head.decode(self.encoding, "replace")
+        return decode_text(head)[0]
+
+    def report(self, log: Log) -> None:
+        if self.encoding and self._used:
+            why = f"Text is read as {self.encoding}"
+            why += (
+                f", though this is valid UTF-8: {some(self._overruled)}."
+                if self._overruled
+                else "."
+            )
+            log.decide(
+                "encoding", self.encoding, why, ("utf-8", *_OFFERED), noted=bool(self._overruled)
+            )
+        elif self._guessed:
+            taken = list(dict.fromkeys(self._guessed.values()))
+            names = " or ".join("Windows-1252" if each == "cp1252" else "Latin-1" for each in taken)
+            why = f"Not Unicode, and read as {names}: {some(list(self._guessed))}."
+            log.decide("encoding", taken[0], why, _OFFERED)
 
 
 def lines_of(text: str) -> list[tuple[int, str]]:
@@ -99,6 +175,23 @@ def whole_number(value: object) -> int | None:
 def is_true(value: object) -> bool:
     """A flag. Open Images writes -1 for unknown, which is not set."""
     return number(value) > 0 or (isinstance(value, str) and value.strip().lower() in _TRUE_WORDS)
+
+
+def filled_keys(entry: Mapping[str, object], known: Container[str]) -> Iterator[str]:
+    """The other keys that hold something; those of a nested mapping, as 'attributes.rotation'."""
+    for key, value in entry.items():
+        if key in known:
+            continue
+        if isinstance(value, dict):
+            yield from (f"{key}.{k}" for k, v in value.items() if k not in known and is_filled(v))
+        elif is_filled(value):
+            yield key
+
+
+def is_filled(value: object) -> bool:
+    if isinstance(value, str):
+        return value.strip().lower() not in _BLANK_WORDS and number(value) != 0
+    return bool(value)
 
 
 def declared_size(height: object, width: object) -> tuple[int, int] | None:

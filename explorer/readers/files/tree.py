@@ -11,11 +11,12 @@ from pathlib import Path
 
 from explorer.base.errors import ExplorerError
 from explorer.base.files import PathLike
-from explorer.base.limits import MAX_NESTING
+from explorer.base.limits import MAX_FOLDER_DEPTH
 from explorer.base.problems import Log
 from explorer.base.progress import ticker
 from explorer.data.headers import has_image_signature
 from explorer.data.names import fold, join, suffix_of
+from explorer.readers.files.text import TextFiles
 
 IMAGE_SUFFIXES = frozenset(
     ["jpg", "jpeg", "jpe", "jfif", "mpo", "png", "gif", "bmp", "webp", "tif", "tiff"]
@@ -26,19 +27,28 @@ _NEVER_IMAGES = frozenset(
 _CLUTTER = frozenset(["__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir"])
 
 
+def relative_path(path: PathLike, root: Path) -> str:
+    """With forward slashes. One on another Windows drive has no relative form, and stays whole."""
+    try:
+        relative = os.path.relpath(path, root)
+    except ValueError:
+        relative = os.path.abspath(path)
+    return "" if relative == "." else relative.replace(os.sep, "/")
+
+
 class Tree:
     """Files as paths relative to `root`, with forward slashes."""
 
-    def __init__(self, root: Path, log: Log) -> None:
+    def __init__(self, root: Path, log: Log, encoding: str | None = None) -> None:
         self.root = root
+        self.texts = TextFiles(root, encoding)
         self.log = log
         self.files: set[str] = set()
         self.images: list[str] = []
         self._by_suffix: dict[str, list[str]] = defaultdict(list)
 
     def relative(self, path: PathLike) -> str:
-        relative = os.path.relpath(path, self.root).replace(os.sep, "/")
-        return "" if relative == "." else relative
+        return relative_path(path, self.root)
 
     def with_suffix(self, *suffixes: str) -> list[str]:
         return sorted(file for suffix in suffixes for file in self._by_suffix.get(suffix, ()))
@@ -80,6 +90,10 @@ def locate(source: PathLike, argument: str) -> tuple[Path, tuple[str, ...]]:
     return base, pattern
 
 
+def matches_images(base: Path, pattern: Sequence[str]) -> bool:
+    return any(suffix_of(file) in IMAGE_SUFFIXES for file in _walk(base, pattern, "", Log()))
+
+
 def _matches(parts: Sequence[str], pattern: Sequence[str], *, partly: bool) -> bool:
     """Whether a path, or a folder above it, matches; with `partly`, whether one below it can."""
     if not pattern:
@@ -108,8 +122,8 @@ def _walk(base: Path, pattern: Sequence[str], start: str, log: Log) -> list[str]
             log.note(f"{shown} links to a folder that is read already, and is not followed.")
             continue
         seen.add(real)
-        if folder.count("/") >= MAX_NESTING:
-            log.add("limit", shown, f"lies more than {MAX_NESTING} folders deep", "left out")
+        if folder.count("/") >= MAX_FOLDER_DEPTH:
+            log.add("limit", shown, f"lies more than {MAX_FOLDER_DEPTH} folders deep", "left out")
             continue
         try:
             with os.scandir(real) as listing:

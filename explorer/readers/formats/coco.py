@@ -8,6 +8,7 @@ import struct
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from explorer.base.problems import FileError, Log
@@ -18,7 +19,7 @@ from explorer.readers.draft import shapes
 from explorer.readers.draft.class_lists import declared_classes
 from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
 from explorer.readers.files.documents import read_json
-from explorer.readers.files.text import as_name, declared_size, is_true, number, peek
+from explorer.readers.files.text import as_name, declared_size, filled_keys, is_true, number
 
 _SIGNS = re.compile(r'"(images|annotations|file_name|category_id)"\s*:')
 _NAME_WORDS = {"annotations", "annotation", "instances", "coco", "train", "val", "valid", "test"}
@@ -27,6 +28,10 @@ _SIDE_TASKS = ("captions", "person_keypoints", "stuff_", "panoptic", "image_info
 _SHAPES_TESTED_AT_ONCE = 20_000
 _NOT_A_BOX = (math.nan,) * 4
 _CROWD = ("crowd",)
+# Those that are read, and those that say nothing more.
+_KNOWN_KEYS = frozenset(
+    ["id", "image_id", "category_id", "bbox", "segmentation", "iscrowd", "area", "file_name"]
+)
 
 # Image id, category id, box, flags, shape, and what is wrong with the shape.
 _Packed = tuple[Any, Any, array | None, tuple[str, ...], Any, str | None]
@@ -40,7 +45,7 @@ class _Category(NamedTuple):
 
 def _may_be_coco(search: Search, file: str) -> bool:
     """Its name counts too, so that a damaged file is reported and not overlooked."""
-    text = peek(search.root, file, and_end=True)
+    text = search.texts.peek(file, and_end=True)
     if re.search(r'"(shapes|imagePath)"', text):
         return False
     named_so = search.named is not None or not _NAME_WORDS.isdisjoint(words(name_of(file)))
@@ -50,11 +55,7 @@ def _may_be_coco(search: Search, file: str) -> bool:
 def candidates(search: Search) -> list[str]:
     files = [file for file in search.documents("json") if _may_be_coco(search, file)]
     main = [file for file in files if not fold(name_of(file)).startswith(_SIDE_TASKS)]
-    if main and len(main) < len(files) and search.named is None:
-        unused = [file for file in files if file not in main]
-        search.log.note(f"Not read: {some(unused)}. Give one as the source to open it.")
-        return main
-    return files
+    return main if main and search.named is None else files
 
 
 def _floats(values: Any) -> array:
@@ -91,10 +92,12 @@ def _shape(segmentation: Any) -> tuple[Any, str | None]:
     return whole or None, fault if len(whole) < len(polygons) else None
 
 
-def _pack(entry: dict[str, Any]) -> dict[str, Any] | _Packed:
+def _pack(unread: dict[str, None], entry: dict[str, Any]) -> dict[str, Any] | _Packed:
     """Packs each annotation as it is parsed: as Python lists they take four times the memory."""
     if "file_name" in entry or ("category_id" not in entry and "bbox" not in entry):
         return entry
+    if not _KNOWN_KEYS.issuperset(entry):
+        unread.update(dict.fromkeys(filled_keys(entry, _KNOWN_KEYS)))
     box, shape, crowd = entry.get("bbox"), entry.get("segmentation") or None, entry.get("iscrowd")
     fault = None
     only = shape[0] if type(shape) is list and len(shape) == 1 else None
@@ -132,14 +135,17 @@ class _Reader:
         self.categories: list[_Category] = []
 
     def read(self, file: str) -> list[Draft] | None:
-        document = read_json(self.search.root, file, _pack)
+        unread: dict[str, None] = {}
+        document = read_json(self.search.texts, file, partial(_pack, unread))
         if not isinstance(document, dict) or "images" not in document:
             what = 'has no "images" list, as a COCO file must'
             self.log.add("unknown_file", file, what, "not read")
             return None
         drafts = self._images(file, _entries(document, "images"))
         labels = self._labels(_entries(document, "categories"))
-        self._annotate(file, _entries(document, "annotations"), drafts, labels)
+        entries = _entries(document, "annotations")
+        self._annotate(file, self._packed(file, entries, unread), len(entries), drafts, labels)
+        self.log.pass_over(file, unread)
         return [draft for draft in drafts.values() if draft]
 
     def _images(self, file: str, entries: list[Any]) -> dict[int | str, Draft | None]:
@@ -178,10 +184,12 @@ class _Reader:
                     self.categories.append(_Category(id, name, str(entry.get("supercategory"))))
         return labels
 
-    def _unknown_label(self, file: str, row: int, id: int | str) -> int:
+    def _unknown_label(self, file: str, row: int, id: int | str, sample: str) -> int:
         name = str(id)
         what = f"category {brief(id)} is not among the file's categories"
-        self.log.add("unknown_class", file, what, f"kept as a class named {brief(name)}", row)
+        self.log.add(
+            "unknown_class", file, what, f"kept as a class named {brief(name)}", row, sample
+        )
         category = _Category(name, name, "")
         if category not in self.categories:
             self.categories.append(category)
@@ -190,11 +198,12 @@ class _Reader:
     def _annotate(
         self,
         file: str,
-        entries: list[Any],
+        entries: Iterator[tuple[int, Any]],
+        count: int,
         drafts: dict[int | str, Draft | None],
         labels: dict[int | str, int],
     ) -> None:
-        for row, entry in progress(self._packed(file, entries), "Reading objects", len(entries)):
+        for row, entry in progress(entries, "Reading objects", count):
             image_id, id, box, flags, shape, fault = entry
             if type(image_id) is not int or type(id) is not int:
                 image_id, id = _key(image_id), _key(id)
@@ -205,7 +214,7 @@ class _Reader:
                     self.log.add("missing_image", file, what, "left out", row)
                 continue
             if (label := labels.get(id)) is None:
-                label = labels[id] = self._unknown_label(file, row, id)
+                label = labels[id] = self._unknown_label(file, row, id, draft.name)
             fixed_format = None
             try:
                 if shape and box is None:
@@ -215,19 +224,27 @@ class _Reader:
             except shapes.ShapeError as error:
                 shape, fault = None, str(error)
             if fault:
-                self.log.add("bad_shape", file, fault, "left out of the mask", row)
+                self.log.add("bad_shape", file, fault, "left out of the mask", row, draft.name)
             if box is None or len(box) != 4:
                 box = _NOT_A_BOX
             draft.objects.append(Annotation(box, label, row, flags, shape, fixed_format))
 
-    def _packed(self, file: str, entries: list[Any]) -> Iterator[tuple[int, Any]]:
+    def _packed(
+        self, file: str, entries: list[Any], unread: dict[str, None]
+    ) -> Iterator[tuple[int, Any]]:
         for row, entry in enumerate(entries, 1):
             if type(entry) is tuple:
                 yield row, entry
             elif isinstance(entry, dict) and "segments_info" in entry:  # panoptic
+                unread["the PNG segments"] = None
                 parts = (part for part in _entries(entry, "segments_info") if type(part) is tuple)
                 yield from ((row, (entry.get("image_id"), *part[1:])) for part in parts)
-            elif not (isinstance(entry, dict) and "caption" in entry):
+            elif isinstance(entry, dict) and ("category_id" in entry or "bbox" in entry):
+                del entry["file_name"]  # which made it look like an image while it was parsed
+                yield row, _pack(unread, entry)
+            elif isinstance(entry, dict) and "caption" in entry:
+                unread["caption"] = None
+            else:
                 self.log.add("bad_row", file, "an annotation has no category_id", "left out", row)
 
     def classes(self, drafts: Sequence[Draft]) -> list[str]:
@@ -259,8 +276,6 @@ def read(search: Search, files: Sequence[str]) -> Found:
                 used.append(file)
         except FileError as error:
             search.log.fail("unreadable_file", error)
-    if any("panoptic" in fold(file) for file in used):
-        search.log.note("Panoptic files give their boxes; their PNG segments are not masks here.")
     if len(used) > 1:
         search.log.note(f"Read {counted(len(used), 'COCO file')}: {some(used)}.")
     classes = reader.classes(drafts)

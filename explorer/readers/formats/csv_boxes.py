@@ -4,20 +4,35 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
+from explorer.base.decisions import Decision
 from explorer.base.problems import FileError
 from explorer.base.progress import progress
-from explorer.base.wording import brief
+from explorer.base.wording import brief, some
 from explorer.data.names import fold, split_along, split_name
 from explorer.readers.draft.class_lists import declared_classes, is_class_list
 from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
-from explorer.readers.files.tables import Row, decimal_mark, delimiter_of, rows_of, without_grouping
-from explorer.readers.files.text import as_name, declared_size, is_true, number, peek, read_text
-from explorer.readers.formats.csv_layout import FLAGS, Layout, find_layout
+from explorer.readers.files.tables import (
+    Row,
+    decimal_mark,
+    delimiter_of,
+    heading,
+    rows_of,
+    without_grouping,
+)
+from explorer.readers.files.text import as_name, declared_size, is_true, number
+from explorer.readers.formats.csv_layout import (
+    FLAGS,
+    Layout,
+    find_layout,
+    likely_class_column,
+    spare_columns,
+)
 
 _FIRST_ROWS = 200
+_IDS = ("id", "index", "imageid", "annotationid", "unnamed0", "area")
 
 
 def _layout_of(text: str) -> Layout | None:
@@ -29,17 +44,26 @@ def candidates(search: Search) -> list[str]:
     # Excel saves "Unicode text" as .txt; a folder full of them is one file per image instead.
     texts = search.documents("txt")
     files += [file for file in texts if file not in files] if len(texts) < 20 else []
-    tables = [file for file in files if _layout_of(peek(search.root, file, 65536))]
-    for file in search.documents("csv", "tsv") if tables else ():
-        if file not in tables and not is_class_list(file):
-            search.log.add("unknown_file", file, "has no columns of boxes", "not read")
+    tables, others = [], []
+    for file in files:
+        rows = list(islice(rows_of(search.texts.peek(file, 65536)), _FIRST_ROWS))
+        layout = find_layout(rows)
+        if layout and (rows[-1][0] >= layout.first_row or len(rows) == _FIRST_ROWS):
+            tables.append(file)
+        elif layout or (not rows and file not in texts):
+            what = "has a header and no rows" if layout else "holds no rows"
+            search.tree.log.add("empty_file", file, what, "nothing is read from it")
+        elif file not in texts and not is_class_list(file):
+            others.append(file)
+    for file in others if tables else ():
+        search.log.add("unknown_file", file, "has no columns of boxes", "not read")
     return tables
 
 
 class _Table:
     def __init__(self, search: Search, file: str) -> None:
         self.search, self.file = search, file
-        self.text = read_text(search.root, file)
+        self.text = search.texts.read(file)
         layout = _layout_of(self.text)
         if layout is None:
             raise FileError(file, "has no columns of boxes", "Name them xmin, ymin, xmax, ymax.")
@@ -54,10 +78,48 @@ class _Table:
             numbers, delimiter_of(self.text), file
         )
         self.flags = [flag for flag in FLAGS if flag in layout.columns]
+        why = f"The decimal mark is {self.decimal!r}."
+        search.log.decide("decimal", self.decimal, why, noted=False)
+        self.class_column = self._class_column()
+        spare = spare_columns(layout).items()
+        unread = (
+            name for name, at in spare if at != self.class_column and heading(name) not in _IDS
+        )
+        search.log.pass_over(file, (f"column {brief(name)}" for name in unread))
 
-    def rows(self) -> Iterator[Row]:
+    def _class_column(self) -> int | None:
+        layout, given = self.layout, self.search.options.label
+        spare, column, why = spare_columns(layout), layout.columns.get("class"), ""
+        if isinstance(given, str) and layout.header:
+            column = next(
+                (at for name, at in spare.items() if heading(name) == heading(given)), None
+            )
+            if column is None:
+                what = f"has no column {brief(given)} to take the classes from"
+                choice = Decision.among("label", given, f"{self.file} {what}.", [*spare, False])
+                remedy = f"Give label= one of: {some([*map(brief, spare), False], 12)}."
+                raise FileError(self.file, what, remedy, None, [choice])
+        elif given is False:
+            column = None
+        elif column is None:
+            column = likely_class_column(layout, list(islice(self.rows(), _FIRST_ROWS)))
+            why = "No heading says which column holds the classes, so "
+        if column is not None and not layout.header:
+            self.search.log.decide("label", None, "The table has no header.", noted=False)
+            return column
+        chosen = False if column is None else layout.header[column]
+        done = f"they are taken from {brief(chosen)}." if chosen else "every box is an 'object'."
+        noted, why = bool(why), (why or "For the classes, ") + done
+        self.search.log.decide("label", chosen, why, [*spare, False], noted=noted)
+        return column
+
+    def _open_quote(self, line: int) -> None:
+        what = "opens a quote and does not close it"
+        self.search.log.add("bad_row", self.file, what, "left out", line)
+
+    def rows(self, open_quote: Callable[[int], None] | None = None) -> Iterator[Row]:
         """Without the header, which files that were joined repeat."""
-        for line, cells in rows_of(self.text, self.file):
+        for line, cells in rows_of(self.text, self.file, open_quote):
             if line >= self.layout.first_row and cells != self.layout.header:
                 yield line, cells
 
@@ -81,7 +143,7 @@ class _Table:
         width = max(len(layout.header), max(columns.values()) + 1)
         by_spelling: dict[str, Draft | None] = {}
         by_path: dict[str, Draft] = {}
-        for line, cells in progress(self.rows(), "Reading rows"):
+        for line, cells in progress(self.rows(self._open_quote), "Reading rows"):
             if cells[0].startswith("# "):
                 continue
             cells += [""] * (width - len(cells))
@@ -100,7 +162,7 @@ class _Table:
                 by_spelling[written] = draft and by_path.setdefault(draft.name, draft)
             # A row with no box marks an image without objects.
             if (draft := by_spelling[written]) and any(cells[column] for column in layout.box):
-                name = cells[columns["class"]] if "class" in columns else "object"
+                name = "object" if self.class_column is None else cells[self.class_column]
                 flags = tuple(flag for flag in self.flags if is_true(cells[columns[flag]]))
                 draft.objects.append(
                     Annotation(self._numbers(cells, layout.box), as_name(name), line, flags)
@@ -122,7 +184,7 @@ def _name_open_images_codes(search: Search, found: Found) -> None:
     for file in search.tree.with_suffix("csv"):
         if file not in found.files and (is_class_list(file) or "description" in fold(file)):
             try:
-                rows = rows_of(read_text(search.root, file))
+                rows = rows_of(search.texts.read(file))
                 names.update(
                     {row[0]: row[1] for _, row in rows if len(row) == 2 and row[0] in codes}
                 )
@@ -137,6 +199,7 @@ def _name_open_images_codes(search: Search, found: Found) -> None:
 
 def read(search: Search, files: Sequence[str]) -> Found:
     found = Found("csv", [])
+    by_format: dict[str, list[str]] = {}
     for file in files:
         try:
             table = _Table(search, file)
@@ -146,9 +209,7 @@ def read(search: Search, files: Sequence[str]) -> Found:
             continue
         own = _box_format(table.layout, drafts)
         if any(draft.objects for draft in drafts):
-            search.log.note(
-                f"The boxes in {file} are written as {own}. box_format= overrides this."
-            )
+            by_format.setdefault(own, []).append(file)
             found.box_format = found.box_format or own
         for draft in drafts if own != found.box_format else ():
             draft.objects = [each._replace(fixed_format=own) for each in draft.objects]
@@ -156,6 +217,11 @@ def read(search: Search, files: Sequence[str]) -> Found:
         found.files.append(file)
         found.flag_names = tuple(dict.fromkeys([*found.flag_names, *table.flags]))
     found.box_format = found.box_format or "xyxy"
+    for own, alike in by_format.items():
+        is_main = own == found.box_format
+        if not (is_main and search.options.box_format):
+            why = f"The boxes in {some(alike)} are written as {own}."
+            search.log.decide("box_format", own if is_main else None, why)
     _name_open_images_codes(search, found)
     declared_classes(search, found)
     return found

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from explorer.data.names import suffix_of
+from explorer.data.names import suffix_of, words
 from explorer.readers.files.tables import Row, find_columns, heading
 from explorer.readers.files.text import number
 from explorer.readers.files.tree import IMAGE_SUFFIXES
@@ -42,6 +43,10 @@ _COLUMNS = {
     "split": "split set subset",
     **FLAGS,
 }
+_NOT_CLASSES = frozenset(
+    "source url date time timestamp created updated annotator author user by comment comments "  # noqa: SIM905
+    "note notes description license folder dir video camera id uuid fold".split()
+)
 _BOX_COLUMNS = (
     ("xyxy", "xmin ymin xmax ymax"),
     ("xyxy", "x1 y1 xmax ymax"),
@@ -75,6 +80,25 @@ class Layout:
     size: tuple[int, ...]  # the image's height and width, if it has such columns
     first_row: int  # the line at which the data starts
     header: Sequence[str] = ()
+
+
+def spare_columns(layout: Layout) -> dict[str, int]:
+    """By heading, the columns that give no image, box, size, split or flag."""
+    roles = (layout.columns.get(name) for name in ("file", "split", *FLAGS))
+    taken = {*layout.box, *layout.size, *roles}
+    return {name: at for at, name in enumerate(layout.header) if name and at not in taken}
+
+
+def likely_class_column(layout: Layout, rows: Sequence[Row]) -> int | None:
+    """Where no heading says so: the column of words that has the fewest different ones."""
+    kinds = {}
+    for name, at in spare_columns(layout).items():
+        cells = [row[at] for _, row in rows if at < len(row) and row[at]]
+        worded = [c for c in cells if math.isnan(number(c)) and re.search(r"[^\W\d]", c)]
+        is_path = any(suffix_of(cell) in IMAGE_SUFFIXES for cell in cells)
+        if 2 * len(worded) > len(rows) and not is_path and _NOT_CLASSES.isdisjoint(words(name)):
+            kinds[at] = len(set(cells))
+    return min(kinds, key=lambda at: (kinds[at] == 1, kinds[at]), default=None)
 
 
 def _layout(columns: dict[str, int], first_row: int, header: Sequence[str] = ()) -> Layout | None:

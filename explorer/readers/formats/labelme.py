@@ -7,7 +7,6 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,11 +22,28 @@ from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
 from explorer.readers.draft.shapes import ShapeError, mask_bounds
 from explorer.readers.files.documents import read_json
 from explorer.readers.files.images import ImageFile
-from explorer.readers.files.text import as_name, declared_size, is_true, number
+from explorer.readers.files.text import (
+    TextFiles,
+    as_name,
+    declared_size,
+    filled_keys,
+    is_true,
+    number,
+)
 
 _SIGN = re.compile(r'"(shapes|imagePath|imageData)"\s*:')
 _POINTS_NEEDED = {"rectangle": 2, "circle": 2, "mask": 2, "polygon": 3}
 _FLAGS = ("difficult",)
+_SHAPE_KEYS = {
+    "label",
+    "points",
+    "group_id",
+    "shape_type",
+    "mask",
+    "line_color",
+    "fill_color",
+    *_FLAGS,
+}
 _IGNORE, _BACKGROUND = "__ignore__", "_background_"
 
 
@@ -80,7 +96,9 @@ def _bounds(shape: _Shape) -> np.ndarray:
     if shape.kind == "circle":
         radius = math.dist(points[0], points[1])
         return np.concatenate([points[0] - radius, points[0] + radius])
-    return np.concatenate([points.min(axis=0), points.max(axis=0)])
+    corners = np.concatenate([points.min(axis=0), points.max(axis=0)])
+    # A mask's points name its first and its last pixel, not the edges around them.
+    return np.trunc(corners) + np.array([0, 0, 1, 1]) if shape.kind == "mask" else corners
 
 
 def _objects(entries: Sequence[Any], file: str, log: Log) -> list[Annotation]:
@@ -95,6 +113,7 @@ def _objects(entries: Sequence[Any], file: str, log: Log) -> list[Annotation]:
         except ShapeError as error:
             log.add("bad_shape", file, str(error), "left out", row)
             continue
+        log.pass_over(file, (f"shapes.{key}" for key in filled_keys(entry, _SHAPE_KEYS)))
         label, group = as_name(entry.get("label", "")), entry.get("group_id")
         if label in (_IGNORE, _BACKGROUND):
             log.note(f"Shapes labelled {label} are only drawn in the mask, and have no box.")
@@ -133,15 +152,16 @@ def _paint(
     return np.asarray(canvas)
 
 
-def _embedded_bytes(root: Path, file: str) -> bytes:
-    document = read_json(root, file)
+def _embedded_bytes(texts: TextFiles, file: str) -> bytes:
+    document = read_json(texts, file)
     return _decoded(document.get("imageData") if isinstance(document, dict) else "")
 
 
 def _draft(search: Search, file: str) -> Draft | None:
-    document = read_json(search.root, file)
+    document = read_json(search.texts, file)
     if not isinstance(document, dict) or not isinstance(document.get("shapes"), list):
         raise FileError(file, 'has no "shapes" list, as a LabelMe file must', "Export it again.")
+    search.log.pass_over(file, filled_keys({"flags": document.get("flags")}, ()))
     written = as_name(document.get("imagePath") or stem_of(file))
     declared = declared_size(document.get("imageHeight"), document.get("imageWidth"))
     draft = Draft("", file, _objects(document["shapes"], file, search.log), declared)
@@ -149,7 +169,7 @@ def _draft(search: Search, file: str) -> Draft | None:
     if document.get("imageData") and not on_disk:
         draft.name = join(folder_of(file), name_of(written.replace("\\", "/")))
         header = read_header(_decoded(document["imageData"]), file)
-        draft.embedded = ImageFile(file, header, partial(_embedded_bytes, search.root, file))
+        draft.embedded = ImageFile(file, header, partial(_embedded_bytes, search.texts, file))
     else:
         draft.name = search.image_for(file, written) or ""
     return draft if draft.name else None
@@ -171,10 +191,7 @@ def read(search: Search, files: Sequence[str]) -> Found:
         return Found("labelme", [])
     drafts = sorted(drafts + search.unannotated(drafts), key=lambda draft: draft.name)
     kinds = {shape.kind for draft in drafts for each in draft.objects for shape in each.shape}
-    if not (classes := given_classes(search.options) or []):
-        search.log.note(
-            "The classes are the labels that occur, sorted. classes= fixes their order."
-        )
+    classes = given_classes(search.options, search.log) or []
     classes = [name for name in classes if name not in (_IGNORE, _BACKGROUND)]
     flags = _FLAGS if any(each.flags for draft in drafts for each in draft.objects) else ()
     paint = _paint if kinds - {"rectangle"} else None

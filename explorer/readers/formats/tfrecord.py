@@ -19,13 +19,14 @@ from pycocotools import mask as coco_mask
 
 from explorer.base.problems import FileError
 from explorer.base.progress import progress
+from explorer.base.wording import brief, some
 from explorer.data.headers import opened, read_header
 from explorer.data.names import name_of, split_along
 from explorer.readers.draft.class_lists import declared_classes
 from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
 from explorer.readers.draft.shapes import paint_shapes
 from explorer.readers.files.images import ImageFile
-from explorer.readers.files.text import as_name, declared_size, decode_text
+from explorer.readers.files.text import as_name, declared_size
 
 _NAME = re.compile(r"\.(tfrec|tfrecords?|records?)(?![a-z])|-\d+-of-\d+(\.gz)?$", re.IGNORECASE)
 _FLAGS = {
@@ -36,7 +37,13 @@ _FLAGS = {
     "occluded": "occluded",
 }
 _IMAGE, _CLASS_MASK = "image/encoded", "image/segmentation/class/encoded"
+_KNOWN_KEYS = re.compile(
+    r"image/(encoded|filename|source_id|height|width|channels|colorspace|format|key/sha256"
+    r"|class/(label|text)|segmentation/class/(encoded|format)|object/(mask|area|class/(label|text)"
+    rf"|bbox/([xy]m(in|ax)|label|label_text)|{'|'.join(_FLAGS)}))"
+)
 _BEFORE, _AFTER = 12, 4  # the bytes that frame a record
+_MOST_IDS = 100_000
 _REMEDY = "Write the file again."
 
 Features = dict[str, Sequence[Any]]
@@ -122,10 +129,6 @@ def _content(again: Callable[[], bytes], key: str, file: str, row: int) -> bytes
     return values[0]
 
 
-def _text(value: Any) -> str:
-    return as_name(decode_text(value) if isinstance(value, bytes) else value)
-
-
 def _outlines(features: Features, count: int, picture: ImageFile | None, file: str) -> list[Any]:
     """Each object's mask as RLE. They come as one PNG each, or as one long list of floats."""
     values = features.get("image/object/mask", ())
@@ -153,15 +156,28 @@ class _Reader:
         self.search = search
         self.flags: set[str] = set()
         self.ids: dict[str, float] = {}
+        self.clashes: set[str] = set()
         self.has_boxes = False
 
-    def _names(self, features: Features, prefix: str, count: int) -> list[str]:
-        ids, texts = features.get(f"{prefix}/label", ()), features.get(f"{prefix}/text", ())
+    def _text(self, value: Any, file: str) -> str:
+        return as_name(self.search.texts.decode(value, file) if isinstance(value, bytes) else value)
+
+    def _names(
+        self, ids: Sequence[Any], texts: Sequence[Any], count: int, draft: Draft
+    ) -> list[str]:
+        """As in TensorFlow Object Detection with a label map, the text goes before the id."""
         names = []
         for at in range(count):
             id = ids[at] if at < len(ids) else "object"
-            names.append(_text(texts[at] if at < len(texts) and texts[at] else id))
-            self.ids.setdefault(names[-1], id if isinstance(id, int) else math.inf)
+            name = self._text(texts[at] if at < len(texts) and texts[at] else id, draft.source)
+            names.append(name)
+            number = id if isinstance(id, int) else math.inf
+            first = self.ids.setdefault(name, number)
+            if first != number and math.inf not in (first, number) and name not in self.clashes:
+                self.clashes.add(name)
+                what = f"class {brief(name)} has the id {id} here, and {first} before"
+                action = "read as one class"
+                self.search.log.add("class_ids", draft.source, what, action, draft.row, draft.name)
         return names
 
     def _objects(self, features: Features, draft: Draft, row: int) -> list[Annotation]:
@@ -172,15 +188,24 @@ class _Reader:
         count = len(sides[0])
         if any(len(side) != count or (side and isinstance(side[0], bytes)) for side in sides):
             what = "its four lists of coordinates are not numbers of one length"
-            self.search.log.add("bad_row", draft.source, what, "kept with no boxes", row)
+            self.search.log.add(
+                "bad_row", draft.source, what, "kept with no boxes", row, draft.name
+            )
             return []
         lists = [(flag, features.get(f"image/object/{key}", ())) for key, flag in _FLAGS.items()]
         self.flags.update(flag for flag, values in lists if values)
-        names = self._names(features, "image/object/class", count)
+        ids, texts = (
+            features.get(f"image/object/class/{key}")
+            or features.get(f"image/object/bbox/{other}", ())
+            for key, other in (("label", "label"), ("text", "label_text"))
+        )
+        names = self._names(ids, texts, count, draft)
         try:
             outlines = _outlines(features, count, draft.embedded, draft.source)
         except FileError as error:
-            self.search.log.add("bad_shape", draft.source, f"a mask {error.what}", "left out", row)
+            self.search.log.add(
+                "bad_shape", draft.source, f"a mask {error.what}", "left out", row, draft.name
+            )
             outlines = [None] * count
         return [
             Annotation(
@@ -205,7 +230,7 @@ class _Reader:
             header = read_header(first(key), f"{file}#{row}")
             return ImageFile(f"{file}#{row}", header, partial(_content, again, key, file, row))
 
-        written = _text(first("image/filename") or first("image/source_id") or "")
+        written = self._text(first("image/filename") or first("image/source_id") or "", file)
         declared = declared_size(first("image/height"), first("image/width"))
         draft = Draft(written or f"{file}#{row}", file, [], declared, row, split_along(file))
         draft.embedded, draft.embedded_mask = picture(_IMAGE), picture(_CLASS_MASK)
@@ -218,9 +243,33 @@ class _Reader:
                 return None
             draft.name = path
         draft.objects = self._objects(features, draft, row)
-        if features.get("image/class/label") or features.get("image/class/text"):
-            draft.label = self._names(features, "image/class", 1)[0]
+        ids, texts = (features.get(f"image/class/{key}", ()) for key in ("label", "text"))
+        if ids or texts:
+            draft.label = self._names(ids, texts, 1, draft)[0]
+        unread = sorted(
+            k for k, values in features.items() if values and not _KNOWN_KEYS.fullmatch(k)
+        )
+        unread += ["every image/class/label after the first"] * (max(len(ids), len(texts)) > 1)
+        self.search.log.pass_over(file, unread)
         return draft
+
+
+def _classes_by_id(search: Search, ids: dict[str, float]) -> list[str]:
+    """Without a label map only the ids that occur are known, and another file may hold others."""
+    names = sorted(ids, key=lambda name: (ids[name], name))
+    by_id = {int(id): name for name, id in ids.items() if 0 <= id < _MOST_IDS}
+    every_id = range(min(1, *by_id), max(by_id) + 1) if by_id else range(0)
+    why = "No label map names the classes, so labels count those that occur, in the order of ids."
+    filled = []
+    if gaps := [id for id in every_id if id not in by_id]:
+        why += f" No record has the id {some(gaps)}, so other files may give an id another label."
+        filled = [[by_id.get(id, str(id)) for id in every_id]]
+        search.log.warnings.append(
+            f"{why} Give every file the same classes=: a label map, or a list of all the classes."
+        )
+    if names:
+        search.log.decide("classes", names, why, filled)
+    return names
 
 
 def read(search: Search, files: Sequence[str]) -> Found:
@@ -241,5 +290,5 @@ def read(search: Search, files: Sequence[str]) -> Found:
     found.box_format = "rel_yxyx" if reader.has_boxes else None
     found.flag_names = tuple(sorted(reader.flags))
     declared_classes(search, found)
-    found.classes = found.classes or sorted(reader.ids, key=lambda name: (reader.ids[name], name))
+    found.classes = found.classes or _classes_by_id(search, reader.ids)
     return found

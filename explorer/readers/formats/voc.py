@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
 from explorer.base.problems import FileError
@@ -12,9 +12,10 @@ from explorer.data.names import stem_of, suffix_of
 from explorer.readers.draft.class_lists import declared_classes
 from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
 from explorer.readers.files.documents import read_xml
-from explorer.readers.files.text import as_name, declared_size, is_true, lines_of, number, read_text
+from explorer.readers.files.text import as_name, declared_size, is_filled, is_true, lines_of, number
 
 _FLAGS = ("difficult", "truncated", "occluded")
+_READ = frozenset(["name", "bndbox", "pose", *_FLAGS])
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _XML_SIGN = re.compile(r"<(\w+:)?annotation[\s>]|<bndbox|<!ENTITY", re.IGNORECASE)
 _TEXT_BOX = re.compile(r'Bounding box for object \d+ "(.*)".*: *\((.+),(.+)\) *- *\((.+),(.+)\)')
@@ -38,19 +39,33 @@ def _object(element: Element, row: int) -> Annotation:
     return Annotation(box, as_name(_text(element, "name")), row, flags)
 
 
+def _unread(element: Element) -> Iterator[str]:
+    for child in (*element, *element.iterfind("bndbox/*")):
+        if child.tag == "attributes":  # CVAT's, such as rotation
+            filled = (each for each in child if is_filled(_text(each, "value")))
+            yield from (f"attribute {_text(each, 'name')}" for each in filled)
+        elif (
+            child.tag not in _READ
+            and child.tag not in _CORNERS
+            and (len(child) or is_filled(child.text))
+        ):
+            yield f"<{child.tag}>"
+
+
 def _from_xml(search: Search, file: str) -> Draft:
-    root = read_xml(search.root, file)
+    root = read_xml(search.texts, file)
     if root.tag != "annotation" and root.find("object") is None:
         raise FileError(file, f"starts with <{root.tag}>, not <annotation>", "Give VOC files.")
     elements = root.findall("object") + root.findall("objects/object")
     objects = [_object(element, row) for row, element in enumerate(elements, 1)]
+    search.log.pass_over(file, (part for element in elements for part in _unread(element)))
     declared = declared_size(_text(root, "size/height"), _text(root, "size/width"))
     return Draft(_text(root, "filename") or _text(root, "path"), file, objects, declared)
 
 
 def _from_text(search: Search, file: str) -> Draft:
     draft = Draft("", file)
-    for row, line in lines_of(read_text(search.root, file)):
+    for row, line in lines_of(search.texts.read(file)):
         if size := _TEXT_SIZE.match(line[:500]):
             draft.declared = (int(size[2]), int(size[1]))
         elif box := _TEXT_BOX.match(line[:500]):
@@ -83,11 +98,8 @@ def read(search: Search, files: Sequence[str]) -> Found:
     is_pets = any("annotations/xmls/" in file for file in files[:1])
     drafts += search.unannotated(drafts, expected=is_pets)
     drafts.sort(key=lambda draft: draft.name)
-    if (offset := search.options.voc_offset) in ("minima", "all"):
-        which = "xmin and ymin" if offset == "minima" else "all four coordinates"
-        search.log.note(f"1 is subtracted from {which}, as voc_offset says.")
-    else:
-        search.log.note('Coordinates are as written. voc_offset="minima" reads them as 1-based.')
+    if search.options.voc_offset is None:
+        search.log.decide("voc_offset", "none", "Coordinates are taken as written, from 0.")
     found = Found("voc", drafts, [], "xyxy", _FLAGS, usable)
     declared_classes(search, found)
     return found

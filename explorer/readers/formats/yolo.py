@@ -4,23 +4,27 @@ from __future__ import annotations
 
 import re
 from array import array
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from explorer.base.limits import MAX_CLASSES
-from explorer.base.problems import FileError
+from explorer.base.problems import FileError, Log
 from explorer.base.progress import progress
 from explorer.base.wording import brief, counted
-from explorer.data.names import fold, folder_of, split_folders, stem_of
+from explorer.data.names import fold, folder_of, is_prose, split_folders, stem_of
 from explorer.readers.draft import shapes
-from explorer.readers.draft.class_lists import find_legends, given_classes, is_class_list
+from explorer.readers.draft.class_lists import (
+    find_legends,
+    given_classes,
+    is_class_list,
+    note_legend,
+)
 from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
 from explorer.readers.draft.splits import is_split_list
-from explorer.readers.files.text import lines_of, number, read_text, whole_number
+from explorer.readers.files.text import lines_of, number, whole_number
 from explorer.readers.formats.yolo_config import Config, find_config, is_config
-
-_NOT_LABELS = ("readme", "license", "licence", "notes", "requirements")
+from explorer.readers.formats.yolo_rows import LONG, guess_rows, read_row
 
 
 def _fields(line: str) -> list[str]:
@@ -41,7 +45,7 @@ def candidates(search: Search) -> list[str]:
     configs = [
         file
         for file in search.documents("yaml", "yml")
-        if search.named or is_config(search.root, file)
+        if search.named or is_config(search.texts, file)
     ]
     everywhere = search.unnamed() if configs else search
     files = everywhere.like(["txt"], _is_label_text)
@@ -57,58 +61,74 @@ def candidates(search: Search) -> list[str]:
 
 def _is_something_else(search: Search, file: str) -> bool:
     named_so = (
-        is_class_list(file) or is_split_list(file) or fold(stem_of(file)).startswith(_NOT_LABELS)
+        is_class_list(file)
+        or is_split_list(file)
+        or is_prose(file)
+        or fold(stem_of(file)).startswith("notes")
     )
     return named_so and not search.finder.beside(file)
 
 
-class _Rows:
-    """Reads label rows, and counts the kinds that are worth a note."""
+def _rows(file: str, text: str, log: Log) -> list[Annotation]:
+    """Each row with all its numbers for a box, until the dataset shows what they are."""
+    objects = []
+    for row, line in lines_of(text):
+        if line.startswith("#"):
+            continue
+        first, *rest = _fields(line)
+        label = whole_number(first)
+        if len(rest) < 4 or label is None or label < 0:
+            what = f"{brief(line)} is not a class number and at least four coordinates"
+            log.add("bad_row", file, what, "left out", row)
+        elif label >= MAX_CLASSES:
+            what = (
+                f"class {brief(first)} is above {MAX_CLASSES - 1:,}, the limit for a class number"
+            )
+            log.add("bad_row", file, what, "left out", row)
+        else:
+            objects.append(Annotation(array("d", map(number, rest)), label, row))
+    return objects
 
-    def __init__(self, search: Search, config: Config) -> None:
-        self._log, self._keypoints = search.log, config.has_keypoints
-        self.kinds: Counter[str] = Counter()
 
-    def read(self, file: str, text: str) -> list[Annotation]:
-        objects = []
-        for row, line in lines_of(text):
-            if line.startswith("#"):
-                continue
-            first, *rest = _fields(line)
-            label = whole_number(first)
-            if len(rest) < 4 or label is None or not 0 <= label < MAX_CLASSES:
-                what = f"{brief(line)} is not a class number and at least four coordinates"
-                self._log.add("bad_row", file, what, "left out", row)
-                continue
-            try:
-                objects.append(self._object(array("d", map(number, rest)), label, row))
-            except shapes.ShapeError as error:
-                self._log.add("bad_shape", file, str(error), "left out", row)
-        return objects
+def _row_kind(search: Search, config: Config, drafts: Sequence[Draft]) -> str:
+    rows = [o.box for draft in drafts for o in draft.objects if o.box and len(o.box) >= LONG]
+    if not rows:
+        return "boxes"
+    if kind := search.options.yolo_rows:
+        reason = "that was asked for"
+    elif config.has_keypoints:
+        kind, reason = "keypoints", f"{config.files[0]} has a kpt_shape"
+    else:
+        kind, reason = guess_rows(rows)
+    read_as = "boxes with keypoints" if kind == "keypoints" else kind
+    why = (
+        f"Rows of more than five coordinates ({len(rows):,}) are read as {read_as}, since {reason}."
+    )
+    search.log.decide("yolo_rows", kind, why)
+    return kind
 
-    def _object(self, values: array, label: int, row: int) -> Annotation:
-        count = len(values)
-        visibility = set(values[6::3]) if count > 6 and count % 3 == 1 else set()
-        has_keypoints = self._keypoints or (2 in visibility and visibility <= {0, 1, 2})
-        is_tracked = (
-            count == 6 and values[5] >= 2 and values[5].is_integer() and max(values[:5]) < 2
-        )
-        if count < 6 or has_keypoints or is_tracked:
-            if count > 4:
-                self.kinds["keypoints" if has_keypoints else "a confidence or a track id"] += 1
-            return Annotation(values[:4], label, row)
-        if count % 2:
-            self.kinds["a confidence or a track id"] += 1
-        polygon = [values[: count - count % 2]]
-        return Annotation(shapes.bounds(polygon), label, row, (), polygon, "rel_xyxy")
+
+def _interpret(draft: Draft, kind: str, log: Log) -> None:
+    rows: list[Any] = draft.objects
+    if all(len(each.box) == 4 for each in rows):
+        return
+    draft.objects = []
+    for each in rows:
+        try:
+            annotation, rest = read_row(each.box, kind, each.label, each.row)
+        except shapes.ShapeError as error:
+            log.add("bad_shape", draft.source, str(error), "left out", each.row)
+            continue
+        draft.objects.append(annotation)
+        log.pass_over(draft.source, [rest] if rest else [])
 
 
 def _classes(search: Search, config: Config, found: Found) -> list[str]:
-    names = given_classes(search.options) or config.names
+    names = given_classes(search.options, search.log) or config.names
     if not names and (legends := find_legends(search.tree)):
         names = legends[0].by_position()
         found.files.append(legends[0].file)
-        search.log.note(f"Class names come from {legends[0].file}.")
+        note_legend(search, "classes", legends[0], f"Class names come from {legends[0].file}.")
     count = len(names) or config.count
     first_rows: dict[int, tuple[str, int | None]] = {}
     for draft in found.drafts:
@@ -119,7 +139,7 @@ def _classes(search: Search, config: Config, found: Found) -> list[str]:
             what = f"class {label} is beyond the {count} that are declared"
             search.log.add("unknown_class", file, what, f"kept as a class named '{label}'", row)
     if not names:
-        search.log.note("No file names the classes, so they go by number. classes= names them.")
+        search.log.decide("classes", None, "No file names the classes, so they go by number.")
     total = max(count, max(first_rows, default=-1) + 1)
     return names + [str(label) for label in range(len(names), total)]
 
@@ -135,18 +155,21 @@ def _unlabelled(search: Search, config: Config, drafts: Sequence[Draft]) -> list
     return [
         path
         for path in search.photos
-        if path not in taken and (path in config.splits or folder_of(path) in folders)
+        if path not in taken
+        and path.startswith(config.within)
+        and (path in config.splits or folder_of(path) in folders)
     ]
 
 
 def read(search: Search, files: Sequence[str]) -> Found:
     config = find_config(search)
-    rows, drafts, usable = _Rows(search, config), [], []
-    for file in progress([f for f in files if f.lower().endswith(".txt")], "Reading labels"):
+    drafts, usable = [], []
+    labels = [f for f in files if f.lower().endswith(".txt") and f.startswith(config.within)]
+    for file in progress(labels, "Reading labels"):
         if path := search.finder.only(search.finder.beside(file), stem_of(file), file, search.log):
             drafts.append(draft := Draft(path, file))
             try:
-                draft.objects = rows.read(file, read_text(search.root, file))
+                draft.objects = _rows(file, search.texts.read(file), search.log)
                 usable.append(file)
             except FileError as error:
                 search.log.fail("unreadable_file", error, "its image is kept with no boxes")
@@ -160,11 +183,12 @@ def read(search: Search, files: Sequence[str]) -> Found:
     drafts = sorted([*drafts, *map(Draft, unlabelled)], key=lambda draft: draft.name)
     if search.named is not None and config.splits:
         drafts = [draft for draft in drafts if draft.name in config.splits]
+    kind = _row_kind(search, config, drafts)
     for draft in drafts:
         draft.split = config.splits.get(draft.name)
-    for kind, count in rows.kinds.items():
-        search.log.note(f"Not read: {kind} at the end of {counted(count, 'row')}.")
+        _interpret(draft, kind, search.log)
     paint = partial(shapes.paint_shapes, relative=True)
     found = Found("yolo", drafts, [], "rel_center_xywh", (), usable + config.files, paint)
+    found.listed_splits = set(config.splits.values())
     found.classes = _classes(search, config, found)
     return found

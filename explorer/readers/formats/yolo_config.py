@@ -11,15 +11,17 @@ from typing import Any
 
 from explorer.base.limits import MAX_CLASSES
 from explorer.base.problems import FileError
-from explorer.base.wording import brief
+from explorer.base.wording import brief, some
 from explorer.data.names import fold, folder_of, join, split_name, stem_of
 from explorer.readers.draft.class_lists import legend_of
 from explorer.readers.draft.drafts import Search
 from explorer.readers.draft.splits import listed_images, rank
 from explorer.readers.files.documents import read_yaml
-from explorer.readers.files.text import peek, whole_number
+from explorer.readers.files.text import TextFiles, filled_keys, whole_number
 
 _SIGN = re.compile(r"""(^|[{,])\s*["']?(names|nc|train)["']?\s*:""", re.MULTILINE | re.IGNORECASE)
+_NULLS = ("", "null", "~")
+_KNOWN_KEYS = {"path", "names", "nc", "kpt_shape", "download", "roboflow", "channels"}
 
 
 @dataclass
@@ -29,14 +31,15 @@ class Config:
     count: int = 0
     has_keypoints: bool = False
     splits: dict[str, str] = field(default_factory=dict)  # by image
+    within: str = ""  # where `path` names one folder among others: that, with its slash
 
 
-def is_config(root: Path, file: str) -> bool:
-    return bool(_SIGN.search(peek(root, file, 65536)))
+def is_config(texts: TextFiles, file: str) -> bool:
+    return bool(_SIGN.search(texts.peek(file, 65536)))
 
 
-def _settings(root: Path, file: str) -> dict[str, Any]:
-    document = read_yaml(root, file)
+def _settings(texts: TextFiles, file: str) -> dict[str, Any]:
+    document = read_yaml(texts, file)
     return {fold(k): v for k, v in document.items()} if isinstance(document, dict) else {}
 
 
@@ -46,41 +49,87 @@ def _split_entries(settings: dict[str, Any]) -> list[tuple[str, str]]:
         for key, value in settings.items()
         if split_name(key) in ("train", "val", "test")
         for entry in (value if isinstance(value, list) else [value])
-        if isinstance(entry, str) and entry not in ("", "null", "~")
+        if isinstance(entry, str) and entry not in _NULLS
     ]
     return sorted(entries, key=lambda entry: rank(entry[0]))
 
 
-def data_folder(config: Path) -> Path | None:
+def _place(base: str, entry: str) -> str | None:
+    """Roboflow writes ../train/images for train/images, and Ultralytics forgives it."""
+    places = (os.path.join(base, each) for each in (entry, entry.removeprefix("../")))
+    return next((os.path.normpath(place) for place in places if os.path.exists(place)), None)
+
+
+def _written_base(settings: dict[str, Any]) -> str:
+    written = settings.get("path")
+    return written.replace("\\", "/") if isinstance(written, str) and written not in _NULLS else ""
+
+
+def _bases(config: Path, settings: dict[str, Any]) -> list[str]:
+    """The folders that `path` can mean and that hold a split, the likeliest first.
+
+    Ultralytics looks in the working folder, then in a `datasets` folder. People also write it
+    relative to the YAML, which is what a lone dot always means here.
+    """
+    written, here = os.path.expanduser(_written_base(settings)), config.parent
+    starts = [here]
+    if os.path.normpath(written) != ".":
+        stores = [folder / "datasets" for folder in (Path.cwd(), here, here.parent)]
+        starts = [Path.cwd(), here, *stores]
+    bases = dict.fromkeys(os.path.normpath(start / written) for start in starts)
+    return [b for b in bases if any(_place(b, entry) for _, entry in _split_entries(settings))]
+
+
+def data_folder(config: Path, encoding: str | None) -> Path | None:
     """Where a YAML that is kept apart from its data says that the data is."""
     try:
-        settings = _settings(config.parent, config.name)
+        settings = _settings(TextFiles(config.parent, encoding), config.name)
     except FileError:
         return None  # the reader reports it
-    base = settings.get("path")
-    base = os.path.join(config.parent, base if isinstance(base, str) else "")
-    places = [os.path.join(base, entry) for _, entry in _split_entries(settings)]
-    places = [os.path.realpath(place) for place in places if os.path.exists(place)]
+    entries = [entry for _, entry in _split_entries(settings)]
+    found = (_place(base, entry) for base in _bases(config, settings)[:1] for entry in entries)
+    places = [os.path.realpath(place) for place in found if place]
     if not places:
         return config.parent.parent if config.parent.name in ("train", "val", "valid") else None
     # Labels lie beside the last 'images' folder.
     tops = [re.sub(r"^(.*)[/\\]images([/\\].*)?$", r"\1", place) for place in places]
+    tops = [top for top in tops if Path(top).drive == Path(tops[0]).drive]
     top = Path(os.path.commonpath([os.path.dirname(t) if os.path.isfile(t) else t for t in tops]))
     return None if top.is_relative_to(config.parent) or len(top.parts) < 3 else top
 
 
-def _locate(written: str, near: str, places: Iterable[str]) -> str | None:
-    """The place that the longest possible end of a written path names."""
+def _parts(path: str) -> list[str]:
+    return [part for part in fold(path).split("/") if part not in ("", ".", "..")]
+
+
+def _locate(base: str, entry: str, near: str, places: Iterable[str]) -> str | None:
+    """The place that the longest possible end of another computer's path names."""
     by_fold = {fold(place): place for place in places}
-    parts = [part for part in fold(written).split("/") if part not in ("", ".", "..")]
+    parts, own_start = _parts(base) + _parts(entry), len(_parts(base))
     for start in range(len(parts)):
         tail = "/".join(parts[start:])
         if exact := by_fold.get(join(fold(near), tail)) or by_fold.get(tail):
             return exact
         # A lone 'images' at the end of a longer path would match every split.
-        if len(ends := [p for p in by_fold if p.endswith(f"/{tail}")]) == 1 and not start:
+        if len(ends := [p for p in by_fold if p.endswith(f"/{tail}")]) == 1 and start <= own_start:
             return by_fold[ends[0]]
     return None
+
+
+def _as_ultralytics(search: Search, bases: list[str], entry: str, places: set[str]) -> str | None:
+    found = filter(None, (_place(base, entry) for base in bases))
+    paths = (path for place in found for path in (place, os.path.realpath(place)))
+    return next(filter(places.__contains__, map(search.tree.relative, paths)), None)
+
+
+def _own_folder(written: str, located: list[str]) -> str:
+    """The folder that `path` names, if all splits lie in it. Its siblings are other data."""
+    last = _parts(written)[-1:]
+    parts = located[0].split("/")[:-1] if located else []
+    depth = max((at + 1 for at, part in enumerate(parts) if [fold(part)] == last), default=0)
+    folder = "".join(f"{part}/" for part in parts[:depth])
+    is_whole = last != ["images"] and all(place.startswith(folder) for place in located)
+    return folder if is_whole else ""
 
 
 def _read_splits(search: Search, file: str, settings: dict[str, Any], config: Config) -> None:
@@ -88,12 +137,18 @@ def _read_splits(search: Search, file: str, settings: dict[str, Any], config: Co
     for folder in list(folders):
         while folder := folder_of(folder):
             folders.add(folder)
-    places = [*folders, *search.tree.with_suffix("txt")]
+    places = {*folders, *search.tree.with_suffix("txt")}
+    written, located = _written_base(settings), []
+    bases = _bases(Path(os.path.normpath(search.root / file)), settings)
+    if len(bases) > 1:
+        search.log.note(f"The path in {file} fits {some(bases)}; the first within reach is read.")
     for split, entry in _split_entries(settings):
-        place = _locate(entry, folder_of(file), places)
+        place = _as_ultralytics(search, bases, entry, places)
+        place = place or _locate(written, entry, folder_of(file), sorted(places))
         if place is None:
             search.log.note(f"{file} names {brief(entry)} for {split}, which is not here.")
             continue
+        located.append(place)
         if place in folders:
             images = [path for path in search.photos if path.startswith(f"{place}/")]
         else:
@@ -104,6 +159,8 @@ def _read_splits(search: Search, file: str, settings: dict[str, Any], config: Co
             search.log.note(
                 f"{file} repeats {len(shared):,} {kept} images in {split}; they stay {kept}."
             )
+    folder = _own_folder(written, located)
+    config.within = folder if all(path.startswith(folder) for path in config.splits) else ""
 
 
 def find_config(search: Search) -> Config:
@@ -114,8 +171,8 @@ def find_config(search: Search) -> Config:
     readable = {}
     for file in files:
         try:
-            if named or is_config(search.root, file):
-                readable[file] = _settings(search.root, file)
+            if named or is_config(search.texts, file):
+                readable[file] = _settings(search.texts, file)
         except FileError as error:
             if named:
                 raise
@@ -132,6 +189,11 @@ def find_config(search: Search) -> Config:
         rival = legend_of(differing.get("names"), other)
         if legend and rival and rival.names != legend.names:
             search.log.note(f"Class names come from {file}; {other} has others.")
+        elif other != file and rival and legend:
+            config.files.append(other)
+    splits = {key for key in settings if split_name(key) in ("train", "val", "test")}
+    others = {key: bool(value) for key, value in settings.items()}
+    search.log.pass_over(file, filled_keys(others, _KNOWN_KEYS | splits))
     if named or not file.startswith("../"):
         _read_splits(search, file, settings, config)
     return config

@@ -74,7 +74,7 @@ def _by_colour(sightings: Sequence[Sighting], legend: Legend | None, log: Log) -
     snap = any(sighting.picture.header.format == "JPEG" for sighting in sightings)
     if legend and legend.colours:
         table, names = legend.colours, legend.names
-        log.note(f"Mask colours become ids through {legend.file}.")
+        log.decide("mask_classes", None, f"Mask colours become ids through {legend.file}.")
     else:
         snap = snap or len(seen) > 255
         painted = sorted(_main_colours(seen) if snap else seen)
@@ -83,11 +83,13 @@ def _by_colour(sightings: Sequence[Sighting], legend: Legend | None, log: Log) -
         else:
             table, order = {c: id for id, c in enumerate(painted)}, "in the order of their values"
         names = {id: f"colour {colour_text(colour)}" for colour, id in table.items() if id != 255}
-        if legend and order == "as in Pascal VOC":
+        if legend and (legend.given or order == "as in Pascal VOC"):
             names.update(legend.names)
-        log.note(
+        log.decide(
+            "mask_classes",
+            None,
             f"Masks hold {counted(len(table), 'colour')} and no table names them, so they are "
-            f"numbered {order}. mask_classes= takes a table."
+            f"numbered {order}.",
         )
     if snap:
         log.note("Masks are smoothed or lossy: each pixel takes the nearest class colour.")
@@ -144,16 +146,12 @@ def _by_level(
         scheme.two_valued = mask_255 is None and len(levels) <= 2
         scheme.names = _binary_names(legend)
         mixed = " Some hold 0 and 1, others 0 and 255." if threshold == 1 else ""
-        log.note(
-            f"Masks are binary: 255 means foreground, and values from {scheme.threshold} up "
-            f'become 1.{mixed} mask_255="ignore" keeps the stored values.'
-        )
+        why = f"Masks are binary: 255 means foreground, and values from {scheme.threshold} up"
+        log.decide("mask_255", "foreground", f"{why} become 1.{mixed}")
         return scheme
     if mask_255 is None and set(levels) <= {0, 1} and not many_classes:
         scheme.ignore_id, scheme.names, scheme.listed = 0, _binary_names(legend), True
-        log.note(
-            'Masks are binary, 0 and 1, and are padded with 0. mask_255="ignore" pads with 255.'
-        )
+        log.decide("mask_255", "foreground", "Masks are binary, 0 and 1, and are padded with 0.")
     else:
         meaning, reason = (
             (mask_255, "mask_255 says so") if mask_255 else _meaning_of_255(levels, legend)
@@ -165,7 +163,7 @@ def _by_level(
         if legend and 0 in levels and 0 not in legend.names:
             scheme.names[0] = "background"
         is_what = "means ignore" if meaning == "ignore" else "is a class and -1 means ignore"
-        log.note(f"In masks 255 {is_what}, because {reason}. mask_255= overrides this.")
+        log.decide("mask_255", meaning, f"In masks 255 {is_what}, because {reason}.")
     for sighting in sightings:
         if sighting.picture.header.format == "JPEG":
             what = "holds ids as a JPEG, which changes them along every edge"
@@ -221,6 +219,9 @@ def decide(
         )
         if mask_255 in ("ignore", "class"):
             scheme.ignore_id = 255 if mask_255 == "ignore" else -1
+        meaning = {255: "ignore", -1: "class"}.get(scheme.ignore_id, "foreground")
+        why = f"The masks are in colour, and are padded with {scheme.ignore_id}."
+        log.decide("mask_255", meaning, why, ("ignore", "class"), noted=False)
     else:
         if channel != RED or any(colour % GRAY for each in in_colour for colour in each.colours):
             log.note(f"Masks are read from their {_CHANNELS[channel]} channel.")

@@ -15,7 +15,22 @@ from explorer.data.box_table import BoxFrame
 from explorer.data.pixels import encode_mask, encoding_for
 from explorer.data.records import Encoded, MaskEncoding
 from explorer.readers.draft.drafts import Columns, Found, Painter
+from explorer.readers.files.text import declared_size
 from explorer.readers.masks.scheme import MaskScheme
+
+
+def _report_other_sizes(objects: Columns, frames: Sequence[BoxFrame], log: Log) -> None:
+    """An RLE has a size of its own."""
+    for at in [at for at, shape in enumerate(objects.shapes) if type(shape) is dict]:
+        frame = frames[int(np.searchsorted(objects.starts, at, side="right")) - 1]
+        sides = objects.shapes[at].get("size")
+        size = declared_size(*sides) if isinstance(sides, list) and len(sides) == 2 else None
+        if size and size != (frame.height, frame.width):
+            what = (
+                f"an RLE is {size[1]}x{size[0]} but {frame.image} is {frame.width}x{frame.height}"
+            )
+            action = "resized to the image, while its box is as written"
+            log.add("mask_size", frame.file, what, action, objects.rows[at], frame.image)
 
 
 @dataclass
@@ -37,26 +52,33 @@ class DrawnMasks:
         objects: Columns,
         labels: np.ndarray,
         frames: Sequence[BoxFrame],
+        kind: str | None,
         log: Log,
     ) -> DrawnMasks | None:
         """None where no object has a shape. The label -1 marks an area to ignore."""
         bare = np.flatnonzero([shape is None for shape in objects.shapes])
         if len(bare) == len(labels) or found.paint is None:
             return None
-        ignore_id = 255 if len(found.classes) < 255 else -1
-        log.note(
-            "Masks are drawn from the outlines: label + 1, and 0 for background; "
-            f"{ignore_id} means ignore. masks=False leaves them out."
-        )
+        ids, names, each = labels + 1, found.classes, "label + 1"
+        if kind == "instance":
+            so_far = np.append(0, np.cumsum(labels >= 0))
+            ids = so_far[1:] - np.repeat(so_far[objects.starts[:-1]], np.diff(objects.starts))
+            names = [f"instance {id}" for id in range(1, ids.max() + 1)]
+            each = "each image's objects count from 1"
+        ignore_id = 255 if len(names) < 255 else -1
+        why = f"Masks are drawn from the outlines: {each}, and 0 for background"
+        log.decide("masks", True, f"{why}; {ignore_id} means ignore.")
+        log.decide("mask_kind", kind or "class", f"In the masks, {each}.", noted=False)
+        _report_other_sizes(objects, frames, log)
         owners = np.searchsorted(objects.starts, bare, side="right") - 1
         for owner, first, count in zip(
             *np.unique(owners, return_index=True, return_counts=True), strict=True
         ):
             frame, row = frames[owner], objects.rows[bare[first]]
             what = f"{counted(count, 'object')} on {frame.image} with a box but no outline"
-            log.add("missing_mask", frame.file, what, "left out of the mask", row)
-        ids = np.where(labels < 0, ignore_id, labels + 1)
-        scheme = MaskScheme(dict(enumerate(["background", *found.classes])), ignore_id)
+            log.add("missing_mask", frame.file, what, "left out of the mask", row, frame.image)
+        ids = np.where(labels < 0, ignore_id, ids)
+        scheme = MaskScheme(dict(enumerate(["background", *names])), ignore_id)
         encoding, rows = encoding_for(ids.min(), ids.max()), np.array(objects.rows)
         parts = (objects.shapes, ids, rows, objects.starts, frames, log.problems)
         return cls(scheme, encoding, found.paint, *parts)
@@ -72,7 +94,9 @@ class DrawnMasks:
         frame = self.frames[position]
 
         def report(row: int, what: str) -> None:
-            problem = Problem("bad_shape", frame.file, row, what, "left out of the mask")
+            problem = Problem(
+                "bad_shape", frame.file, row, what, "left out of the mask", frame.image
+            )
             if problem not in self.problems:
                 self.problems.append(problem)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -13,7 +14,7 @@ import numpy as np
 from explorer.base.problems import FileError, Log
 from explorer.base.progress import progress
 from explorer.base.wording import counted
-from explorer.data.headers import ImageHeader, opened, read_header
+from explorer.data.headers import ImageHeader, read_header
 from explorer.data.names import fold, folder_of
 from explorer.data.pixels import (
     bounds_by_id,
@@ -24,13 +25,19 @@ from explorer.data.pixels import (
 )
 from explorer.data.records import Encoded
 from explorer.readers.draft import known
-from explorer.readers.draft.class_lists import Legend, find_legends, given_classes, given_legend
+from explorer.readers.draft.class_lists import (
+    Legend,
+    find_legends,
+    given_classes,
+    given_legend,
+    note_legend,
+)
 from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
-from explorer.readers.files.images import ImageFile
+from explorer.readers.files.images import ImageFile, note_left_out
 from explorer.readers.masks.decisions import decide
 from explorer.readers.masks.pairing import Pairing
 from explorer.readers.masks.scheme import MaskScheme
-from explorer.readers.masks.survey import Sighting
+from explorer.readers.masks.survey import Sighting, read_stored
 
 _WITHOUT = "its image is kept without a mask"
 
@@ -67,8 +74,9 @@ def _stacked(root: Path, files: Sequence[str], height: int, width: int) -> bytes
     """One file for each object, as one mask that numbers them from 1."""
     ids = np.zeros((height, width), np.uint16)
     for id, file in enumerate(files[:65535], 1):
-        with opened(root / file, file) as image:
-            inside = np.asarray(image if image.mode == "P" else image.convert("L")) > 0
+        path = os.path.join(root, file)
+        stored = read_stored(ImageFile(file, read_header(path, file), path))
+        inside = (stored.colours() if stored.values is None else stored.values) > 0
         ids[resize_nearest(inside, height, width)] = id
     return encode_png(ids)
 
@@ -79,10 +87,10 @@ def _open(
     if path is None:
         return None
     try:
-        whole = f"{search.root}/{path}"
+        whole = os.path.join(search.root, path)
         picture = ImageFile(path, read_header(whole, path), whole)
         if stack:
-            header = picture.header._replace(format="PNG", mode="L", bits=16)
+            header = picture.header._replace(format="PNG", mode="L", bits=16, tiff=None)
             picture = ImageFile(path, header, partial(_stacked, search.root, stack, *header[1:3]))
         return _fit(picture, image, search.log)
     except FileError as error:
@@ -109,9 +117,9 @@ def _report_missing(drafts: Sequence[Draft], pairing: Pairing, log: Log) -> None
 
 def _legend(search: Search, found: Found, first: ImageFile) -> Legend | None:
     """Names for class masks: given, in a file, or those that the dataset's makers define."""
-    if given := given_legend(search.options):
+    if given := given_legend(search.options, "mask_classes", search.log):
         return given
-    if found.box_format is None and (given := given_legend(search.options, "classes")):
+    if found.box_format is None and (given := given_legend(search.options, "classes", search.log)):
         return given
     # A list that numbers the classes of boxes from 0 leaves no id for a mask's background.
     legends = [
@@ -149,11 +157,13 @@ def _class_scheme(
     scheme, sightings = decide(masks, legend, search.options.mask_255, log)
     if legend is None and (legend := _voc_legend(found, scheme, sightings)):
         scheme, sightings = decide(masks, legend, search.options.mask_255, log := Log())
-    if legend and not scheme.colours:
-        log.note(f"Mask ids take their names from {legend.file}.")
-    elif not scheme.colours and len(scheme.names) > 2:
-        log.note('Mask ids are taken as classes. mask_kind="instance" takes them as objects.')
     search.log.extend(log)
+    if legend and not scheme.colours:
+        note_legend(
+            search, "mask_classes", legend, f"Mask ids take their names from {legend.file}."
+        )
+    elif not scheme.colours:
+        search.log.decide("mask_classes", None, "No file names the masks' ids.", noted=False)
     return scheme, sightings
 
 
@@ -178,11 +188,14 @@ class MaskFiles:
         pictures = [each.picture for each in self.fitted if each]
         if not pictures:
             return
+        note_left_out(pictures, search.log)
         if pairing.instances:
             self.scheme, sightings = decide(pictures, None, search.options.mask_255, search.log)
             self._name_instances(pairing, images)
         else:
             self.scheme, sightings = _class_scheme(search, found, pictures)
+            unnamed = not (self.scheme.listed or self.scheme.colours) and len(self.scheme.names) > 2
+            search.log.decide("mask_kind", "class", "Mask ids are taken as classes.", noted=unnamed)
             for sighting in sightings:
                 search.log.problems += self.scheme.faults(sighting)
         failed = {error.file for error in search.log.failures}
@@ -199,12 +212,12 @@ class MaskFiles:
     def _name_instances(self, pairing: Pairing, images: Sequence[ImageHeader]) -> None:
         scheme, found, log = self.scheme, self._found, self._search.log
         scheme.listed = False
+        why = "Each id in a mask is one object."
         if not any(draft.objects for draft in found.drafts):
             self._derive_boxes(pairing, images)
             found.box_format = found.box_format or "xyxy"
-            log.note(
-                'Each id in a mask is one object, and gives a box. mask_kind="class" overrides.'
-            )
+            why = "Each id in a mask is one object, and gives a box."
+        log.decide("mask_kind", "instance", why)
         scheme.names = {id: f"instance {id}" if id else "background" for id in sorted(scheme.names)}
 
     def _derive_boxes(self, pairing: Pairing, images: Sequence[ImageHeader]) -> None:
@@ -215,18 +228,21 @@ class MaskFiles:
         ]
         pictures = [each.picture for each in semantic if each]
         classes = _class_scheme(search, found, pictures)[0] if pictures else MaskScheme()
+        given = given_classes(search.options, search.log) or ["object"]
         work = zip(found.drafts, self.fitted, semantic, strict=True)
         for draft, fitted, class_mask in progress(work, "Finding objects", len(images)):
             try:
                 if fitted:
                     class_ids = class_mask.ids(classes) if class_mask else None
                     draft.source, draft.declared = fitted.picture.name, None
-                    draft.objects = self._objects(fitted.ids(self.scheme), class_ids, classes)
+                    draft.objects = self._objects(
+                        fitted.ids(self.scheme), class_ids, classes, given[0]
+                    )
             except FileError as error:
                 search.log.fail("unreadable_mask", error, _WITHOUT)
 
     def _objects(
-        self, ids: np.ndarray, class_ids: np.ndarray | None, classes: MaskScheme
+        self, ids: np.ndarray, class_ids: np.ndarray | None, classes: MaskScheme, unnamed: str
     ) -> list[Annotation]:
         objects = []
         is_cityscapes = self._found.format == "cityscapes"
@@ -237,7 +253,7 @@ class MaskFiles:
             # Cityscapes numbers objects as class * 1000 + n; a lower id is stuff or a crowd.
             if id == 0 or (is_cityscapes and id < 1000):
                 continue
-            name = (given_classes(self._search.options) or ["object"])[0]
+            name = unnamed
             if is_cityscapes and id // 1000 < len(known.CITYSCAPES_NAMES):
                 name = known.CITYSCAPES_NAMES[id // 1000]
             elif class_ids is not None:

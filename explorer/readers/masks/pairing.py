@@ -21,7 +21,7 @@ from explorer.data.names import (
 )
 from explorer.readers.files.finder import context, splits_differ
 from explorer.readers.files.tree import Tree
-from explorer.readers.masks.series import Series, find_masks, series_of
+from explorer.readers.masks.series import Series, find_masks, glob_for, marked_masks, series_of
 
 _NOT_IDENTITY = ROLE_WORDS | {"training", "test"}
 _STRICT_KEYS = 3
@@ -147,17 +147,22 @@ def _is_preview(path: str) -> bool:
     return not PREVIEW_WORDS.isdisjoint((*words(name_of(folder_of(path))), ending))
 
 
+def _offer_others(
+    tree: Tree, series: dict[Series, list[str]], pairs: Pairs, used: Sequence[Series]
+) -> None:
+    kinds: dict[frozenset[str], list[str]] = defaultdict(list)
+    for each, files in series.items():
+        if each not in used and pairs[each]:
+            kinds[each.role] += files
+    if kinds:
+        like = f"files like {series[used[0]][0]}, and not" if used else "not files"
+        why = f"The masks are {like} like {some(sorted(map(min, kinds.values())), 2)}."
+        tree.log.decide("masks", None, why, [glob_for(tree.root, each) for each in kinds.values()])
+
+
 def _report(
     series: dict[Series, list[str]], pairs: Pairs, used: Sequence[Series], taken: set[str], log: Log
 ) -> None:
-    if unused := sorted(
-        files[0] for each, files in series.items() if each not in used and pairs[each]
-    ):
-        like = f"files like {series[used[0]][0]}, and not" if used else "not files"
-        log.note(
-            f"The masks are {like} like {some(unused, 2)}. "
-            'masks= chooses others, and mask_kind="instance" prefers instance masks.'
-        )
     for each, files in series.items():
         if not pairs[each]:
             what = f"has {counted(len(files), 'mask')} that no image's name matches"
@@ -167,6 +172,14 @@ def _report(
                 log.add("unused_mask", mask, "has no image, or is its second mask", "left out")
 
 
+def _rivals(tree: Tree, images: Sequence[str], given: set[str]) -> dict[Series, list[str]]:
+    """Masks of other kinds than the given ones, which are no photographs for all that."""
+    marked = {s: f for s, f in marked_masks(tree).items() if s.is_explicit and given.isdisjoint(f)}
+    masks = given.union(*marked.values())
+    pairs = _Matcher([path for path in images if path not in masks]).match(marked) if marked else {}
+    return {each: files for each, files in marked.items() if pairs[each]}
+
+
 def pair(
     tree: Tree, images: Sequence[str], given: Sequence[str] | None, kind: str | None
 ) -> Pairing:
@@ -174,6 +187,13 @@ def pair(
     series = find_masks(tree, images) if given is None else series_of(given, all_masks=True)
     if not series:
         return Pairing(list(images))
+    if given is not None and (rivals := _rivals(tree, images, set(given))):
+        kinds = {each.role for each in rivals}
+        alike = ([p for s in rivals if s.role == kind for p in rivals[s]] for kind in kinds)
+        globs = sorted(glob_for(tree.root, files) for files in alike)
+        tree.log.decide("masks", None, "There are other masks too.", globs, noted=False)
+        other_masks = set().union(*rivals.values())
+        images = [path for path in images if path not in other_masks]
     suspects = {path for files in series.values() for path in files}
     others = [path for path in images if path not in suspects and not _is_preview(path)]
     pairs = _Matcher(others).match(series)
@@ -197,5 +217,6 @@ def pair(
     if used and (kind == "instance" or (kind is None and used[0].holds_instances)):
         rest = {s: p for s, p in usable.items() if s not in used and not s.holds_instances}
         pairing.instances, pairing.class_masks = True, _choose(rest, False)[0]
+    _offer_others(tree, series, pairs, used)
     _report(series, pairs, used, set(chosen.values()), tree.log)
     return pairing

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +22,7 @@ from explorer.data.names import (
     MASK_WORDS,
     ROLE_WORDS,
     folder_of,
+    name_of,
     shared_length,
     split_in,
     stem_of,
@@ -121,7 +124,7 @@ def _look_like_masks(tree: Tree, files: Sequence[str], explicit: bool = False) -
     verdicts = []
     for file in islice(spread(files), 5):
         try:
-            path = f"{tree.root}/{file}"
+            path = os.path.join(tree.root, file)
             verdicts.append(_is_mask(ImageFile(file, read_header(path, file), path), explicit))
         except FileError:
             continue  # it is reported when its sample is read
@@ -144,7 +147,7 @@ def series_of(paths: Sequence[str], *, all_masks: bool = False) -> dict[Series, 
     return found
 
 
-def _marked(tree: Tree) -> dict[Series, list[str]]:
+def marked_masks(tree: Tree) -> dict[Series, list[str]]:
     """Photographs have mask words in their paths too, as in 'seg_train' or 'mask_0001.jpg'."""
     kinds = defaultdict(list)
     for series, files in series_of(tree.images).items():
@@ -178,5 +181,15 @@ def _unmarked(tree: Tree, paths: Sequence[str]) -> dict[Series, list[str]]:
     return masks if 0.35 <= sum(map(len, masks.values())) / len(paths) <= 0.7 else {}
 
 
+def glob_for(root: Path, files: Sequence[str]) -> str:
+    """A value of `masks` for files named alike: what their paths do not share is a star."""
+    folders = [folder.split("/") for folder in set(map(folder_of, files))]
+    parts = [column[0] if len(set(column)) == 1 else "*" for column in zip(*folders, strict=False)]
+    parts += ["**"] * (len(set(map(len, folders))) > 1)
+    backwards = [name_of(file)[::-1] for file in files]
+    ending = backwards[0][: shared_length(*backwards)][::-1]
+    return os.path.join(root, *parts, "*" + re.sub(r"^.*\d(?=[^\d]*\.)|^.*[][]", "", ending))
+
+
 def find_masks(tree: Tree, images: Sequence[str]) -> dict[Series, list[str]]:
-    return _marked(tree) or _unmarked(tree, images)
+    return marked_masks(tree) or _unmarked(tree, images)

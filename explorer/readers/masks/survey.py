@@ -12,6 +12,7 @@ from explorer.base.problems import FileError, Log
 from explorer.base.progress import progress
 from explorer.data.headers import opened
 from explorer.data.pixels import count_values, pack_colours
+from explorer.data.tiff import brightness, tiff_pixels
 from explorer.readers.files.images import ImageFile, spread, survey_size
 
 GRAY = 0x010101  # times a level, this is that gray as a colour
@@ -36,8 +37,31 @@ class MaskContents:
         return self.values.astype(np.int32) * GRAY
 
 
+def _whole_numbers(values: np.ndarray) -> np.ndarray:
+    return np.rint(np.nan_to_num(values.astype(np.float64)).clip(-(2**30), 2**30)).astype(np.int32)
+
+
+def _read_tiff(picture: ImageFile) -> MaskContents:
+    assert picture.header.tiff is not None
+    layout, (values, palette) = picture.header.tiff, tiff_pixels(picture.source(), picture.name)
+    if palette is not None:
+        return MaskContents(values[..., 0].astype(np.uint16), pack_colours(palette))
+    if layout.bits > 8 or values.dtype.kind in "if":
+        ids = values[..., 0]
+        return MaskContents(ids if ids.dtype == np.uint16 else _whole_numbers(ids))
+    values, bands = brightness(values, layout), layout.bands
+    alpha = values[..., -1] if values.shape[2] > bands else None
+    if bands < 3 and alpha is None:
+        return MaskContents(values[..., 0])
+    return MaskContents(
+        packed=pack_colours(values[..., [0, 1, 2] if bands > 2 else [0] * 3]), alpha=alpha
+    )
+
+
 def read_stored(picture: ImageFile) -> MaskContents:
     header = picture.header
+    if header.tiff:
+        return _read_tiff(picture)
     with opened(picture.source(), picture.name) as image:
         if image.mode == "P":
             colours = np.zeros(768, np.uint8)
@@ -51,7 +75,7 @@ def read_stored(picture: ImageFile) -> MaskContents:
             if header.format == "PNG" and header.bits in (2, 4):
                 values = values // (255 // (2**header.bits - 1))
             if image.mode == "F":
-                values = np.rint(np.nan_to_num(values).clip(-(2**30), 2**30)).astype(np.int32)
+                values = _whole_numbers(values)
             return MaskContents(values)
         pixels = np.asarray(image.convert("RGBA" if "A" in image.mode else "RGB"))
     return MaskContents(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -20,18 +19,16 @@ from explorer.data.records import Encoded
 from explorer.data.sample import Sample
 from explorer.readers.draft.class_lists import given_classes, given_legend
 from explorer.readers.draft.options import LoadOptions
-from explorer.readers.files.images import white_for
+from explorer.readers.files.images import WHITE_LEVELS, white_for
 
 
-def read_samples(
-    samples: Iterable[Sample], *, box_format: str | None = None, **rest: Any
-) -> Dataset:
-    """The samples as a dataset, numbered by position. `rest` holds further settings of `load`."""
-    options, log = LoadOptions.of(box_format=box_format, **rest), Log()
+def read_samples(samples: Iterable[Sample], options: LoadOptions, log: Log) -> Dataset:
+    """The samples as a dataset, numbered by position."""
+    box_format = options.box_format
     listed = _checked(samples)
     names = [sample.name or f"sample {position}" for position, sample in enumerate(listed)]
     images = _images(listed, names, options, log)
-    masks, mask_classes, ignore_id = _masks(listed, options)
+    masks, mask_classes, ignore_id = _masks(listed, options, log)
     entries = [
         Entry(name, i, *sample.image.shape[:2], images[i], masks[i], _label(sample))  # type: ignore[arg-type, call-arg]
         for i, (name, sample) in enumerate(zip(names, listed, strict=True))
@@ -41,6 +38,9 @@ def read_samples(
             log.add("missing_mask", entry.name, "has no mask", "kept without one")
     table = _table(listed, names, log)
     records = Catalogue.build(entries, table, box_format or "xyxy")
+    if len(table.raw):
+        why = f"The boxes are read as {box_format or 'xyxy'}."
+        log.decide("box_format", box_format or "xyxy", why, noted=False)
     labels = {*table.labels.tolist(), *(e.label for e in entries if e.label is not None)}
     return Dataset(
         records,
@@ -52,7 +52,6 @@ def read_samples(
         has_label=any(entry.label is not None for entry in entries),
         flag_names=tuple(table.flags),
         ignore_id=ignore_id,
-        notes=log.notes,
         box_format=box_format or "xyxy",
     )
 
@@ -94,7 +93,9 @@ def _images(
     deep = [int(image.max()) for image in images if image.dtype == np.uint16]
     white = options.white_level or white_for(max(deep, default=0))
     if deep:
-        log.note(f"16-bit images: 0-{white} is scaled to 0-255. white_level= sets another top.")
+        log.decide(
+            "white_level", white, f"16-bit images: 0-{white} is scaled to 0-255.", WHITE_LEVELS
+        )
     fractions = [image for image in images if image.dtype.kind not in "iu"]
     unit = all(image.min() >= 0 and image.max() <= 1 for image in fractions)
     if fractions:
@@ -114,7 +115,7 @@ def _images(
 
 
 def _masks(
-    samples: Sequence[Sample], options: LoadOptions
+    samples: Sequence[Sample], options: LoadOptions, log: Log
 ) -> tuple[list[Encoded | None], dict[int, str], int]:
     masks = [None if options.masks is False else sample.mask for sample in samples]
     ignore_id = next((s.ignore_id for s in samples if s.mask is not None), 255)
@@ -122,6 +123,9 @@ def _masks(
     if options.mask_255 == "foreground":
         masks = [None if mask is None else (mask != 0).astype(np.uint8) for mask in masks]
     ids = sorted({id for mask in masks if mask is not None for id in count_values(mask)})
+    if ids or options.masks is False:
+        why = "The masks are the samples' own." if ids else "Masks are left out."
+        log.decide("masks", bool(ids), why, [True, False], noted=False)
     if not ids:
         return [None] * len(masks), {}, ignore_id
     encoding = encoding_for(ids[0], ids[-1])
@@ -129,8 +133,12 @@ def _masks(
         None if mask is None else Encoded(encoding, make=partial(encode_mask, mask, encoding))
         for mask in masks
     ]
-    legend = given_legend(options)
+    legend, kind = given_legend(options, "mask_classes", log), options.mask_kind or "class"
     names = {id: str(id) for id in ids if id != ignore_id or id == 0}
+    if kind == "instance":
+        names = {id: f"instance {id}" if id else "background" for id in names}
+    log.decide("mask_kind", kind, f"Each id in a mask is one {kind}.", noted=False)
+    log.decide("mask_255", options.mask_255, f"Masks are padded with {ignore_id}.", noted=False)
     return encoded, dict(sorted({**names, **(legend.names if legend else {})}.items())), ignore_id
 
 
@@ -160,7 +168,7 @@ def _table(samples: Sequence[Sample], names: Sequence[str], log: Log) -> BoxTabl
 
 
 def _classes(labels: set[int], options: LoadOptions, log: Log) -> list[str]:
-    given = given_classes(options) or []
+    given = given_classes(options, log) or []
     highest = max(labels, default=-1)
     if highest >= MAX_CLASSES:
         raise ExplorerError(

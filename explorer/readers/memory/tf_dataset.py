@@ -9,10 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from explorer.base.decisions import Decision
 from explorer.base.errors import ExplorerError
+from explorer.base.problems import Log
 from explorer.base.quiet import tf
 from explorer.data.dataset import Dataset
 from explorer.data.sample import Sample
+from explorer.readers.draft.options import LoadOptions
 from explorer.readers.memory.elements import (
     CHANNELS,
     Part,
@@ -31,6 +34,7 @@ ROLES = ("image", "boxes", "labels", "mask", "label")
 # The key that each named layout keeps its image under.
 LAYOUTS = {"dict": "image", "keras": "images", "keras_cv": "images", "tuple": "0"}
 Arrays = dict[str, np.ndarray]
+Notes = list[str | Decision]
 
 
 @dataclass(eq=False, repr=False)
@@ -50,6 +54,7 @@ class Look(Dataset):
 
 def look_into(
     source: Any,
+    log: Log,
     *,
     box_format: str | None = None,
     split: str | None = None,
@@ -72,18 +77,20 @@ def look_into(
     if "boxes" in parts:
         declared = opened.box_format_at(parts["boxes"].path)
         if box_format is None:
-            why = "as TFDS declares" if declared else "since box_format= was not given"
-            notes.append(f"Boxes are read as {declared or 'xyxy'}, {why}.")
+            why = "as TFDS declares" if declared else "since nothing says how they are written"
+            taken = declared or "xyxy"
+            notes.append(Decision.among("box_format", taken, f"Boxes are read as {taken}, {why}."))
         box_format = box_format or declared
     named = parts.get("labels") or parts.get("label")
     names = getattr(opened.feature_at(named.path), "names", None) if named else None
     if names:
         settings.setdefault("classes", list(names))
-    data = read_samples(samples, box_format=box_format, **settings)
+    for note in filter(None, [opened.split, *notes]):
+        log.enter(note)
+    data = read_samples(samples, LoadOptions.of(box_format=box_format, **settings), log)
     data = replace(
         data,
         format="tfds" if isinstance(source, str) else "tf.data",
-        notes=[*opened.notes, *notes, *data.notes],
         source_hint=recipe.hint(data.box_format),
     )
     return Look(**{each.name: getattr(data, each.name) for each in fields(data)}, recipe=recipe)
@@ -131,10 +138,10 @@ def _elements(dataset: Any, most: int) -> Iterator[Any]:
 
 def _take(
     opened: Opened, limit: int, named: Mapping[str, str]
-) -> tuple[dict[str, Part], list[Arrays], list[str]]:
+) -> tuple[dict[str, Part], list[Arrays], Notes]:
     parts: dict[str, Part] = {}
     rows: list[Arrays] = []
-    notes: list[str] = []
+    notes: Notes = []
     size = 0
     for element in _elements(opened.dataset, limit):
         if not parts:
@@ -151,15 +158,16 @@ def _take(
             rows.append(_decoded(row, len(rows)))
             size += sum(array.nbytes for array in rows[-1].values())
         if len(rows) == limit or size > MOST_BYTES:
-            bound = "limit= takes more" if len(rows) == limit else "more would not fit in 1 GiB"
-            notes.insert(0, f"This is a look at the first {len(rows)} samples; {bound}.")
+            bound = "" if len(rows) == limit else "; more would not fit in 1 GiB"
+            why = f"This is a look at the first {len(rows)} samples{bound}."
+            notes.insert(0, Decision("limit", limit, why))
             break
     if not rows:
         raise ExplorerError("The dataset is empty. Check its filters, and drop_remainder.")
     return parts, rows, notes
 
 
-def _arrival(element: Any, parts: Mapping[str, Part]) -> Iterator[str]:
+def _arrival(element: Any, parts: Mapping[str, Part]) -> Iterator[str | Decision]:
     for role in filter(parts.__contains__, ROLES):
         part, risk = parts[role], ""
         if role != "image" and part.value.dtype in (tf.float16, tf.bfloat16):
@@ -169,7 +177,8 @@ def _arrival(element: Any, parts: Mapping[str, Part]) -> Iterator[str]:
     used = {part.path for part in parts.values()}
     unused = [_described(part) for part in leaves(element) if part.path not in used]
     if unused:
-        yield f"Not used: {'; '.join(unused)}. layout= names the parts."
+        named = {role: part.name for role, part in parts.items()}
+        yield Decision.among("layout", named, f"Not used: {'; '.join(unused)}.")
 
 
 def _decoded(row: Arrays, position: int) -> Arrays:
@@ -186,7 +195,7 @@ def _decoded(row: Arrays, position: int) -> Arrays:
 
 
 def _as_samples(
-    rows: list[Arrays], parts: dict[str, Part], opened: Opened, notes: list[str]
+    rows: list[Arrays], parts: dict[str, Part], opened: Opened, notes: Notes
 ) -> tuple[list[Sample], SourceHint]:
     shape = rows[0]["image"].shape
     channels_first = len(shape) == 3 and shape[0] in CHANNELS and shape[2] not in CHANNELS

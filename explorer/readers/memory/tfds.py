@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
+from explorer.base.decisions import Decision
 from explorer.base.errors import ExplorerError
+from explorer.base.problems import LoadError
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,7 @@ class Opened:
     dataset: Any
     opening: tuple[str, ...] = ("dataset = ...  # your tf.data.Dataset",)
     features: Any = None
-    notes: list[str] = field(default_factory=list)
+    split: Decision | None = None
 
     def feature_at(self, path: tuple[str | int, ...]) -> Any:
         feature = self.features
@@ -55,19 +57,19 @@ def open_tfds(name: str, split: str | None, data_dir: str | os.PathLike[str] | N
             f"tfds:{name} is not prepared in {builder.data_dir}. Name its folder with data_dir=, "
             f"or run tfds.builder({name!r}{arguments}).download_and_prepare() once."
         )
-    splits, notes = [str(each) for each in builder.info.splits], []
-    if split is None:
-        split = "train" if "train" in splits else splits[0]
-        if len(splits) > 1:
-            notes.append(f"This is the {split} split. Choose with split=: {', '.join(splits)}.")
+    splits = [str(each) for each in builder.info.splits]
+    in_doubt = split is None and len(splits) > 1
+    split = split or ("train" if "train" in splits else splits[0])
+    why = f"This is the {split} split, of {', '.join(splits)}."
+    decision = Decision.among("split", split, why, splits, noted=in_doubt)
     try:
         dataset = builder.as_dataset(split=split)
     except (ValueError, KeyError, AssertionError, TypeError) as error:
-        raise ExplorerError(
-            f"tfds:{name} has no split {split!r}. It has: {', '.join(splits)}."
+        raise LoadError(
+            f"tfds:{name} has no split {split!r}. It has: {', '.join(splits)}.", [decision]
         ) from error
     opening = (
         "import tensorflow_datasets as tfds",
         f"dataset = tfds.load({name!r}, split={split!r}{arguments})",
     )
-    return Opened(dataset, opening, builder.info.features, notes)
+    return Opened(dataset, opening, builder.info.features, decision)

@@ -1,0 +1,112 @@
+"""The arguments of `load`, in one table for its checks, its notes, the command line and the app.
+
+Nothing heavy is imported here, so that `--help` is instant.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+_LAYOUTS = ("xyxy", "xywh", "yxyx", "center_xywh")
+BOX_FORMATS = (*_LAYOUTS, *(f"rel_{layout}" for layout in _LAYOUTS))
+FORMATS = (
+    "coco",
+    "voc",
+    "yolo",
+    "labelme",
+    "csv",
+    "tfrecord",
+    "cityscapes",
+    "oxford_pets",
+    "image_mask_pairs",
+    "class_folders",
+    "images",
+)
+
+# choice: one of the listed values. path: a folder or a glob. names: a list, or a file of them.
+Takes = Literal["choice", "path", "names", "number", "text", "mapping"]
+
+
+@dataclass(frozen=True)
+class LoadArgument:
+    title: str
+    takes: Takes
+    does: str  # continues "name= ..."
+    # Values that have a fixed meaning, each with words that continue "name=value ...", or none.
+    values: Mapping[str | bool, str] = field(default_factory=dict)
+    for_files: bool = True
+
+
+LOAD_ARGUMENTS = {
+    "format": LoadArgument(
+        "Format",
+        "choice",
+        "names the format to read",
+        {**dict.fromkeys(FORMATS, ""), "images": "opens every image, without annotations"},
+    ),
+    "split": LoadArgument("Split", "text", "takes one split only"),
+    "box_format": LoadArgument(
+        "Box format", "choice", "says how the boxes are written", dict.fromkeys(BOX_FORMATS, "")
+    ),
+    "images": LoadArgument("Images", "path", "says where the images are"),
+    "masks": LoadArgument("Masks", "path", "says where the masks are", {False: "leaves masks out"}),
+    "classes": LoadArgument("Classes", "names", "gives the class names, in the order of labels"),
+    "label": LoadArgument(
+        "Class column",
+        "text",
+        "names a table's column of classes",
+        {False: "gives a table's boxes one class"},
+    ),
+    "mask_classes": LoadArgument("Mask classes", "names", "names the masks' ids or colours"),
+    "mask_kind": LoadArgument(
+        "Mask ids",
+        "choice",
+        "says what a mask's ids stand for",
+        {"class": "gives an id for each class", "instance": "gives an id for each object"},
+    ),
+    "mask_255": LoadArgument(
+        "255 in masks",
+        "choice",
+        "says what 255 in a mask means",
+        {
+            "foreground": "makes the masks binary",
+            "ignore": "keeps the stored ids and ignores 255",
+            "class": "keeps 255 as a class",
+        },
+    ),
+    "voc_offset": LoadArgument(
+        "Coordinates from 1",
+        "choice",
+        "says which coordinates count from 1",
+        {
+            "none": "takes coordinates as written",
+            "minima": "subtracts 1 from xmin and ymin",
+            "all": "subtracts 1 from all four coordinates",
+        },
+    ),
+    "yolo_rows": LoadArgument(
+        "Long YOLO rows",
+        "choice",
+        "says what YOLO rows of more than five coordinates are",
+        {
+            "polygons": "reads them as outlines",
+            "keypoints": "reads them as a box with keypoints",
+            "boxes": "reads them as a box with a confidence and a track id",
+        },
+    ),
+    "white_level": LoadArgument("White level", "number", "sets the 16-bit value that becomes 255"),
+    "decimal": LoadArgument(
+        "Decimal mark",
+        "choice",
+        "gives a table's decimal mark",
+        {".": "reads 1,250 as 1250", ",": "reads 1,250 as 1.25"},
+    ),
+    "encoding": LoadArgument(
+        "Text encoding", "text", "names the text files' encoding, such as cp1251 or shift_jis"
+    ),
+    "limit": LoadArgument("Samples", "number", "sets how many are taken", for_files=False),
+    "layout": LoadArgument("Parts", "mapping", "names the parts", for_files=False),
+}
+FILE_ARGUMENTS = {name: each for name, each in LOAD_ARGUMENTS.items() if each.for_files}
