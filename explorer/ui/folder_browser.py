@@ -11,7 +11,7 @@ import ipywidgets as w
 from explorer.base.wording import printable
 from explorer.ui import parts
 
-ANNOTATION_SUFFIXES = (".json", ".yaml", ".yml", ".csv", ".tfrecord", ".record")
+ANNOTATION_SUFFIXES = (".json", ".yaml", ".yml", ".csv", ".tfrecord", ".record", ".txt", ".names")
 MOST_ENTRIES = 1000
 
 
@@ -31,8 +31,9 @@ def _entries(folder: Path) -> list[tuple[str, Path]]:
 class FolderBrowser:
     """A click enters a folder or chooses a file; either way `picked` hears of it."""
 
-    def __init__(self, picked: Callable[[Path], object]) -> None:
-        self._picked = picked
+    def __init__(self, picked: Callable[[Path], object], button: str) -> None:
+        """`button` is the one to press once the place is found."""
+        self._picked, self._button = picked, button
         self._is_open = False
         self._inputs = parts.Inputs()
         self._list = self._inputs.on(parts.make(w.Select, "ax-folders", rows=8), self._go)
@@ -60,7 +61,7 @@ class FolderBrowser:
             return
         try:
             entries = _entries(path)
-            note = f"In {printable(path.name or str(path))}. Press Open to load it."
+            note = f"In {printable(path.name or str(path))}. Press {self._button} to take it."
         except OSError as error:
             entries, note = [], f"Cannot list {printable(path.name)}: {error.strerror}."
         if len(entries) > MOST_ENTRIES:

@@ -54,8 +54,8 @@ export function listenForKeys(root, run, signal) {
 
   // On release, so that the kernel has the field's text before it hears of the click.
   listen("keyup", ({ key, target }) => {
-    if (key === "Enter" && isInApp(target) && target.closest(".ax-path")) {
-      root.closest(".ax-app").querySelector(".ax-open").click();
+    if (key === "Enter" && isInApp(target) && target.closest(".ax-submits")) {
+      target.closest(".ax-form").querySelector(".ax-submit").click();
     }
   });
 
