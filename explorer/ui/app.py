@@ -76,6 +76,12 @@ class Explorer(w.Box):
     """The app. `data` is anything that `load` takes or returns; without it, the sample data."""
 
     def __init__(self, data: Any = None, pipeline: Pipeline | None = None) -> None:
+        if int(w.__version__.partition(".")[0]) < 8:
+            raise ExplorerError(
+                f"The app needs ipywidgets 8, and this kernel runs {w.__version__}, as Colab's "
+                "does. Run it in JupyterLab with the command augmentation-explorer. "
+                "Loading, pipelines, reports and exports need no widgets."
+            )
         self._views: dict[str, BaseView] = {}
         self._session = session = _start(
             data, _FIRST_PIPELINE if pipeline is None else _checked(pipeline)

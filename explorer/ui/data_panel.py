@@ -131,7 +131,8 @@ class DataPanel:
                 data = session.data
                 found = f"Opened {counted(len(data), 'sample')} as {data.format}"
                 if count := len(data.problems):
-                    notices.say(f"{found}, with {counted(count, 'problem')}.", "warning")
+                    words = f"{found}, with {counted(count, 'problem')}."
+                    notices.say(words, "warning", Show=lambda: parts.reveal(self._remarks))
                 else:
                     notices.say(f"{found}.", "done")
 

@@ -63,16 +63,20 @@ class DecisionRow:
 
     def show(self, decision: Decision, is_users: bool, start: Path) -> None:
         """`is_users`: whether it was chosen here, and can be taken back."""
-        current = decision.describe(decision.chosen)
+
+        def label(value: Any) -> str:
+            return decision.describe(value).removeprefix(f"{os.path.realpath(start)}{os.sep}")
+
+        current = label(decision.chosen)
         # Sorted, so that the list is the same whichever is chosen.
-        values = {decision.describe(one): one for one in (*decision.alternatives, decision.chosen)}
+        values = {label(one): one for one in (*decision.alternatives, decision.chosen)}
         values = dict(sorted(values.items()))
         if is_users:
-            values[decision.describe(None)] = None
+            values[label(None)] = None
         labels = [*values, *[ANOTHER] * (decision.takes != "choice")]
         self._values, self._start = list(values.values()), start
         with self._inputs.writing():
-            self._menu.options = [(label, place) for place, label in enumerate(labels)]
+            self._menu.options = [(words, place) for place, words in enumerate(labels)]
             self._menu.label = current
         self._menu.tooltip = f"{current}. {decision.why}"
         parts.set_words(self._why, decision.why if decision.noted else "")

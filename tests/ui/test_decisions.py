@@ -30,6 +30,7 @@ def test_a_decision_on_the_notebooks_data_can_be_changed_and_undone(start, paint
     assert ui.one("decision-masks", w.Dropdown).label == "worked out from the data"
 
 
+@pytest.mark.filterwarnings("ignore:The boxes are implausible")
 def test_what_the_cell_passed_to_load_outlasts_another_choice(start, painted):
     ui = start(data=ex.load(painted, box_format="center_xywh"))
     ui.panel("Data")

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import ipywidgets as w
 import nbformat
 import pytest
 from nbclient import NotebookClient
@@ -10,6 +11,7 @@ from PIL import Image, ImageOps
 
 import explorer as ex
 from explorer import bundled
+from explorer.diagnostics.throughput import trial
 from explorer.ui import decoded
 from tests.ui.scenes import TAG, write_painted
 
@@ -119,6 +121,34 @@ def test_save_and_load(start):
     ui.type("saved", "absent.json")
     ui.click("Load", "side")
     assert "Cannot read absent.json" in ui.message
+
+
+def test_old_widgets_are_named_as_the_obstacle(monkeypatch):
+    monkeypatch.setattr("ipywidgets.__version__", "7.7.1")
+    with pytest.raises(ex.ExplorerError, match=r"needs ipywidgets 8, and this kernel runs 7\.7"):
+        ex.Explorer()
+
+
+def test_the_question_goes_with_the_name(start):
+    Path("old.py").write_text("mine")
+    ui = start()
+    ui.panel("Export")
+    ui.type("module", "old.py")
+    ui.click("Write")
+    assert "old.py exists" in ui.message
+    ui.type("module", "new.py")
+    assert not ui.all("notices", w.Button)
+    assert "Wrote new.py" in ui.export() and Path("old.py").read_text() == "mine"
+
+
+def test_an_export_that_gives_no_batch_is_not_called_written(start, monkeypatch):
+    def fail(path, cancel):
+        raise ex.ExplorerError("Cannot decode b.png.")
+
+    ui = start()
+    monkeypatch.setattr(trial, "first_batch", fail)
+    verdict = ui.export()
+    assert "gives no batch. Cannot decode b.png" in verdict and "Wrote" not in verdict
 
 
 def test_only_the_latest_samples_stay_decoded(painted, monkeypatch):
