@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 
 from explorer.base.files import PathLike
-from explorer.base.problems import FileError, LoadError, Log
+from explorer.base.problems import FileError, LoadError, Log, Problem
 from explorer.base.wording import some
 from explorer.data.dataset import Dataset
 from explorer.data.names import fold, suffix_of
@@ -85,6 +85,12 @@ def _dialect(found: Found, pairing: Pairing, asked: str | None) -> str:
     return found.format
 
 
+def _empty_source(search: Search) -> Problem | None:
+    """Where the user named one file, and it has nothing in it."""
+    empty = (each for each in search.log.problems if each.kind == "empty_file")
+    return next((each for each in empty if search.named == [each.file]), None)
+
+
 def _nothing_usable(source: PathLike, search: Search) -> LoadError:
     log = search.log
     log.decide("format", search.options.format, "Nothing could be read.")
@@ -101,6 +107,8 @@ def _nothing_usable(source: PathLike, search: Search) -> LoadError:
 
 def _why_nothing(source: PathLike, search: Search) -> str:
     log, format = search.log, search.options.format
+    if problem := _empty_source(search):
+        return f"{source} {problem.what}. Export it again, or give the folder of images."
     if problem := next((each for each in log.problems if each.kind.endswith("_image")), None):
         return (
             f"None of the images that {source} describes was found. {problem} "
@@ -123,8 +131,8 @@ def read_files(source: PathLike, options: LoadOptions) -> tuple[Dataset, Log]:
         if found and found.drafts:
             found.format = _dialect(found, pairing, options.format)
             if len(data := assemble(search, found, pairing)):
-                mention_unread(search, found)
+                mention_unread(search, found, pairing)
                 return data, search.log
-        if search.log.failures:
+        if search.log.failures or _empty_source(search):
             break
     raise _nothing_usable(source, search)

@@ -59,6 +59,10 @@ def load(
         data, log = _read(source, given)
     except ExplorerError as error:
         raise _with_decisions(error, given) from error.__cause__
+    except RecursionError:  # a document that its parser could only just take
+        raise LoadError(
+            f"{brief(source)} holds a file that is nested too deep to be read."
+        ) from None
     warn_if_implausible(data, log)
     for message in [*log.warnings, *_not_obeyed(given, data, log)]:
         warnings.warn(message, ExplorerWarning, stacklevel=2)

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections import defaultdict
 from pathlib import Path
 
-from explorer.base.wording import counted
+from explorer.base.wording import counted, some
 from explorer.data.names import fold, folder_of, is_prose, join, name_of, suffix_of
+from explorer.readers.draft.class_lists import is_class_list
 from explorer.readers.draft.drafts import Found, Search
+from explorer.readers.masks.pairing import Pairing, is_preview
 
+_LIST_SUFFIXES = ("txt", "names", "labels", "pbtxt")
 _NEVER_LABELS = frozenset(
     "md rst html htm pdf doc docx tex bib log url lnk py pyc ipynb sh bat m js css c cpp h toml "  # noqa: SIM905
     "ini cfg config lock cache pt pth onnx ckpt weights keras tflite safetensors mp4 avi mov mkv "
-    "zip tar tgz 7z rar md5 sha256 svg ico ttf".split()
+    "zip tar tgz 7z rar md5 sha256 svg ico ttf data".split()
 )
 
 
@@ -21,16 +24,36 @@ def _may_hold_labels(file: str) -> bool:
     return not (suffix_of(file) in _NEVER_LABELS or is_archive or is_prose(file))
 
 
-def mention_unread(search: Search, found: Found) -> None:
-    """Every file of the source is an image, was read, has a problem, or is named here."""
-    source = search.tree.files if search.named is None else search.named
-    taken = {*found.files, *search.tree.images, *(each.file for each in search.log.problems)}
-    for given in (search.options.classes, search.options.mask_classes):
-        taken |= {search.tree.relative(given)} if isinstance(given, Path) else set()
-    alike = defaultdict(list)
-    for file in sorted(set(source) - taken):
-        if _may_hold_labels(file) and (search.named is not None or not file.startswith("../")):
-            alike[folder_of(file), suffix_of(file)].append(file)
+def _other_masks(search: Search, pairing: Pairing) -> set[str]:
+    """Where the user chose neither images nor masks: the masks of the kinds that lost."""
+    if search.options.images is not None or search.options.masks is not None:
+        return set()
+    used = {*search.photos, *pairing.masks.values(), *pairing.class_masks.values()}
+    rest = set(search.tree.images).difference(used, *pairing.stacks.values())
+    return {path for path in rest if not is_preview(path)}
+
+
+def _unread(search: Search, found: Found, pairing: Pairing) -> list[str]:
+    tree, named = search.tree, search.named or ()
+    # A YAML stands for its whole dataset; any other file that the user names, for itself.
+    is_whole = not named or any(suffix_of(file) in ("yaml", "yml") for file in named)
+    files = {file for file in tree.files if not file.startswith("../")} if is_whole else set(named)
+    files = files.difference(tree.images) | (_other_masks(search, pairing) if is_whole else set())
+    given = (search.options.classes, search.options.mask_classes)
+    files -= {tree.relative(path) for path in given if isinstance(path, Path)}
+    files.difference_update(found.files, (problem.file for problem in search.log.problems))
+    return sorted(filter(_may_hold_labels, files))
+
+
+def mention_unread(search: Search, found: Found, pairing: Pairing) -> None:
+    """Every file of the source is a photograph, was read, has a problem, or is named here."""
+    unread, alike = _unread(search, found, pairing), defaultdict(list)
+    for file in unread:
+        alike[folder_of(file), suffix_of(file)].append(file)
+    lists = [f for f in unread[:100] if suffix_of(f) in _LIST_SUFFIXES and is_class_list(f)]
+    if lists and found.classes:
+        paths = (str(search.root / file) for file in lists)
+        search.log.decide("classes", None, f"The classes are not those of {some(lists)}.", paths)
     for (folder, suffix), files in alike.items():
         pattern = join(folder, f"*.{suffix}" if suffix else "*")
         many = [f"{pattern} ({counted(len(files), 'file')})"]

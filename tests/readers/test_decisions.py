@@ -162,6 +162,7 @@ UNREAD = {
     "labelTxt/a.txt": {"labelTxt/a.txt": "1 1 9 1 9 9 1 9 plane 0"},
     "label_2/a.txt": {"label_2/a.txt": "Car 0 0 1.5 1 1 9 9 1 1 1 1 1 1 0"},
     "cvat.xml": {"cvat.xml": "<annotations><image/></annotations>", **YOLO},
+    "instances/a.png": {"masks/a.png": blocks(0, 1), "instances/a.png": blocks(0, 1, 2)},
     "extra.csv": {"extra.csv": "name,age\na.jpg,3", **YOLO},
     "boxes.mat": {"boxes.mat": b"MATLAB", "README.txt": "Hello"},
     "more/*.pts (3 files)": {f"more/{n}.pts": "1 2" for n in range(3)},
@@ -193,6 +194,15 @@ def test_labels_that_are_not_read_are_mentioned_by_check_too(tmp_path, unread):
     assert (data.unread, data.problems) == ([unread], [])
     report = str(check(data, progress=False))
     assert f"Not read: {unread}." in report and "No problems" not in report
+
+
+def test_a_class_list_that_was_not_used_is_offered(tmp_path):
+    put(tmp_path / "a.jpg")
+    put(tmp_path / "a.json", {"shapes": [SHAPE]})
+    put(tmp_path / "labels.txt", "b\na\n")
+    [offered] = decided(ex.load(tmp_path))["classes"].alternatives
+    data = ex.load(tmp_path, classes=offered)
+    assert (data.classes, data.unread) == (["b", "a"], [])
 
 
 def test_a_part_that_holds_nothing_is_not_mentioned(tmp_path):

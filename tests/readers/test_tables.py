@@ -3,7 +3,7 @@
 import pytest
 
 import explorer as ex
-from tests.readers.scenes import put, voc_xml
+from tests.readers.scenes import blocks, put, voc_xml
 
 HEADER = "filename,class,xmin,ymin,xmax,ymax\n"
 
@@ -133,3 +133,19 @@ def test_doubtful_class_names_stay_and_a_list_is_offered(
     data = ex.load(tmp_path, classes=offered)
     found = {r.name: r.labels[0] if r.label is None else r.label for r in data.records}
     assert (data.classes, [found[file] for file in files], data.problems) == (offered, labels, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("name,r,g,b\nowl,250,0,0\nsky,0,0,0\nTotal,250,0,0", {0: "owl", 1: "sky"}),
+        ("r,g,b\n250,0,0\n0,0,0", {0: "0", 1: "1"}),
+        ("name,r,g,b\nowl,250,0,0\nbat,n/a,9,9\nsky,0,0,0", {0: "owl", 1: "bat", 2: "sky"}),
+    ],
+)
+def test_a_colour_table_keeps_its_order_whatever_a_row_lacks(tmp_path, text, named):
+    put(tmp_path / "images/a.jpg")
+    put(tmp_path / "masks/a.png", blocks([250, 0, 0], [0, 0, 0]))
+    put(tmp_path / "class_dict.csv", text)
+    data = ex.load(tmp_path)
+    assert (data.mask_classes, data[0].mask[0, [0, -1]].tolist()) == (named, [0, max(named)])

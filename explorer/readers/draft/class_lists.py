@@ -30,6 +30,7 @@ _COLUMNS = {
     "blue": "b blue",
     "colour": "color colour rgb hex colorrgb rgbvalues",
 }
+_TOTALS = ("total", "totals", "sum")
 _THREE = r"[(\[]?\s*(\d{1,3})[\s,;]+(\d{1,3})[\s,;]+(\d{1,3})\s*[)\]]?"
 _LINE_FORMS = (
     re.compile(rf"(?P<colour>{_THREE})[\s,;:]+(?P<name>.*[^\d\s,;].*)"),
@@ -141,16 +142,20 @@ def _table(text: str, file: str) -> Legend | None:
         columns = find_columns(cells, _COLUMNS)
         if len(columns) > 1 or (columns and start == 0 and suffix_of(file) == "csv"):
             columns.setdefault("name", min(set(range(len(cells) + 1)) - set(columns.values())))
-            entries = []
+            entries: list[tuple[Any, Any, Any]] = []
             for row in rows[start + 1 :]:
                 at = {key: row[column] for key, column in columns.items() if column < len(row)}
                 colour = at.get("colour") or [at.get(key) for key in ("red", "green", "blue")]
+                numbers = [at.get(key) for key in ("id", "red", "green", "blue")]
+                has_value = _colour(colour) is not None or any(
+                    whole_number(n) is not None for n in numbers
+                )
                 # A row of units or totals is not a class.
-                if len(columns) < 2 or (
-                    at.get("name")
-                    and (_colour(colour) is not None or whole_number(at.get("id")) is not None)
-                ):
-                    entries.append((at.get("id"), at.get("name"), colour))
+                if len(columns) < 2 or (has_value and at.get("name", "").lower() not in _TOTALS):
+                    unnamed = (at.get("id") or str(len(entries))) if len(columns) > 1 else None
+                    entries.append(
+                        (at.get("id"), at.get("name") or unnamed or at.get("name"), colour)
+                    )
             return _legend(entries, file)
     return None
 

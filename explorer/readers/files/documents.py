@@ -104,6 +104,7 @@ def _check_yaml_size(document: yaml.Node, file: str) -> None:
 def read_yaml(texts: TextFiles, file: str) -> Any:
     """Every scalar stays a string: `no`, `010` and `null` are good class names."""
     text = texts.read(file, MAX_YAML_BYTES).replace("\t", "  ").rstrip("\x1a")
+    text = text.replace("\xa0", " ")  # as in text copied from a web page
     # Windows paths in double quotes would be read as escapes.
     text = re.sub(r'"[A-Za-z]:\\[^"\n]*"', lambda path: path[0].replace("\\", "/"), text)
     try:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 from explorer.base.decisions import Decision
 from explorer.base.problems import FileError
@@ -31,33 +31,41 @@ def _leaves_quote_open(lines: Sequence[str], delimiter: str, width: int) -> bool
 def _rows(
     text: str, delimiter: str, file: str = "", open_quote: Callable[[int], None] | None = None
 ) -> Iterator[Row]:
-    lines = [*io.StringIO(text, newline=""), "\n"]  # so that a last open quote spans lines too
+    rest = chain(io.StringIO(text, newline=""), ["\n"])  # so that a last open quote spans lines too
+    taken: list[str] = []  # the lines of the row being read
+    again: deque[str] = deque()  # those that an open quote had swallowed
+
+    def lines() -> Iterator[str]:
+        while line := (again.popleft() if again else next(rest, "")):
+            taken.append(line)
+            yield line
+
     done = width = 0
-    while done < len(lines):
-        start, rest = done, map(lines.__getitem__, range(done, len(lines)))
-        reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True)
+    while True:
         try:
-            for cells in reader:
-                end = start + reader.line_num
-                if end > done + 1 and _leaves_quote_open(lines[done:end], delimiter, width):
+            for cells in csv.reader(lines(), delimiter=delimiter, skipinitialspace=True):
+                if len(taken) > 1 and _leaves_quote_open(taken, delimiter, width):
                     break
-                done, cells = end, [cell.strip() for cell in cells]
+                done, cells = done + len(taken), [cell.strip() for cell in cells]
+                taken.clear()
                 if any(cells):
                     width = len(cells)
                     yield done, cells
             else:
                 return
         except csv.Error as error:
-            if start + reader.line_num == done + 1:
-                if not file:
-                    return
+            if len(taken) == 1 and not file:
+                return
+            if len(taken) == 1:
                 what = f"is not a readable table ({error})"
                 raise FileError(file, what, "Remove its longest column.", done + 1) from None
-        done += 1
+        done, faulty = done + 1, taken[0]
+        again.extendleft(reversed(taken[1:]))
+        taken.clear()
         if open_quote:
             open_quote(done)
         else:
-            yield done, [cell.strip() for cell in lines[done - 1].split(delimiter)]
+            yield done, [cell.strip() for cell in faulty.split(delimiter)]
 
 
 def delimiter_of(text: str) -> str:

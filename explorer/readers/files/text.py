@@ -206,4 +206,4 @@ def as_name(value: object) -> str:
     # JSON can spell half a surrogate pair, which no file or widget could then hold.
     text = str(value).encode("utf-8", "replace").decode()
     # Names that look the same are the same class.
-    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip().strip("\u200b\ufeff")
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip().strip("\0\u200b\ufeff")

@@ -114,7 +114,8 @@ def _objects(entries: Sequence[Any], file: str, log: Log) -> list[Annotation]:
             log.add("bad_shape", file, str(error), "left out", row)
             continue
         log.pass_over(file, (f"shapes.{key}" for key in filled_keys(entry, _SHAPE_KEYS)))
-        label, group = as_name(entry.get("label", "")), entry.get("group_id")
+        written, group = entry.get("label"), entry.get("group_id")
+        label = "" if written is None else as_name(written)
         if label in (_IGNORE, _BACKGROUND):
             log.note(f"Shapes labelled {label} are only drawn in the mask, and have no box.")
             groups[row] = Annotation(None, None, row, (), [shape._replace(erases=label != _IGNORE)])

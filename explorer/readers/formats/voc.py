@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from xml.etree.ElementTree import Element
 
 from explorer.base.problems import FileError
@@ -34,13 +35,14 @@ def _text(element: Element, path: str) -> str:
 
 def _object(element: Element, row: int) -> Annotation:
     # Only direct children count: a <part> has a name and a box of its own.
-    box = [number(_text(element, f"bndbox/{corner}")) for corner in _CORNERS]
+    corners = {each.tag: each.text for box in element.findall("bndbox")[:1] for each in box}
+    box = [number(corners.get(corner)) for corner in _CORNERS]
     flags = tuple(flag for flag in _FLAGS if is_true(_text(element, flag)))
     return Annotation(box, as_name(_text(element, "name")), row, flags)
 
 
 def _unread(element: Element) -> Iterator[str]:
-    for child in (*element, *element.iterfind("bndbox/*")):
+    for child in chain(element, *element.findall("bndbox")):
         if child.tag == "attributes":  # CVAT's, such as rotation
             filled = (each for each in child if is_filled(_text(each, "value")))
             yield from (f"attribute {_text(each, 'name')}" for each in filled)

@@ -183,6 +183,7 @@ def read(search: Search, files: Sequence[str]) -> Found:
     drafts = sorted([*drafts, *map(Draft, unlabelled)], key=lambda draft: draft.name)
     if search.named is not None and config.splits:
         drafts = [draft for draft in drafts if draft.name in config.splits]
+        usable = sorted({draft.source for draft in drafts}.intersection(usable))
     kind = _row_kind(search, config, drafts)
     for draft in drafts:
         draft.split = config.splits.get(draft.name)

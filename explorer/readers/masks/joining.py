@@ -158,6 +158,12 @@ def _class_scheme(
     if legend is None and (legend := _voc_legend(found, scheme, sightings)):
         scheme, sightings = decide(masks, legend, search.options.mask_255, log := Log())
     search.log.extend(log)
+    if (
+        legend
+        and legend.file in found.files
+        and set(legend.names.values()).isdisjoint(scheme.names.values())
+    ):
+        found.files.remove(legend.file)  # it named nothing, so it counts as unread
     if legend and not scheme.colours:
         note_legend(
             search, "mask_classes", legend, f"Mask ids take their names from {legend.file}."

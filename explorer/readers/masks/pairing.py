@@ -142,7 +142,7 @@ def _stacks(series: dict[Series, list[str]], photos: list[str]) -> Pairing | Non
     return pairing if pairing.masks else None
 
 
-def _is_preview(path: str) -> bool:
+def is_preview(path: str) -> bool:
     ending = stem_of(path).rpartition("_")[2].lower()
     return not PREVIEW_WORDS.isdisjoint((*words(name_of(folder_of(path))), ending))
 
@@ -195,7 +195,7 @@ def pair(
         other_masks = set().union(*rivals.values())
         images = [path for path in images if path not in other_masks]
     suspects = {path for files in series.values() for path in files}
-    others = [path for path in images if path not in suspects and not _is_preview(path)]
+    others = [path for path in images if path not in suspects and not is_preview(path)]
     pairs = _Matcher(others).match(series)
     if not any(pairs.values()) and (stacked := _stacks(series, others)):
         return stacked
@@ -212,7 +212,7 @@ def pair(
     # Panoptic PNGs hold segment numbers, which mean nothing without their JSON.
     usable = {each: pairs[each] for each in series if given or "panoptic" not in fold(each.folder)}
     chosen, used = _choose(usable, kind == "instance")
-    photos = [path for path in images if path not in masks and not (chosen and _is_preview(path))]
+    photos = [path for path in images if path not in masks and not (chosen and is_preview(path))]
     pairing = Pairing(photos, chosen)
     if used and (kind == "instance" or (kind is None and used[0].holds_instances)):
         rest = {s: p for s, p in usable.items() if s not in used and not s.holds_instances}
