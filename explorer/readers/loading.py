@@ -119,7 +119,8 @@ def _with_decisions(error: ExplorerError, given: Mapping[str, Any]) -> LoadError
     decisions = {each.argument: each for each in failure.decisions}
     for name in filter(given.__contains__, FILE_ARGUMENTS):
         own = decisions.get(name) or Decision.among(name, None, "This was asked for.", noted=False)
-        decisions[name] = own.changed_to(given[name], own.why)
+        value = os.fspath(given[name]) if isinstance(given[name], os.PathLike) else given[name]
+        decisions[name] = own.changed_to(value, own.why)
     failure.decisions = list(decisions.values())
     return failure
 
