@@ -1,14 +1,18 @@
-"""Imports TensorFlow without its start-up chatter: `from explorer.base.quiet import tf`."""
+"""TensorFlow without its start-up chatter, and off the GPU: import `tf` from here."""
 
 from __future__ import annotations
 
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
+from typing import ParamSpec, TypeVar
 
-__all__ = ["tf"]
+__all__ = ["on_cpu", "tf"]
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 @contextmanager
@@ -28,6 +32,8 @@ def _native_stderr_held() -> Iterator[None]:
             os.close(kept)
 
 
+# TensorFlow would take all of a GPU's memory with its first op, even one on the CPU.
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 if "tensorflow" not in sys.modules:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     with _native_stderr_held():
@@ -36,3 +42,14 @@ if "tensorflow" not in sys.modules:
         tensorflow.config.list_physical_devices()
 
 import tensorflow as tf  # noqa: E402
+
+
+def on_cpu(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """For all that traces or runs a graph. tf.data is on the CPU, and a GPU rounds otherwise."""
+
+    @wraps(function)
+    def placed(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with tf.device("/CPU:0"):
+            return function(*args, **kwargs)
+
+    return placed

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +44,10 @@ class BoxTable:
     starts: np.ndarray  # sample i has the boxes from starts[i] to starts[i + 1]
     frames: Sequence[BoxFrame]
     offset: tuple[int, int, int, int] = (0, 0, 0, 0)  # added to corners that count from 1
+    # Upright "keypoints" (zeros where unlabelled) and "corners" (NaN where there are none).
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)
+    # Objects with masks of their own may share a box and still differ.
+    may_repeat: bool = False
 
     def written(self, sample: int) -> np.ndarray:
         span = slice(self.starts[sample], self.starts[sample + 1])
@@ -61,6 +65,7 @@ class BoxTable:
             labels=self.labels[at],
             rows=self.rows[at],
             flags={name: values[at] for name, values in self.flags.items()},
+            columns={name: values[at] for name, values in self.columns.items()},
             starts=np.cumsum([0, *map(len, spans)]),
             frames=[self.frames[i] for i in samples],
         )
@@ -93,6 +98,8 @@ class Cleaned(NamedTuple):
 
 def _repeats(boxes: np.ndarray, owners: np.ndarray, table: BoxTable) -> np.ndarray:
     columns = [owners, table.labels, *table.flags.values(), *(boxes + 0).view(np.int32).T]
+    for values in table.columns.values():
+        columns += list(values.reshape(len(boxes), -1).view(np.int32).T)
     # A hash picks the few candidates, so that the exact comparison need not sort the whole table.
     hashes = np.zeros(len(boxes), np.int64)
     for column in columns:
@@ -119,9 +126,14 @@ def clean(table: BoxTable, box_format: str) -> Cleaned:
     overshoots = ((low < -ROUNDING) | (high > sizes + ROUNDING)).any(axis=1)
     boxes = np.concatenate([low.clip(0, sizes), high.clip(0, sizes)], axis=1, dtype=np.float32)
     visible = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+    if (points := table.columns.get("keypoints")) is not None:
+        inside = ((points[..., :2] >= 0) & (points[..., :2] <= sizes[:, None])).all(axis=2)
+        visible |= finite & (inside & (points[..., 2] > 0)).any(axis=1)
     owners = np.repeat(np.arange(len(table.frames)), np.diff(table.starts))
-    repeats = visible & _repeats(boxes, owners, table)
-    kept = visible & ~repeats
+    repeats = visible & (not table.may_repeat and _repeats(boxes, owners, table))
+    kept = np.asarray(visible & ~repeats)
+    if (oriented := table.columns.get("corners")) is not None:
+        overshoots &= ~kept | np.isnan(oriented[:, 0, 0])  # corners are never clipped
     faults = {
         "box_nan": ~finite,
         "box_empty": finite & ~visible & (empty | ~overshoots),

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple, overload
 
 import numpy as np
 
 from explorer.base.problems import Problem
+from explorer.data.bounds import corners_of
 from explorer.data.box_table import AS_WRITTEN, BoxFrame, BoxTable, Cleaned, clean
-from explorer.data.records import Encoded, Record
+from explorer.data.records import Encoded, Label, Record
+
+# Yields the masks of one sample's objects: those for which the argument holds True.
+ObjectMasks = Callable[[np.ndarray], Iterable[np.ndarray]]
 
 
 class Entry(NamedTuple):
@@ -22,10 +28,32 @@ class Entry(NamedTuple):
     width: int
     image: Encoded
     mask: Encoded | None = None
-    label: int | None = None
+    label: Label | None = None
     split: str | None = None
     # Compares the files with the decisions that loading took from a part of the dataset.
     inspections: tuple[Callable[[], Iterable[Problem]], ...] = ()
+    planes: Mapping[str, Encoded] = {}
+    object_masks: ObjectMasks | None = None
+    source_id: int | str | None = None
+
+    @classmethod
+    def of(cls, r: Record) -> Entry:
+        masks = r.object_masks and partial(_chosen_masks, r.object_masks)
+        known = (r.name, r.index, r.height, r.width, r.image, r.mask, r.label, r.split)
+        return cls(*known, planes=r.planes, object_masks=masks, source_id=r.source_id)
+
+    @property
+    def classes(self) -> tuple[int, ...]:
+        """Those of the whole image."""
+        if isinstance(self.label, int):
+            return (self.label,)
+        return self.label if isinstance(self.label, tuple) else ()
+
+
+def _chosen_masks(
+    masks: Callable[[], Iterable[np.ndarray]], kept: np.ndarray
+) -> Iterable[np.ndarray]:
+    return compress(masks(), kept)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,10 +72,7 @@ class Catalogue(Sequence[Record]):
         """Finished records, whose boxes then count as the numbers that were written."""
         if isinstance(records, Catalogue):
             return records
-        entries = [
-            Entry(r.name, r.index, r.height, r.width, r.image, r.mask, r.label, r.split)
-            for r in records
-        ]
+        entries = [Entry.of(record) for record in records]
         boxes = np.concatenate([np.zeros((0, 4), np.float32), *(r.boxes for r in records)])
         flags = {
             name: np.concatenate([r.flags.get(name, np.zeros(len(r.boxes), bool)) for r in records])
@@ -61,6 +86,11 @@ class Catalogue(Sequence[Record]):
             flags=flags,
             starts=np.cumsum([0, *(len(record.boxes) for record in records)]),
             frames=[BoxFrame(r.height, r.width, 1, "", r.name) for r in records],
+            columns={
+                name: np.concatenate([record.columns[name] for record in records])
+                for name in (records[0].columns if records else ())
+            },
+            may_repeat=any(record.object_masks for record in records),
         )
         as_given = Cleaned(boxes, np.ones(len(boxes), bool), [])
         return cls(entries, table, as_given, range(len(entries)))
@@ -79,18 +109,26 @@ class Catalogue(Sequence[Record]):
         entry, table = self.entries[at], self.table
         span = slice(table.starts[at], table.starts[at + 1])
         kept = self.cleaned.kept[span]
+        boxes = self.cleaned.boxes[span][kept]
+        columns = {name: values[span][kept] for name, values in table.columns.items()}
+        if (corners := columns.get("corners")) is not None:
+            columns["corners"] = np.where(np.isnan(corners), corners_of(boxes), corners)
         return Record(
             entry.name,
             entry.number,
             entry.height,
             entry.width,
             entry.image,
-            boxes=self.cleaned.boxes[span][kept],
+            boxes=boxes,
             labels=table.labels[span][kept],
             flags={name: values[span][kept] for name, values in table.flags.items()},
             mask=entry.mask,
             label=entry.label,
             split=entry.split,
+            columns=columns,
+            planes=entry.planes,
+            object_masks=entry.object_masks and partial(entry.object_masks, kept),
+            source_id=entry.source_id,
         )
 
     def entry(self, position: int) -> Entry:
@@ -107,4 +145,6 @@ class Catalogue(Sequence[Record]):
         hits = np.cumsum(np.append(0, np.isin(self.table.labels, labels) & self.cleaned.kept))
         in_boxes = np.diff(hits[self.table.starts]) > 0
         wanted = set(labels)
-        return np.array([in_boxes[at] or self.entries[at].label in wanted for at in self.chosen])
+        return np.array(
+            [in_boxes[at] or not wanted.isdisjoint(self.entries[at].classes) for at in self.chosen]
+        )

@@ -21,7 +21,7 @@ from explorer.data.box_table import BOX_PROBLEMS
 from explorer.data.catalogue import Catalogue
 from explorer.data.mask_pixels import mask_holds
 from explorer.data.names import fold, name_of, split_name
-from explorer.data.records import Record
+from explorer.data.records import RGB, LabelForm, PlaneForm, Record
 from explorer.data.sample import Sample
 
 
@@ -29,7 +29,7 @@ from explorer.data.sample import Sample
 class Dataset:
     """What `load` returns. `data[i]` decodes a `Sample`."""
 
-    # In index order, with each split's records next to each other.
+    # Each split's records are next to each other. After `with_splits` they are not in index order.
     records: Sequence[Record]
     root: Path | None = None
     format: str = "samples"
@@ -56,6 +56,24 @@ class Dataset:
     decisions: list[Decision] = field(default_factory=list)
     # Files, and parts of files, that may hold labels and were not read.
     unread: list[str] = field(default_factory=list)
+    # For "image", "maps/NAME" and "paired/NAME".
+    plane_forms: Mapping[str, PlaneForm] = field(default_factory=lambda: {"image": RGB})
+    value_range: tuple[float, float] | None = None
+    keypoint_names: list[str] = field(default_factory=list)
+    flip_pairs: list[tuple[int, int]] | None = None  # None: unknown
+    skeleton: list[tuple[int, int]] = field(default_factory=list)  # positions to join by lines
+    has_corners: bool = False
+    has_object_masks: bool = False
+    has_instance_ids: bool = False  # the ids of the one mask number objects, not classes
+    label_form: LabelForm = "class"
+    # The ids as the files have them, by label. Where they have none, the labels themselves.
+    class_ids: list[int | str] = field(default_factory=list)
+    # Size and st_mtime_ns, when they were loaded, of at most 1,000 of `annotation_files`.
+    file_stamps: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if len(self.class_ids) != len(self.classes):
+            self.class_ids = list(range(len(self.classes)))
 
     def __len__(self) -> int:
         return len(self.records)
@@ -78,8 +96,17 @@ class Dataset:
         if self.splits:
             sizes = (f"{split} {len(self.split_range(split)):,}" for split in self.splits)
             size += f" ({', '.join(sizes)})"
-        present = {"boxes": self.has_boxes, "masks": self.has_masks, "labels": self.has_label}
+        present = {
+            "boxes": self.has_boxes,
+            counted(len(self.keypoint_names), "keypoint"): self.keypoint_names,
+            "corners": self.has_corners,
+            "masks": self.has_masks,
+            "object masks": self.has_object_masks,
+            "labels": self.has_label,
+            counted(self.plane_forms["image"].channels, "band"): self.value_range,
+        }
         parts = [size, *(name for name, has in present.items() if has)]
+        parts += [key.partition("/")[2] for key in self.plane_forms if key != "image"]
         if count := len(self.classes) or len(self.mask_classes):
             parts.append(counted(count, "class", "classes"))
         if self.problems:
@@ -109,6 +136,14 @@ class Dataset:
         for position in range(len(self)):
             positions.setdefault(self._catalogue.entry(position).name, []).append(position)
         return positions
+
+    @cached_property
+    def _positions_by_index(self) -> dict[int, int]:
+        return {self._catalogue.entry(at).number: at for at in range(len(self))}
+
+    def position_of_index(self, index: int) -> int | None:
+        """Where the sample with this `Sample.index` is. None if it was filtered out."""
+        return self._positions_by_index.get(index)
 
     def position_of(self, problem: Problem) -> int | None:
         """Where a problem's sample is. None if it has none, or that was left or filtered out."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -32,6 +32,21 @@ def encode_png(pixels: np.ndarray, level: int = 1) -> bytes:
         struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
         for chunk in chunks
     )
+
+
+def encode_array(values: np.ndarray, dtype: str) -> bytes:
+    return zlib.compress(np.ascontiguousarray(values, dtype).data, 1)
+
+
+def stored_dtype(dtypes: Iterable[np.dtype]) -> str:
+    """The smallest dtype of an image with a value range that holds all of these."""
+    distinct = set(dtypes)
+    fitting = (
+        name
+        for name in ("uint8", "uint16", "int16")
+        if all(each.kind in "biu" and np.can_cast(each, name) for each in distinct)
+    )
+    return next(fitting, "float32")
 
 
 def encoding_for(lowest: int, highest: int) -> MaskEncoding:

@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from explorer.base.errors import ExplorerError
+from explorer.data import bounds, fields
+
+
+class Provenance(NamedTuple):
+    """What a dataset knows of one of its samples, beyond the arrays."""
+
+    mask_classes: Mapping[int, str] = {}
+    # An upright JPEG and the image that it gave, for previews of reduced-scale decoding.
+    jpeg: bytes = b""
+    decoded: np.ndarray | None = None
 
 
 @dataclass(eq=False, repr=False)
@@ -15,9 +26,16 @@ class Sample:
     """An image and what is known about it. Lists and tensors of any dtype are converted.
 
     image: HxWx3 (or HxWx1), 0-255 unless normalised. boxes: Nx4 float32 xyxy, in pixels.
-    labels: N int32. flags: N booleans by name. mask: HxW int32. label: the whole image's class.
+    labels: N int32. flags: N booleans by name. mask: HxW int32.
+    label: the whole image's class; or a float; or float32 with a 0 or 1 for each class.
+    keypoints: NxKx3 float32, as x, y, visibility. flip_pairs: those that a mirror exchanges.
+    corners: Nx4x2 float32. object_masks: NxHxW bool. Objects without boxes get their bounds.
+    maps: float32 HxW or HxWxC by name, such as depth.
+    paired: images by name, of the image's size or a whole multiple.
+    value_range: (low, high). With it the image keeps its channels, dtype and values.
     ignore_id: the mask id for padding, as the dataset decided it.
     soft_label: class weights, which MixUp and CutMix give.
+    views: further results of one pipeline, by name. provenance: filled in by a dataset.
     """
 
     image: np.ndarray
@@ -26,94 +44,97 @@ class Sample:
     labels: np.ndarray = None  # type: ignore[assignment]
     flags: dict[str, np.ndarray] = None  # type: ignore[assignment]
     mask: np.ndarray | None = None
-    label: int | None = None
+    label: Any = None
+    keypoints: np.ndarray | None = None
+    flip_pairs: list[tuple[int, int]] | None = None
+    corners: np.ndarray | None = None
+    object_masks: np.ndarray | None = None
+    maps: dict[str, np.ndarray] = field(default_factory=dict)
+    paired: dict[str, np.ndarray] = field(default_factory=dict)
+    value_range: tuple[float, float] | None = None
+    views: dict[str, Any] = field(default_factory=dict)
     name: str = ""
     index: int = 0
     ignore_id: int = 255
     soft_label: np.ndarray | None = None
-    # The JPEG behind `image` and its EXIF orientation, for previews of reduced-scale decoding.
-    _jpeg: tuple[bytes, int] | None = field(default=None, init=False)
+    provenance: Provenance = Provenance()  # noqa: RUF009
 
     def __post_init__(self) -> None:
-        self.image = self._checked_image()
-        self.boxes = self._checked_boxes()
-        count = len(self.boxes)
-        labels = np.zeros(count, np.int32) if self.labels is None else self.labels
-        self.labels = self._per_box("labels", self._ids("labels", labels))
-        self.flags = {
-            name: self._per_box(f"flags[{name!r}]", np.asarray(values, bool))
-            for name, values in (self.flags or {}).items()
-        }
-        if self.mask is not None:
-            self.mask = self._checked_mask()
-        if self.label is not None:
-            label = self._ids("label", self.label)
-            if label.size != 1:
-                raise self._error(f"label has shape {label.shape}. Give one class number.")
-            self.label = int(label.item())
+        try:
+            self._check_planes()
+            self._check_objects()
+            if self.label is not None:
+                self.label = fields.label(self.label)
+        except ExplorerError as error:
+            raise ExplorerError(f"Sample {self.name or self.index!r}: {error}") from error.__cause__
 
     def __repr__(self) -> str:
         parts = [f"image {self.image.dtype}{list(self.image.shape)}", f"{len(self.boxes)} boxes"]
-        if self.mask is not None:
-            parts.append("mask")
+        optional = ("mask", "keypoints", "corners", "object_masks")
+        parts += [name for name in optional if getattr(self, name) is not None]
+        parts += [*self.maps, *self.paired]
         if self.label is not None:
             parts.append(f"label {self.label}")
         return f"<Sample {self.index} {self.name!r}: {', '.join(parts)}>"
+
+    @property
+    def _jpeg(self) -> tuple[bytes, int] | None:
+        known = self.provenance
+        return (known.jpeg, 1) if known.jpeg and known.decoded is self.image else None
 
     def _repr_html_(self) -> str:
         from explorer.drawing.notebook import sample_html
 
         return sample_html(self)
 
-    def _error(self, message: str) -> ExplorerError:
-        return ExplorerError(f"Sample {self.name or self.index!r}: {message}")
+    def _check_planes(self) -> None:
+        if has_range := self.value_range is not None:
+            self.value_range = fields.value_range(self.value_range)
+        self.image = fields.image("image", self.image, keeps_channels=has_range)
+        size = self.image.shape[:2]
+        if self.mask is not None:
+            self.mask = fields.mask(self.mask, size)
+        maps, paired = ({} if each is None else each for each in (self.maps, self.paired))
+        fields.plane_names(maps, paired, self.flags or ())
+        self.maps = {name: fields.value_map(name, each, size) for name, each in maps.items()}
+        self.paired = {
+            name: fields.paired_image(name, each, size, has_range) for name, each in paired.items()
+        }
 
-    def _numbers(self, what: str, values: Any) -> np.ndarray:
-        try:
-            array = np.asarray(values)
-        except ValueError as error:
-            raise self._error(f"{what} has rows of unequal length. Give an array.") from error
-        if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
-            raise self._error(f"{what} holds {array.dtype} values. Give an array of numbers.")
-        return array
+    def _check_objects(self) -> None:
+        if self.keypoints is not None:
+            self.keypoints = fields.keypoints(self.keypoints)
+        if self.flip_pairs is not None:
+            count = None if self.keypoints is None else self.keypoints.shape[1]
+            self.flip_pairs = fields.flip_pairs(self.flip_pairs, count)
+        if self.corners is not None:
+            self.corners = fields.corners(self.corners)
+        if self.object_masks is not None:
+            self.object_masks = fields.object_masks(self.object_masks, self.image.shape[:2])
+        self.boxes = fields.boxes(self._bounds() if self.boxes is None else self.boxes)
+        for name in ("keypoints", "corners", "object_masks"):
+            if (rows := getattr(self, name)) is not None and len(rows) != len(self.boxes):
+                raise ExplorerError(
+                    f"{name} has {len(rows)} objects for {len(self.boxes)} boxes. Give one per box."
+                )
+        labels = np.zeros(len(self.boxes), np.int32) if self.labels is None else self.labels
+        self.labels = self._per_box("labels", fields.ids("labels", labels))
+        self.flags = {
+            name: self._per_box(f"flags[{name!r}]", np.asarray(values, bool))
+            for name, values in (self.flags or {}).items()
+        }
 
-    def _ids(self, what: str, values: Any) -> np.ndarray:
-        array = self._numbers(what, values)
-        with np.errstate(invalid="ignore"):
-            ids = array.astype(np.int32, copy=False)
-        if ids is not array and not np.array_equal(ids, array):
-            wrong = array[ids != array].flat[0]
-            raise self._error(f"{what} holds {wrong}. Ids must be whole numbers that fit int32.")
-        return ids
+    def _bounds(self) -> np.ndarray:
+        if self.object_masks is not None:
+            return bounds.of_masks(self.object_masks)
+        if self.corners is not None:
+            height, width = self.image.shape[:2]
+            return bounds.of_corners(self.corners).clip(0, [width, height] * 2)
+        return np.zeros((0, 4)) if self.keypoints is None else bounds.of_keypoints(self.keypoints)
 
     def _per_box(self, what: str, values: np.ndarray) -> np.ndarray:
         if values.size != len(self.boxes):
-            raise self._error(
+            raise ExplorerError(
                 f"{what} has {values.size} values for {len(self.boxes)} boxes. Give one per box."
             )
         return values.reshape(-1)
-
-    def _checked_image(self) -> np.ndarray:
-        image = self._numbers("image", self.image)
-        if image.ndim == 2:
-            image = np.repeat(image[..., None], 3, axis=2)
-        if image.ndim != 3 or image.shape[2] not in (1, 3, 4) or image.size == 0:
-            raise self._error(f"image has shape {image.shape}. Give height x width x 3.")
-        return image[..., :3] if image.shape[2] == 4 else image
-
-    def _checked_boxes(self) -> np.ndarray:
-        boxes = self._numbers("boxes", [] if self.boxes is None else self.boxes)
-        if boxes.size and (boxes.ndim != 2 or boxes.shape[1] != 4):
-            raise self._error(f"boxes has shape {boxes.shape}. Give N rows of x0, y0, x1, y1.")
-        return boxes.astype(np.float32).reshape(-1, 4)
-
-    def _checked_mask(self) -> np.ndarray:
-        mask = self._ids("mask", self.mask)
-        if mask.ndim == 3 and mask.shape[2] == 1:
-            mask = mask[..., 0]
-        if mask.shape != self.image.shape[:2]:
-            raise self._error(
-                f"mask has shape {mask.shape} but the image is {self.image.shape[:2]}. "
-                "Give one id per pixel."
-            )
-        return mask

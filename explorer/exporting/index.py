@@ -90,7 +90,7 @@ class LineWriter:
                 bits |= np.asarray(record.flags[name], np.int64) << place
         boxes = np.asarray(record.boxes, np.float32).astype(str).tolist()
         fields = [f'"{key}":"{self._escape(text)}"' for key, text in texts.items()]
-        fields += [f'"{key}":{int(numbers[key])}' for key in LINE_NUMBERS]
+        fields += [f'"{key}":{int(numbers[key])}' for key in LINE_NUMBERS]  # type: ignore[arg-type]
         fields.append(f'"boxes":{_list(map(_list, boxes))}')
         fields.append(f'"labels":{_list(record.labels.tolist())},"flags":{_list(bits.tolist())}')
         return "{" + ",".join(fields) + "}"

@@ -6,9 +6,11 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 
@@ -37,6 +39,7 @@ from explorer.readers.masks.joining import MaskFiles
 from explorer.readers.masks.pairing import Pairing
 
 _OFFSETS = {"minima": (-1, -1, 0, 0), "all": (-1, -1, -1, -1)}
+_STAMPED_FILES = 1000
 _TIMED_FILES = 200
 _SLOW_DISK_SECONDS = 0.001  # for one header
 
@@ -195,6 +198,15 @@ def _name_samples(log: Log, drafts: Sequence[Draft], mask_files: Sequence[str | 
     ]
 
 
+def _stamps(root: Path, files: Sequence[str]) -> dict[str, tuple[int, int]]:
+    stamps = {}
+    for file in files[:: len(files) // _STAMPED_FILES + 1]:
+        with suppress(OSError):
+            status = os.stat(os.path.join(root, file))
+            stamps[file] = (status.st_size, status.st_mtime_ns)
+    return stamps
+
+
 def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
     options, log = search.options, search.log
     splits.arrange(search, found)
@@ -237,6 +249,8 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
         drafts,
         [own or pairing.masks.get(d.name) for own, d in zip(inside, drafts, strict=True)],
     )
+    files = [file for file in dict.fromkeys(found.files) if file in search.tree.files]
+    kind = next((each.chosen for each in log.decisions if each.argument == "mask_kind"), None)
     return Dataset(
         records,
         root=search.root,
@@ -251,6 +265,8 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
         flag_names=found.flag_names,
         ignore_id=masks.scheme.ignore_id if masks else 255,
         mask_colours=masks.scheme.colours if masks else {},
-        annotation_files=[file for file in dict.fromkeys(found.files) if file in search.tree.files],
+        annotation_files=files,
+        file_stamps=_stamps(search.root, files),
+        has_instance_ids=has_masks and kind == "instance",
         box_format=box_format,
     )

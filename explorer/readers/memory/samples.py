@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -10,27 +10,39 @@ import numpy as np
 from explorer.base.errors import ExplorerError
 from explorer.base.limits import MAX_BOXES_PER_IMAGE, MAX_CLASSES
 from explorer.base.problems import Log
-from explorer.base.wording import brief
+from explorer.base.wording import brief, some
 from explorer.data.box_table import AS_WRITTEN, BoxFrame, BoxTable
 from explorer.data.catalogue import Catalogue, Entry
 from explorer.data.dataset import Dataset
-from explorer.data.pixels import count_values, encode_mask, encode_png, encoding_for
-from explorer.data.records import Encoded
+from explorer.data.pixels import count_values, encode_mask, encoding_for
+from explorer.data.records import Encoded, Label, LabelForm
 from explorer.data.sample import Sample
 from explorer.readers.draft.class_lists import given_classes, given_legend
 from explorer.readers.draft.options import LoadOptions
-from explorer.readers.files.images import WHITE_LEVELS, white_for
+from explorer.readers.memory.planes import arrays_of, encode_planes, the_same
 
 
 def read_samples(samples: Iterable[Sample], options: LoadOptions, log: Log) -> Dataset:
     """The samples as a dataset, numbered by position."""
     box_format = options.box_format
-    listed = _checked(samples)
-    names = [sample.name or f"sample {position}" for position, sample in enumerate(listed)]
-    images = _images(listed, names, options, log)
+    listed, names = _complete(_checked(samples), log)
+    planes = encode_planes(listed, names, options, log)
+    images = planes.encoded.pop("image")
     masks, mask_classes, ignore_id = _masks(listed, options, log)
+    label_form, whole_labels, class_count = _whole_labels(listed, names)
+    has_object_masks = any(sample.object_masks is not None for sample in listed)
     entries = [
-        Entry(name, i, *sample.image.shape[:2], images[i], masks[i], _label(sample))  # type: ignore[arg-type, call-arg]
+        Entry(
+            name,
+            i,
+            sample.image.shape[0],
+            sample.image.shape[1],
+            images[i],
+            masks[i],
+            whole_labels[i],
+            planes={key: encoded[i] for key, encoded in planes.encoded.items()},
+            object_masks=partial(_object_masks, sample) if has_object_masks else None,
+        )
         for i, (name, sample) in enumerate(zip(names, listed, strict=True))
     ]
     for entry in entries if any(masks) else ():
@@ -41,18 +53,27 @@ def read_samples(samples: Iterable[Sample], options: LoadOptions, log: Log) -> D
     if len(table.raw):
         why = f"The boxes are read as {box_format or 'xyxy'}."
         log.decide("box_format", box_format or "xyxy", why, noted=False)
-    labels = {*table.labels.tolist(), *(e.label for e in entries if e.label is not None)}
+    labels = {*table.labels.tolist(), *range(class_count), *(c for e in entries for c in e.classes)}
+    point_count = table.columns["keypoints"].shape[1] if "keypoints" in table.columns else 0
     return Dataset(
         records,
         classes=_classes(labels, options, log),
         mask_classes=mask_classes,
         problems=log.problems + records.cleaned.problems,
-        has_boxes=len(table.raw) > 0,
+        has_boxes=len(table.raw) > 0 or bool(table.columns) or has_object_masks,
         has_masks=any(masks),
         has_label=any(entry.label is not None for entry in entries),
         flag_names=tuple(table.flags),
         ignore_id=ignore_id,
         box_format=box_format or "xyxy",
+        plane_forms=planes.forms,
+        value_range=planes.value_range,
+        keypoint_names=[str(at) for at in range(point_count)],
+        flip_pairs=_flip_pairs(listed, names) if point_count else None,
+        has_corners="corners" in table.columns,
+        has_object_masks=has_object_masks,
+        has_instance_ids=any(masks) and options.mask_kind == "instance",
+        label_form=label_form,
     )
 
 
@@ -75,43 +96,67 @@ def _checked(samples: Iterable[Sample]) -> list[Sample]:
     return listed
 
 
-def _label(sample: Sample) -> int | None:
-    return None if sample.label is None or sample.label < 0 else sample.label
+def _complete(samples: Sequence[Sample], log: Log) -> tuple[list[Sample], list[str]]:
+    """The samples that have every map and paired image, and their names."""
+    keys = dict.fromkeys(key for sample in samples for key in arrays_of(sample))
+    kept, names = [], []
+    for position, sample in enumerate(samples):
+        name, own = sample.name or f"sample {position}", arrays_of(sample)
+        if lacking := [key for key in keys if key not in own]:
+            log.add("missing_plane", name, f"has no {some(lacking)}", "left out")
+        else:
+            kept.append(sample)
+            names.append(name)
+    if not kept:
+        raise ExplorerError(f"No sample has all of {some(list(keys), 8)}. Give each the same ones.")
+    return kept, names
 
 
-def _eight_bits(image: np.ndarray, factor: int) -> bytes:
-    if image.dtype != np.uint8:
-        values = np.nan_to_num(image.astype(np.float32)).clip(0, 255) * factor
-        image = np.rint(values).astype(np.uint8)
-    return encode_png(image)
+def _whole_labels(
+    samples: Sequence[Sample], names: Sequence[str]
+) -> tuple[LabelForm, list[Label | None], int]:
+    """The form of the labels, the labels, and the length of their vectors."""
+    labels = [sample.label for sample in samples]
+    given = {name: each for name, each in zip(names, labels, strict=True) if each is not None}
+    if any(isinstance(each, np.ndarray) for each in labels):
+        shape = the_same("The shape of label", list(map(np.shape, given.values())), list(given))
+        for name, each in given.items():
+            if not np.isin(each, (0, 1)).all():
+                raise ExplorerError(f"The label of {name!r} is soft. Give 0 or 1 for each class.")
+        sets = [None if each is None else tuple(np.flatnonzero(each).tolist()) for each in labels]
+        return "classes", list(sets), shape[0]
+    if any(isinstance(each, float) for each in labels):
+        return "number", [None if each is None else float(each) for each in labels], 0
+    return "class", [None if each is None or each < 0 else each for each in labels], 0
 
 
-def _images(
-    samples: Sequence[Sample], names: Sequence[str], options: LoadOptions, log: Log
-) -> list[Encoded]:
-    images = [sample.image for sample in samples]
-    deep = [int(image.max()) for image in images if image.dtype == np.uint16]
-    white = options.white_level or white_for(max(deep, default=0))
-    if deep:
-        log.decide(
-            "white_level", white, f"16-bit images: 0-{white} is scaled to 0-255.", WHITE_LEVELS
-        )
-    fractions = [image for image in images if image.dtype.kind not in "iu"]
-    unit = all(image.min() >= 0 and image.max() <= 1 for image in fractions)
-    if fractions:
-        done = "lie within 0-1 and are multiplied by 255" if unit else "are rounded to 0-255"
-        log.note(f"Floating-point images {done}.")
-    encoded = []
-    for name, image in zip(names, images, strict=True):
-        if image.dtype == np.uint16:
-            encoded.append(Encoded("png16", make=partial(encode_png, image), white=white))
+def _flip_pairs(samples: Sequence[Sample], names: Sequence[str]) -> list[tuple[int, int]] | None:
+    pairs = zip(names, (sample.flip_pairs for sample in samples), strict=True)
+    given = {name: each for name, each in pairs if each is not None}
+    return the_same("flip_pairs", list(given.values()), list(given)) if given else None
+
+
+def _object_masks(sample: Sample, kept: np.ndarray) -> Iterator[np.ndarray]:
+    for at in np.flatnonzero(sample.labels >= 0)[kept]:
+        masks = sample.object_masks
+        yield np.zeros(sample.image.shape[:2], bool) if masks is None else masks[at]
+
+
+def _columns(samples: Sequence[Sample], names: Sequence[str]) -> dict[str, np.ndarray]:
+    columns = {}
+    for column, absent in {"keypoints": 0, "corners": np.nan}.items():
+        values = [getattr(sample, column) for sample in samples]
+        given = [i for i, each in enumerate(values) if each is not None and each.shape[1]]
+        if not given:
             continue
-        if image.dtype != np.uint8 and not (image.min() >= 0 and image.max() <= 255):
-            what = f"has values from {float(image.min()):g} to {float(image.max()):g}"
-            log.add("pixel_range", name, what, "clipped to 0-255")
-        factor = 255 if unit and image.dtype.kind not in "iu" else 1
-        encoded.append(Encoded("plain", make=partial(_eight_bits, image, factor)))
-    return encoded
+        counts = [values[i].shape[1] for i in given]
+        the_same(f"The number of {column}", counts, [names[i] for i in given])
+        shape = values[given[0]].shape[1:]
+        rows = [np.full((len(sample.boxes), *shape), absent, np.float32) for sample in samples]
+        for i in given:
+            rows[i] = values[i]
+        columns[column] = np.concatenate(rows)
+    return columns
 
 
 def _masks(
@@ -164,6 +209,8 @@ def _table(samples: Sequence[Sample], names: Sequence[str], log: Log) -> BoxTabl
             BoxFrame(sample.image.shape[0], sample.image.shape[1], 1, "", name)
             for name, sample in zip(names, samples, strict=True)
         ],
+        columns={name: values[kept] for name, values in _columns(samples, names).items()},
+        may_repeat=any(sample.object_masks is not None for sample in samples),
     )
 
 
