@@ -15,11 +15,13 @@ _HOMES = {
     "Sample": "data.sample",
     "audit": "diagnostics.audit",
     "export": "exporting.writing",
+    "image_step": "steps.own",
     "load": "readers.loading",
     "pack": "exporting.shards",
     "precision_report": "diagnostics.precision",
     "preset": "presets",
     "scan": "diagnostics.scan",
+    "warp_step": "steps.own",
 }
 
 

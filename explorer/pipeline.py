@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from explorer.base.files import PathLike
@@ -12,6 +13,7 @@ from explorer.drawing.notebook import pipeline_html
 from explorer.engine.preview import apply
 from explorer.exporting.live import live_dataset
 from explorer.exporting.saving import load_pipeline, save_pipeline
+from explorer.steps.base import Step
 from explorer.steps.spec import PipelineSpec
 
 
@@ -42,9 +44,12 @@ class Pipeline(PipelineSpec):
         save_pipeline(self, path, overwrite)
 
     @classmethod
-    def load(cls, path: PathLike) -> Pipeline:
-        """Reads saved JSON, or the CONFIG of an exported module without running it."""
-        return load_pipeline(cls, path)
+    def load(cls, path: PathLike, steps: Iterable[type[Step]] = ()) -> Pipeline:
+        """Reads saved JSON, or an export's CONFIG without running it.
+
+        `steps` are your own steps that it names: no code is read from the file.
+        """
+        return load_pipeline(cls, path, steps)
 
     def _repr_html_(self) -> str:
         return pipeline_html(self)

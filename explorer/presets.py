@@ -49,7 +49,10 @@ _PRESETS = {
         batch_size=32,
     ),
     "carvana": Pipeline([Pad(1280, 1920), Normalize()], batch_size=2),
-    "hific": Pipeline([RandomScale(0.75, 0.95, min_side=256), Crop(256, 256)], remainder="drop"),
+    "hific": Pipeline(
+        [RandomScale(0.75, 0.95, min_side=256, min_side_raises="range"), Crop(256, 256)],
+        remainder="drop",
+    ),
     "yolo": Pipeline(
         [
             Mosaic(640, 640),
@@ -76,6 +79,15 @@ _PRESETS = {
     ),
 }
 NAMES = tuple(_PRESETS)
+PURPOSES = {
+    "detection": "Object detection at 480x640: letterbox and flip, in float16",
+    "cityscapes": "Street-scene segmentation on Cityscapes label ids: random crops, flip and gamma",
+    "imagenet": "Classification at 224x224: crops of random area, flip, ImageNet's mean and std",
+    "carvana": "Binary segmentation of whole photographs, padded to 1280x1920",
+    "hific": "Image compression: random downscaling and 256x256 crops, with no labels",
+    "yolo": "Object detection at 640x640 with mosaics, zoom and colour jitter",
+    "segmentation": "Semantic segmentation at 512x512: random scale and class-balanced crops",
+}
 
 
 def preset(name: str) -> Pipeline:

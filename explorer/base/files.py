@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import os
+import platform
 import secrets
 import shutil
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 from explorer.base.errors import ExplorerError
 
@@ -26,9 +30,22 @@ def refuse_existing(path: Path, overwrite: bool) -> None:
         )
 
 
+def _host() -> str:
+    return f"{zlib.crc32(platform.node().encode()):08x}"
+
+
 def sibling_draft(path: Path) -> Path:
-    """A hidden, unused name beside `path`, from which a rename is atomic."""
-    return path.with_name(f".draft-{secrets.token_hex(6)}{path.suffix}")
+    """A hidden, unused name beside `path`, from which a rename is atomic.
+
+    It names this process, so that what a killed one left behind can be told and cleared.
+    """
+    for draft in path.parent.glob(f".draft-{_host()}-*"):
+        process = draft.name.split("-")[2]
+        if process.isdecimal() and not psutil.pid_exists(int(process)):
+            shutil.rmtree(draft, ignore_errors=True)
+            with suppress(OSError):
+                draft.unlink()
+    return path.with_name(f".draft-{_host()}-{os.getpid()}-{secrets.token_hex(4)}{path.suffix}")
 
 
 def _unwritable(target: Path, error: OSError) -> ExplorerError:
@@ -63,7 +80,9 @@ def atomic_folder(target: Path, *, overwrite: bool = False) -> Iterator[Path]:
         raise ExplorerError(f"{target} is a file. Move it, or choose another name.")
     if target.is_dir() and any(target.iterdir()):
         refuse_existing(target, overwrite)
-    draft, replaced = sibling_draft(target), sibling_draft(target)
+    draft = sibling_draft(target)
+    # Not a draft: between the two renames it is the only copy, which nothing may clear.
+    replaced = draft.with_name(draft.name.replace("draft", "replaced", 1))
     try:
         draft.mkdir(parents=True)
         yield draft

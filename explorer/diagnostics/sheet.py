@@ -20,7 +20,7 @@ from explorer.drawing.masks import output_palette
 from explorer.drawing.overlay import overlay
 from explorer.drawing.palette import Palette
 from explorer.engine.preview import preview
-from explorer.exporting.writing import refuse_inside_data
+from explorer.exporting.guarding import refuse_inside_data
 from explorer.pipeline import Pipeline
 from explorer.readers.loading import as_dataset
 

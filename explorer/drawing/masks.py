@@ -26,23 +26,15 @@ def count_ids(mask: np.ndarray) -> dict[int, int]:
 
 def output_palette(pipeline: PipelineSpec, data: Dataset, training: bool = True) -> Palette:
     """The data's palette, with each mask class under the id that it has in the output."""
-    from explorer.engine.running import as_picture, calls_of, states
-    from explorer.runtime.core.draws import start_draws
+    # Imported on use: drawing a sample needs no TensorFlow.
+    from explorer.engine.relabelling import relabel
 
-    calls = [
-        call for call in calls_of(pipeline.steps, training) if call.step_type.stage == "labels"
-    ]
     ids = list(data.mask_classes)
-    if not calls or not ids:
+    relabelled = relabel(pipeline, np.array([ids]), data.ignore_id, training) if ids else None
+    if relabelled is None:
         return Palette.of(data)
-    row = {
-        "image": np.zeros((1, len(ids), 3), np.uint8),
-        "mask": [ids],
-        "ignore_id": data.ignore_id,
-    }
-    *_, last = states(calls, pipeline.to_dict(), 0, row, start_draws(0, 0, 0, training))
-    new_ids = np.ravel(np.asarray(as_picture(last).mask)).tolist()
-    ignore_id = int(last.about.ignore_id)
+    new_ids = relabelled[0].tolist()
+    ignore_id = data.ignore_id if pipeline.ignore_id is None else pipeline.ignore_id
     pairs = zip(ids, new_ids, strict=True)
     return Palette.of(data).remapped(
         {old: new for old, new in pairs if new != ignore_id or not new}

@@ -2,34 +2,40 @@
 
 from __future__ import annotations
 
-import re
-import threading
 import warnings
 from bisect import bisect_left
-from collections import OrderedDict
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from explorer.base.errors import ExplorerError, ExplorerWarning
-from explorer.base.quiet import tf
+from explorer.base.quiet import on_cpu, tf
+from explorer.data.dataset import Dataset
 from explorer.data.sample import Sample
-from explorer.engine.preview_graph import NUMBER_SETTINGS, Graph, GraphForm, sample_arrays
-from explorer.engine.running import calls_of, with_numbers
-from explorer.runtime.targets.boxes import FATES
+from explorer.engine.concerns import find_sample_concerns
+from explorer.engine.feeding import (
+    Arrays,
+    StepFailedError,
+    as_tensor,
+    column_arrays,
+    column_fields,
+    number_arrays,
+)
+from explorer.engine.graphs import GraphCache, numbers_of, structure_of
+from explorer.engine.own_steps import examine_own_steps
+from explorer.engine.plan import Plan, make_plan
+from explorer.engine.preview_graph import FIXED_SETTINGS, NUMBER_SETTINGS, GraphForm, PreviewGraph
+from explorer.runtime.core.objects import FATES
+from explorer.runtime.core.schema import Field, Schema
 from explorer.steps.base import Step
 from explorer.steps.settings import Scalar, clean_value
 from explorer.steps.spec import SEED, PipelineSpec
 
-if TYPE_CHECKING:
-    from explorer.data.dataset import Dataset
-
-GRAPHS_KEPT = 24
 EPOCH = Scalar("", 0, 2**23 - 1, whole=True)
 INDEX = Scalar("", 0, 2**40 - 1, whole=True)
-# With NUMBER_SETTINGS, all that one sample's graph depends on. The rest concern batches.
-FIXED_SETTINGS = ("precision", "channels", "drop_flags", "fast_jpeg")
+graphs: GraphCache[PreviewGraph] = GraphCache()
 
 
 @dataclass(frozen=True)
@@ -50,38 +56,52 @@ class Stage:
     padding: np.ndarray | None = None  # HxW booleans
 
 
-_graphs: OrderedDict[str, Graph] = OrderedDict()
-_graphs_lock = threading.Lock()
-traces = 0  # how many graphs have been traced
-
-
-def _graph(pipeline: PipelineSpec, form: GraphForm) -> tuple[Graph, list[float]]:
-    global traces
-    calls = calls_of(pipeline.steps, form.training)
+def _graph(pipeline: PipelineSpec, plan: Plan, form: GraphForm) -> tuple[PreviewGraph, np.ndarray]:
     settings = [getattr(pipeline, name) for name in NUMBER_SETTINGS]
     fixed = {name: getattr(pipeline, name) for name in FIXED_SETTINGS}
-    numbers: list[float] = []
-    with_numbers([calls, settings], numbers.append)
-    key = repr([with_numbers([calls, settings], lambda _: 0), fixed, form])
-    with _graphs_lock:
-        if key not in _graphs:
-            _graphs[key] = Graph(calls, settings, fixed, form)
-            traces += 1
-            if len(_graphs) > GRAPHS_KEPT:
-                _graphs.popitem(last=False)
-        _graphs.move_to_end(key)
-        return _graphs[key], numbers
+
+    def trace() -> PreviewGraph:
+        examine_own_steps(plan)
+        return PreviewGraph(plan, settings, fixed, form)
+
+    graph = graphs.get((structure_of(plan, settings), repr(fixed), form), trace)
+    return graph, numbers_of([plan, settings])
+
+
+def _schema(sample: Sample, mixed_with: Dataset | None) -> Schema:
+    planes = [Field("image", "uint8" if sample.image.dtype == np.uint8 else "float32", (3,))]
+    if sample.mask is not None or (mixed_with is not None and mixed_with.has_masks):
+        planes.append(Field("mask", "int32", (1,)))
+    return Schema(tuple(planes), column_fields(sample.flags), sample.label is not None)
+
+
+def _row(sample: Sample, form: GraphForm, **numbers: int) -> Arrays:
+    image, (height, width) = sample.image, sample.image.shape[:2]
+    row = column_arrays(sample, form.schema)
+    row |= number_arrays(height=height, width=width, label=sample.label, **numbers)
+    planes = {
+        "image": image if image.shape[2] == 3 else np.repeat(image, 3, 2),
+        "mask": sample.mask,
+    }
+    for name, dtype, _ in form.schema.planes:
+        pixels = planes[name]
+        pixels = np.full((height, width), numbers["ignore_id"]) if pixels is None else pixels
+        row[name] = np.asarray(pixels, dtype)
+    if form.fast_jpeg:
+        origin = sample.provenance
+        row["jpeg"] = np.array(origin.jpeg if origin.decoded is image else b"", object)
+    return row
 
 
 def _pool(sample: Sample, data: Dataset) -> tuple[range, int]:
-    """The positions that partners come from, and the sample's place among them."""
+    """The positions that partners come from, and the sample's own."""
     position = bisect_left(data.records, sample.index, key=lambda record: record.index)
     if position == len(data) or data.records[position].index != sample.index:
         raise ExplorerError(
             f"data has no sample with index {sample.index}. Pass the data that it came from."
         )
     pool = data.split_range(data.records[position].split)
-    return pool, position - pool.start
+    return pool, position
 
 
 def _stage(step: Step | None, outputs: dict[str, Any], source: Sample, **about: Any) -> Stage:
@@ -91,7 +111,7 @@ def _stage(step: Step | None, outputs: dict[str, Any], source: Sample, **about: 
         pixels = {
             "sample": Sample(**arrays["finished"], name=source.name, **about),
             "display": arrays["display"],
-            "padding": arrays["real"][..., 0] == 0,
+            "padding": arrays["coverage"][..., 0] == 0,
         }
     return Stage(
         step=step,
@@ -106,6 +126,7 @@ def _stage(step: Step | None, outputs: dict[str, Any], source: Sample, **about: 
     )
 
 
+@on_cpu
 def preview(
     pipeline: PipelineSpec,
     sample: Sample,
@@ -128,38 +149,36 @@ def preview(
     epoch = clean_value("apply", "epoch", EPOCH, epoch)
     index = clean_value("apply", "index", INDEX, sample.index if index is None else index)
     steps = [step for step in pipeline.steps if step.runs(training)]
-    mixers = [step for step in steps if step.takes("partner")]
-    if mixers and data is None:
-        raise mixers[0].error(
-            "it mixes in other samples. Pass data=, the dataset to draw them from."
-        )
-    pool, position = _pool(sample, data) if mixers and data is not None else (range(1), 0)
+    plan = make_plan(steps, training)
+    mixer = next((step for step, call in zip(steps, plan, strict=True) if call.mixes), None)
+    if mixer is not None and data is None:
+        raise mixer.error("it mixes in other samples. Pass data=, the dataset to draw them from.")
+    mixed_with = None if mixer is None else data
+    pool, position = (range(1), 0) if mixed_with is None else _pool(sample, mixed_with)
     form = GraphForm(
+        schema=_schema(sample, mixed_with),
         training=bool(training),
         strip=strip,
         extreme=extreme is not None,
-        is_uint8=sample.image.dtype == np.uint8,
-        has_mask=sample.mask is not None or bool(mixers and data is not None and data.has_masks),
-        has_label=sample.label is not None,
-        flag_names=tuple(sample.flags),
+        fast_jpeg=pipeline.fast_jpeg and sample.image.dtype == np.uint8,
         class_count=len(data.classes) if pipeline.mixes_samples and data is not None else 0,
     )
-    graph, numbers = _graph(pipeline, form)
-    if extreme is not None:
-        numbers.append(min(max(extreme, 0), 1 - 1e-9))
+    graph, numbers = _graph(pipeline, plan, form)
+    shared = {"pool_start": pool.start, "pool_size": len(pool), "ignore_id": sample.ignore_id}
 
-    def arrays(one: Sample) -> list[np.ndarray]:
-        return sample_arrays(one, form, pipeline.fast_jpeg, sample.ignore_id)
+    def supply(position: int, _: Collection[str]) -> Arrays:
+        assert data is not None
+        other = data[position]
+        return _row(other, form, position=position, index=other.index, **shared)
 
-    whole = np.array([seed, epoch, index, sample.ignore_id, position, len(pool)], np.int64)
-    fetch = None if data is None else lambda place: arrays(data[pool[place]])
+    inputs = number_arrays(seed=seed, epoch=epoch)
+    inputs |= {"numbers": numbers, "extreme": np.array(np.clip(extreme or 0.0, 0, 1 - 1e-9))}
+    row = _row(sample, form, position=position, index=index, **shared)
     try:
-        outputs = graph.run(fetch, np.array(numbers, np.float64), whole, *arrays(sample))
-    except tf.errors.InvalidArgumentError as error:
-        failed = re.search(r"assertion failed: \[\] \[(.*?)\] (\[.*?\])", error.message)
-        if failed is None:
-            raise
-        raise ExplorerError(f"{sample.name or 'Sample'}: {failed[1]} {failed[2]}.") from None
+        with graph.feeder.supplying(supply):
+            outputs = graph.function(*tf.nest.map_structure(as_tensor, [inputs, row]))
+    except StepFailedError as error:
+        raise ExplorerError(f"{sample.name or 'Sample'}: {error}") from None
     ignore_id = sample.ignore_id if pipeline.ignore_id is None else pipeline.ignore_id
     return [
         _stage(step, found, sample, index=index, ignore_id=ignore_id)
@@ -179,6 +198,8 @@ def apply(
     result = preview(
         pipeline, sample, seed=seed, epoch=epoch, index=index, training=training, data=data
     )[-1]
+    for concern in find_sample_concerns(pipeline, sample):
+        warnings.warn(concern.message, ExplorerWarning, stacklevel=3)
     if surplus := result.fates.count("max_boxes"):
         warnings.warn(
             f"max_boxes={pipeline.max_boxes} left out {surplus} boxes of "

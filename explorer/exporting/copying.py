@@ -4,83 +4,84 @@ from __future__ import annotations
 
 import ast
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import NamedTuple
 
+from explorer.base.python_source import free_names
+
 RUNTIME = Path(__file__).parent.parent / "runtime"
 RUNTIME_PACKAGE = "explorer.runtime."
+
+
+class Import(NamedTuple):
+    module: str
+    member: str | None
 
 
 class Definition(NamedTuple):
     name: str
     source: str
     uses: frozenset[str]
+    is_constant: bool
 
 
 class Module(NamedTuple):
     summary: str
     definitions: list[Definition]
-    imports: dict[str, tuple[str, str | None]]  # name to (module, what is taken from it)
-    needs: set[str]  # other runtime modules
-
-
-def free_names(node: ast.AST) -> frozenset[str]:
-    """The module-level names that a statement uses: a local `crop` is not the step `crop`."""
-    if isinstance(node, ast.Name):
-        return frozenset([node.id] if isinstance(node.ctx, ast.Load) else [])
-    names = frozenset().union(*map(free_names, ast.iter_child_nodes(node)))
-    if not isinstance(node, ast.FunctionDef | ast.Lambda):
-        return names
-    bound = {argument.arg for argument in ast.walk(node.args) if isinstance(argument, ast.arg)}
-    pending: list[ast.AST] = list(node.body) if isinstance(node, ast.FunctionDef) else [node.body]
-    while pending:
-        inner = pending.pop()
-        if isinstance(inner, ast.FunctionDef):
-            bound.add(inner.name)
-        elif isinstance(inner, ast.Name) and isinstance(inner.ctx, ast.Store):
-            bound.add(inner.id)
-        elif not isinstance(inner, ast.Lambda):
-            pending += ast.iter_child_nodes(inner)
-    return names - bound
+    imports: dict[str, Import]  # from outside the runtime, by the name that it gets
+    runtime_imports: dict[str, Import]  # with modules such as "core.view"
 
 
 @cache
 def read_module(path: Path) -> Module:
     text = path.read_text(encoding="utf-8")
     lines, tree = text.splitlines(), ast.parse(text)
-    module = Module(ast.get_docstring(tree) or "", [], {}, set())
+    module = Module(ast.get_docstring(tree) or "", [], {}, {})
     for node in tree.body:
         if isinstance(node, ast.Import):
-            module.imports.update({n.asname or n.name: (n.name, None) for n in node.names})
+            module.imports.update({n.asname or n.name: Import(n.name, None) for n in node.names})
         elif isinstance(node, ast.ImportFrom) and node.module:
-            if node.module.startswith(RUNTIME_PACKAGE):
-                module.needs.add(node.module.removeprefix(RUNTIME_PACKAGE))
-            else:
-                module.imports.update({n.name: (node.module, n.name) for n in node.names})
-        elif isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Assign):
+            origin = f"{path.parent.name}." * (node.level == 1) + node.module
+            is_ours = node.level or origin.startswith(RUNTIME_PACKAGE)
+            origin = origin.removeprefix(RUNTIME_PACKAGE)
+            imports = module.runtime_imports if is_ours else module.imports
+            imports.update({n.name: Import(origin, n.name) for n in node.names})
+        elif (name := _defined_name(node)) is not None:
             # Sliced by line, since unparsing would drop the comments.
             first = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])]) - 1
             while lines[first - 1].startswith("#"):
                 first -= 1
-            name = ast.unparse(node.targets[0]) if isinstance(node, ast.Assign) else node.name
             source = "\n".join(lines[first : node.end_lineno])
-            module.definitions.append(Definition(name, source, free_names(node)))
+            is_constant = isinstance(node, ast.Assign | ast.AnnAssign)
+            module.definitions.append(Definition(name, source, free_names(node), is_constant))
     return module
+
+
+def _defined_name(node: ast.stmt) -> str | None:
+    if isinstance(node, ast.FunctionDef | ast.ClassDef):
+        return node.name
+    if isinstance(node, ast.AnnAssign) and node.value is not None:
+        return ast.unparse(node.target)
+    return ast.unparse(node.targets[0]) if isinstance(node, ast.Assign) else None
+
+
+def runtime_files() -> list[Path]:
+    return sorted(RUNTIME.rglob("*.py"))
 
 
 @cache
 def runtime_modules() -> list[Module]:
     """Each after those that it imports."""
-    paths = sorted(RUNTIME.glob("*/[!_]*.py"))
+    paths = [path for path in runtime_files() if path.stem != "__init__"]
     modules = {f"{path.parent.name}.{path.stem}": read_module(path) for path in paths}
-    order = TopologicalSorter({name: sorted(module.needs) for name, module in modules.items()})
-    return [modules[name] for name in order.static_order()]
+    needs = {n: sorted({i.module for i in m.runtime_imports.values()}) for n, m in modules.items()}
+    return [modules[name] for name in TopologicalSorter(needs).static_order()]
 
 
-def reached(names: Iterable[str]) -> set[str]:
+def find_reached(names: Iterable[str]) -> set[str]:
     uses = {d.name: d.uses for module in runtime_modules() for d in module.definitions}
     found, pending = set(), list(names)
     while pending:
@@ -91,13 +92,12 @@ def reached(names: Iterable[str]) -> set[str]:
     return found
 
 
-def joined_source(definitions: Iterable[Definition]) -> str:
+def join_definitions(definitions: Iterable[Definition]) -> str:
     """Constants stand line by line, and everything else two lines apart."""
     text, was_constant = "", False
     for definition in definitions:
-        is_constant = isinstance(ast.parse(definition.source).body[0], ast.Assign)
-        gap = "\n" if is_constant and was_constant else "\n\n\n"
-        text, was_constant = text + gap + definition.source, is_constant
+        gap = "\n" if definition.is_constant and was_constant else "\n\n\n"
+        text, was_constant = text + gap + definition.source, definition.is_constant
     return text.lstrip("\n")
 
 
@@ -108,23 +108,28 @@ def runtime_source(names: frozenset[str]) -> str:
         if kept := [definition for definition in module.definitions if definition.name in names]:
             heading = [f"# {line}".rstrip() for line in module.summary.splitlines()]
             rule = "# " + "-" * 86
-            sections.append("\n".join([rule, *heading, rule]) + "\n\n\n" + joined_source(kept))
+            sections.append("\n".join([rule, *heading, rule]) + "\n\n\n" + join_definitions(kept))
     return "\n\n\n".join(sections)
 
 
-def import_source(names: set[str], modules: Iterable[Module]) -> str:
-    """The imports behind `names`, sorted as ruff would."""
-    used = {name: origin for m in modules for name, origin in m.imports.items() if name in names}
-    blocks = ["from __future__ import annotations"]
-    for is_standard in (True, False):
+def import_source(imports: Mapping[str, Import]) -> str:
+    """Sorted and grouped as ruff would."""
+
+    def group(origin: Import) -> int:
+        package = origin.module.partition(".")[0]
+        tests = [package == "__future__", package in sys.stdlib_module_names, bool(package), True]
+        return tests.index(True)
+
+    blocks = []
+    for number in range(4):
         plain, taken = [], {}  # type: list[str], dict[str, list[str]]
-        for name, (module, member) in sorted(used.items(), key=lambda item: item[1][0]):
-            if (module.partition(".")[0] in sys.stdlib_module_names) != is_standard:
-                continue
-            if member is None:
-                plain.append(f"import {module}" + (f" as {name}" if name != module else ""))
-            else:
-                taken.setdefault(module, []).append(member)
+        for name, origin in sorted(imports.items(), key=lambda item: item[1].module):
+            module, member = origin
+            alias = f" as {name}" * (name != (member or module))
+            if group(origin) == number and member is None:
+                plain.append(f"import {module}{alias}")
+            elif group(origin) == number:
+                taken.setdefault(module, []).append(f"{member}{alias}")
         froms = [f"from {m} import {', '.join(sorted(members))}" for m, members in taken.items()]
         blocks.append("\n".join(plain + froms))
-    return "\n\n".join(blocks)
+    return "\n\n".join(filter(None, blocks))

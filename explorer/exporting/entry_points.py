@@ -1,6 +1,6 @@
-"""The public functions of an exported module, which are copied into it like the runtime's.
+"""The public functions of an export, which are copied into it like the runtime's.
 
-The three names that are only declared here are written out for each export.
+The four names that are only declared here are written out for each export.
 """
 
 # ruff: noqa: F821
@@ -14,9 +14,10 @@ import tensorflow as tf
 
 from explorer.runtime.loading.loader import build_dataset, count_steps
 from explorer.runtime.loading.options import resolve_options
-from explorer.runtime.targets.boxes import map_boxes_back
+from explorer.runtime.targets.box_formats import map_boxes_back
 
 CONFIG: dict[str, Any]
+FILES: Any
 augment: Callable[..., dict[str, Any]]
 default_source: Callable[[], str]
 
@@ -42,7 +43,7 @@ def make_dataset(
 ) -> tf.data.Dataset:
     """Batches of augmented samples. From `seed` on, None means as in CONFIG.
 
-    source: an index (by default the one beside this file), a folder of TFRecord
+    source: an index (by default the one exported with this), a folder of TFRecord
         shards, or a tf.data.Dataset of samples as `augment` takes them.
     root: the folder that the images are in now.
     split: by default the training or the validation split. "all" takes everything.
@@ -53,9 +54,10 @@ def make_dataset(
     cache: "memory", a folder, or False. It holds decoded images, before any draw.
     layout: "dict", "keras", "keras_cv", or "tuple" for (image, target).
     target: "label", "soft_label", "mask" or "boxes", if the data has several.
-    more: box_format, ragged, max_boxes, flags, geometry, channels, channels_first,
-        repeats, prefetch, parallelism, skip_errors, source_box_format.
+    more: source_box_format, or any other setting of CONFIG, such as box_format,
+        ragged, max_boxes, geometry, precision, fill or skip_errors.
     """
+    FILES.check()
     options = resolve_options(
         CONFIG,
         root=root,
@@ -87,6 +89,7 @@ def steps_per_epoch(
     num_shards: int = 1,
 ) -> int:
     """The number of batches in one epoch of one shard."""
+    FILES.check()
     options = resolve_options(
         CONFIG,
         split=split,

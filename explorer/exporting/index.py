@@ -1,4 +1,4 @@
-"""Writes index lines and their header, in the form that `runtime/index.py` parses."""
+"""Writes index lines and their header, in the form that `runtime/loading/lines.py` parses."""
 
 from __future__ import annotations
 
@@ -21,9 +21,11 @@ from tqdm.auto import tqdm
 from explorer.data.dataset import Dataset
 from explorer.data.decoding import decode_record_mask, read_content
 from explorer.data.records import Encoded, Record
-from explorer.runtime.loading.index import INDEX_FORMAT, INDEX_VERSION, LINE_NUMBERS
+from explorer.engine.output_sizes import telling_sizes
+from explorer.runtime.loading.freshness import digest_file, stamp_file
+from explorer.runtime.loading.header import INDEX_FORMAT, INDEX_VERSION
+from explorer.runtime.loading.lines import LINE_NUMBERS
 
-SIZES_LISTED = 16
 ANNOTATION_FILES_LISTED = 1000
 # Quotes, backslashes, control characters, and the bytes of names that are not UTF-8.
 _NEEDS_ESCAPE = re.compile('["\\\\\x00-\x1f\udc80-\udcff]')
@@ -121,7 +123,7 @@ class LineWriter:
             "version": INDEX_VERSION,
             **more,
             "written_ns": time.time_ns(),
-            "splits": [{**split, "sizes": _telling_sizes(split["sizes"])} for split in self.splits],
+            "splits": [{**split, "sizes": telling_sizes(split["sizes"])} for split in self.splits],
             "classes": list(data.classes),
             "mask_classes": [[int(id_), name] for id_, name in data.mask_classes.items()],
             "has_boxes": bool(data.has_boxes),
@@ -146,23 +148,21 @@ def _number(known: list[str], encoding: str) -> int:
     return known.index(encoding)
 
 
-def _telling_sizes(names: dict[tuple[int, int], str]) -> list[list[Any]]:
-    """The extremes of height, width and aspect ratio, then the first of the others."""
-    measures = (lambda size: size[0], lambda size: size[1], lambda size: size[0] / size[1])
-    extremes = [pick(names, key=measure) for measure in measures for pick in (min, max)]
-    return [[*size, names[size]] for size in dict.fromkeys([*extremes, *names])][:SIZES_LISTED]
-
-
 def _whereabouts(data: Dataset, folder: Path, files: list[str]) -> dict[str, Any]:
     root = folder if data.root is None else data.root.resolve()
     try:
         relative = Path(os.path.relpath(root, folder)).as_posix()
     except ValueError:  # on another drive
         relative = root.as_posix()
+    listed = files[:: -(-len(files) // ANNOTATION_FILES_LISTED) or 1]
+    stamps = {name: stamp_file(f"{root}/{name}") for name in listed}
     return {
         "root": relative,
         "absolute_root": root.as_posix(),
-        "annotation_files": files[:: -(-len(files) // ANNOTATION_FILES_LISTED) or 1],
+        "annotation_files": listed,
+        "annotation_digests": {
+            name: [*stamp, digest_file(f"{root}/{name}")] for name, stamp in stamps.items() if stamp
+        },
     }
 
 
@@ -177,6 +177,8 @@ def write_index(data: Dataset, path: Path, copies: Path, copies_name: str) -> No
                 annotation_files.append(str(original.mask.path))
             copy = inline_mask = None
             if record.image.path is None:
+                if data.root is not None and os.path.isfile(data.root / record.name):
+                    annotation_files.append(record.name)  # its copy could go stale
                 name = f"{record.index}.{'jpg' if record.image.encoding == 'jpeg' else 'png'}"
                 copies.mkdir(exist_ok=True)
                 (copies / name).write_bytes(read_content(record.image, data.root))

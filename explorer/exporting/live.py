@@ -12,11 +12,12 @@ from weakref import WeakKeyDictionary
 from explorer.base.errors import ExplorerError
 from explorer.base.quiet import tf
 from explorer.data.dataset import Dataset
-from explorer.engine.running import as_picture, calls_of, states
+from explorer.engine.own_steps import examine_own_steps
+from explorer.engine.plan import known_of_data, make_plan, run_plan
 from explorer.exporting.index import write_index
 from explorer.readers.loading import as_dataset
 from explorer.runtime.core.draws import start_draws
-from explorer.runtime.core.output import finish
+from explorer.runtime.core.finishing import finish
 from explorer.runtime.loading.loader import build_dataset
 from explorer.runtime.loading.options import resolve_options
 from explorer.steps.spec import PipelineSpec
@@ -26,16 +27,23 @@ _indexes: WeakKeyDictionary[Dataset, Path] = WeakKeyDictionary()
 
 def _temporary_index(data: Dataset) -> Path:
     if data not in _indexes:
-        folder = Path(tempfile.mkdtemp(prefix="explorer-index-"))
-        # Iterators can outlive every Python object that we could tie the folder to.
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
-        write_index(data, folder / "index.jsonl", folder / "files", "files")
+        try:
+            folder = Path(tempfile.mkdtemp(prefix="explorer-index-"))
+            # Iterators can outlive every Python object that we could tie the folder to.
+            atexit.register(shutil.rmtree, folder, ignore_errors=True)
+            write_index(data, folder / "index.jsonl", folder / "files", "files")
+        except OSError as error:
+            raise ExplorerError(
+                f"Cannot write a temporary index: {error.strerror or error}. Free some space in "
+                "the temporary folder, or name another in TMPDIR."
+            ) from error
         _indexes[data] = folder / "index.jsonl"
     return _indexes[data]
 
 
 def live_dataset(pipeline: PipelineSpec, source: Any, **given: Any) -> tf.data.Dataset:
-    config, class_count, facts = pipeline.to_dict(), 0, {}
+    config, data = pipeline.to_dict(), None
+    examine_own_steps(make_plan(pipeline.steps))
     if not isinstance(source, tf.data.Dataset):
         data = as_dataset(source)
         if data.source_hint is not None:
@@ -43,16 +51,15 @@ def live_dataset(pipeline: PipelineSpec, source: Any, **given: Any) -> tf.data.D
                 "This data is only a look at the start of a larger dataset. Pass the whole "
                 f"tf.data.Dataset in its place, as in:\n{data.source_hint}"
             )
-        source, facts = _temporary_index(data), {"ignore_id": data.ignore_id}
-        class_count = len(data.classes) if pipeline.mixes_samples else 0
+        source = _temporary_index(data)
+    known = known_of_data(pipeline, data)
 
     def augment(
         sample: Any, *, seed: Any, epoch: Any, index: Any, training: bool
     ) -> dict[str, Any]:
         draws = start_draws(seed, epoch, index, training)
-        calls = calls_of(pipeline.steps, training)
-        *_, last = states(calls, config, class_count, {**facts, **sample}, draws)
-        return finish(as_picture(last))
+        *_, last = run_plan(make_plan(pipeline.steps, training), sample, config, draws, **known)
+        return finish(last)
 
     try:
         return build_dataset(augment, source, resolve_options(config, **given))

@@ -1,80 +1,61 @@
-"""The text of an exported module: settings and augment() first, then only what they need."""
+"""The text of a single-file export: settings and augment() first, then only what they need."""
 
 from __future__ import annotations
 
 import ast
-from pathlib import Path
 
+from explorer.base.python_source import free_names
 from explorer.data.dataset import Dataset
+from explorer.engine.plan import known_of_data, make_plan
 from explorer.exporting.copying import (
-    free_names,
+    Import,
+    find_reached,
     import_source,
-    joined_source,
-    reached,
-    read_module,
     runtime_modules,
     runtime_source,
 )
-from explorer.exporting.printing import augment_source, config_source, literal, wrapped
+from explorer.exporting.front import (
+    RECIPE_NAMES,
+    all_source,
+    entry_points,
+    entry_source,
+    front_docstring,
+)
+from explorer.exporting.literals import literal, wrap_value
+from explorer.exporting.own_code import copy_own_code
+from explorer.exporting.printing import RecipePrinter
 from explorer.steps.spec import PipelineSpec
 
-DOCSTRING = '''"""A tf.data input pipeline from augmentation-explorer.
-
-    for batch in make_dataset():
-        batch["image"]
-
-    model.fit(make_dataset(layout="tuple"), epochs=10)
-
+GUIDE = """\
 It needs Python 3.10 and TensorFlow 2.15, or newer, and is yours to edit. augment() holds
 the steps and CONFIG the other settings. The steps in CONFIG are a record, from which the
-explorer can open this file again. Below the public functions is the machinery.
-"""'''
-
-GENERAL_HINT = 'make_dataset(source=dataset.map(lambda element: {"image": element["image"]}))'
+explorer can open this file again. Below the public functions is the machinery."""
 
 
-def _default_source(data: Dataset | None, index_name: str) -> str:
-    if data is not None and data.source_hint is None:
-        return (
-            "def default_source():\n"
-            '    """The index that was written with this module."""\n'
-            "    folder = os.path.dirname(os.path.abspath(__file__))\n"
-            f"    return os.path.join(folder, {literal(index_name)})"
-        )
-    if data is None:
-        lines = ["This module was exported without data. Pass an index, shards or a dataset:"]
-    else:
-        lines = ["The explorer saw only the start of this data. Pass the whole of it as source:"]
-    lines += (
-        data.source_hint if data is not None and data.source_hint else GENERAL_HINT
-    ).splitlines()
-    pieces = [
-        line[at : at + 76] for line in (f"{x}\n" for x in lines) for at in range(0, len(line), 76)
-    ]
-    message = "\n".join(f"        {literal(piece)}" for piece in pieces)
-    return f"def default_source():\n    raise ValueError(\n{message}\n    )"
+def _head(pipeline: PipelineSpec, data: Dataset | None) -> tuple[str, dict[str, Import]]:
+    """The part that differs from one pipeline to the next, and all imports that may be needed."""
+    modules = [entry_points(), *runtime_modules()]
+    imports = {name: origin for module in modules for name, origin in module.imports.items()}
+    defined = [d.name for module in modules for d in module.definitions]
+    plan = make_plan(pipeline.steps)
+    own = copy_own_code(plan, imports, {*defined, *RECIPE_NAMES, "FILES", "default_source"})
+    config = "\n".join(wrap_value("CONFIG = ", pipeline.to_dict()))
+    augment = RecipePrinter("", own.names).augment(plan, known_of_data(pipeline, data))
+    return "\n\n\n".join([config, augment, *own.sources]), imports | own.imports
 
 
 def head_source(pipeline: PipelineSpec, data: Dataset | None = None) -> str:
-    """CONFIG and augment(): the part that differs from one pipeline to the next."""
-    facts = {}
-    if data is not None and data.has_masks and data.ignore_id != 255:
-        facts["ignore_id"] = data.ignore_id
-    if data is not None and data.has_label and pipeline.mixes_samples:
-        facts["class_count"] = len(data.classes)
-    return f"{config_source(pipeline)}\n\n\n{augment_source(pipeline, **facts)}"
+    return _head(pipeline, data)[0]
 
 
 def module_source(
     pipeline: PipelineSpec, data: Dataset | None = None, index_name: str = "pipeline.index.jsonl"
 ) -> str:
-    entry_points = read_module(Path(__file__).with_name("entry_points.py"))
-    head, source = head_source(pipeline, data), _default_source(data, index_name)
-    used = [free_names(ast.parse(f"{head}\n{source}")), *(d.uses for d in entry_points.definitions)]
-    names = reached(frozenset().union(*used))
-    imports = import_source(names, [entry_points, *runtime_modules()])
-    public = joined_source(entry_points.definitions)
-    body = "\n\n\n".join([head, public, source, runtime_source(frozenset(names))])
-    names_out = sorted(["CONFIG", "augment", *(d.name for d in entry_points.definitions)])
-    exports = "\n".join(wrapped("__all__ = ", names_out))
-    return f"{DOCSTRING}\n\n{imports}\n\n{exports}\n\n{body}\n"
+    head, imports = _head(pipeline, data)
+    front = f"{head}\n\n\n{entry_source(data)}"
+    files = f'FILES = watch_module(__name__, globals().get("__file__", ""), {literal(index_name)})'
+    # `recolour` is always there, for a line that the user adds.
+    names = find_reached({*free_names(ast.parse(f"{front}\n{files}")), "annotations", "recolour"})
+    used = import_source({name: imports[name] for name in names & imports.keys()})
+    body = "\n\n\n".join([front, runtime_source(frozenset(names)), files])
+    return f"{front_docstring(pipeline, data, GUIDE)}\n\n{used}\n\n{all_source()}\n\n{body}\n"

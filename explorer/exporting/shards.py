@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,8 @@ from explorer.base.quiet import tf
 from explorer.data.dataset import Dataset
 from explorer.data.decoding import read_content
 from explorer.data.records import Record
+from explorer.exporting.guarding import refuse_inside_data
 from explorer.exporting.index import LineWriter, with_quick_mask
-from explorer.exporting.writing import refuse_inside_data
 from explorer.readers.loading import as_dataset
 from explorer.runtime.loading.shard_source import MANIFEST
 from explorer.steps.settings import Scalar, clean_value
@@ -37,6 +38,16 @@ def _example(**fields: bytes) -> bytes:
         for name, value in fields.items()
     }
     return tf.train.Example(features=tf.train.Features(feature=feature)).SerializeToString()
+
+
+@contextmanager
+def _shard_writer(path: Path) -> Iterator[tf.io.TFRecordWriter]:
+    """Its failures, such as a full disk, come as the system's own."""
+    try:
+        with tf.io.TFRecordWriter(str(path)) as writer:
+            yield writer
+    except tf.errors.OpError as error:
+        raise OSError(error.message.rpartition("; ")[2]) from error
 
 
 def _file_count(data: Dataset, positions: Sequence[int]) -> int:
@@ -84,7 +95,7 @@ def pack(data: Any, folder: PathLike, overwrite: bool = False, shards: int | Non
             files.append([f"{stem}-{n:05}-of-{count:05}.tfrecord" for n in range(count)])
             # Dealt out in turn, so that each file spans all classes of a sorted dataset.
             for number, name in enumerate(files[-1]):
-                with tf.io.TFRecordWriter(str(draft / name)) as shard:
+                with _shard_writer(draft / name) as shard:
                     for position in positions[number::count]:
                         record = with_quick_mask(data.records[position], data)
                         line = writer.line(record).encode()

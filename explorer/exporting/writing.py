@@ -1,55 +1,35 @@
-"""Puts a module, its index and any converted images on disk: all of them, or none."""
+"""Puts an export on disk: all of its files, or none."""
 
 from __future__ import annotations
 
+import importlib.util
+import keyword
+import secrets
+import shutil
+import sys
+import warnings
 from contextlib import ExitStack
-from pathlib import Path, PurePosixPath
+from itertools import count
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-from explorer.base.errors import ExplorerError
+from explorer.base.errors import ExplorerError, ExplorerWarning
 from explorer.base.files import PathLike, atomic_folder, atomic_path
 from explorer.data.dataset import Dataset
+from explorer.engine.concerns import find_concerns
+from explorer.engine.own_steps import examine_own_steps
+from explorer.engine.plan import make_plan
+from explorer.exporting import package
+from explorer.exporting.front import fit_call, has_index
+from explorer.exporting.guarding import refuse_inside_data
 from explorer.exporting.index import write_index
+from explorer.exporting.literals import literal
 from explorer.exporting.module import module_source
+from explorer.exporting.saving import is_edited_module
 from explorer.readers.loading import as_dataset
+from explorer.steps.base import OWN_STEP_TYPES
 from explorer.steps.spec import PipelineSpec
-
-
-def index_path(module: Path) -> Path:
-    return module.with_name(f"{module.stem}.index.jsonl")
-
-
-def _data_folder(file: str) -> tuple[str, ...]:
-    """The way from the root to the folder that a file makes the dataset's own."""
-    folders = PurePosixPath(file).parts[:-1]
-    # Outside the root, the way to a file can lead through folders that hold much else.
-    return folders if file.startswith(("../", "/")) else folders[:1]
-
-
-def _data_folders(data: Dataset) -> set[tuple[str, ...]]:
-    """The root counts only if it holds pictures itself, as it is often a project's folder."""
-    folders = {_data_folder(file) for file in data.annotation_files if not file.startswith("../")}
-    folders.discard(())
-    if data.format == "class_folders":
-        folders.add(())
-    for position in range(0, len(data), max(len(data) // 1000, 1)):
-        record = data.records[position]
-        folders.add(_data_folder(record.name))
-        if record.mask is not None and record.mask.path is not None:
-            folders.add(_data_folder(record.mask.path))
-    return folders
-
-
-def refuse_inside_data(target: Path, data: Dataset) -> None:
-    if data.root is None:
-        return
-    place = target.resolve()
-    for way in sorted(_data_folders(data)):
-        folder = data.root.joinpath(*way).resolve()
-        if place.is_relative_to(folder):
-            raise ExplorerError(
-                f"{target} is inside the dataset, in {folder}. Choose a place outside it."
-            )
 
 
 def export(
@@ -58,24 +38,126 @@ def export(
     data: Any = None,
     overwrite: bool = False,
 ) -> Path:
-    """Writes a tf.data module that needs only TensorFlow, and `data`'s index beside it."""
+    """Writes tf.data code that needs only TensorFlow, with an index of `data`.
+
+    A path without a suffix gives a package, with a short recipe.py; one in .py gives one file.
+    """
     path = Path(path).expanduser()
     if not isinstance(pipeline, PipelineSpec):
         raise ExplorerError(f"export got {pipeline!r:.60} for a pipeline. Give an ex.Pipeline.")
-    if path.suffix != ".py":
-        raise ExplorerError(f"{path} is not a Python module. Give a name such as pipeline.py.")
+    if path.suffix not in ("", ".py") or path.name in ("", ".."):
+        raise ExplorerError(
+            f"{path} is not a Python module. Give a name such as my_pipeline for a package, or "
+            "pipeline.py for one file."
+        )
     data = None if data is None else as_dataset(data)
-    index = index_path(path)
+    if data is not None:
+        refuse_inside_data(path, data)
+    remarks = (_write_module if path.suffix else _write_package)(pipeline, path, data, overwrite)
+    importlib.invalidate_caches()
+    folder, file = path.with_suffix(""), path.with_suffix(".py")
+    if (folder / "__init__.py").exists() and file.exists():
+        remarks.append(f"Python imports the package {folder}, and never {file}. Remove one.")
+    for remark in [*remarks, *(concern.message for concern in find_concerns(pipeline, data))]:
+        warnings.warn(remark, ExplorerWarning, stacklevel=2)
+    return path
+
+
+def index_path(path: Path) -> Path:
+    return path.with_name(f"{path.stem}.index.jsonl") if path.suffix else path / package.INDEX
+
+
+def _name_for_copy(path: Path, *folders: Path) -> str:
+    names = (f"{path.stem}.edited-{number}{path.suffix}" for number in count(1))
+    return next(name for name in names if not any((place / name).exists() for place in folders))
+
+
+def _write_module(
+    pipeline: PipelineSpec, path: Path, data: Dataset | None, overwrite: bool
+) -> list[str]:
+    index, remarks = index_path(path), []
     code = module_source(pipeline, data, index.name)
+    examine_own_steps(make_plan(pipeline.steps))
     # The innermost file lands first, so a module never stands without its index.
     with ExitStack() as stack:
-        if data is not None:
-            refuse_inside_data(path, data)
         module_draft = stack.enter_context(atomic_path(path, overwrite=overwrite))
         module_draft.write_text(code, encoding="utf-8")
-        if data is not None and data.source_hint is None:
+        if data is not None and has_index(data):
             index_draft = stack.enter_context(atomic_path(index, overwrite=overwrite))
             copies = path.with_name(f"{path.stem}.files")
             draft = stack.enter_context(atomic_folder(copies, overwrite=overwrite))
             write_index(data, index_draft, draft, copies.name)
-    return path
+        if path.exists() and is_edited_module(path, OWN_STEP_TYPES.values()):
+            copy = shutil.copy2(path, path.with_name(_name_for_copy(path, path.parent)))
+            remarks.append(f"{path} had been edited. Your version is kept as {copy}.")
+        # Python would trust its compiled copy of a file of the same size and second.
+        Path(importlib.util.cache_from_source(str(path))).unlink(missing_ok=True)
+    return remarks
+
+
+def _write_package(
+    pipeline: PipelineSpec, path: Path, data: Dataset | None, overwrite: bool
+) -> list[str]:
+    sources, remarks = package.package_sources(pipeline, data), []
+    examine_own_steps(make_plan(pipeline.steps))
+    entries = sorted(path.iterdir()) if path.is_dir() else []
+    mark = package.read_mark(path) if entries else None
+    if entries and mark is None:
+        raise ExplorerError(
+            f"{path} is a folder that export did not write, so it is never replaced. "
+            "Choose another name."
+        )
+    with atomic_folder(path, overwrite=overwrite) as draft:
+        package.write_code(sources, draft)
+        if data is not None and has_index(data):
+            write_index(data, draft / package.INDEX, draft / package.COPIES, package.COPIES)
+        ours = (*package.CODE, package.INDEX, package.COPIES, "__pycache__")
+        kept = {entry: entry.name for entry in entries if entry.name not in ours}
+        for entry in package.edited_entries(path, mark) if mark else []:
+            kept[entry] = _name_for_copy(entry, path)
+            remarks.append(
+                f"{entry} had been edited. Your version is kept as {path / kept[entry]}."
+            )
+        for entry, name in kept.items():
+            if entry.is_dir() and not entry.is_symlink():
+                shutil.copytree(entry, draft / name, symlinks=True)
+            else:
+                shutil.copy2(entry, draft / name, follow_symlinks=False)
+    return remarks
+
+
+def import_export(path: Path) -> ModuleType:
+    """Runs an export that was just written, under a name that no other module has."""
+    name = f"explorer_export_{secrets.token_hex(4)}"
+    spec = importlib.util.spec_from_file_location(
+        name, path if path.suffix else path / "__init__.py"
+    )
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    finally:
+        for loaded in [loaded for loaded in list(sys.modules) if loaded.startswith(name)]:
+            del sys.modules[loaded]
+    return module
+
+
+def usage_lines(path: Path, pipeline: PipelineSpec, data: Dataset | None) -> str:
+    """Python that imports an export from the working folder, and makes its dataset."""
+    folder, name = path.parent, path.stem
+    if "." in name:
+        lines = [
+            "import runpy",
+            f'make_dataset = runpy.run_path({literal(str(path))})["make_dataset"]',
+        ]
+    else:
+        lines = ["import sys", f"sys.path.insert(0, {literal(str(folder))})"]
+        lines = [] if folder.resolve() == Path.cwd().resolve() else lines
+        if name.isidentifier() and not keyword.iskeyword(name):
+            lines.append(f"from {name} import make_dataset")
+        else:
+            module = f"importlib.import_module({literal(name)})"
+            lines += ["import importlib", f"make_dataset = {module}.make_dataset"]
+    if has_index(data):
+        lines.append(f"train = {fit_call(pipeline, data) or 'make_dataset()'}")
+    return "\n".join(lines)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from explorer.base.errors import ExplorerError
+from explorer.steps.own_function import OwnFunction
 from explorer.steps.settings import (
     Choice,
     Setting,
@@ -22,8 +23,14 @@ from explorer.steps.settings import (
     unknown_names,
 )
 
+# Groups for menus and docs. They bind the order in one way only: "output" comes last.
 STAGES = ("labels", "geometry", "colour", "output")
 STEP_TYPES: dict[str, type[Step]] = {}
+# The latest definition of each of the user's own steps, for the app to offer.
+OWN_STEP_TYPES: dict[str, type[Step]] = {}
+# What a step does to the grid of pixels. "view" leaves it alone. "scale" has the next render
+# resample, "pixels" renders, "tile" does both, and "warp" renders and then resamples once more.
+Effect = Literal["view", "scale", "pixels", "tile", "warp"]
 COMMON_FIELDS = ("when", "enabled", "key")
 
 
@@ -38,6 +45,8 @@ class Step:
 
     function: ClassVar[Callable[..., Any]]
     stage: ClassVar[str]
+    effect: ClassVar[Effect]
+    own: ClassVar[OwnFunction | None] = None  # the user's function, which `function` calls
 
     _: KW_ONLY
     when: str = runs_in("always")
@@ -46,9 +55,13 @@ class Step:
         Text("Names the step's random draws", optional=True), None, compare=False
     )
 
-    def __init_subclass__(cls, function: Callable[..., Any], stage: str) -> None:
+    def __init_subclass__(
+        cls, function: Callable[..., Any], stage: str, effect: Effect | None = None
+    ) -> None:
         cls.function, cls.stage = staticmethod(function), stage
-        STEP_TYPES[cls.__name__] = cls
+        cls.effect = effect or ("pixels" if stage == "colour" else "view")
+        is_built_in = str(cls.__module__).startswith("explorer.steps.")
+        (STEP_TYPES if is_built_in else OWN_STEP_TYPES)[cls.__name__] = cls
         # Set here, so that @dataclass on the subclass leaves it alone.
         cls.__repr__ = Step.__repr__  # type: ignore[method-assign]
 
@@ -91,8 +104,14 @@ class Step:
         return {n: getattr(self, n) for n in settings_of(self) if n not in COMMON_FIELDS}
 
     def to_dict(self) -> dict[str, Any]:
-        values = {name: _plain(getattr(self, name)) for name in settings_of(self)}
-        return {"type": type(self).__name__, **values}
+        return as_dict(self)
+
+    def inner_steps(self) -> list[Step]:
+        nests = [name for name, kind in settings_of(self).items() if isinstance(kind, Steps)]
+        return [step for name in nests for step in getattr(self, name)]
+
+    def dict_heading(self) -> dict[str, Any]:
+        return {"type": type(self).__name__}
 
 
 @dataclass(frozen=True)
@@ -117,30 +136,56 @@ class Steps(Setting):
         return with_keys(steps)
 
 
-def _plain(value: Any) -> Any:
-    """A setting as JSON holds it."""
-    if isinstance(value, Step):
-        return value.to_dict()
-    if isinstance(value, tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, dict):
-        return {str(key): item for key, item in value.items()}
-    return value
+def walk(steps: Iterable[Step]) -> Iterator[Step]:
+    """Each step, followed by those within it."""
+    for step in steps:
+        yield step
+        yield from walk(step.inner_steps())
 
 
-def step_from_dict(saved: Any) -> Step:
+def as_dict(owner: Any, complete: bool = False) -> dict[str, Any]:
+    """A step or a pipeline as JSON holds it.
+
+    Unless `complete`, settings that version 1 lacked are left out at their default, so that
+    earlier releases can still read what does not use them.
+    """
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Step):
+            return as_dict(value, complete)
+        if isinstance(value, tuple):
+            return [plain(item) for item in value]
+        if isinstance(value, dict):
+            return {str(key): plain(item) for key, item in value.items()}
+        return value
+
+    defaults = defaults_of(owner)
+    values = {
+        name: getattr(owner, name)
+        for name, kind in settings_of(owner).items()
+        if complete or not kind.is_new or getattr(owner, name) != defaults[name]
+    }
+    return plain({**owner.dict_heading(), **values})
+
+
+def step_from_dict(saved: Any, own_types: Iterable[type[Step]] = ()) -> Step:
+    types = {**STEP_TYPES, **{step_type.__name__: step_type for step_type in own_types}}
     name = saved.get("type") if isinstance(saved, Mapping) else None
-    if not isinstance(name, str) or name not in STEP_TYPES:
+    if not isinstance(name, str) or name not in types:
         raise ExplorerError(
-            f"The step {saved!r:.80} has no known type. Use one of {', '.join(STEP_TYPES)}."
+            f"The step {saved!r:.80} has no known type. If it is your own, define it and pass it "
+            f"in steps=[...]: no code is ever read from a file. Or use one of {', '.join(types)}."
         )
-    step_type = STEP_TYPES[name]
+    step_type = types[name]
     known = list(settings_of(step_type))
     values = {field: value for field, value in saved.items() if field != "type"}
     if unknown := unknown_names(values, known):
         raise ExplorerError(f"{name} has no setting {unknown}. Its settings: {', '.join(known)}.")
     if missing := [field for field in known if field not in {**defaults_of(step_type), **values}]:
         raise ExplorerError(f"{name} lacks {' and '.join(missing)}. Add it to the step.")
+    for field, kind in settings_of(step_type).items():
+        if isinstance(kind, Steps) and isinstance(values.get(field), list):
+            values[field] = [step_from_dict(inner, types.values()) for inner in values[field]]
     return step_type(**values)
 
 

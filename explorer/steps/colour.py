@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from explorer.runtime.ops import colour
+from explorer.runtime.ops import choosing, colour
 from explorer.steps.base import Step, Steps, runs_in
 from explorer.steps.geometry import RATIO
 from explorer.steps.settings import PerChannel, Scalar, Span, chance, setting, share
@@ -109,7 +109,7 @@ class Erase(Step, function=colour.erase, stage="colour"):
 
 
 @dataclass(frozen=True)
-class OneOf(Step, function=colour.one_of, stage="colour"):
+class OneOf(Step, function=choosing.one_of, stage="colour"):
     """Applies one of several colour steps, each as likely as the others."""
 
     steps: tuple[Step, ...] = setting(

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from explorer.runtime.core.render import KERNELS, LONGEST_SIDE
+from explorer.runtime.core.render import LONGEST_SIDE
+from explorer.runtime.core.resampling import KERNELS
 from explorer.runtime.ops import cropping, resizing, turning
 from explorer.steps.base import Step, runs_in
 from explorer.steps.settings import (
@@ -36,7 +37,7 @@ def edge(help: str) -> Scalar:
 
 
 @dataclass(frozen=True)
-class Resize(Step, function=resizing.resize, stage="geometry"):
+class Resize(Step, function=resizing.resize, stage="geometry", effect="scale"):
     """Brings every image to one size."""
 
     height: int = setting(HEIGHT)
@@ -51,7 +52,7 @@ class Resize(Step, function=resizing.resize, stage="geometry"):
 
 
 @dataclass(frozen=True)
-class ResizeShorter(Step, function=resizing.resize_shorter, stage="geometry"):
+class ResizeShorter(Step, function=resizing.resize_shorter, stage="geometry", effect="scale"):
     """Scales the shorter side to a length and keeps the aspect ratio."""
 
     size: int = setting(side("Length of the shorter side"))
@@ -62,7 +63,7 @@ class ResizeShorter(Step, function=resizing.resize_shorter, stage="geometry"):
 
 
 @dataclass(frozen=True)
-class RandomScale(Step, function=resizing.random_scale, stage="geometry"):
+class RandomScale(Step, function=resizing.random_scale, stage="geometry", effect="scale"):
     """Scales both sides by one random factor, rounding sizes up."""
 
     low: float = setting(factor("Smallest factor", 0.75))
@@ -72,6 +73,14 @@ class RandomScale(Step, function=resizing.random_scale, stage="geometry"):
     interpolation: str = setting(INTERPOLATION, "bilinear")
     antialias: bool = setting(ANTIALIAS, False)
     probability: float = chance()
+    min_side_raises: str = setting(
+        Choice(
+            "To keep min_side: the drawn factor, or the range that it is drawn from",
+            ("factor", "range"),
+            is_new=True,
+        ),
+        "factor",
+    )
 
 
 @dataclass(frozen=True)
@@ -117,7 +126,9 @@ class Trim(Step, function=cropping.trim, stage="geometry"):
 
 
 @dataclass(frozen=True)
-class RandomResizedCrop(Step, function=cropping.random_resized_crop, stage="geometry"):
+class RandomResizedCrop(
+    Step, function=cropping.random_resized_crop, stage="geometry", effect="scale"
+):
     """Cuts out a window of random area and aspect ratio, and stretches it to a size."""
 
     height: int = setting(side("Height of the result", 224))
@@ -132,7 +143,7 @@ class RandomResizedCrop(Step, function=cropping.random_resized_crop, stage="geom
 
 
 @dataclass(frozen=True)
-class ScaleJitter(Step, function=cropping.scale_jitter, stage="geometry"):
+class ScaleJitter(Step, function=cropping.scale_jitter, stage="geometry", effect="scale"):
     """Large-scale jitter: fits to a random multiple of a size, then crops or pads to that size."""
 
     height: int = setting(HEIGHT)
@@ -185,7 +196,7 @@ class Rotate90(Step, function=turning.rotate90, stage="geometry"):
 
 
 @dataclass(frozen=True)
-class Affine(Step, function=turning.affine, stage="geometry"):
+class Affine(Step, function=turning.affine, stage="geometry", effect="warp"):
     """Rotates, scales, shears and shifts in one warp. The canvas keeps its size."""
 
     rotation: tuple[float, float] = setting(

@@ -27,6 +27,7 @@ class Setting:
     _: KW_ONLY
     unit: str = ""
     optional: bool = False  # None is allowed
+    is_new: bool = False  # version 1 of the JSON lacked it
     example: Any = None  # what a new control starts with, where there is no default or it is None
 
     def expected(self) -> str:
@@ -232,4 +233,10 @@ def chance(default: float = 1.0) -> Any:
 
 
 def unknown_names(given: Mapping[str, Any], known: Sequence[str]) -> str:
-    return ", ".join(repr(name) for name in given if name not in known)
+    """With invisible characters spelled out, since such a name looks right."""
+
+    def shown(name: object) -> str:
+        is_plain = str(name).isascii() and str(name).isprintable() and " " not in str(name)
+        return repr(name) if is_plain else f"{name!a} (it holds a space or an unusual character)"
+
+    return ", ".join(shown(name) for name in given if name not in known)

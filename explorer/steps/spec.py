@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
 from typing import Any, TypeVar
 
 from explorer.base.errors import ExplorerError
-from explorer.runtime.core.output import OUTPUT_DTYPES
 from explorer.runtime.loading.options import LAYOUTS, REMAINDERS, TARGETS
-from explorer.runtime.targets.boxes import BOX_FORMATS
-from explorer.steps.base import STAGES, Step, step_from_dict, with_keys
+from explorer.runtime.targets.box_formats import BOX_FORMATS
+from explorer.runtime.targets.image import OUTPUT_DTYPES
+from explorer.steps.base import Step, as_dict, step_from_dict, walk, with_keys
 from explorer.steps.colour import level
 from explorer.steps.labels import mask_id
 from explorer.steps.settings import (
@@ -41,7 +42,7 @@ def _count(help: str, usual: int, **options: Any) -> Scalar:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PipelineSpec:
-    """Steps in stage order (labels, geometry, colour, output), and what comes out at the end."""
+    """Steps in any order, normalisers last, and what comes out at the end."""
 
     steps: Sequence[Step] = ()
     precision: str = setting(
@@ -116,12 +117,18 @@ class PipelineSpec:
             object.__setattr__(self, "cache", os.fspath(self.cache))
         clean_settings(self)
         for earlier, later in pairwise(self.steps):
-            if STAGES.index(later.stage) < STAGES.index(earlier.stage):
+            if earlier.stage == "output" != later.stage:
                 first, second = type(later).__name__, type(earlier).__name__
                 raise ExplorerError(
-                    f"{first} ({later.stage}) comes after {second} ({earlier.stage}). The stage "
-                    f"order is {', '.join(STAGES)}: move {first} before {second}."
+                    f"{first} comes after {second}. Normalisers come last, since the other steps "
+                    f"work on 0 to 255: move {first} before {second}."
                 )
+        names = Counter(kind.__name__ for kind in {type(step) for step in walk(self.steps)})
+        if twice := [name for name, count in names.items() if count > 1]:
+            raise ExplorerError(
+                f"Pipeline: two different steps are named {twice[0]}. If you defined it again, "
+                "make all its uses anew; otherwise rename one."
+            )
         for step in self.active_steps:
             step.check_output(self.channels)
             if step.stage == "output" and self.precision == "uint8":
@@ -131,7 +138,10 @@ class PipelineSpec:
                 )
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, PipelineSpec) and self.to_dict() == other.to_dict()
+        if not isinstance(other, PipelineSpec):
+            return False
+        # The steps' classes count too: an own step may have been defined again.
+        return self.steps == other.steps and self.to_dict() == other.to_dict()
 
     def __hash__(self) -> int:
         return hash(tuple(self.steps))
@@ -148,28 +158,40 @@ class PipelineSpec:
 
     @property
     def mixes_samples(self) -> bool:
-        return any(step.takes("partner") for step in self.active_steps)
+        return any(step.takes("partner") for step in walk(self.active_steps) if step.enabled)
 
     def settings(self) -> dict[str, Any]:
         """Everything but the steps."""
         return {name: getattr(self, name) for name in settings_of(self)}
 
+    def dict_heading(self) -> dict[str, Any]:
+        return {"format": FORMAT, "version": VERSION, "steps": self.steps}
+
     def to_dict(self) -> dict[str, Any]:
-        settings = {n: list(v) if isinstance(v, tuple) else v for n, v in self.settings().items()}
-        steps = [step.to_dict() for step in self.steps]
-        return {"format": FORMAT, "version": VERSION, "steps": steps, **settings}
+        return as_dict(self)
 
     @classmethod
-    def from_dict(cls: type[Spec], saved: Any) -> Spec:
+    def from_dict(cls: type[Spec], saved: Any, steps: Iterable[type[Step]] = ()) -> Spec:
+        """`steps` are your own steps that `saved` names."""
+        own = [type(step) if isinstance(step, Step) else step for step in steps]
+        if not all(isinstance(kind, type) and issubclass(kind, Step) for kind in own):
+            raise ExplorerError(
+                f"steps is {own!r:.80}. Give functions that have @ex.image_step or @ex.warp_step."
+            )
         if not isinstance(saved, Mapping) or not isinstance(saved.get("steps"), list):
             raise ExplorerError("It has no list of steps. Give what Pipeline.save wrote.")
-        if saved.get("version") != VERSION:
+        version = saved.get("version")
+        if isinstance(version, str):
             raise ExplorerError(
-                f"Its version is {saved.get('version')!r}, and this release reads version "
+                f"Its version is the text {version!r}, not a number. Write it without quotes."
+            )
+        if version != VERSION:
+            raise ExplorerError(
+                f"Its version is {version!r}, and this release reads version "
                 f"{VERSION}. Upgrade augmentation-explorer, or correct the version."
             )
         values = {n: v for n, v in saved.items() if n not in ("format", "version", "steps")}
         known = list(settings_of(cls))
         if unknown := unknown_names(values, known):
             raise ExplorerError(f"There is no setting {unknown}. Use: {', '.join(known)}.")
-        return cls([step_from_dict(step) for step in saved["steps"]], **values)
+        return cls([step_from_dict(step, own) for step in saved["steps"]], **values)

@@ -9,7 +9,8 @@ import numpy as np
 from PIL import Image
 
 import explorer as ex
-from explorer.steps import STAGES, STEP_TYPES
+from explorer.exporting.writing import import_export
+from explorer.steps import STEP_TYPES
 from explorer.steps import settings as kinds
 from explorer.steps.base import COMMON_FIELDS, Steps
 
@@ -99,12 +100,12 @@ def random_step(step_type, rng):
 
 
 def dealt_pipelines(count, seed, step_types=None, copies=1):
-    """Deals every type of step out over `count` lists of steps, in stage order."""
+    """Deals every type of step out over `count` lists of steps, in any order that is allowed."""
     rng = np.random.default_rng(seed)
     deck = list(step_types or STEP_TYPES.values()) * copies
     rng.shuffle(deck)
     hands = [[random_step(step_type, rng) for step_type in deck[n::count]] for n in range(count)]
-    return [sorted(hand, key=lambda step: STAGES.index(step.stage)) for hand in hands]
+    return [sorted(hand, key=lambda step: step.stage == "output") for hand in hands]
 
 
 def import_module(path):
@@ -156,3 +157,18 @@ def assert_matches_preview(batch, row, expected):
         assert batch["label"][row] == expected.label
     if expected.soft_label is not None:
         np.testing.assert_allclose(batch["soft_label"][row], expected.soft_label, atol=1e-6)
+
+
+def assert_exports_its_preview(pipeline, data, path, training=True, **options):
+    """Over two epochs. Gives the export's path."""
+    path = ex.export(pipeline, path, data, overwrite=True)
+    dataset = import_export(path).make_dataset(
+        training=training, epochs=2, first_epoch=3, batch_size=1, **options
+    )
+    batches = list(dataset)
+    assert len(batches) == 2 * len(data)
+    for batch in batches:
+        sample, epoch = data[int(batch["index"][0])], int(batch["epoch"][0])
+        expected = pipeline.apply(sample, epoch=epoch, training=training, data=data)
+        assert_matches_preview(batch, 0, expected)
+    return path

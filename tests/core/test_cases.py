@@ -7,7 +7,7 @@ from PIL import Image
 
 import explorer as ex
 from explorer.base.quiet import tf
-from explorer.runtime.targets.boxes import BOX_FORMATS, from_xyxy, to_xyxy
+from explorer.runtime.targets.box_formats import BOX_FORMATS, from_xyxy, to_xyxy
 from tests.core.support import column
 
 MIRROR = ex.Flip(horizontal=1)

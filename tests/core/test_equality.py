@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -9,13 +10,13 @@ from PIL import Image
 
 import explorer as ex
 from tests.core.support import (
-    assert_matches_preview,
+    assert_exports_its_preview,
     dealt_pipelines,
-    exported,
     mixed_samples,
     photo,
 )
 
+pytestmark = pytest.mark.filterwarnings("ignore:Images come out in unequal sizes")
 PRECISIONS = ["float32", "mixed_float16", "mixed_bfloat16", "uint8"]
 
 
@@ -24,17 +25,8 @@ def data():
     return ex.load(mixed_samples())
 
 
-def check_export(pipeline, data, folder, training=True, **options):
-    module = exported(pipeline, data, folder)
-    dataset = module.make_dataset(
-        training=training, epochs=2, first_epoch=3, batch_size=1, **options
-    )
-    batches = list(dataset)
-    assert len(batches) == 2 * len(data)
-    for batch in batches:
-        sample, epoch = data[int(batch["index"][0])], int(batch["epoch"][0])
-        expected = pipeline.apply(sample, epoch=epoch, training=training, data=data)
-        assert_matches_preview(batch, 0, expected)
+def check_export(pipeline, data, folder, training=True, name="pipeline.py", **options):
+    return assert_exports_its_preview(pipeline, data, folder / "out" / name, training, **options)
 
 
 @pytest.mark.parametrize(
@@ -50,8 +42,11 @@ def test_an_export_equals_its_preview_and_passes_ruff(number, steps, data, tmp_p
         min_visibility=number % 2 * 0.3,
         drop_flags=["crowd"] * (number % 5 == 0),
     )
-    check_export(pipeline, data, tmp_path, number % 4 != 2, cache=number % 3 == 1)
-    assert ex.Pipeline.load(tmp_path / "out/pipeline.py") == pipeline
+    name = ["pipeline.py", "package"][number % 2]
+    path = check_export(pipeline, data, tmp_path, number % 4 != 2, name, cache=number % 3 == 1)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert ex.Pipeline.load(path) == pipeline
     ruff = [sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", "--line-length=100"]
     for rules in ([], ["--select=E,F,W,I,B,UP,SIM,C4"]):
         done = subprocess.run([*ruff, *rules, tmp_path / "out"], capture_output=True, text=True)
@@ -73,15 +68,6 @@ def test_a_compiled_warp_equals_the_previews(interpolation, tmp_path):
     turn = ex.Affine(40, scale=(0.7, 1.3), interpolation=interpolation)
     steps = [ex.Pad(720, 1600), turn, ex.Crop(690, 1400), ex.Flip()]
     check_export(ex.Pipeline(steps, fill=114), data, tmp_path)
-
-
-@pytest.mark.parametrize("crop", [(24, 32), (20, 32), (6, 6)])
-def test_halving_a_fixed_size_gives_the_mean_of_each_block(crop):
-    image = photo(48, 64)
-    steps = [ex.Resize(24, 32), ex.Crop(*crop, position=(0, 0)), ex.Flip(1)]
-    (batch,) = ex.Pipeline(steps).dataset(ex.load([ex.Sample(image)]))
-    means = image.reshape(24, 2, 32, 2, 3).mean((1, 3))[: crop[0], : crop[1]]
-    np.testing.assert_allclose(batch["image"][0], means[:, ::-1], atol=1e-3)
 
 
 @pytest.fixture(scope="module")

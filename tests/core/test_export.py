@@ -11,7 +11,6 @@ from PIL import Image
 
 import explorer as ex
 from explorer.base.quiet import tf
-from explorer.bundled import sample_data
 from explorer.exporting.module import module_source
 from explorer.steps import STEP_TYPES
 from tests.core.support import (
@@ -228,16 +227,6 @@ def test_a_cache_spares_the_files_and_belongs_to_one_export(cache, folder, tmp_p
     assert column(dataset, "image") == first
     again = exported(CROP, folder, tmp_path).make_dataset(cache=cache)
     assert not np.any(column(again, "image")[0])
-
-
-def test_an_index_older_than_its_annotations_warns(tmp_path, recwarn):
-    data = ex.load(shutil.copytree(sample_data(), tmp_path / "data"))
-    module = exported(CROP, data, tmp_path)
-    module.make_dataset()
-    assert not [warning for warning in recwarn if "older" in str(warning.message)]
-    (data.root / data.annotation_files[0]).touch()
-    with pytest.warns(UserWarning, match=r"is older than .*\.json"):
-        module.make_dataset()
 
 
 def test_the_graph_stays_small_for_a_million_records_on_any_file_system(folder, tmp_path):

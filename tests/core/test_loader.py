@@ -6,7 +6,8 @@ from PIL import Image
 
 import explorer as ex
 from explorer.base.quiet import tf
-from explorer.runtime.loading.source import shuffled_places
+from explorer.runtime.loading.options import resolve_options
+from explorer.runtime.loading.source import shuffle_places
 from tests.core.support import assert_matches_preview, column, exported, mixed_samples
 
 PIPELINE = ex.Pipeline([ex.Crop(32, 24), ex.Flip()], batch_size=4, seed=7)
@@ -117,9 +118,7 @@ def test_shards_are_disjoint_cover_the_data_and_are_equally_long(module, source,
 @pytest.mark.parametrize("count", [2, 4097, 5000, 65_537, 262_145])
 def test_the_epochs_order_is_a_permutation(count):
     places = tf.range(count, dtype=tf.int64)
-    first, second = (
-        shuffled_places(places, count, e, {"shuffle": True, "seed": 1}) for e in (0, 1)
-    )
+    first, second = (shuffle_places(places, count, e, resolve_options({}, seed=1)) for e in (0, 1))
     assert np.array_equal(np.sort(first), places)
     assert count == 2 or (
         np.mean(first == second) < 0.01 and abs(np.corrcoef(first, places)[0, 1]) < 0.05

@@ -35,7 +35,7 @@ from tests.core.support import dealt_pipelines, mixed_samples
         (lambda: ex.Pipeline([ex.GroupNormalize(2)]), "does not divide 3"),
         (lambda: ex.Pipeline([ex.Normalize()], "uint8"), "Normalize.*uint8.*float precision"),
         (lambda: ex.Pipeline([ex.Normalize((0, 0, 0))], channels=1), "channels is 1"),
-        (lambda: ex.Pipeline([ex.Gamma(1, 1), ex.Flip()]), "move Flip before Gamma"),
+        (lambda: ex.Pipeline([ex.Normalize(), ex.Flip()]), "move Flip before Normalize"),
         (lambda: ex.Pipeline([ex.Flip(key="a"), ex.Flip(key="a")]), "same draws"),
         (lambda: ex.Pipeline([ex.Flip]), "Give a list such as"),
         (lambda: ex.Pipeline(precision="half"), "precision is 'half'"),
@@ -129,11 +129,11 @@ def test_numbers_samples_and_draws_never_retrace():
     pipeline = ex.Pipeline(sorted(steps, key=lambda s: ex.steps.STAGES.index(s.stage)), fill=9)
     first, no_boxes = mixed_samples(2)
     before = pipeline.apply(first)
-    traces = preview.traces
+    traces = preview.graphs.traces
     moved = nudged(replace(pipeline, steps=[nudged(step) for step in pipeline.steps]))
     assert moved.apply(first).image.shape != before.image.shape
     moved.apply(no_boxes, seed=3, epoch=4)
-    assert preview.traces == traces
+    assert preview.graphs.traces == traces
 
 
 def test_apply_reports_truncation_and_leaves_its_input_alone():

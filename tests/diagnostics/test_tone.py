@@ -14,13 +14,13 @@ def gamma(exponent):
 
 def test_gamma_curves_span_the_range_and_a_slider_does_not_retrace():
     tone_curves(ex.Pipeline([ex.Gamma(1, 1)]))
-    graphs = list(curves_module._graphs.values())
+    traces = curves_module._graphs.traces
     for low, high in [(0.5, 2), (0.9, 1.7)]:
         curves = tone_curves(ex.Pipeline([ex.Gamma(low, high)]))
         np.testing.assert_allclose(curves.low, gamma(high), atol=0.01)
         np.testing.assert_allclose(curves.high, gamma(low), atol=0.01)
         np.testing.assert_allclose(curves.examples[2], gamma((low + high) / 2), atol=0.01)
-    assert list(curves_module._graphs.values()) == graphs
+    assert curves_module._graphs.traces == traces
 
 
 def test_a_step_that_may_not_happen_also_allows_no_change():

@@ -41,11 +41,11 @@ def test_every_step_can_be_added_and_removed(start, undrawn):
 def test_a_slider_changes_the_pixels_and_never_retraces(start):
     ui = start(ex.Gamma(1, 1, when="always"))
     ui.choose("mode", "Evaluation")
-    traces = preview.traces
+    traces = preview.graphs.traces
     for high in (1.5, 2.0, 3.0):
         ui.one("step-Gamma setting-high", w.IntSlider).value = round(high * 100)
         assert ui.result[0, 0, 0] == pytest.approx(gamma(128, (1 + high) / 2), abs=0.01)
-    assert preview.traces == traces
+    assert preview.graphs.traces == traces
 
 
 def test_a_value_beyond_the_slider_can_be_typed(start):

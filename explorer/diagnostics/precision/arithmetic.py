@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.base.quiet import tf
+from explorer.base.quiet import on_cpu, tf
 
 DTYPES = ("float16", "bfloat16", "int32", "uint8")
 Dtypes = tuple[str, ...]
@@ -77,6 +77,7 @@ def _graph(work: Callable[..., Any], dtypes: Dtypes, signature: tuple[tuple[int,
     return tf.function(in_each_dtype, autograph=False).get_concrete_function(*specs)
 
 
+@on_cpu
 def _run(work: Callable[..., Any], dtypes: Dtypes, *arrays: np.ndarray) -> list[np.ndarray]:
     """The first array, and each result, has one entry per dtype."""
     graph = _graph(work, dtypes, tuple((array.ndim, array.dtype.name) for array in arrays))

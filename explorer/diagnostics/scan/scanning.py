@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -11,11 +10,11 @@ import numpy as np
 from tqdm import tqdm
 
 from explorer.base.errors import ExplorerError
-from explorer.base.quiet import tf
 from explorer.diagnostics.scan.geometry import Geometry
 from explorer.diagnostics.scan.report import ScanReport
 from explorer.diagnostics.scan.tally import Tally
 from explorer.drawing.masks import output_palette
+from explorer.engine.feeding import StepFailedError
 from explorer.engine.preview import EPOCH
 from explorer.pipeline import Pipeline
 from explorer.readers.loading import as_dataset
@@ -63,12 +62,9 @@ class _Scan:
     def _add_boxes(self, positions: list[int]) -> None:
         try:
             outcome = self.geometry.outcome(positions)
-        except tf.errors.InvalidArgumentError as error:
-            refusal = re.search(r"assertion failed: \[\] \[(.*?)\] (\[.*?\])", error.message)
-            if refusal is None:
-                raise
+        except StepFailedError as error:
             if len(positions) == 1:
-                self.failures[positions[0]] = f"{refusal[1]} {refusal[2]}."
+                self.failures[positions[0]] = str(error)
             else:
                 self._add_boxes(positions[::2])
                 self._add_boxes(positions[1::2])
@@ -82,7 +78,11 @@ class _Scan:
         self.covered += 1
         if position in self.failures:
             return
-        cover = self.geometry.cover(position, self.masks)
+        try:
+            cover = self.geometry.cover(position, self.masks)
+        except StepFailedError as error:
+            self.failures[position] = str(error)
+            return
         if self.geometry.pads_within:
             share = 1 - np.count_nonzero(cover.real) / cover.real.size
             self.tally.add_padding([position], np.array([share]))

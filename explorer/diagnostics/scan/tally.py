@@ -15,7 +15,7 @@ from explorer.diagnostics.precision.findings import WRONG_IOU, WRONG_PIXELS
 from explorer.diagnostics.scan.geometry import Cover, Outcome
 from explorer.drawing.masks import count_ids
 from explorer.drawing.palette import Palette
-from explorer.runtime.targets.boxes import FATES
+from explorer.runtime.core.objects import FATES
 
 HALVES = ("float16", "bfloat16")
 WORST_KEPT = 12

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import math
-import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count, product
-from typing import Any
 
 import numpy as np
 
-from explorer.base.quiet import tf
-from explorer.engine.preview import GRAPHS_KEPT
-from explorer.engine.running import Call, as_picture, calls_of, elements_of, states, with_numbers
+from explorer.base.quiet import on_cpu, tf
+from explorer.engine.graphs import GraphCache, numbers_of, structure_of, with_inputs
+from explorer.engine.plan import Plan, make_plan, run_plan
 from explorer.pipeline import Pipeline
-from explorer.runtime.core.draws import Draws, Number, float64, start_draws
-from explorer.steps.base import Step
+from explorer.runtime.core.draws import Draws, start_draws
+from explorer.runtime.core.numbers import Numbers, float64
+from explorer.runtime.core.render import render
+from explorer.runtime.core.values import image_pixels
+from explorer.steps.base import Step, walk
 
 LEVELS = np.arange(256.0)
 CURVES_SHOWN = 5
@@ -37,17 +38,20 @@ class Curves:
     left_out: list[str]  # steps whose effect depends on more than a pixel's value
 
 
-class _Trial(Draws):
-    """`forced` is (a share for each draw in turn, whether chances that can fail do so)."""
+def _trial_draws(training: bool, shares: Iterator[tf.Tensor], fails: tf.Tensor) -> Draws:
+    """Draws that give `shares` in turn, and whose chances fail, where they can, if told to."""
 
-    def uniform(self, *shape: int) -> tf.Tensor:
-        if not self.training:
-            return super().uniform(*shape)
-        return tf.reshape([next(self.forced[0]) for _ in range(math.prod(shape))], shape)
+    class Tried(Draws):
+        def uniform(self, *shape: int) -> tf.Tensor:
+            if not training:
+                return super().uniform(*shape)
+            return tf.reshape([next(shares) for _ in range(math.prod(shape))], shape)
 
-    def chance(self, probability: Number) -> tf.Tensor:
-        probability = float64(probability)
-        return tf.where(self.forced[1] | (not self.training), probability >= 1, probability > 0)
+        def chance(self, probability: Numbers) -> tf.Tensor:
+            limit = float64(probability)
+            return tf.where(fails | (not training), limit >= 1, limit > 0)
+
+    return Tried(*start_draws(0, 0, 0, training))
 
 
 def _trials() -> np.ndarray:
@@ -60,21 +64,21 @@ def _trials() -> np.ndarray:
 class _Graph:
     """One step's structure, with its numbers as inputs, so that a slider never retraces."""
 
-    def __init__(self, call: Call, training: bool) -> None:
-        config, drawn = Pipeline().to_dict(), count()
+    def __init__(self, plan: Plan, training: bool) -> None:
+        drawn = count()
 
         def shares(trial: tf.Tensor) -> Iterator[tf.Tensor]:
             for place in drawn:
                 yield trial[place and 1 + (place - 1) % 3]
 
         def run(numbers: tf.Tensor, trials: tf.Tensor) -> tf.Tensor:
-            inputs = elements_of(numbers)
-            calls = with_numbers([call], lambda _: next(inputs))
+            calls = with_inputs(plan, numbers)
 
             def run_trial(trial: tf.Tensor) -> tf.Tensor:
-                draws = _Trial(*start_draws(0, 0, 0, training)[:4], (shares(trial), trial[4] > 0))
-                *_, last = states(calls, config, 0, {"image": _PROBE}, draws)
-                return tf.reshape(tf.reduce_mean(as_picture(last).image, 2), [2, 256])
+                draws = _trial_draws(training, shares(trial), trial[4] > 0)
+                *_, last = run_plan(calls, {"image": _PROBE}, {"logs": False}, draws)
+                image = image_pixels(render(last))["image"]
+                return tf.reshape(tf.reduce_mean(image, 2), [2, 256])
 
             return tf.map_fn(run_trial, trials, fn_output_signature=tf.float32)
 
@@ -83,23 +87,16 @@ class _Graph:
         self.trials = tf.constant(_trials()[: None if next(drawn) > 1 else 18])
 
 
-_graphs: dict[str, _Graph] = {}
-_lock = threading.Lock()
+_graphs: GraphCache[_Graph] = GraphCache()
 
 
 @lru_cache(maxsize=64)
+@on_cpu
 def _step_curves(step: Step, training: bool) -> tuple[np.ndarray, bool]:
     """The step's different curves from dark to bright, and whether every trial had a curve."""
-    (call,) = calls_of([step], training)
-    call = call._replace(key="")
-    numbers: list[Any] = []
-    with_numbers(call, numbers.append)
-    key = repr([with_numbers(call, lambda _: 0), training])
-    with _lock:
-        graph = _graphs[key] = _graphs.pop(key) if key in _graphs else _Graph(call, training)
-        if len(_graphs) > GRAPHS_KEPT:
-            del _graphs[next(iter(_graphs))]
-    found = graph.function(tf.constant(numbers, tf.float64), graph.trials).numpy()
+    plan = [call._replace(key="") for call in make_plan([step])]
+    graph = _graphs.get((structure_of(plan), training), lambda: _Graph(plan, training))
+    found = graph.function(tf.constant(numbers_of(plan)), graph.trials).numpy()
     curves, shuffled = found.swapaxes(0, 1)
     is_curve = np.abs(curves[:, _SHUFFLED] - shuffled).max(1) < 0.01
     curves = np.where(is_curve[:, None], curves, LEVELS)
@@ -114,9 +111,11 @@ def tone_curves(pipeline: Pipeline, training: bool = True) -> Curves:
     for step in pipeline.steps:
         if step.stage != "colour" or not step.runs(training):
             continue
-        curves, is_whole = (
-            (LEVELS[None], False) if step.takes("partner") else _step_curves(step, bool(training))
-        )
+        # What a partner or the user's own function draws cannot be steered to its ends.
+        if any(inner.own or inner.takes("partner") for inner in walk([step])):
+            curves, is_whole = LEVELS[None], False
+        else:
+            curves, is_whole = _step_curves(step, bool(training))
         low = np.interp(low, LEVELS, curves.min(0))
         high = np.interp(high, LEVELS, curves.max(0))
         chosen = curves[np.linspace(0, len(curves) - 1, CURVES_SHOWN).round().astype(int)]

@@ -18,7 +18,6 @@ from explorer.diagnostics.tone.measures import Histogram, ToneMeasures
 from explorer.drawing import markup
 from explorer.drawing.markup import percent
 from explorer.engine.preview import Stage, preview
-from explorer.engine.running import RENDERED_STAGES
 from explorer.pipeline import Pipeline
 
 if TYPE_CHECKING:
@@ -80,21 +79,26 @@ def tone_report(
     training: bool = True,
     data: Dataset | None = None,
     stages: Sequence[Stage] | None = None,
+    extreme: float | None = None,
 ) -> ToneReport:
     """`stages` is a preview of the same draw that is at hand already."""
 
     def stages_of(steps: Pipeline) -> list[Stage]:
-        return preview(steps, sample, seed=seed, epoch=epoch, training=training, data=data)
+        return preview(
+            steps, sample, seed=seed, epoch=epoch, training=training, data=data, extreme=extreme
+        )
 
     stages = stages_of(pipeline) if stages is None else stages
     curves, after = tone_curves(pipeline, training), histogram(stages[-1])
     if not any(stage.step and stage.step.stage == "colour" for stage in stages):
         return ToneReport(curves, after, after)
-    plain = [s for s in stages if s.step is None or s.step.stage not in RENDERED_STAGES]
-    if plain[-1].display is not None:
-        return ToneReport(curves, histogram(plain[-1]), after)
-    geometry = replace(pipeline, steps=[stage.step for stage in plain if stage.step])
-    draw = (geometry, seed, epoch, training, sample.index, None if data is None else ref(data))
+    # Mixing steps stay: "before" is the same picture, with the colours that its sources had.
+    ran = [stage.step for stage in stages if stage.step]
+    steps = [s for s in ran if s.stage in ("labels", "geometry") or s.takes("partner")]
+    if steps == ran[: len(steps)] and stages[len(steps)].display is not None:
+        return ToneReport(curves, histogram(stages[len(steps)]), after)
+    geometry = replace(pipeline, steps=steps)
+    draw = (geometry, seed, epoch, training, extreme, sample.index, data and ref(data))
     if sample.image.flags.writeable or _last_before.get(sample, (None,))[0] != draw:
         _last_before[sample] = draw, histogram(stages_of(geometry)[-1])
     return ToneReport(curves, _last_before[sample][1], after)

@@ -3,39 +3,23 @@
 from __future__ import annotations
 
 import zlib
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import tensorflow as tf
 
-# A step's number: a Python value in an exported module, a float64 tensor in the preview.
-Number = Any
-
-
-def float64(value: Number) -> tf.Tensor:
-    # tf.cast would take a Python float through float32.
-    if tf.is_tensor(value):
-        return tf.cast(value, tf.float64)
-    return tf.convert_to_tensor(value, tf.float64)
-
-
-def is_fixed(value: Number, constant: float) -> bool:
-    """Whether a setting is known, while the graph is built, to have this value."""
-    return not tf.is_tensor(value) and value == constant
-
-
-def between(low: Number, high: Number, share: tf.Tensor) -> tf.Tensor:
-    return float64(low) + (float64(high) - float64(low)) * share
+from .numbers import Number, Numbers, float64, is_fixed
 
 
 class Draws(NamedTuple):
-    """One sample's random numbers. Outside training every draw is the middle of its range."""
+    """One sample's random numbers. Outside training every draw is the middle of its range.
+
+    Asking twice gives the same numbers. For others, take another stream: `draws.of("name")`.
+    """
 
     words: tf.Tensor  # two int64: the seed, and epoch with index
     index: tf.Tensor
     training: bool
     stream: int = 0
-    forced: Number = None  # takes the place of every draw, to show the extremes
-    forced_chance: Number = None  # the same for chances alone
 
     def of(self, key: str) -> Draws:
         """An independent stream, so that one step's draws never depend on another's."""
@@ -46,36 +30,42 @@ class Draws(NamedTuple):
         words = self.words + (index - self.index) * tf.constant([0, 1], tf.int64)
         return self._replace(words=words, index=index, stream=0)
 
-    @property
-    def is_random(self) -> bool:
-        return self.training and self.forced is None
-
     def seed(self) -> tf.Tensor:
-        return self.words + tf.constant([self.stream, 0], tf.int64)
+        """For TensorFlow's stateless ops."""
+        own = tf.constant([self.stream, 0], tf.int64)
+        return self.words + own if self.training else own
 
     def uniform(self, *shape: int) -> tf.Tensor:
         """float64 in [0, 1)."""
-        if self.is_random:
-            dimensions = tf.constant(shape, tf.int32)
-            return tf.raw_ops.StatelessRandomUniform(
-                shape=dimensions, seed=self.seed(), dtype=tf.float64
-            )
-        return tf.fill(shape, float64(self.forced if self.training else 0.5))
-
-    def chance(self, probability: Number) -> tf.Tensor:
-        """True with each given probability; outside training only where it is 1."""
-        probability = float64(probability)
         if not self.training:
-            return probability >= 1
-        if self.forced_chance is not None:
-            return self.forced_chance < probability
-        return self.of("chance").uniform(*probability.shape) < probability
+            return tf.fill(shape, float64(0.5))
+        dimensions = tf.constant(shape, tf.int32)
+        return tf.raw_ops.StatelessRandomUniform(
+            shape=dimensions, seed=self.seed(), dtype=tf.float64
+        )
+
+    def beta(self, alpha: Number) -> tf.Tensor:
+        """A share from Beta(alpha, alpha)."""
+        if not self.training:
+            return self.uniform()
+        seed = self.of("share").seed()
+        pair = tf.random.stateless_gamma([2], seed, float64(alpha), dtype=tf.float64)
+        return pair[0] / tf.reduce_sum(pair)
+
+    def chance(self, probability: Numbers) -> tf.Tensor:
+        """True with each given probability; outside training only where it is 1."""
+        limit = float64(probability)
+        if not self.training:
+            return limit >= 1
+        return self.of("chance").uniform(*limit.shape) < limit
+
+    def happens(self, probability: Number) -> bool | tf.Tensor:
+        """One chance, as Python's True where it is certain, which spares the graph a branch."""
+        return is_fixed(probability, 1) or self.chance(probability)
 
 
 def start_draws(seed: Number, epoch: Number, index: Number, training: bool) -> Draws:
-    """The draws of one sample. `seed` may also be the `Draws` to use."""
-    if isinstance(seed, Draws):
-        return seed
+    """The draws of one sample."""
     seed, epoch, index = (
         tf.cast(value, tf.int64) if tf.is_tensor(value) else tf.constant(value, tf.int64)
         for value in (seed, epoch, index)

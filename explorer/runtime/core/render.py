@@ -1,173 +1,117 @@
-"""Rendering: decode the window that the view needs and resample it once, on pixel centres."""
+"""Rendering, for the steps that need pixels. Padding is added last, so colour leaves it alone."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
+
 import tensorflow as tf
 
-from explorer.runtime.core.draws import float64
-from explorer.runtime.core.output import compiled
-from explorer.runtime.core.scene import Layer, Picture, Pixels, Scene, held, moved, require
-from explorer.runtime.core.view import (
-    NUDGE,
-    View,
-    clamp,
-    covered_pixels,
-    extent,
-    from_origin,
-    in_source,
-    on_canvas,
-    round_down,
-    round_nearest,
-    round_up,
-    static_size,
-)
-from explorer.runtime.loading.decode import mirror
-from explorer.runtime.targets.boxes import clipped
+from .motion import affine_motion
+from .numbers import Numbers, float64
+from .objects import clip_objects, move_objects
+from .pixels import LazyPixels, compile_kernel, cut
+from .rectangles import extent
+from .resampling import resample_image, take_nearest
+from .scene import Plane, PlaneKind, Scene, require
+from .view import covered_pixels, start_view, static_size
 
 LONGEST_SIDE = 16384
-# Each interpolation's kernel in ScaleAndTranslate, and that kernel's radius.
-KERNELS = {
-    "bilinear": ("triangle", 1),
-    "bicubic": ("keyscubic", 2),
-    "lanczos3": ("lanczos3", 3),
-    "area": ("box", 1),
-}
+MOST_PIXELS = 2**27
+# The name of the plane that warps and mixes add, after which padding is no longer a frame.
+COVERAGE = "coverage of the canvas"
 
 
-def as_window(start: tf.Tensor, end: tf.Tensor) -> tf.Tensor:
-    return tf.cast(tf.concat([start, end], 0), tf.int32)
+class Coverage(PlaneKind):
+    """uint8: 1 on the image, 0 on padding."""
+
+    def blend(self, ours: tf.Tensor, theirs: tf.Tensor, share: tf.Tensor) -> tf.Tensor:
+        return tf.bitwise.bitwise_or(ours, theirs * tf.cast(share > 0, tf.uint8))
 
 
-def pixels_around(span: tf.Tensor, bounds: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The whole pixels that hold a span, within bounds; always at least one."""
-    low, high = tf.unstack(clamp(span, *tf.unstack(bounds)))
-    end = tf.maximum(round_up(high), 1)
-    return tf.minimum(round_down(low), end - 1), end
+def hold_pixels(kind: PlaneKind, pixels: tf.Tensor, place: tf.Tensor) -> Plane:
+    """A plane of a rendered scene."""
+
+    def read(window: tf.Tensor) -> tf.Tensor:
+        corner = tf.tile(tf.cast(place[0], tf.int32), [2])
+        return cut(pixels, tf.maximum(window - corner, [0, 0, 1, 1]))
+
+    return Plane(kind, LazyPixels(read), pixels)
 
 
-def nearest_pixels(layer: Layer, view: View, target: tf.Tensor) -> tf.Tensor:
-    """The source pixel under the centre of each canvas pixel in `target`."""
-    start, end = pixels_around(in_source(view, target), view.readable)
-    pixels = layer(as_window(start, end))
-    if view.interpolation is None:
-        return mirror(pixels, view.scale < 0)
-    step = 1 / view.scale
-    first = (target[0] + 0.5 - view.offset) * step + view.ties - start
-    axes = zip(*map(tf.unstack, (first, step, extent(target), end - start)), strict=True)
-    for axis, (origin, stride, count, available) in enumerate(axes):
-        places = clamp(tf.floor(origin + tf.range(count) * stride), 0, available - 1)
-        pixels = tf.gather(pixels, tf.cast(places, tf.int32), axis=axis)
-    return pixels
+def set_pixels(scene: Scene, pixels: Mapping[str, tf.Tensor]) -> Scene:
+    """A rendered scene with other pixels in some of its planes."""
+    changed = {n: hold_pixels(scene.planes[n].kind, new, scene.place) for n, new in pixels.items()}
+    return scene._replace(planes={**scene.planes, **changed})
 
 
-def halved(pixels: tf.Tensor) -> tf.Tensor:
-    """What a bilinear resize to half the size gives: the mean of each 2x2 block."""
-    _, height, width, _ = pixels.shape
-    blocks = tf.cast(tf.reshape(pixels, [height // 2, 2, width // 2, 2, 3]), tf.float32)
-    return sum(blocks[:, row, :, column] for row in (0, 1) for column in (0, 1)) / 4
-
-
-def interpolated_pixels(layer: Layer, view: View, target: tf.Tensor) -> tf.Tensor:
-    """The float32 image in `target`."""
-    assert view.interpolation is not None
-    kernel, radius = KERNELS[view.interpolation]
-    antialias = view.antialias or view.interpolation == "area"
-    span, size, scale = in_source(view, target), extent(target), tf.abs(view.scale)
-    # The plain resize is six times faster, so it wins even if most of its result is cut away.
-    around = (view.readable - tf.reduce_min(span, 0)) * scale
-    grid = round_nearest(around)
-    plain = tf.reduce_all(
-        (tf.abs(around - grid) < 10 * NUDGE)
-        & tf.equal(view.readable, tf.floor(view.readable))
-        & (extent(grid) <= 2.5 * size)
-        & (extent(grid) >= size)
-    )
-    reach = radius * tf.maximum(1 / scale, 1) if antialias else radius
-    needed = tf.where(plain, view.readable, span + reach * float64([[-1], [1]]))
-    start, end = pixels_around(needed, view.readable)
-    pixels = layer(as_window(start, end))[None]
-
-    def resize_plainly() -> tf.Tensor:
-        whole = tf.image.resize(
-            pixels, tf.cast(extent(grid), tf.int32), view.interpolation, antialias=antialias
-        )
-        corner = tf.cast(-tf.reduce_min(grid, 0), tf.int32)
-        return tf.strided_slice(tf.squeeze(whole, 0), corner, corner + tf.cast(size, tf.int32))
-
-    def resample_exactly() -> tf.Tensor:
-        return tf.raw_ops.ScaleAndTranslate(
-            images=pixels,
-            size=tf.cast(size, tf.int32),
-            scale=tf.cast(scale, tf.float32),
-            translation=tf.cast((start - span[0]) * scale, tf.float32),
-            kernel_type=kernel,
-            antialias=antialias,
-        )[0]
-
-    def resample() -> tf.Tensor:
-        return tf.cond(plain, resize_plainly, resample_exactly)
-
-    # Halving a fixed size, as with video frames, compiles to twice the speed of the plain resize.
-    height, width = static_size(extent(view.readable))
-    if height and width and height % 2 == width % 2 == 0 and kernel == "triangle" and not antialias:
-        fixed = [1, height, width, 3]
-        halves = plain & tf.reduce_all((2 * size == fixed[1:3]) & (size == extent(grid)))
-        image = tf.cond(halves, lambda: compiled(halved)(tf.ensure_shape(pixels, fixed)), resample)
-    else:
-        image = resample()
-    image.set_shape([None, None, 3])
-    if antialias or radius > 1:
-        image = tf.clip_by_value(image, 0.0, 255.0)
-    return mirror(image, view.scale < 0)
-
-
-def image_pixels(pixels: Pixels, view: View, target: tf.Tensor) -> tf.Tensor | None:
-    if pixels.image is None:
-        return None
-    if view.interpolation in (None, "nearest"):
-        return nearest_pixels(pixels.image, view, target)
-    read_reduced = pixels.reduced_image
-    if read_reduced is None:
-        return interpolated_pixels(pixels.image, view, target)
-    # Reduce as far as possible without having to enlarge again.
-    choices = float64([1, 2, 4, 8])
-    most = tf.minimum(1 / tf.reduce_max(tf.abs(view.scale)) + NUDGE, float64(pixels.most_reduction))
-    reduction = tf.reduce_max(tf.where(choices <= most, choices, 1))
-    view = view._replace(scale=view.scale * reduction, readable=view.readable / reduction)
-    return interpolated_pixels(lambda window: read_reduced(window, reduction), view, target)
-
-
-def render(scene: Scene) -> Picture:
-    view, pixels, objects, about = scene
+def render(scene: Scene) -> Scene:
+    """Resamples every plane as the view says, and moves and clips the objects to match."""
+    if scene.is_rendered:
+        return scene
+    view = scene.view
     if view.interpolation is None:
         view = view._replace(readable=view.visible)
     place = covered_pixels(view)
-    if pixels.image is not None or pixels.mask is not None:
-        remedy = f"The output is over {LONGEST_SIDE} pixels a side. Make it smaller than"
-        with require(tf.reduce_all(view.size <= LONGEST_SIDE), about, remedy, view.size):
+    if scene.planes:
+        fits = tf.reduce_all(view.size <= LONGEST_SIDE) & (tf.reduce_prod(view.size) <= MOST_PIXELS)
+        limit = f"{LONGEST_SIDE} pixels a side or {MOST_PIXELS // 10**6} million in all"
+        with require(fits, scene, f"The output is over {limit}. Make it smaller than", view.size):
             place = tf.identity(place)
     start, end = tf.unstack(place)
     target = tf.stack([start, tf.maximum(end, start + 1)])
-    if objects is not None:
-        objects = clipped(objects, on_canvas(view, objects.boxes), place)
-    return Picture(
-        image=image_pixels(pixels, view, target),
-        mask=None if pixels.mask is None else nearest_pixels(pixels.mask, view, target),
-        real=None if pixels.real is None else nearest_pixels(pixels.real, view, target),
-        place=place,
-        size=view.size,
-        objects=objects,
-        about=moved(about, tf.linalg.diag(view.scale), view.offset),
+    pixels = {
+        name: resample_image(source, view, target)
+        if kind.is_image
+        else take_nearest(source.read, view, target)
+        for name, (kind, source, _) in scene.planes.items()
+    }
+    scene = move_objects(scene, affine_motion(tf.linalg.diag(view.scale), view.offset))
+    scene = clip_objects(scene, place)._replace(view=start_view(view.size, place), is_rendered=True)
+    return set_pixels(scene, pixels)
+
+
+def render_objects(scene: Scene) -> Scene:
+    """Where the objects are now, without touching a pixel."""
+    return render(scene._replace(planes={}))
+
+
+def add_coverage(scene: Scene) -> Scene:
+    """A rendered scene that has the COVERAGE plane."""
+    if COVERAGE in scene.planes:
+        return scene
+    height, width = tf.unstack(tf.cast(tf.maximum(extent(scene.place), 1), tf.int32))
+    plane = hold_pixels(Coverage(), tf.ones([height, width, 1], tf.uint8), scene.place)
+    return scene._replace(planes={**scene.planes, COVERAGE: plane})
+
+
+def compile_if_fixed(kernel: Callable[..., tf.Tensor], size: tf.Tensor) -> Callable[..., tf.Tensor]:
+    return kernel if None in static_size(size) else compile_kernel(kernel)
+
+
+def add_frame(scene: Scene, pixels: tf.Tensor, fill: Numbers) -> tf.Tensor:
+    start, end = tf.unstack(tf.cast(scene.place, tf.int32))
+    shown = tf.strided_slice(pixels, [0, 0], end - start)
+    margins = tf.stack([start, tf.cast(scene.view.size, tf.int32) - end], 1)
+    whole = tf.raw_ops.PadV2(
+        input=shown,
+        paddings=tf.concat([margins, [[0, 0]]], 0),
+        constant_values=tf.cast(fill, pixels.dtype),
     )
+    whole.set_shape([None, None, pixels.shape[2]])
+    return whole
 
 
-def reopen(picture: Picture) -> Scene:
-    """A scene of a picture's pixels, for more geometry."""
-    start = picture.place[0]
-    visible = from_origin(extent(picture.place))
-    view = View(picture.size, float64([1, 1]), start, visible, visible)
-    objects = picture.objects
-    if objects is not None:
-        objects = objects._replace(boxes=objects.boxes - start)
-    pixels = Pixels(held(picture.image), held(picture.mask), held(picture.real))
-    return Scene(view, pixels, objects, moved(picture.about, float64([[1, 0], [0, 1]]), -start))
+def fill_uncovered(image: tf.Tensor, coverage: tf.Tensor, fill: tf.Tensor) -> tf.Tensor:
+    return tf.where(coverage > 0, image, fill)
+
+
+def pad_plane(scene: Scene, name: str) -> tf.Tensor:
+    """A plane of a rendered scene on the whole canvas, with its padding."""
+    kind, _, pixels = scene.planes[name]
+    pixels = kind.make_room(pixels)
+    fill = tf.cast(float64(kind.padding), pixels.dtype)
+    # Only images are filled late: the other planes got their padding where it arose.
+    if not kind.is_image or (COVERAGE not in scene.planes and fill.shape.rank == 0):
+        return add_frame(scene, pixels, fill)
+    fill_in = compile_if_fixed(fill_uncovered, scene.view.size)
+    return fill_in(add_frame(scene, pixels, 0), pad_plane(add_coverage(scene), COVERAGE), fill)

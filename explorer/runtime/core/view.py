@@ -1,7 +1,4 @@
-"""The view: where the source image lies on the canvas. Geometry changes it and moves no pixels.
-
-Vectors are float64 (y, x). A rectangle is [[top, left], [bottom, right]], on pixel edges.
-"""
+"""The view: where the source lies on the canvas. Changing it moves no pixels."""
 
 from __future__ import annotations
 
@@ -9,10 +6,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from explorer.runtime.core.draws import Number, float64
-
-# Added before rounding, so that an exact tie falls the same way however a graph is optimised.
-NUDGE = 1e-7
+from .numbers import NUDGE, Number, clamp, float64, round_down, round_nearest, round_up
+from .rectangles import bounds_of, extent, from_origin
 
 
 class View(NamedTuple):
@@ -21,58 +16,28 @@ class View(NamedTuple):
     size: tf.Tensor  # of the canvas
     scale: tf.Tensor
     offset: tf.Tensor
-    visible: tf.Tensor  # the part of the source that no crop has removed
+    visible: tf.Tensor  # the rectangle of the source that no crop has removed
     readable: tf.Tensor  # the whole source pixels that resampling may draw on
     interpolation: str | None = None  # None while nothing has been resampled
     antialias: bool = False
     ties: Number = NUDGE  # the way in which a mask pixel halfway between two goes
 
 
-def round_down(values: tf.Tensor) -> tf.Tensor:
-    return tf.floor(values + NUDGE)
+def start_view(size: tf.Tensor, visible: tf.Tensor | None = None) -> View:
+    """The source as it is."""
+    visible = from_origin(size) if visible is None else visible
+    return View(size, float64([1, 1]), float64([0, 0]), visible, visible)
 
 
-def round_up(values: tf.Tensor) -> tf.Tensor:
-    return tf.math.ceil(values - NUDGE)
+def to_canvas(view: View, rectangles: tf.Tensor) -> tf.Tensor:
+    return bounds_of(rectangles * view.scale + view.offset)
 
 
-def round_nearest(values: tf.Tensor) -> tf.Tensor:
-    return tf.floor(values + (0.5 + NUDGE))
+def to_source(view: View, rectangles: tf.Tensor) -> tf.Tensor:
+    return bounds_of((rectangles - view.offset) / view.scale)
 
 
-def clamp(values: tf.Tensor, low: Number, high: Number) -> tf.Tensor:
-    return tf.minimum(tf.maximum(values, low), high)
-
-
-def ordered(rectangles: tf.Tensor) -> tf.Tensor:
-    """Puts the lower corner first again, after a flip."""
-    return tf.stack([tf.reduce_min(rectangles, -2), tf.reduce_max(rectangles, -2)], -2)
-
-
-def extent(rectangles: tf.Tensor) -> tf.Tensor:
-    low, high = tf.unstack(rectangles, axis=-2)
-    return high - low
-
-
-def on_canvas(view: View, rectangles: tf.Tensor) -> tf.Tensor:
-    return ordered(rectangles * view.scale + view.offset)
-
-
-def in_source(view: View, rectangles: tf.Tensor) -> tf.Tensor:
-    return ordered((rectangles - view.offset) / view.scale)
-
-
-def from_origin(size: tf.Tensor) -> tf.Tensor:
-    return tf.stack([float64([0, 0]), size])
-
-
-def whole_view(size: tf.Tensor) -> View:
-    everything = from_origin(size)
-    return View(size, float64([1, 1]), float64([0, 0]), everything, everything)
-
-
-def resampled(view: View, size: tf.Tensor, interpolation: str, antialias: bool) -> View:
-    """Stretches the canvas to `size`."""
+def stretch_view(view: View, size: tf.Tensor, interpolation: str, antialias: bool) -> View:
     factor = size / view.size
     readable = view.visible
     if view.interpolation is not None:
@@ -89,23 +54,28 @@ def resampled(view: View, size: tf.Tensor, interpolation: str, antialias: bool) 
     )
 
 
-def padded(view: View, size: tf.Tensor, before: Number) -> View:
+def scale_view(view: View, factor: tf.Tensor, interpolation: str, antialias: bool) -> View:
+    size = tf.maximum(round_nearest(view.size * factor), 1)
+    return stretch_view(view, size, interpolation, antialias)
+
+
+def pad_view(view: View, size: tf.Tensor, before: Number) -> View:
     return view._replace(size=size, offset=view.offset + before)
 
 
-def cropped(view: View, start: tf.Tensor, size: tf.Tensor) -> View:
+def crop_view(view: View, start: tf.Tensor, size: tf.Tensor) -> View:
     """Keeps `size` pixels from `start` on. Where that is outside the canvas, it pads."""
-    window = in_source(view, tf.stack([start, start + size]))
+    window = to_source(view, tf.stack([start, start + size]))
     visible = clamp(window, *tf.unstack(view.visible))
     return view._replace(size=size, offset=view.offset - start, visible=visible)
 
 
-def snapped(view: View) -> View:
+def snap_view(view: View) -> View:
     """Moves a randomly drawn window to whole source pixels, which resample much faster."""
     if view.interpolation is None:
         return view
     source = round_nearest(view.visible)
-    canvas = round_nearest(on_canvas(view, view.visible))
+    canvas = round_nearest(to_canvas(view, view.visible))
     source_size, canvas_size = extent(source), extent(canvas)
     scale = tf.sign(view.scale) * canvas_size / tf.maximum(source_size, 1)
     offset = tf.reduce_mean(canvas - source * scale, 0)
@@ -119,16 +89,25 @@ def snapped(view: View) -> View:
     )
 
 
-def flipped(view: View, axes: tf.Tensor) -> View:
+def flip_view(view: View, axes: tf.Tensor) -> View:
     return view._replace(
         scale=tf.where(axes, -view.scale, view.scale),
         offset=tf.where(axes, view.size - view.offset, view.offset),
     )
 
 
+def choose_view(condition: tf.Tensor, first: View, second: View) -> View:
+    """Of two views with the same interpolation, the first where `condition` holds."""
+    return tf.nest.map_structure(
+        lambda one, other: tf.where(condition, one, other) if tf.is_tensor(one) else one,
+        first,
+        second,
+    )
+
+
 def covered_pixels(view: View) -> tf.Tensor:
-    """The canvas pixels whose centres the image covers; the rest is padding."""
-    low, high = tf.unstack(on_canvas(view, view.visible))
+    """The canvas pixels whose centres the source covers; the rest is padding."""
+    low, high = tf.unstack(to_canvas(view, view.visible))
     # A centre right on the edge counts as outside, where a resampler would give black.
     start = clamp(tf.math.ceil(low - 0.49), 0, view.size)
     return tf.stack([start, clamp(tf.floor(high + 0.49), start, view.size)])

@@ -1,30 +1,39 @@
-"""Reading pixels along a slanted grid."""
+"""The second operation: a warp by any 3x3 matrix, which reads pixels along a slanted grid."""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from explorer.runtime.core.draws import Number, float64
-from explorer.runtime.core.output import compiled
-from explorer.runtime.core.scene import Layer
-from explorer.runtime.core.view import clamp, static_size
-from explorer.runtime.loading.decode import cut
+from .motion import Motion, shift_motion
+from .numbers import Number, clamp, float64
+from .objects import move_objects
+from .pixels import LazyPixels, compile_kernel, cut
+from .rectangles import area
+from .render import add_coverage, render
+from .scene import Plane, Scene
+from .view import start_view, static_size
 
 
-def sampled(
+def away_from_zero(values: tf.Tensor) -> tf.Tensor:
+    return tf.where(tf.abs(values) < 1e-8, tf.constant(1e-8, values.dtype), values)
+
+
+def sample_grid(
     pixels: tf.Tensor,
     size: tf.Tensor,
     terms: list[tf.Tensor],
     fill: tf.Tensor | None,
     nearest: bool,
 ) -> tf.Tensor:
-    """Reads the top left `size` of `pixels` at the (y, x) that `terms` add up to."""
-    y, x = (functools.reduce(tf.add, [term[axis] for term in terms]) for axis in (0, 1))
+    """Reads the top left `size` of `pixels` at the (y, x) or (y, x, w) that `terms` add up to."""
+    axes = range(terms[0].shape[0])
+    y, x, *depth = (functools.reduce(tf.add, [term[axis] for term in terms]) for axis in axes)
+    if depth:
+        y, x = y / away_from_zero(depth[0]), x / away_from_zero(depth[0])
     last_y, last_x = tf.unstack(size - 1)
     flat, width = tf.reshape(pixels, [-1, pixels.shape[2]]), tf.shape(pixels)[1]
 
@@ -44,25 +53,28 @@ def sampled(
     return rows[0] + (rows[1] - rows[0]) * (y - top)[..., None]
 
 
-def warped_layer(
+def warp_pixels(
     pixels: tf.Tensor,
     canvas: tf.Tensor,
     back: tf.Tensor,
-    origin: tf.Tensor,
     interpolation: str = "nearest",
-    fill: Number = None,
-) -> Layer:
-    """Shows `pixels` at `back @ (y, x) + origin`. Without `fill` their edge is repeated."""
+    fill: tf.Tensor | None = None,
+) -> LazyPixels:
+    """Shows `pixels` at `back @ (y, x, 1)`, with their centres on whole numbers.
+
+    `back` has a third row only in perspective. Without `fill` the edge is repeated.
+    """
     nearest, size = interpolation == "nearest", tf.shape(pixels)[:2]
-    fill = None if fill is None else tf.cast(fill, pixels.dtype)
-    steps = tf.cast(back, tf.float32)
+    steps = tf.cast(back[:, :2], tf.float32)
 
     def read(window: tf.Tensor) -> tf.Tensor:
         start, end = tf.split(window, 2)
-        # From here on, pixel centres are on whole numbers.
-        first = tf.cast(tf.linalg.matvec(back, float64(start) + 0.5) + origin - 0.5, tf.float32)
+        first = tf.linalg.matvec(back[:, :2], float64(start) + 0.5) + back[:, 2]
+        first = tf.cast(first, tf.float32)
 
-        def sample(function: Callable[..., tf.Tensor], source: tf.Tensor, shape: Any) -> tf.Tensor:
+        def sample(
+            kernel: Callable[..., tf.Tensor], source: tf.Tensor, shape: Sequence[Number]
+        ) -> tf.Tensor:
             # Multiplied out here, since XLA would round a product and a sum differently.
             down, across = (
                 steps[:, axis, None] * tf.cast(tf.range(shape[axis]), tf.float32) for axis in (0, 1)
@@ -71,11 +83,11 @@ def warped_layer(
             if nearest:
                 # Of two terms there is only one sum, however a graph is optimised.
                 terms = [terms[0], terms[1] + terms[2]]
-            return function(source, tf.cast(size, tf.float32), terms, fill, nearest)
+            return kernel(source, tf.cast(size, tf.float32), terms, fill, nearest)
 
         def window_alone() -> tf.Tensor:
-            if nearest:
-                return sample(sampled, pixels, end - start)
+            if nearest or back.shape[0] == 3:
+                return sample(sample_grid, pixels, end - start)
             x_first = tf.reverse(tf.concat([first[:, None], steps], 1), [0, 1])
             return tf.raw_ops.ImageProjectiveTransformV3(
                 images=tf.cast(pixels, tf.float32)[None],
@@ -88,7 +100,8 @@ def warped_layer(
 
         def whole_canvas() -> tf.Tensor:
             source = tf.image.pad_to_bounding_box(pixels, 0, 0, *fixed)
-            return cut(sample(compiled(sampled), source, fixed), window - tf.tile(start, [2]))
+            whole = sample(compile_kernel(sample_grid), source, fixed)
+            return cut(whole, window - tf.tile(start, [2]))
 
         fixed = static_size(canvas)
         if None in fixed:
@@ -99,4 +112,24 @@ def warped_layer(
             warped = tf.cond(is_large, whole_canvas, window_alone)
         return tf.ensure_shape(warped, [None, None, pixels.shape[2]])
 
-    return read
+    return LazyPixels(read)
+
+
+def warp(scene: Scene, motion: Motion, interpolation: str = "bilinear") -> Scene:
+    """Moves everything on the canvas, which keeps its size."""
+    scene = add_coverage(render(scene))
+    size, is_shown = scene.view.size, area(scene.place) > 0
+    back = tf.matmul(shift_motion(-scene.place[0] - 0.5).matrix, tf.linalg.inv(motion.matrix))
+    back = back[:2] if motion.is_affine else back
+    planes = {}
+    for name, (kind, _, pixels) in scene.planes.items():
+        if kind.is_image:
+            # It repeats its edge, so that no fill is blended in. COVERAGE marks the padding.
+            planes[name] = Plane(kind, warp_pixels(pixels, size, back, interpolation))
+        else:
+            pixels = kind.make_room(pixels)
+            fill = tf.cast(float64(kind.padding), pixels.dtype)
+            source = warp_pixels(tf.where(is_shown, pixels, fill), size, back, fill=fill)
+            planes[name] = Plane(kind, source)
+    scene = move_objects(scene, motion)
+    return scene._replace(view=start_view(size), planes=planes, is_rendered=False)

@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from ..core.pixels import LazyPixels, cut, look_up, mirror, transpose_if
+
 
 class Stored(NamedTuple):
     """An encoded image or mask."""
@@ -24,29 +26,7 @@ class Stored(NamedTuple):
     white: tf.Tensor | None = None  # the 16-bit value that becomes 255
 
 
-def cut(pixels: tf.Tensor, window: tf.Tensor) -> tf.Tensor:
-    """The window of an HxWxC tensor."""
-    height, width, depth = tf.unstack(tf.shape(pixels), 3)
-    depth = pixels.shape[2] or depth
-    # As a matrix it is copied row by row, not byte by byte.
-    rows = tf.reshape(pixels, [height, width * depth])
-    part = tf.strided_slice(rows, *tf.split(window * [1, depth, 1, depth], 2))
-    height, length = tf.unstack(tf.shape(part), 2)
-    return tf.reshape(part, [height, length // depth, depth])
-
-
-def mirror(pixels: tf.Tensor, axes: tf.Tensor) -> tf.Tensor:
-    """Reverses the rows and the columns of an HxWxC tensor, each where `axes` is true."""
-    rows, columns = tf.unstack(axes, 2)
-    turned = tf.cond(rows, lambda: tf.reverse(pixels, [0]), lambda: pixels)
-    return tf.cond(columns, lambda: tf.reverse(turned, [1]), lambda: turned)
-
-
-def transpose_if(swap: tf.Tensor, pixels: tf.Tensor) -> tf.Tensor:
-    return tf.cond(swap, lambda: tf.transpose(pixels, [1, 0, 2]), lambda: pixels)
-
-
-def upright(pixels: tf.Tensor, orientation: tf.Tensor | None) -> tf.Tensor:
+def turn_upright(pixels: tf.Tensor, orientation: tf.Tensor | None) -> tf.Tensor:
     """Applies an EXIF orientation, which TensorFlow's decoders ignore."""
     if orientation is None:
         return pixels
@@ -69,7 +49,7 @@ def expect_size(actual: tf.Tensor, stored: Stored) -> tf.Operation:
 
 
 def cut_upright(pixels: tf.Tensor, stored: Stored, window: tf.Tensor | None) -> tf.Tensor:
-    pixels = upright(pixels, stored.orientation)
+    pixels = turn_upright(pixels, stored.orientation)
     with tf.control_dependencies([expect_size(tf.shape(pixels)[:2], stored)]):
         return tf.identity(pixels) if window is None else cut(pixels, window)
 
@@ -112,6 +92,17 @@ def decode_jpeg(stored: Stored, window: tf.Tensor | None, ratio: int = 1) -> tf.
     return tf.cond(stored.orientation > 1, whole, lambda: decode_jpeg_window(stored, window, 1))
 
 
+def offer_reductions(pixels: LazyPixels, jpeg: Stored, is_upright_jpeg: tf.Tensor) -> LazyPixels:
+    """Lets the renderer have the JPEG decoder shrink the image 2, 4 or 8 times."""
+
+    def read(window: tf.Tensor, reduction: tf.Tensor) -> tf.Tensor:
+        reduced = [lambda ratio=ratio: decode_jpeg(jpeg, window, ratio) for ratio in (2, 4, 8)]
+        branch = tf.reduce_sum(tf.cast(reduction >= [2, 4, 8], tf.int32))
+        return tf.switch_case(branch, [lambda: pixels.read(window), *reduced])
+
+    return LazyPixels(pixels.read, tf.where(is_upright_jpeg, 8, 1), read)
+
+
 def decode_image(stored: Stored, window: tf.Tensor | None = None) -> tf.Tensor:
     """An image, or a window of it, as HxWx3 uint8. Alpha is dropped."""
 
@@ -146,26 +137,7 @@ def with_identity_palette(png: tf.Tensor) -> tf.Tensor:
     return tf.strings.join([header, chunk, tf.strings.substr(png, pixels_at, -1)])
 
 
-def look_up(ids: tf.Tensor, table: Mapping[int, int], default: tf.Tensor | int) -> tf.Tensor:
-    """Maps ids through a table, to int32; those that it does not list become `default`."""
-    ids, default = tf.cast(ids, tf.int32), tf.cast(default, tf.int32)
-    if not table:
-        return tf.fill(tf.shape(ids), default)
-    keys = sorted(table)
-    values = tf.constant([table[key] for key in keys], tf.int32)
-    if keys[0] >= -1 and keys[-1] < 2**16:
-        # One spare entry at each end takes every id outside the table.
-        spare = tf.fill([keys[-1] + 4], default)
-        dense = tf.tensor_scatter_nd_update(spare, [[key + 2] for key in keys], values)
-        return tf.gather(dense, tf.clip_by_value(ids, -2, keys[-1] + 1) + 2)
-    places = tf.reshape(tf.searchsorted(keys, tf.reshape(ids, [-1])), tf.shape(ids))
-    places = tf.minimum(places, len(keys) - 1)
-    mapped = tf.where(tf.equal(tf.gather(keys, places), ids), tf.gather(values, places), default)
-    mapped.set_shape(ids.shape)
-    return mapped
-
-
-def unpacked_bits(packed: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+def unpack_bits(packed: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
     """HxWx1 zeros and ones from bytes that hold eight pixels each, the first in the top bit."""
     # The product puts each bit at the top of a byte of its own. It is thrice as fast as a PNG.
     spread = tf.cast(packed, tf.uint64) * tf.constant(0x8040201008040201, tf.uint64)
@@ -200,7 +172,7 @@ def decode_mask(
             return look_up(red * 65536 + green * 256 + blue, colours, ignore_id)
         if encoding == "bits":
             packed = tf.io.decode_raw(tf.io.decode_compressed(stored.content, "ZLIB"), tf.uint8)
-            return cut_upright(unpacked_bits(packed, stored.size), stored, window)
+            return cut_upright(unpack_bits(packed, stored.size), stored, window)
         if encoding == "binary":
             rgb = cut_upright(decode_rgb(stored.content), stored, window)
             return rgb[..., :1] >= 128

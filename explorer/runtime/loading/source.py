@@ -1,14 +1,14 @@
-"""What the loader needs from a source, and ways to order, guard and cache its rows."""
+"""What the loader needs from a source, and ways to order and guard its rows."""
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from explorer.runtime.loading.options import Options
+from ..core.scene import SampleDict
+from .options import Options
 
 SHUFFLE_BUFFER = 1024
 # Decoded images are large, so fewer of them wait.
@@ -20,7 +20,10 @@ Row = dict[str, Any]  # one element of a source; "valid" is false for a repeat
 class Source(NamedTuple):
     length: int | None  # this shard's rows in one epoch, if known
     rows: Callable[[tf.Tensor], tf.data.Dataset]  # of an epoch
-    open: Callable[[Row], dict[str, Any]]  # gives what `augment` takes
+    open: Callable[[Row], SampleDict]
+    blank: Callable[
+        [tf.Tensor], SampleDict
+    ]  # a sample like its own, of any size, that costs nothing
     examples: Callable[[], Sequence[Sequence[Any]]]  # some (height, width, name) of its images
     files: Callable[[Row], tf.Tensor] | None = None  # names a row's files, if `open` decodes
     # Rows from one place to another in an epoch, where that is cheap.
@@ -28,16 +31,16 @@ class Source(NamedTuple):
 
 
 def parallel_calls(options: Options) -> int:
-    return options["parallelism"] or tf.data.AUTOTUNE
+    return options.parallelism or tf.data.AUTOTUNE
 
 
 def order_seed(epoch: Any, options: Options) -> tf.Tensor:
-    return tf.stack([tf.constant(options["seed"], tf.int64), tf.cast(epoch, tf.int64)])
+    return tf.stack([tf.constant(options.seed, tf.int64), tf.cast(epoch, tf.int64)])
 
 
-def shuffled_places(places: tf.Tensor, count: int, epoch: Any, options: Options) -> tf.Tensor:
+def shuffle_places(places: tf.Tensor, count: int, epoch: Any, options: Options) -> tf.Tensor:
     """Where each place goes in the epoch's permutation of 0..count-1, without listing all."""
-    if not options["shuffle"] or count < 2:
+    if not options.shuffle or count < 2:
         return places
     seed = order_seed(epoch, options)
     if count <= 4096:
@@ -51,14 +54,14 @@ def shuffled_places(places: tf.Tensor, count: int, epoch: Any, options: Options)
     if (count - 1) & (count - 2):
         return permute(places, count - 1)
     # index_shuffle repeats a value if its last index is a power of two: add one and step over it.
-    moved = permute(places, count)
-    return tf.where(moved < count, moved, permute(tf.constant(count, tf.int64), count))
+    others = permute(places, count)
+    return tf.where(others < count, others, permute(tf.constant(count, tf.int64), count))
 
 
-def buffer_shuffled(
+def shuffle_in_buffer(
     rows: tf.data.Dataset, size: int, epoch: Any, options: Options
 ) -> tf.data.Dataset:
-    if not options["shuffle"]:
+    if not options.shuffle:
         return rows
     # Dataset.shuffle would mix in the global seed.
     seed, second_seed = tf.unstack(order_seed(epoch, options) + 1)
@@ -75,15 +78,9 @@ def buffer_shuffled(
     return tf.data.experimental.from_variant(shuffled, rows.element_spec)
 
 
-def cached(rows: tf.data.Dataset, identity: Sequence[Any], options: Options) -> tf.data.Dataset:
-    """Keeps rows in memory, or in a folder under a name that no other data has."""
-    if options["cache"] == "memory":
-        return rows.cache()
-    keys = ("num_shards", "shard_index", "training", "remainder", "shuffle", "seed", "fast_jpeg")
-    facts = repr([*identity, rows.element_spec, *(options[key] for key in keys)])
-    tf.io.gfile.makedirs(options["cache"])
-    name = f"decoded-{hashlib.sha256(facts.encode()).hexdigest()[:16]}"
-    return rows.cache(tf.io.gfile.join(options["cache"], name))
+def match_file(path: tf.Tensor) -> tf.Tensor:
+    """A list of the path if there is such a file, or else an empty one."""
+    return tf.io.matching_files(tf.strings.regex_replace(path, r"([*?\[])", r"[\1]"))
 
 
 def fail_on(files: tf.Tensor, fine: Any = False) -> tf.Operation:
@@ -104,7 +101,7 @@ def map_naming_failures(
 
     def report(row: Row) -> tf.Tensor:
         name = files(row)
-        skip = options["skip_errors"]
+        skip = options.skip_errors
         with tf.control_dependencies([tf.print("Skipped", name) if skip else fail_on(name)]):
             return tf.identity(name)
 
@@ -134,7 +131,7 @@ def batch_watching_for_gaps(
     options: Options,
 ) -> tf.data.Dataset:
     """Batches of the same, for rows that can be listed twice. One check a batch costs far less."""
-    numbered, size = rows.enumerate(1), options["batch_size"]
+    numbered, size = rows.enumerate(1), options.batch_size
     done = numbered.map(lambda number, row: (number, work(row)), parallel_calls(options))
     done = done.ignore_errors(log_warning=True).batch(size)
     done = done.concatenate(stand_in(done.element_spec))
@@ -149,5 +146,5 @@ def batch_watching_for_gaps(
                 lambda part: tf.ensure_shape(part, [numbers.shape[0], *part.shape[1:]]), batch
             )
 
-    wanted = numbered.batch(size, drop_remainder=options["remainder"] == "drop")
+    wanted = numbered.batch(size, drop_remainder=options.remainder == "drop")
     return tf.data.Dataset.zip((wanted, done)).map(check)

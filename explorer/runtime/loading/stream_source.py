@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
-from explorer.runtime.loading.options import Options, evens_out_shards, shard_sizes
-from explorer.runtime.loading.source import (
-    DECODED_SHUFFLE_BUFFER,
-    Row,
-    Source,
-    buffer_shuffled,
-    cached,
-)
-from explorer.runtime.targets.boxes import to_xyxy
+from ..core.pixels import offer_blank
+from ..core.scene import SampleDict
+from ..targets.box_formats import to_xyxy
+from ..targets.opening import COLUMN_KINDS
+from .options import Options, evens_out_shards, shard_sizes, warn_unused
+from .source import DECODED_SHUFFLE_BUFFER, Row, Source, shuffle_in_buffer
 
 SAMPLE_KEYS = ("image", "boxes", "labels", "flags", "mask", "label", "name", "index")
 
@@ -44,13 +42,11 @@ def as_row(position: tf.Tensor, element: Any, options: Options) -> Row:
     )
     if "boxes" in row:
         size = tf.shape(row["image"])[:2]
-        row["boxes"] = to_xyxy(
-            tf.reshape(row["boxes"], [-1, 4]), options["source_box_format"], size
-        )
+        row["boxes"] = to_xyxy(tf.reshape(row["boxes"], [-1, 4]), options.source_box_format, size)
     return {"index": position, **row, "valid": True}
 
 
-def evened_out(rows: tf.data.Dataset, workers: int) -> tf.data.Dataset:
+def even_out(rows: tf.data.Dataset, workers: int) -> tf.data.Dataset:
     """Adds marked repeats up to a multiple of `workers`, without knowing the length."""
     repeats = rows.take(1).repeat(workers - 1).map(lambda row: {**row, "valid": False})
     numbered = rows.map(lambda row: (tf.constant(-1, tf.int64), row)).concatenate(
@@ -64,27 +60,41 @@ def evened_out(rows: tf.data.Dataset, workers: int) -> tf.data.Dataset:
     return numbered.enumerate().take_while(is_needed).map(lambda _, pair: pair[1])
 
 
+def blank_like(spec: Row, size: tf.Tensor) -> SampleDict:
+    """A row of this spec with no objects, and with pixels that cost nothing until asked for."""
+
+    def zeros(name: str, part: tf.TensorSpec) -> tf.Tensor:
+        shape = [length or 0 for length in part.shape] if part.shape else []
+        return tf.zeros([0, *shape[1:]] if name in COLUMN_KINDS else shape, part.dtype)
+
+    sample = {name: tf.nest.map_structure(partial(zeros, name), spec[name]) for name in spec}
+    planes = {"image": offer_blank(3, tf.uint8), "mask": offer_blank(1, tf.int32)}
+    return {**sample, **{name: planes[name] for name in planes if name in spec}, "size": size}
+
+
 def stream_source(samples: tf.data.Dataset, options: Options) -> Source:
-    if options["split"] not in (None, "all"):
+    if options.split not in (None, "all"):
         raise ValueError("A tf.data.Dataset has no splits. Leave split out, and pass that part.")
+    warn_unused(options, "a tf.data.Dataset has no files", "root", "fast_jpeg", "skip_errors")
     total = int(samples.cardinality())
     rows = samples.enumerate().map(lambda position, element: as_row(position, element, options))
     first_rows = rows.take(8)
     if evens_out_shards(options):
-        rows = evened_out(rows, options["num_shards"])
-    if options["num_shards"] > 1:
-        rows = rows.shard(options["num_shards"], options["shard_index"])
-    if options["cache"] not in (None, "memory"):
+        rows = even_out(rows, options.num_shards)
+    if options.num_shards > 1:
+        rows = rows.shard(options.num_shards, options.shard_index)
+    if options.cache not in (None, "memory"):
         raise ValueError(
             "A disk cache could not tell when your dataset changes. Use cache='memory', or call "
             "cache(path) on the source yourself."
         )
-    if options["cache"]:
-        rows = cached(rows, [], options)
+    if options.cache:
+        rows = rows.cache()
     return Source(
         length=shard_sizes(total, options)[1] if total >= 0 else None,
-        rows=lambda epoch: buffer_shuffled(rows, DECODED_SHUFFLE_BUFFER, epoch, options),
+        rows=lambda epoch: shuffle_in_buffer(rows, DECODED_SHUFFLE_BUFFER, epoch, options),
         open=dict,
+        blank=lambda size: blank_like(rows.element_spec, size),
         examples=lambda: [
             (*row["image"].shape[:2], f"sample {row['index']}") for row in first_rows
         ],

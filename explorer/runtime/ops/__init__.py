@@ -1,0 +1,26 @@
+"""Everything that a recipe calls. A step takes a scene, and its draws if it is random."""
+
+# ruff: noqa: F401
+
+from ..core.draws import start_draws
+from ..core.finishing import finish
+from ..core.values import recolour
+from ..targets.opening import open_scene
+from .choosing import one_of
+from .colour import (
+    balanced_gamma,
+    color_jitter,
+    erase,
+    gamma,
+    gaussian_blur,
+    gaussian_noise,
+    grayscale,
+    jpeg_quality,
+)
+from .cropping import box_crop, class_crop, crop, random_resized_crop, scale_jitter, trim
+from .labels import remap_labels
+from .mixing import cut_mix, mix_up, mosaic, partners
+from .normalizers import group_normalize, normalize
+from .own import image_step, warp_step
+from .resizing import flip, pad, pad_to_multiple, random_scale, resize, resize_shorter
+from .turning import affine, rotate90

@@ -1,213 +1,123 @@
-"""Colour steps. They work on float32 0-255, before the padding is there."""
+"""Colour steps: each draws its numbers, and hands a kernel to `recolour`."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import tensorflow as tf
 
-from explorer.runtime.core.draws import Draws, Number, between, float64, is_fixed
-from explorer.runtime.core.output import LUMA, mix_channels, to_uint8
-from explorer.runtime.core.scene import Picture
-from explorer.runtime.core.view import clamp, round_down, round_nearest, round_up
+from ..core.draws import Draws
+from ..core.numbers import Number, Numbers, Pair, between, float64, round_nearest
+from ..core.render import COVERAGE, render
+from ..core.scene import Scene
+from ..core.values import recolour
+from .cropping import draw_patch
+from .kernels import (
+    adjust_blur,
+    adjust_brightness,
+    adjust_contrast,
+    adjust_gamma,
+    adjust_hue,
+    adjust_jpeg_quality,
+    adjust_noise,
+    adjust_saturation,
+    mean_brightness,
+    paint_over,
+)
 
 
-def recolour(
-    picture: Picture, draws: Draws, probability: Number, change: Callable[[tf.Tensor], tf.Tensor]
-) -> Picture:
-    """Applies `change` to the float32 image, with a probability."""
-    if picture.image is None:
-        return picture
-    image = tf.cast(picture.image, tf.float32)
-    if is_fixed(probability, 1):
-        changed = change(image)
-    else:
-        changed = tf.cond(draws.chance(probability), lambda: change(image), lambda: image)
-    changed.set_shape([None, None, 3])
-    return picture._replace(image=changed)
-
-
-def apply_gamma(image: tf.Tensor, exponent: tf.Tensor) -> tf.Tensor:
-    # exp(log(x) * g) is several times faster than pow.
-    logarithm = tf.math.log(tf.maximum(image, 0.0)) * tf.cast(exponent, tf.float32)
-    back_to_range = tf.cast((1 - exponent) * math.log(255), tf.float32)
-    return tf.minimum(tf.exp(logarithm + back_to_range), 255.0)
-
-
-def gamma(
-    picture: Picture, draws: Draws, low: Number, high: Number, probability: Number = 1
-) -> Picture:
+def gamma(scene: Scene, draws: Draws, low: Number, high: Number, probability: Number = 1) -> Scene:
     """255 * (x / 255) ** g, with g between `low` and `high`."""
     exponent = between(low, high, draws.uniform())
-    return recolour(picture, draws, probability, lambda image: apply_gamma(image, exponent))
+    return recolour(scene, lambda x: adjust_gamma(x, exponent), draws.happens(probability))
 
 
-def balanced_gamma(
-    picture: Picture, draws: Draws, spread: Number, probability: Number = 1
-) -> Picture:
+def balanced_gamma(scene: Scene, draws: Draws, spread: Number, probability: Number = 1) -> Scene:
     """A gamma that brightens as much as it darkens (Pohlen et al., CVPR 2017)."""
     z = between(-spread, spread, draws.uniform()) / math.sqrt(2)
     exponent = tf.math.log(0.5 + z) / tf.math.log(0.5 - z)
-    return recolour(picture, draws, probability, lambda image: apply_gamma(image, exponent))
-
-
-def mean_brightness(image: tf.Tensor, real: tf.Tensor | None) -> tf.Tensor:
-    """The mean luminance, padding aside."""
-    luminance = mix_channels(image, [[weight] for weight in LUMA])
-    # In float32 the sums would depend on the number of threads.
-    if real is None:
-        return tf.reduce_mean(float64(luminance))
-    weights = float64(real)
-    total = tf.reduce_sum(float64(luminance) * weights)
-    return tf.math.divide_no_nan(total, tf.reduce_sum(weights))
-
-
-def saturated(image: tf.Tensor, factor: Number) -> tf.Tensor:
-    to_gray = float64([[weight] * 3 for weight in LUMA])
-    return mix_channels(image, between(to_gray, tf.eye(3, dtype=tf.float64), float64(factor)))
+    return recolour(scene, lambda x: adjust_gamma(x, exponent), draws.happens(probability))
 
 
 def color_jitter(
-    picture: Picture,
+    scene: Scene,
     draws: Draws,
     brightness: Number,
     contrast: Number,
     saturation: Number,
     hue: Number,
     probability: Number = 1,
-) -> Picture:
+) -> Scene:
     """Scales brightness, contrast and saturation by 1 ± their amounts, then turns the hue."""
     amounts = float64([brightness, contrast, saturation, hue]) * (2 * draws.uniform(4) - 1)
     brighter, harder, richer, turn = tf.unstack(amounts)
+    scene = render(scene)
+    covered = scene.planes[COVERAGE].pixels if COVERAGE in scene.planes else None
 
     def unless_zero(
-        amount: tf.Tensor, image: tf.Tensor, change: Callable[[], tf.Tensor]
+        amount: tf.Tensor, image: tf.Tensor, change: Callable[[tf.Tensor], tf.Tensor]
     ) -> tf.Tensor:
-        return tf.cond(amount != 0, lambda: tf.clip_by_value(change(), 0.0, 255.0), lambda: image)
-
-    def with_contrast(image: tf.Tensor) -> tf.Tensor:
-        level = tf.cast(-harder * mean_brightness(image, picture.real), tf.float32)
-        return image * tf.cast(1 + harder, tf.float32) + level
+        return tf.cond(amount != 0, lambda: change(image), lambda: image)
 
     def jitter(image: tf.Tensor) -> tf.Tensor:
-        lit = unless_zero(brighter, image, lambda: image * tf.cast(1 + brighter, tf.float32))
-        hard = unless_zero(harder, lit, lambda: with_contrast(lit))
-        rich = unless_zero(richer, hard, lambda: saturated(hard, 1 + richer))
-        delta = tf.cast(turn, tf.float32)
-        return unless_zero(turn, rich, lambda: tf.raw_ops.AdjustHue(images=rich, delta=delta))
+        image = unless_zero(brighter, image, lambda x: adjust_brightness(x, 1 + brighter))
+        image = unless_zero(
+            harder, image, lambda x: adjust_contrast(x, 1 + harder, mean_brightness(x, covered))
+        )
+        image = unless_zero(richer, image, lambda x: adjust_saturation(x, 1 + richer))
+        return unless_zero(turn, image, lambda x: adjust_hue(x, turn))
 
-    return recolour(picture, draws, probability, jitter)
+    return recolour(scene, jitter, draws.happens(probability))
 
 
-def grayscale(picture: Picture, draws: Draws, probability: Number = 1) -> Picture:
+def grayscale(scene: Scene, draws: Draws, probability: Number = 1) -> Scene:
     """Puts the luminance in all three channels."""
-    return recolour(picture, draws, probability, lambda image: saturated(image, 0))
+    return recolour(scene, lambda x: adjust_saturation(x, 0), draws.happens(probability))
 
 
 def gaussian_blur(
-    picture: Picture, draws: Draws, low: Number, high: Number, probability: Number = 1
-) -> Picture:
-    """Blurs with a sigma between `low` and `high`, out to three sigmas, mirroring at the edges."""
-    sigma = tf.maximum(between(low, high, draws.uniform()), 1e-3)
-    radius = round_up(3 * sigma)
-    weights = tf.exp(-0.5 * tf.square(tf.range(-radius, radius + 1) / sigma))
-    taps = tf.tile(tf.cast(weights / tf.reduce_sum(weights), tf.float32)[:, None, None], [1, 3, 1])
-    margin = tf.cast(radius, tf.int32)
-
-    def blur(image: tf.Tensor) -> tf.Tensor:
-        for axis in (0, 1):
-            last = tf.shape(image)[axis] - 1
-            # tf.pad cannot mirror further than the image is wide.
-            places = tf.range(-margin, last + margin + 1) % tf.maximum(2 * last, 1)
-            image = tf.gather(image, last - tf.abs(last - places), axis=axis)
-            kernel = tf.expand_dims(taps, 1 - axis)
-            image = tf.nn.depthwise_conv2d(image[None], kernel, [1, 1, 1, 1], "VALID")[0]
-        return tf.minimum(image, 255.0)
-
-    return recolour(picture, draws, probability, blur)
+    scene: Scene, draws: Draws, low: Number, high: Number, probability: Number = 1
+) -> Scene:
+    """Blurs with a sigma between `low` and `high`."""
+    sigma = between(low, high, draws.uniform())
+    return recolour(scene, lambda x: adjust_blur(x, sigma), draws.happens(probability))
 
 
 def gaussian_noise(
-    picture: Picture, draws: Draws, low: Number, high: Number, probability: Number = 1
-) -> Picture:
+    scene: Scene, draws: Draws, low: Number, high: Number, probability: Number = 1
+) -> Scene:
     """Adds noise with a standard deviation between `low` and `high` levels, in training."""
-    deviation = tf.cast(between(low, high, draws.uniform()), tf.float32)
-
-    def add_noise(image: tf.Tensor) -> tf.Tensor:
-        noise = tf.random.stateless_normal(tf.shape(image), draws.of("noise").seed())
-        return tf.clip_by_value(image + noise * deviation, 0.0, 255.0)
-
-    return recolour(picture, draws, probability, add_noise) if draws.training else picture
+    if not draws.training:
+        return render(scene)
+    deviation, seed = between(low, high, draws.uniform()), draws.of("noise").seed()
+    return recolour(scene, lambda x: adjust_noise(x, deviation, seed), draws.happens(probability))
 
 
 def jpeg_quality(
-    picture: Picture, draws: Draws, low: Number, high: Number, probability: Number = 1
-) -> Picture:
-    """Compresses as a JPEG with a quality between `low` and `high`, and decodes again."""
-    quality = tf.cast(round_nearest(between(low, high, draws.uniform())), tf.int32)
-
-    def compress(image: tf.Tensor) -> tf.Tensor:
-        jpeg = tf.raw_ops.EncodeJpegVariableQuality(images=to_uint8(image), quality=quality)
-        pixels = tf.io.decode_jpeg(jpeg, channels=3, dct_method="INTEGER_ACCURATE")
-        return tf.cast(pixels, tf.float32)
-
-    return recolour(picture, draws, probability, compress)
-
-
-def draw_patch(draws: Draws, size: tf.Tensor, patch_size: tf.Tensor) -> tf.Tensor:
-    """A rectangle of whole pixels that lies within `size`."""
-    patch_size = clamp(round_nearest(patch_size), 0, size)
-    slack = size - patch_size
-    share = draws.of("position").uniform(2)
-    start = tf.minimum(round_down((slack + int(draws.training)) * share), slack)
-    return tf.stack([start, start + patch_size])
-
-
-def within_patch(patch: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
-    """HxWx1 booleans."""
-    rows, columns = (
-        (tf.range(size[axis]) >= patch[0, axis]) & (tf.range(size[axis]) < patch[1, axis])
-        for axis in (0, 1)
-    )
-    return rows[:, None, None] & columns[None, :, None]
+    scene: Scene, draws: Draws, low: Number, high: Number, probability: Number = 1
+) -> Scene:
+    """Adds the artefacts of a JPEG with a quality between `low` and `high`."""
+    quality = round_nearest(between(low, high, draws.uniform()))
+    return recolour(scene, lambda x: adjust_jpeg_quality(x, quality), draws.happens(probability))
 
 
 def erase(
-    picture: Picture,
+    scene: Scene,
     draws: Draws,
-    scale: Number,
-    ratio: Number,
-    value: Number = 0,
+    scale: Pair,
+    ratio: Pair,
+    value: Numbers = 0,
     probability: Number = 1,
-) -> Picture:
-    """Paints over a rectangle of random area and aspect ratio. Boxes and mask stay."""
+) -> Scene:
+    """Paints over a rectangle of random area and aspect ratio. Only the image changes."""
     area_share, ratio_share = tf.unstack(draws.uniform(2))
     narrowest, widest = tf.unstack(tf.math.log(float64(ratio)))
     shape = tf.exp(between(narrowest, widest, ratio_share) * float64([-1, 1]))
 
-    def paint_over(image: tf.Tensor) -> tf.Tensor:
+    def erase_patch(image: tf.Tensor) -> tf.Tensor:
         size = float64(tf.shape(image)[:2])
         patch_area = tf.reduce_prod(size) * between(scale[0], scale[1], area_share)
-        patch = draw_patch(draws, size, tf.sqrt(patch_area * shape))
-        return tf.where(within_patch(patch, size), tf.cast(float64(value), tf.float32), image)
+        return paint_over(image, draw_patch(draws, size, tf.sqrt(patch_area * shape)), value)
 
-    return recolour(picture, draws, probability, paint_over)
-
-
-def one_of(
-    picture: Picture,
-    draws: Draws,
-    steps: Sequence[Callable[[Picture], Picture]],
-    probability: Number = 1,
-) -> Picture:
-    """Applies one of the steps, each as likely as the others."""
-    if not steps:
-        return picture
-    choice = tf.cast(draws.uniform() * len(steps), tf.int32)
-
-    def apply_choice(image: tf.Tensor) -> tf.Tensor:
-        start = picture._replace(image=image)
-        return tf.switch_case(choice, [lambda step=step: step(start).image for step in steps])
-
-    return recolour(picture, draws, probability, apply_choice)
+    return recolour(scene, erase_patch, draws.happens(probability))

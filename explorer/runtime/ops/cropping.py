@@ -4,26 +4,26 @@ from __future__ import annotations
 
 import tensorflow as tf
 
-from explorer.runtime.core.draws import Draws, Number, between, float64
-from explorer.runtime.core.render import as_window, render
-from explorer.runtime.core.scene import Pixels, Scene, held, require
-from explorer.runtime.core.view import (
+from ..core.draws import Draws
+from ..core.numbers import (
     NUDGE,
-    View,
+    Number,
+    Pair,
+    as_ids,
+    between,
     clamp,
-    covered_pixels,
-    cropped,
-    extent,
-    on_canvas,
-    padded,
-    resampled,
+    float64,
     round_down,
     round_nearest,
     round_up,
-    snapped,
 )
-from explorer.runtime.ops.resizing import scaled
-from explorer.runtime.targets.boxes import area, clipped
+from ..core.objects import find_flagged, measure_objects
+from ..core.rectangles import area, as_window, extent
+from ..core.render import hold_pixels, render
+from ..core.resampling import pixels_around
+from ..core.scene import Scene, require
+from ..core.view import View, crop_view, pad_view, scale_view, snap_view, stretch_view
+from ..core.viewing import change_view
 
 
 def window_start(slack: tf.Tensor, share: Number, is_drawn: bool) -> tf.Tensor:
@@ -33,20 +33,27 @@ def window_start(slack: tf.Tensor, share: Number, is_drawn: bool) -> tf.Tensor:
     return tf.where(slack >= 0, inside, tf.math.ceil(slack / 2))
 
 
-def drawn_window(view: View, size: tf.Tensor, share: tf.Tensor, training: bool) -> View:
-    view = cropped(view, window_start(view.size - size, share, training), size)
-    return snapped(view) if training else view
+def draw_window(view: View, size: tf.Tensor, share: tf.Tensor, training: bool) -> View:
+    view = crop_view(view, window_start(view.size - size, share, training), size)
+    return snap_view(view) if training else view
+
+
+def draw_patch(draws: Draws, size: tf.Tensor, patch_size: tf.Tensor) -> tf.Tensor:
+    """A rectangle of whole pixels that lies within `size`."""
+    patch_size = clamp(round_nearest(patch_size), 0, size)
+    start = window_start(size - patch_size, draws.of("position").uniform(2), draws.training)
+    return tf.stack([start, start + patch_size])
 
 
 def crop(
-    scene: Scene, draws: Draws, height: Number, width: Number, position: Number = "random"
+    scene: Scene, draws: Draws, height: Number, width: Number, position: str | Pair = "random"
 ) -> Scene:
     """`position` is "random", "center" or (x, y) shares of the slack. A larger crop pads."""
     view, size = scene.view, float64([height, width])
     if isinstance(position, str) and position == "random":
-        return scene._replace(view=drawn_window(view, size, draws.uniform(2), draws.training))
+        return change_view(scene, draw_window(view, size, draws.uniform(2), draws.training))
     share = float64([0.5, 0.5] if isinstance(position, str) else position[::-1])
-    return scene._replace(view=cropped(view, window_start(view.size - size, share, False), size))
+    return change_view(scene, crop_view(view, window_start(view.size - size, share, False), size))
 
 
 def trim(
@@ -57,9 +64,9 @@ def trim(
     if tf.is_tensor(probability) or probability < 1:
         size = tf.where(draws.chance(probability), size, scene.view.size)
     remedy = "Trim would leave no pixels. Trim fewer rows and columns than"
-    with require(tf.reduce_all(size >= 1), scene.about, remedy, scene.view.size):
+    with require(tf.reduce_all(size >= 1), scene, remedy, scene.view.size):
         share = tf.identity(draws.uniform(2))
-    return scene._replace(view=drawn_window(scene.view, size, share, draws.training))
+    return change_view(scene, draw_window(scene.view, size, share, draws.training))
 
 
 def random_resized_crop(
@@ -67,8 +74,8 @@ def random_resized_crop(
     draws: Draws,
     height: Number,
     width: Number,
-    scale: Number,
-    ratio: Number,
+    scale: Pair,
+    ratio: Pair,
     interpolation: str = "bilinear",
     antialias: bool = False,
 ) -> Scene:
@@ -86,8 +93,10 @@ def random_resized_crop(
     size = tf.gather(sizes, tf.reduce_min(tf.where(fitting, tf.range(11), 10)))
     start = window_start(view.size - size, draws.of("position").uniform(2), draws.training)
     was_resampled = view.interpolation is not None
-    view = resampled(cropped(view, start, size), float64([height, width]), interpolation, antialias)
-    return scene._replace(view=snapped(view) if was_resampled and draws.training else view)
+    view = stretch_view(
+        crop_view(view, start, size), float64([height, width]), interpolation, antialias
+    )
+    return change_view(scene, snap_view(view) if was_resampled and draws.training else view)
 
 
 def scale_jitter(
@@ -103,10 +112,10 @@ def scale_jitter(
     """Fits the image to a random multiple of the size, crops the excess and pads the rest."""
     size = float64([height, width])
     factor = tf.reduce_min(size / scene.view.size) * between(low, high, draws.uniform())
-    view = scaled(scene.view, factor, interpolation, antialias)
+    view = scale_view(scene.view, factor, interpolation, antialias)
     share = draws.of("position").uniform(2)
-    view = drawn_window(view, tf.minimum(view.size, size), share, draws.training)
-    return scene._replace(view=padded(view, size, 0))
+    view = draw_window(view, tf.minimum(view.size, size), share, draws.training)
+    return change_view(scene, pad_view(view, size, 0))
 
 
 def box_crop(
@@ -114,12 +123,10 @@ def box_crop(
 ) -> Scene:
     """A random crop that keeps at least `min_visibility` of one box, or as much as it can."""
     view, size = scene.view, float64([height, width])
-    if scene.objects is None or not draws.training:
+    if not scene.columns or not draws.training:
         return crop(scene, draws, height, width)
-    objects = clipped(scene.objects, on_canvas(view, scene.objects.boxes), covered_pixels(view))
-    is_candidate = objects.visibility > 0
-    for name in scene.about.config["drop_flags"]:
-        is_candidate &= ~objects.flags.get(name, tf.constant(False))
+    objects = measure_objects(render(scene))
+    is_candidate = (objects.visibility > 0) & ~find_flagged(scene)
     objects = tf.nest.map_structure(lambda rows: tf.boolean_mask(rows, is_candidate), objects)
     slack, share = view.size - size, draws.uniform(2)
 
@@ -136,8 +143,8 @@ def box_crop(
         return first + window_start(last - first, share, True)
 
     anywhere = window_start(slack, share, True)
-    start = tf.cond(tf.size(objects.labels) > 0, start_near_a_box, lambda: anywhere)
-    return scene._replace(view=cropped(view, tf.where(slack >= 0, start, anywhere), size))
+    start = tf.cond(tf.size(objects.visibility) > 0, start_near_a_box, lambda: anywhere)
+    return change_view(scene, crop_view(view, tf.where(slack >= 0, start, anywhere), size))
 
 
 def class_crop(
@@ -145,19 +152,21 @@ def class_crop(
 ) -> Scene:
     """The first of ten random crops in which no mask class passes `max_share`, or the best."""
     view, size = scene.view, float64([height, width])
-    if scene.pixels.mask is None or not draws.training:
+    name = next((name for name, plane in scene.planes.items() if plane.kind.holds_classes), None)
+    if name is None or not draws.training:
         return crop(scene, draws, height, width)
-    # Every try looks at the mask, so decode it just once.
-    end = tf.maximum(tf.math.ceil(view.readable[1]), 1)
-    mask = held(scene.pixels.mask(as_window(float64([0, 0]), end)))
+    # Every try looks at the plane, so decode it just once.
+    kind, source, _ = scene.planes[name]
+    known = tf.stack(pixels_around(view.readable, view.readable))
+    plane = hold_pixels(kind, source.read(as_window(known)), known)
+    alone, ignore_id = scene._replace(planes={name: plane}, columns={}), as_ids(kind.padding)
     shares = draws.uniform(10, 2)
 
     def next_try(tries: tf.Tensor, best: tf.Tensor, lowest: tf.Tensor) -> list[tf.Tensor]:
-        window = drawn_window(view, size, shares[tries], True)
-        ids = tf.reshape(render(Scene(window, Pixels(mask=mask), None, scene.about)).mask, [-1])
+        window = draw_window(view, size, shares[tries], True)
+        ids = tf.reshape(render(change_view(alone, window)).planes[name].pixels, [-1])
         classes, _, counts = tf.unique_with_counts(tf.cast(ids, tf.int32))
         # In a binary mask the ignore id, 0, is the background class too.
-        ignore_id = scene.about.ignore_id
         counts = float64(tf.where(tf.equal(classes, ignore_id) & (ignore_id != 0), 0, counts))
         total = tf.reduce_sum(counts)
         largest = tf.where(total > 0, tf.reduce_max(counts) / total, 1)
@@ -168,5 +177,5 @@ def class_crop(
         next_try,
         [tf.constant(0), tf.constant(0), float64(2)],
     )
-    view = drawn_window(view, size, shares[best], True)
-    return scene._replace(view=view, pixels=scene.pixels._replace(mask=mask))
+    view = draw_window(view, size, shares[best], True)
+    return change_view(scene._replace(planes={**scene.planes, name: plane}), view)

@@ -1,19 +1,18 @@
-"""Steps on mask ids."""
+"""Steps on class ids."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 
-from explorer.runtime.core.draws import Number
-from explorer.runtime.core.scene import Scene
-from explorer.runtime.loading.decode import look_up
+from ..core.numbers import Number
+from ..core.pixels import look_up
+from ..core.scene import Scene
+from ..core.values import change_classes
 
 
-def remap_labels(scene: Scene, mapping: Mapping[int, int], default: Number = None) -> Scene:
+def remap_labels(scene: Scene, mapping: Mapping[int, int], default: Number | None = None) -> Scene:
     """Sends mask ids through a table. Unlisted ids become `default`, or the ignore id."""
-    read = scene.pixels.mask
-    if read is None:
-        return scene
-    unlisted = scene.about.ignore_id if default is None else default
-    pixels = scene.pixels._replace(mask=lambda window: look_up(read(window), mapping, unlisted))
-    return scene._replace(pixels=pixels)
+    return change_classes(
+        scene,
+        lambda ids, ignore_id: look_up(ids, mapping, ignore_id if default is None else default),
+    )

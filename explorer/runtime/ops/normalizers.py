@@ -4,47 +4,44 @@ from __future__ import annotations
 
 import tensorflow as tf
 
-from explorer.runtime.core.draws import Number, float64
-from explorer.runtime.core.output import output_channels
-from explorer.runtime.core.scene import Picture
+from ..core.numbers import Number, Numbers, float64
+from ..core.render import render
+from ..core.scene import Scene
+from ..core.values import add_normaliser, image_pixels
+from ..targets.image import output_channels
 
 
-def rescaled(picture: Picture, shift: tf.Tensor, gain: tf.Tensor) -> Picture:
-    """Follows what is noted so far with (x - shift) * gain."""
-    if picture.gain is None:
-        return picture._replace(shift=shift, gain=gain)
-    return picture._replace(shift=picture.shift + shift / picture.gain, gain=picture.gain * gain)
-
-
-def normalize(picture: Picture, mean: Number = 0, std: Number = 1) -> Picture:
+def normalize(scene: Scene, mean: Numbers = 0, std: Numbers = 1) -> Scene:
     """(x / 255 - mean) / std"""
-    return rescaled(picture, 255 * float64(mean), 1 / (255 * float64(std)))
+    return add_normaliser(scene, 255 * float64(mean), 1 / (255 * float64(std)))
 
 
 def group_normalize(
-    picture: Picture,
-    groups: Number = None,
-    channels_per_group: Number = None,
+    scene: Scene,
+    groups: Number | None = None,
+    channels_per_group: Number | None = None,
     epsilon: Number = 1e-5,
-) -> Picture:
+) -> Scene:
     """Zero mean and unit variance over each group of channels of this one image."""
-    if picture.image is None:
-        return picture
-    channels = picture.about.config["channels"]
-    if groups is None:
-        groups = channels // tf.cast(channels_per_group, tf.int32)
-    groups = tf.cast(groups, tf.int32)
+    scene = render(scene)
+    if not image_pixels(scene):
+        return scene
+    image = output_channels(scene)
+    channels = image.shape[2]
+    count = channels // tf.cast(channels_per_group, tf.int32) if groups is None else groups
+    count = tf.cast(count, tf.int32)
 
     def group_mean(per_channel: tf.Tensor) -> tf.Tensor:
-        means = tf.reduce_mean(tf.reshape(per_channel, [groups, -1]), 1)
-        return tf.reshape(tf.repeat(means, channels // groups), [channels])
+        means = tf.reduce_mean(tf.reshape(per_channel, [count, -1]), 1)
+        return tf.reshape(tf.repeat(means, channels // count), [channels])
 
     # In float32 the sums would depend on the number of threads.
-    pixels = float64(tf.reshape(output_channels(picture), [-1, channels]))
+    pixels = float64(tf.reshape(image, [-1, channels]))
     mean = tf.reduce_mean(pixels, 0)
     variance = tf.maximum(tf.reduce_mean(tf.square(pixels), 0) - tf.square(mean), 0)
-    if picture.gain is not None:
-        mean, variance = (mean - picture.shift) * picture.gain, variance * picture.gain**2
+    if scene.normaliser is not None:
+        shift, gain = scene.normaliser
+        mean, variance = (mean - shift) * gain, variance * gain**2
     centre = group_mean(mean)
     variance = group_mean(variance + tf.square(mean - centre))
-    return rescaled(picture, centre, tf.math.rsqrt(variance + float64(epsilon)))
+    return add_normaliser(scene, centre, tf.math.rsqrt(variance + float64(epsilon)))

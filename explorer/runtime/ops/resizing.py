@@ -4,22 +4,11 @@ from __future__ import annotations
 
 import tensorflow as tf
 
-from explorer.runtime.core.draws import Draws, Number, between, float64
-from explorer.runtime.core.scene import Scene
-from explorer.runtime.core.view import (
-    View,
-    cropped,
-    flipped,
-    padded,
-    resampled,
-    round_nearest,
-    round_up,
-)
-
-
-def scaled(view: View, factor: tf.Tensor, interpolation: str, antialias: bool) -> View:
-    size = tf.maximum(round_nearest(view.size * factor), 1)
-    return resampled(view, size, interpolation, antialias)
+from ..core.draws import Draws
+from ..core.numbers import Number, between, float64, round_up
+from ..core.scene import Scene
+from ..core.view import crop_view, flip_view, pad_view, scale_view, stretch_view
+from ..core.viewing import change_view
 
 
 def margin_before(spare: tf.Tensor, align: str) -> tf.Tensor:
@@ -39,20 +28,20 @@ def resize(
     """Stretches to the size, or keeps the aspect ratio and then pads or crops to it."""
     view, size = scene.view, float64([height, width])
     if fit == "stretch":
-        view = resampled(view, size, interpolation, antialias)
+        view = stretch_view(view, size, interpolation, antialias)
     elif fit == "pad":
-        view = scaled(view, tf.reduce_min(size / view.size), interpolation, antialias)
-        view = padded(view, size, margin_before(size - view.size, align))
+        view = scale_view(view, tf.reduce_min(size / view.size), interpolation, antialias)
+        view = pad_view(view, size, margin_before(size - view.size, align))
     else:
-        view = scaled(view, tf.reduce_max(size / view.size), interpolation, antialias)
-        view = cropped(view, margin_before(view.size - size, align), size)
-    return scene._replace(view=view)
+        view = scale_view(view, tf.reduce_max(size / view.size), interpolation, antialias)
+        view = crop_view(view, margin_before(view.size - size, align), size)
+    return change_view(scene, view)
 
 
 def resize_shorter(
     scene: Scene,
     size: Number,
-    max_longer: Number = None,
+    max_longer: Number | None = None,
     interpolation: str = "bilinear",
     antialias: bool = False,
 ) -> Scene:
@@ -60,7 +49,7 @@ def resize_shorter(
     factor = float64(size) / tf.reduce_min(scene.view.size)
     if max_longer is not None:
         factor = tf.minimum(factor, float64(max_longer) / tf.reduce_max(scene.view.size))
-    return scene._replace(view=scaled(scene.view, factor, interpolation, antialias))
+    return change_view(scene, scale_view(scene.view, factor, interpolation, antialias))
 
 
 def random_scale(
@@ -68,24 +57,27 @@ def random_scale(
     draws: Draws,
     low: Number,
     high: Number,
-    min_side: Number = None,
+    min_side: Number | None = None,
     interpolation: str = "bilinear",
     antialias: bool = False,
     probability: Number = 1,
+    min_side_raises: str = "factor",
 ) -> Scene:
-    """Scales both sides by one factor, which is raised if a side would end below `min_side`."""
+    """Scales both sides by one factor. It, or its range, is raised to keep `min_side`."""
+    least = float64(0 if min_side is None else min_side) / tf.reduce_min(scene.view.size)
+    if min_side_raises == "range":
+        low, high = tf.maximum(float64(low), least), tf.maximum(float64(high), least)
     factor = tf.where(draws.chance(probability), between(low, high, draws.uniform()), 1)
-    if min_side is not None:
-        factor = tf.maximum(factor, float64(min_side) / tf.reduce_min(scene.view.size))
+    factor = tf.maximum(factor, least)
     size = tf.maximum(round_up(scene.view.size * factor), 1)
-    return scene._replace(view=resampled(scene.view, size, interpolation, antialias))
+    return change_view(scene, stretch_view(scene.view, size, interpolation, antialias))
 
 
 def pad(scene: Scene, height: Number, width: Number, align: str = "center") -> Scene:
     """Pads each side that is shorter than asked."""
     view = scene.view
     size = tf.maximum(view.size, float64([height, width]))
-    return scene._replace(view=padded(view, size, margin_before(size - view.size, align)))
+    return change_view(scene, pad_view(view, size, margin_before(size - view.size, align)))
 
 
 def pad_to_multiple(scene: Scene, n: Number, align: str = "center") -> Scene:
@@ -95,4 +87,4 @@ def pad_to_multiple(scene: Scene, n: Number, align: str = "center") -> Scene:
 
 def flip(scene: Scene, draws: Draws, horizontal: Number, vertical: Number = 0) -> Scene:
     """Mirrors each axis with its own probability."""
-    return scene._replace(view=flipped(scene.view, draws.chance([vertical, horizontal])))
+    return change_view(scene, flip_view(scene.view, draws.chance([vertical, horizontal])))

@@ -1,0 +1,163 @@
+"""Hands samples from Python to a graph, for the preview and the scan. Exports never do this."""
+
+from __future__ import annotations
+
+import re
+import threading
+import weakref
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from explorer.base.errors import ExplorerError
+from explorer.base.quiet import tf
+from explorer.data.records import Record
+from explorer.data.sample import Sample
+from explorer.runtime.core.pixels import offer_pixels
+from explorer.runtime.core.scene import Pool, SampleDict
+from explorer.runtime.core.schema import Field, Schema, nest_fields
+from explorer.runtime.loading.decode import Stored, offer_reductions
+
+# The whole numbers of a row. Partners come from the `pool_size` positions from `pool_start` on.
+ROW_NUMBERS = (
+    "position",
+    "pool_start",
+    "pool_size",
+    "index",
+    "height",
+    "width",
+    "label",
+    "ignore_id",
+)
+
+Arrays = dict[str, np.ndarray]
+# Gives the named arrays of the sample at a position.
+Supply = Callable[[int, Collection[str]], Arrays]
+
+
+class StepFailedError(ExplorerError):
+    """A check within the graph refused one sample."""
+
+
+def column_fields(flag_names: Collection[str]) -> tuple[Field, ...]:
+    flags = (Field(f"flags/{name}", "bool") for name in flag_names)
+    return Field("boxes", "float32", (4,)), Field("labels", "int32"), *flags
+
+
+def column_arrays(owner: Sample | Record, schema: Schema) -> Arrays:
+    """A column that the owner lacks is zeros."""
+    held = {"boxes": owner.boxes, "labels": owner.labels}
+    held |= {f"flags/{name}": values for name, values in owner.flags.items()}
+    return {
+        name: np.asarray(held[name], dtype)
+        if name in held
+        else np.zeros((len(owner.boxes), *shape), dtype)
+        for name, dtype, shape in schema.columns
+    }
+
+
+def number_arrays(**numbers: int | None) -> Arrays:
+    return {name: np.array(-1 if n is None else n, np.int64) for name, n in numbers.items()}
+
+
+_tensors: dict[int, tf.Tensor] = {}
+
+
+def as_tensor(array: np.ndarray) -> tf.Tensor:
+    """Read-only arrays are copied into TensorFlow once, not at every move of a slider."""
+    if array.flags.writeable:
+        return tf.convert_to_tensor(array)
+    if id(array) not in _tensors:
+        _tensors[id(array)] = tf.convert_to_tensor(array.copy())
+        weakref.finalize(array, _tensors.pop, id(array), None)
+    return _tensors[id(array)]
+
+
+class Feeder:
+    """A row is a dict of tensors, as in `specs`. Partners, and planes on demand, are fetched.
+    A plane of one channel is HxW.
+
+    TensorFlow prunes what no result depends on, so a plane on demand is read only if it matters.
+    """
+
+    def __init__(self, schema: Schema, planes_on_demand: bool = False, jpeg: bool = False) -> None:
+        self.schema = schema
+        self._planes = {
+            name: tf.TensorSpec([None, None, *shape][: 2 if shape == (1,) else 3], dtype)
+            for name, dtype, shape in schema.planes
+        }
+        self.specs = {
+            **dict.fromkeys(ROW_NUMBERS, tf.TensorSpec([], tf.int64)),
+            **{name: tf.TensorSpec([None, *shape], dtype) for name, dtype, shape in schema.columns},
+            **({} if planes_on_demand else self._planes),
+            **({"jpeg": tf.TensorSpec([], tf.string)} if jpeg else {}),
+        }
+        self._lock = threading.Lock()
+        self._supply: Supply | None = None
+        self._failure: ExplorerError | None = None
+
+    def open(self, row: Mapping[str, tf.Tensor]) -> SampleDict:
+        position, start = row["position"], row["pool_start"]
+        size = tf.cast(tf.stack([row["height"], row["width"]]), tf.int32)
+        flat = {field.name: row[field.name] for field in self.schema.columns}
+        for name, spec in self._planes.items():
+            given = row if name in row else self._fetch(position, {name: spec})
+            pixels = given[name]
+            flat[name] = offer_pixels(pixels[..., None] if pixels.shape.rank == 2 else pixels)
+        if "jpeg" in row:
+            jpeg = Stored(row["jpeg"], tf.constant(0), ["jpeg"], size)
+            flat["image"] = offer_reductions(flat["image"], jpeg, tf.not_equal(row["jpeg"], ""))
+
+        def fetch(place: tf.Tensor) -> SampleDict:
+            return self.open(self._fetch(start + place, self.specs))
+
+        return {
+            **nest_fields(flat),
+            "size": size,
+            "index": row["index"],
+            "label": row["label"] if self.schema.has_label else None,
+            "ignore_id": row["ignore_id"],
+            "pool": Pool(position - start, row["pool_size"], fetch),
+        }
+
+    @contextmanager
+    def supplying(self, supply: Supply) -> Iterator[None]:
+        """Around each run of the graph. Errors come out as what caused them."""
+        with self._lock:
+            self._supply, self._failure = supply, None
+            try:
+                yield
+            except tf.errors.OpError as error:
+                raise self._failure or explain_failure(error) from None
+            finally:
+                self._supply = None
+
+    def _fetch(self, position: tf.Tensor, specs: Mapping[str, Any]) -> dict[str, tf.Tensor]:
+        # TensorFlow keeps the callable for ever, which must not keep a graph or a dataset.
+        method: Any = weakref.WeakMethod(self._arrays)
+        dtypes = [spec.dtype for spec in specs.values()]
+        # Stateful calls take turns. Side by side, decoders would wait for each other's threads.
+        stateful = "image" in specs
+        parts = tf.numpy_function(
+            lambda at: method()(int(at), list(specs)), [position], dtypes, stateful=stateful
+        )
+        pairs = zip(specs.items(), tf.nest.flatten(parts), strict=True)
+        return {name: tf.ensure_shape(part, spec.shape) for (name, spec), part in pairs}
+
+    def _arrays(self, position: int, names: list[str]) -> list[np.ndarray]:
+        assert self._supply is not None
+        try:
+            arrays = self._supply(position, names)
+        except ExplorerError as error:
+            self._failure = error
+            raise
+        return [arrays[name] for name in names]
+
+
+def explain_failure(error: tf.errors.OpError) -> Exception:
+    if isinstance(error, tf.errors.ResourceExhaustedError):
+        return StepFailedError("There is not enough memory for this output. Make it smaller.")
+    failed = re.search(r"assertion failed: \[\] \[(.*?)\] (\[.*?\])", error.message)
+    return error if failed is None else StepFailedError(f"{failed[1]} {failed[2]}.")

@@ -1,0 +1,108 @@
+"""The plan: the runtime calls that a pipeline names. `exporting/printing.py` prints the same.
+
+It lists no renders. A step that needs pixels renders the scene itself, so that the lines of a
+printed recipe can be moved and added to freely.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from explorer.data.dataset import Dataset
+from explorer.runtime.core.draws import Draws
+from explorer.runtime.core.scene import SampleDict, Scene
+from explorer.runtime.ops.mixing import Partner, partners
+from explorer.runtime.targets.opening import open_scene
+from explorer.steps.base import Step, Steps
+from explorer.steps.settings import settings_of
+from explorer.steps.spec import PipelineSpec
+
+
+class Call(NamedTuple):
+    """`function(scene, [draws], [partner], [the user's function], **arguments)`"""
+
+    step_type: type[Step]
+    key: str
+    when: str
+    arguments: dict[str, Any]  # steps within the step are a plan of their own
+
+    @property
+    def mixes(self) -> bool:
+        return any(call.step_type.takes("partner") for call in walk_plan([self]))
+
+
+Plan = list[Call]
+
+
+def make_plan(steps: Sequence[Step], training: bool | None = None) -> Plan:
+    """The steps that run in training or in evaluation; with None, in either."""
+    plan = []
+    for step in steps:
+        if step.enabled if training is None else step.runs(training):
+            arguments = step.arguments()
+            for name, kind in settings_of(step).items():
+                if isinstance(kind, Steps):
+                    arguments[name] = make_plan(arguments[name])
+            plan.append(Call(type(step), str(step.key), step.when, arguments))
+    return plan
+
+
+def walk_plan(plan: Plan) -> Iterator[Call]:
+    for call in plan:
+        yield call
+        for value in call.arguments.values():
+            if isinstance(value, list):
+                yield from walk_plan(value)
+
+
+def known_of_data(pipeline: PipelineSpec, data: Dataset | None) -> dict[str, Any]:
+    """What `open_scene` must be told, since a sample of the user's own would not say it."""
+    known = {}
+    if data is not None and data.has_masks and data.ignore_id != 255:
+        known["ignore_id"] = data.ignore_id
+    if data is not None and data.has_label and pipeline.mixes_samples:
+        known["class_count"] = len(data.classes)
+    return known
+
+
+def further_resamplings(steps: Sequence[Step], training: bool) -> list[str]:
+    """The keys of the steps at which pixels are resampled a second time, a third, and so on."""
+    keys, is_pending = [], False
+    for call in make_plan(steps, training):
+        effect = call.step_type.effect
+        if effect == "warp" or (effect in ("scale", "tile") and not is_pending):
+            keys.append(call.key)
+        is_pending = effect == "scale" or (effect == "view" and is_pending)
+    return keys[1:]
+
+
+def run_plan(
+    plan: Plan, sample: SampleDict, config: Mapping[str, Any], draws: Draws, **known: Any
+) -> Iterator[Scene]:
+    """The sample as opened, and then after each call."""
+
+    def up_to(position: int) -> Callable[[SampleDict, Draws], Scene]:
+        return lambda other, own: [*run_plan(plan[:position], other, config, own, **known)][-1]
+
+    scene = open_scene(sample, config, **known)
+    yield scene
+    for position, call in enumerate(plan):
+        partner = partners(sample, up_to(position)) if call.mixes else None
+        scene = _run_call(call, draws, partner, scene)
+        yield scene
+
+
+def _run_call(call: Call, draws: Draws, partner: Partner | None, scene: Scene) -> Scene:
+    step_type, own = call.step_type, draws.of(call.key)
+    leading: list[Any] = [own] * step_type.takes("draws") + [partner] * step_type.takes("partner")
+    if step_type.own is not None:
+        leading.append(step_type.own.function)
+    arguments = {
+        name: [partial(_run_call, inner, own, partner) for inner in value]
+        if isinstance(value, list)
+        else value
+        for name, value in call.arguments.items()
+    }
+    return step_type.function(scene, *leading, **arguments)

@@ -1,0 +1,90 @@
+"""The header of an index or of shards: what the data is, and where."""
+
+from __future__ import annotations
+
+import json
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from ..core.schema import Field, Schema
+from .decode import mask_dtype
+from .options import Options
+
+INDEX_FORMAT = "augmentation-explorer-index"
+INDEX_VERSION = 1
+
+Header = Mapping[str, Any]  # as in the JSON
+
+
+def read_header(path: str) -> Header:
+    try:
+        with tf.io.gfile.GFile(path, "rb") as file:
+            header = json.loads(file.readline())
+    except tf.errors.OpError:
+        raise ValueError(
+            f"Cannot read {path}. Keep it beside the module or shards that it was written with."
+        ) from None
+    except ValueError:
+        header = None
+    if not isinstance(header, dict) or header.get("format") != INDEX_FORMAT:
+        raise ValueError(f"{path} is not an index. Pass one that export or pack wrote.")
+    if header["version"] > INDEX_VERSION:
+        raise ValueError(f"{path} comes from a newer release. Export this module again with it.")
+    return header
+
+
+def choose_splits(header: Header, options: Options) -> list[Header]:
+    """The asked-for split; by default the training or the validation split, if there is one."""
+    splits, wanted = header["splits"], options.split
+    named = {split["name"]: split for split in splits}
+    if wanted == "all" or (wanted is None and len(splits) == 1):
+        return splits
+    usual = ["train", "trainval"] if options.training else ["val", "test"]
+    synonyms = {"training": "train", "valid": "val", "validation": "val"}
+    for name in usual if wanted is None else [wanted, synonyms.get(wanted, wanted)]:
+        if name in named:
+            return [named[name]]
+    problem = f"no split {usual[0] if wanted is None else wanted!r}"
+    raise ValueError(
+        f"The data has {problem}. Set split to one of {[*filter(None, named), 'all']}."
+    )
+
+
+def find_root(header: Header, folder: str, root: str | os.PathLike[str] | None) -> str:
+    """Where the images are: as given, else as seen from the index, else where they were."""
+    if root is not None:
+        places = [os.path.expanduser(os.fspath(root))]
+    else:
+        places = [tf.io.gfile.join(folder, header["root"]), header["absolute_root"]]
+    examples = header["example_files"]
+    for place in places:
+        paths = (os.fsencode(f"{place}/{name}") for name in examples)
+        if not examples or any(map(tf.io.gfile.exists, paths)):
+            return place if "://" in place else os.path.realpath(place)
+    raise ValueError(
+        f"{examples[0]} is not in {places[-1]}. Pass the folder that holds it now as root=."
+    )
+
+
+def read_schema(header: Header) -> Schema:
+    planes, columns = [Field("image", "uint8", (3,))], []
+    if header["mask_encodings"]:
+        planes.append(Field("mask", mask_dtype(header["mask_encodings"]).name, (1,)))
+    if header["has_boxes"]:
+        columns += [Field("boxes", "float32", (4,)), Field("labels", "int32")]
+        columns += [Field(f"flags/{name}", "bool") for name in header["flags"]]
+    return Schema(tuple(planes), tuple(columns), header["has_label"])
+
+
+def warn_of_truncation(splits: Sequence[Header], options: Options) -> None:
+    most, limit = max(split["most_boxes"] for split in splits), options.settings.max_boxes
+    if limit is not None and most > limit:
+        warnings.warn(
+            f"An image has {most} boxes and max_boxes is {limit}. The boxes beyond "
+            "it are left out, and each such image is logged.",
+            stacklevel=2,
+        )

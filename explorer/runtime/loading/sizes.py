@@ -1,0 +1,47 @@
+"""Finds out before training whether samples will come out in sizes that can share a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from ..core.scene import LoaderRequest, Pool
+from .options import Options, overrides_of
+from .source import Source
+
+Augment = Callable[..., dict[str, Any]]
+SIZE_TRIALS = 256
+
+
+def describe_unequal_sizes(names: Mapping[tuple[int, ...], str]) -> str:
+    first, second, *_ = (f"{size[0]}x{size[1]} ({name})" for size, name in names.items())
+    return (
+        f"Images come out in unequal sizes, such as {first} and {second}, and cannot share a "
+        "batch. Add a Resize or Crop step as the last geometry step, or use batch_size=1."
+    )
+
+
+def check_sizes_agree(augment: Augment, source: Source, options: Options) -> None:
+    """Runs the recipe on blank samples. Only its geometry is computed: no size needs a pixel."""
+
+    def output_size(size: tf.Tensor, trial: tf.Tensor) -> tf.Tensor:
+        request = LoaderRequest({**overrides_of(options), "geometry": True, "logs": False}, {})
+        sample = {**source.blank(size), "index": trial, "name": "", "request": request}
+        sample["pool"] = Pool(trial * 0, trial * 0 + 1, lambda _: sample)
+        keys = {"seed": options.seed, "epoch": options.first_epoch, "index": trial}
+        return augment(sample, **keys, training=options.training)["geometry"]["size"]
+
+    # Unlike tf.function, this leaves out the checks on pixels, which would have them computed.
+    specs = [tf.TensorSpec([2], tf.int32), tf.TensorSpec([], tf.int64)]
+    traced = tf.compat.v1.wrap_function(output_size, specs)
+    examples = source.examples()
+    trials = max(SIZE_TRIALS * options.training, len(examples)) if examples else 0
+    seen: dict[tuple[int, ...], str] = {}
+    for trial in range(trials):
+        *size, name = examples[trial % len(examples)]
+        found = traced(tf.constant(size, tf.int32), tf.constant(trial, tf.int64))
+        seen.setdefault(tuple(found.numpy()), name)
+        if len(seen) > 1:
+            raise ValueError(describe_unequal_sizes(seen))
