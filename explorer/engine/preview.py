@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from bisect import bisect_left
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -95,8 +94,8 @@ def _row(sample: Sample, form: GraphForm, **numbers: int) -> Arrays:
 
 def _pool(sample: Sample, data: Dataset) -> tuple[range, int]:
     """The positions that partners come from, and the sample's own."""
-    position = bisect_left(data.records, sample.index, key=lambda record: record.index)
-    if position == len(data) or data.records[position].index != sample.index:
+    position = data.position_of_index(sample.index)
+    if position is None:
         raise ExplorerError(
             f"data has no sample with index {sample.index}. Pass the data that it came from."
         )
