@@ -127,7 +127,7 @@ class Geometry:
             index=record.index,
             height=record.height,
             width=record.width,
-            label=record.label,
+            label=None,
             ignore_id=self.data.ignore_id,
         )
 
