@@ -70,6 +70,68 @@ def adjust_blur(image: tf.Tensor, sigma: Number) -> tf.Tensor:
     return tf.minimum(image, 255.0)
 
 
+def adjust_sharpness(image: tf.Tensor, factor: Number, lightness: Number = 1) -> tf.Tensor:
+    """Pillow's: 0 smooths, 1 changes nothing, 2 sharpens. The outermost pixels stay as they are.
+
+    A `lightness` below 1 darkens as it sharpens, like Albumentations'.
+    """
+    amount = (float64(factor) - 1) / 13
+    centre = float64([[0, 0, 0], [0, 1, 0], [0, 0, 0]])
+    weights = float32(centre * (1 + amount * (8 + float64(lightness))) - amount)
+    kernel = tf.tile(weights[:, :, None, None], [1, 1, image.shape[2], 1])
+    sharp = tf.nn.depthwise_conv2d(image[None], kernel, [1, 1, 1, 1], "SAME")[0]
+    size = float64(tf.shape(image)[:2])
+    inner = paint_rectangle(tf.stack([float64([1, 1]), size - 1]), size)
+    return tf.where(inner, clip_levels(sharp), image)
+
+
+def adjust_invert(image: tf.Tensor) -> tf.Tensor:
+    return 255.0 - image
+
+
+def adjust_solarize(image: tf.Tensor, threshold: Number) -> tf.Tensor:
+    """Inverts the values whose nearest level is `threshold` or more."""
+    return tf.where(image >= float32(round_up(float64(threshold)) - 0.5), 255.0 - image, image)
+
+
+def adjust_posterize(image: tf.Tensor, bits: Number) -> tf.Tensor:
+    """Keeps the highest `bits` bits of each level, from 0 to 8."""
+    dropped = 8 - tf.cast(bits, tf.int32)
+    width = tf.cast(tf.bitwise.left_shift(1, dropped), tf.float32)
+    return tf.floor((image + 0.5) / width) * width
+
+
+def adjust_auto_contrast(image: tf.Tensor, weights: tf.Tensor | None = None) -> tf.Tensor:
+    """Stretches each channel to 0-255, going by the pixels whose HxWx1 weight is not 0."""
+    hidden = 0.0 if weights is None else tf.where(float64(weights) > 0, 0.0, 256.0)
+    low, high = tf.reduce_min(image + hidden, [0, 1]), tf.reduce_max(image - hidden, [0, 1])
+    is_flat = high - low < 0.5  # or rounding errors would be stretched
+    gain = tf.where(is_flat, 1.0, 255 / tf.maximum(high - low, 0.5))
+    return clip_levels((image - tf.where(is_flat, 0.0, low)) * gain)
+
+
+def adjust_equalize(
+    image: tf.Tensor, weights: tf.Tensor | None = None, method: str = "pillow"
+) -> tf.Tensor:
+    """Flattens each channel's histogram, of the pixels whose HxWx1 weight is not 0."""
+    channels = image.shape[2]
+    bins = tf.cast(to_uint8(image), tf.int32) + 256 * tf.range(channels)
+    counted = bins if weights is None else tf.where(float64(weights) > 0, bins, -1)
+    counts = tf.math.unsorted_segment_sum(tf.ones_like(bins), counted, 256 * channels)
+    counts = float64(tf.reshape(counts, [channels, 256]))
+    up_to, total = tf.cumsum(counts, 1), tf.reduce_sum(counts, 1, keepdims=True)
+    if method == "pillow":
+        below_last = tf.reduce_max(tf.where(up_to < total, up_to, 0), 1, keepdims=True)
+        divisor = below_last // 255
+        table = (up_to - counts + divisor // 2) // tf.maximum(divisor, 1)
+    else:
+        first = tf.reduce_min(tf.where(up_to > 0, up_to, total), 1, keepdims=True)
+        divisor = total - first
+        table = tf.round((up_to - first) * 255 / tf.maximum(divisor, 1))
+    table = tf.where(divisor > 0, table, float64(tf.range(256)))
+    return tf.gather(tf.reshape(clip_levels(float32(table)), [-1]), bins)
+
+
 def adjust_noise(image: tf.Tensor, deviation: Number, seed: tf.Tensor) -> tf.Tensor:
     noise = tf.random.stateless_normal(tf.shape(image), seed)
     return clip_levels(image + noise * float32(deviation))
