@@ -15,14 +15,14 @@ from explorer.steps.colour import Gamma
 from explorer.steps.geometry import Flip, Resize
 from explorer.ui import parts
 from explorer.ui.data_panel import DataPanel
-from explorer.ui.drafts import LOADER_SETTINGS, OUTPUT_SETTINGS
 from explorer.ui.export_panel import ExportPanel
-from explorer.ui.forms import loader_panel, output_panel
+from explorer.ui.forms import loader_panel, mark_faulty, output_panel, panel_of
 from explorer.ui.memory import Memory
 from explorer.ui.notices import explain
 from explorer.ui.origin import Datasets, Origin, sample_origin
 from explorer.ui.picker import PickerPlace
 from explorer.ui.preset_menu import open_presets, preset_name
+from explorer.ui.redefinitions import Redefinitions
 from explorer.ui.session import Session
 from explorer.ui.step_list import steps_panel
 from explorer.ui.step_menu import StepMenu
@@ -87,6 +87,7 @@ class Explorer(w.Box):
             data, _FIRST_PIPELINE if pipeline is None else _checked(pipeline)
         )
         self._memory = Memory(session)
+        self._redefinitions = Redefinitions(session)
         self._picker = PickerPlace()
         self._panels = Tabs({"": _PANELS}, self._make_panel, self._picker.close)
         self._export = ExportPanel(session, lambda: self._panels.open("Export"))
@@ -130,6 +131,7 @@ class Explorer(w.Box):
         if self.children:
             self._throughput.job.cancel()
             self._export.close()
+            self._redefinitions.close()
             for view in self._views.values():
                 view.close()
             parts.set_children(self, [])
@@ -182,28 +184,22 @@ class Explorer(w.Box):
         session, title = self._session, self._tabs.current
         failure = ""
         try:
-            with parts.busy(self._tabs.bar):
+            with parts.busy(self._tabs.bar), session.notices.showing_warnings():
                 subject = printable(session.shown.records[session.draw.position].name)
                 self._viewer.show(self._views[title].frame(), title, subject)
         except Exception as error:
             failure = f"{explain(error)} The picture is the last one that worked."
-        problems = [fault.words for fault in session.faults]
+        faults = session.faults
+        problems = [fault.words for fault in faults if fault.is_fatal]
         if session.data_failure:
-            problems.append("The data that you chose did not open. The Data tab says why.")
-        session.notices.set_problem(next(iter(problems), failure))
-        self._mark_panels()
+            problems.insert(0, "The data that you chose did not open. The Data tab says why.")
+        is_failure_first = failure and not session.impossibilities
+        session.notices.set_problem(failure if is_failure_first else next(iter(problems), ""))
+        for name, tab in self._panels.buttons.items():
+            if name == "Data":
+                parts.set_class(tab, "ax-faulty", session.data_failure is not None)
+            else:
+                mark_faulty(tab, [one for one in faults if panel_of(one, session.draft) == name])
         self._toolbar.refresh()
         if not failure:  # a pipeline that cannot be drawn must not greet the next kernel
             self._memory.keep()
-
-    def _mark_panels(self) -> None:
-        session = self._session
-        settings = {fault.setting for fault in session.faults if fault.owner is session.draft}
-        faulty = {
-            "Data": session.data_failure is not None,
-            "Steps": any(fault.owner is not session.draft for fault in session.faults),
-            "Output": not settings.isdisjoint(OUTPUT_SETTINGS),
-            "Loader": not settings.isdisjoint(LOADER_SETTINGS),
-        }
-        for title, is_faulty in faulty.items():
-            parts.set_class(self._panels.buttons[title], "ax-faulty", is_faulty)

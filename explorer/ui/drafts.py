@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from explorer.base.errors import ExplorerError
+from explorer.engine.concerns import Concern
 from explorer.pipeline import Pipeline
 from explorer.steps import STEP_TYPES, Step
-from explorer.steps.base import Steps, step_from_dict
+from explorer.steps.base import OWN_STEP_TYPES, Steps, as_dict, step_from_dict, walk
 from explorer.steps.settings import clean_value, defaults_of, settings_of
 
 Draft = dict[str, Any]  # of a pipeline, or of a step within it
+StepTypes = Mapping[str, type[Step]]
 
 # Pipeline lists the settings of one sample, the seed, and the loader's.
 _NAMES = list(settings_of(Pipeline))
@@ -24,31 +26,53 @@ class DraftFault(NamedTuple):
     words: str
     owner: Draft  # the very dict that holds the setting
     setting: str | None = None  # None where it lies between settings
+    is_fatal: bool = True  # nothing can be exported with it
 
 
 def copy_of(draft: Draft) -> Draft:
     return dict(json.loads(json.dumps(draft)))
 
 
-def type_of(step: Draft) -> type[Step]:
-    return STEP_TYPES[step["type"]]
+def draft_of(value: Pipeline | Step) -> Draft:
+    return copy_of(as_dict(value, complete=True))
 
 
-def inner_lists(step: Draft) -> list[str]:
-    """The names of a step's settings that are lists of steps."""
-    return [name for name, kind in settings_of(type_of(step)).items() if isinstance(kind, Steps)]
+def own_types_in(pipeline: Pipeline) -> StepTypes:
+    types = {type(step).__name__: type(step) for step in walk(pipeline.steps)}
+    return {name: one for name, one in types.items() if STEP_TYPES.get(name) is not one}
 
 
-def steps_within(steps: list[Draft]) -> Iterator[Draft]:
+def types_with(own: StepTypes) -> StepTypes:
+    """Every step that can be named. Of two definitions, the one in `own` counts."""
+    return {**STEP_TYPES, **OWN_STEP_TYPES, **own}
+
+
+def own_among(types: StepTypes) -> list[type[Step]]:
+    return [one for name, one in types.items() if STEP_TYPES.get(name) is not one]
+
+
+def steps_within(steps: list[Draft], types: StepTypes) -> Iterator[Draft]:
     """Every step at any depth, each after those that it holds."""
     for step in steps:
-        for name in inner_lists(step):
-            yield from steps_within(step.get(name, []))
+        for name, kind in settings_of(types[step["type"]]).items():
+            if isinstance(kind, Steps):
+                yield from steps_within(step.get(name, []), types)
         yield step
 
 
+def fitted_to(draft: Draft, types: StepTypes) -> Draft:
+    """A copy whose steps have the settings that these types have, no more and no fewer."""
+    draft = copy_of(draft)
+    for step in steps_within(draft["steps"], types):
+        example = draft_of(types[step["type"]].example())
+        fitted = {name: step.get(name, value) for name, value in example.items()}
+        step.clear()
+        step.update(fitted)
+    return draft
+
+
 def value_in(draft: Draft, owner: type, name: str) -> Any:
-    """JSON leaves some settings out while they are at their default."""
+    """A kept draft lacks the settings that came after it."""
     return draft[name] if name in draft else defaults_of(owner)[name]
 
 
@@ -61,13 +85,13 @@ def _unfit_settings(draft: Draft, owner: type) -> Iterator[DraftFault]:
                 yield DraftFault(str(error), draft, name)
 
 
-def faults_of(draft: Draft, refusal: ExplorerError) -> list[DraftFault]:
+def faults_of(draft: Draft, types: StepTypes, refusal: ExplorerError) -> list[DraftFault]:
     """Where the reasons lie for which a draft was refused."""
     faults = list(_unfit_settings(draft, Pipeline))
-    for step in steps_within(draft["steps"]):
-        found = list(_unfit_settings(step, type_of(step)))
+    for step in steps_within(draft["steps"], types):
+        found = list(_unfit_settings(step, types[step["type"]]))
         try:
-            step_from_dict(step)
+            step_from_dict(step, own_among(types))
         except ExplorerError as error:
             if not found and all(str(error) != fault.words for fault in faults):
                 found = [DraftFault(str(error), step)]
@@ -75,3 +99,14 @@ def faults_of(draft: Draft, refusal: ExplorerError) -> list[DraftFault]:
     # What is left lies between a step and the rest, and starts with the step's name.
     named = (step for step in draft["steps"] if str(refusal).startswith(f"{step['type']}:"))
     return faults or [DraftFault(str(refusal), next(named, draft))]
+
+
+def placed(concerns: Sequence[Concern], draft: Draft, types: StepTypes) -> list[DraftFault]:
+    """Concerns about the last possible pipeline, each at its place in the draft, if it has one."""
+    steps = [*steps_within(draft["steps"], types), *draft["steps"]]  # outer keys win
+    owners = {**{step["key"]: step for step in steps}, None: draft}
+    return [
+        DraftFault(one.message, owners[one.step_key], one.setting, one.is_fatal)
+        for one in concerns
+        if one.step_key in owners
+    ]

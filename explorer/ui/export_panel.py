@@ -12,13 +12,15 @@ import ipywidgets as w
 from explorer.base.errors import ExplorerError
 from explorer.base.files import AlreadyExistsError
 from explorer.diagnostics.throughput import trial
-from explorer.exporting.writing import export, refuse_inside_data
+from explorer.exporting.guarding import refuse_inside_data
+from explorer.exporting.writing import export, usage_lines
 from explorer.pipeline import Pipeline
 from explorer.ui import parts
+from explorer.ui.drafts import own_among
 from explorer.ui.notices import explain
 from explorer.ui.session import Session
 
-USE = "for batch in make_dataset().take(1):\n    print(batch)"
+REFUSAL = "Nothing was written. Correct the setting above first."
 
 
 class ExportPanel:
@@ -32,7 +34,9 @@ class ExportPanel:
         for name in (self._module, self._file):
             name.observe(self._renamed, "value")
         self._verdict = parts.text(classes="ax-verdict ax-hidden")
-        self._stale = parts.text("You have made changes since.", "ax-refusal ax-stale ax-hidden")
+        self._stale = parts.text(
+            "You have made changes since.", "ax-refusal ax-mild ax-stale ax-hidden"
+        )
         self._batch = parts.make(w.HTML, "ax-text ax-facts ax-batch ax-hidden")
         self._lines = parts.make(w.HTML, "ax-text ax-lines ax-hidden")
         self.widget = parts.column(
@@ -82,6 +86,8 @@ class ExportPanel:
                     "Nothing was written, since the data that you chose did not open. "
                     "Settle that in the Data tab first."
                 )
+            if any(fault.is_fatal for fault in session.faults):
+                raise ExplorerError(REFUSAL)
             session.notices.say(f"Writing {path}…")
             export(session.pipeline, path, session.data, overwrite)
             session.notices.dismiss()
@@ -94,26 +100,30 @@ class ExportPanel:
         self._cancel, self._written = threading.Event(), self._subject()
         self._mark_if_stale()
         self._bring_forward()
-        if (hint := self._session.data.source_hint) is not None:
-            words = f"Wrote {path}, untried. Only the start of the data was seen: pass all of it."
-            self._report(words, "warning", lines=f"{trial.import_lines(path)}\n{hint}")
+        data = self._session.data
+        usage = usage_lines(path, self._session.pipeline, data)
+        if data.source_hint is not None:
+            words = f"{path} is written, but untried: only the start of the data was seen."
+            self._report(
+                f"{words} Pass all of it.", "warning", lines=f"{usage}\n{data.source_hint}"
+            )
             return
-        self._report(f"Writing is done. Taking a first batch from {path}…", "info")
-        threading.Thread(target=self._take_batch, args=(path, self._cancel), daemon=True).start()
+        self._report(f"Taking a first batch from {path}…", "info")
+        arguments = path, usage, self._cancel
+        threading.Thread(target=self._take_batch, args=arguments, daemon=True).start()
 
-    def _take_batch(self, path: Path, cancel: threading.Event) -> None:
+    def _take_batch(self, path: Path, usage: str, cancel: threading.Event) -> None:
         try:
-            tensors = trial.first_batch(path, cancel)
+            tensors = trial.first_batch(usage, cancel)
         except Exception as error:
             if not cancel.is_set():
-                self._report(f"{path} gives no batch. {explain(error)}", "error")
-                self._session.notices.say(
-                    f"{path} gives no batch. The Export tab says why.", "error"
-                )
+                failed = f"{path} gives no batch."
+                self._session.notices.say(f"{failed} The Export tab says why.", "error")
+                self._report(f"{failed} {explain(error)}", "error")
             return
         if tensors is not None and not cancel.is_set():
-            words = f"Wrote {path}. In a fresh process, the lines below gave this batch."
-            self._report(words, "done", tensors, f"{trial.import_lines(path)}\n\n{USE}")
+            words = f"Wrote {path}. In a fresh process, make_dataset() gave this batch."
+            self._report(words, "done", tensors, usage)
 
     def _report(
         self, words: str, tone: str, tensors: dict[str, str] | None = None, lines: str = ""
@@ -141,8 +151,8 @@ class ExportPanel:
     ) -> None:
         session, notices = self._session, self._session.notices
         with notices.reporting():
-            if session.faults:
-                raise ExplorerError("Nothing was written. Correct the setting above first.")
+            if session.impossibilities:
+                raise ExplorerError(REFUSAL)
             if not typed.strip():
                 raise ExplorerError("The file has no name. Type one in the Export tab.")
             try:
@@ -157,5 +167,7 @@ class ExportPanel:
 
     def _load(self) -> None:
         with self._session.notices.reporting():
-            self._session.use(Pipeline.load(self._file.value.strip()))
+            self._session.use(
+                Pipeline.load(self._file.value.strip(), steps=own_among(self._session.step_types))
+            )
             self._session.notices.say(f"Loaded {self._file.value.strip()}.", "done")

@@ -16,6 +16,22 @@ from explorer.ui.drafts import LOADER_SETTINGS, OUTPUT_SETTINGS, Draft, DraftFau
 from explorer.ui.session import Session
 
 
+def panel_of(fault: DraftFault, draft: Draft) -> str:
+    if fault.owner is draft and fault.setting in OUTPUT_SETTINGS:
+        return "Output"
+    return "Loader" if fault.owner is draft and fault.setting in LOADER_SETTINGS else "Steps"
+
+
+def mark_faulty(widget: w.DOMWidget, faults: Sequence[DraftFault]) -> None:
+    parts.set_class(widget, "ax-faulty", bool(faults))
+    parts.set_class(widget, "ax-mild", bool(faults) and not any(f.is_fatal for f in faults))
+
+
+def show_faults(line: w.HTML, faults: Sequence[DraftFault]) -> None:
+    parts.set_words(line, " ".join(fault.words for fault in faults))
+    parts.set_class(line, "ax-mild", not any(fault.is_fatal for fault in faults))
+
+
 class Form:
     def __init__(
         self,
@@ -31,6 +47,7 @@ class Form:
         self._controls = {
             name: control_for(kinds[name], partial(self._set, name)) for name in names
         }
+        self.names = names
         self._rows: dict[str, w.VBox] = {}
         self._messages: dict[str, w.HTML] = {}
         for name, control in self._controls.items():
@@ -56,13 +73,12 @@ class Form:
     def mark(self, faults: Sequence[DraftFault]) -> None:
         """Puts each fault's message under its control."""
         for name, row in self._rows.items():
-            own = (f for f in faults if f.owner is self._values and f.setting == name)
-            words = " ".join(fault.words for fault in own)
-            if words and name not in self._messages:
+            own = [f for f in faults if f.owner is self._values and f.setting == name]
+            if own and name not in self._messages:
                 self._messages[name] = parts.text(classes="ax-refusal")
                 row.children = [*row.children, self._messages[name]]
             if name in self._messages:
-                parts.set_words(self._messages[name], words)
+                show_faults(self._messages[name], own)
 
 
 def _settings_panel(session: Session, hint: str, names: list[str]) -> w.Widget:

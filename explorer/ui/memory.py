@@ -16,13 +16,15 @@ from jupyter_core.paths import jupyter_data_dir
 from explorer.base.errors import ExplorerError
 from explorer.base.files import atomic_path
 from explorer.pipeline import Pipeline
-from explorer.ui.drafts import steps_within
+from explorer.ui.drafts import StepTypes, fitted_to, own_among, own_types_in, types_with
 from explorer.ui.origin import Origin
 from explorer.ui.session import Session
 from explorer.ui.work import Work
 
 FORMAT, VERSION = "augmentation-explorer-work", 2
 _apps_per_run: Counter[str] = Counter()
+# Running a cell again leaves its old app alive, which must not write over the new one's work.
+_keepers: dict[Path, Memory] = {}
 
 
 class WorkFiles(NamedTuple):
@@ -64,20 +66,23 @@ def write(file: Path, work: Work) -> None:
         draft.write_text(json.dumps(content) + "\n", encoding="utf-8")
 
 
-def _work_in(content: Any) -> Work:
+def _work_in(content: Any, types: StepTypes) -> Work:
     if content["format"] != FORMAT or content["version"] not in (1, VERSION):
         raise ValueError(f"its version is {content['version']!r}, not {VERSION}")
-    pipeline, data = Pipeline.from_dict(content["pipeline"]), dict(content["data"])
+    pipeline, data = (
+        Pipeline.from_dict(content["pipeline"], steps=own_among(types)),
+        dict(content["data"]),
+    )
     if content["version"] == 1:
         return Work.of(pipeline, Origin(data.pop("sample_set"), data.pop("path")).choosing(**data))
-    list(steps_within(content["draft"]["steps"]))  # each must be of a type that has a card
+    draft = fitted_to(content["draft"], types)
     wanted = Origin(**content["wanted_data"])
-    return Work(content["draft"], pipeline, wanted, Origin(**data), content["preset"])
+    return Work(draft, pipeline, wanted, Origin(**data), own_types_in(pipeline), content["preset"])
 
 
-def read(file: Path) -> Work:
+def read(file: Path, types: StepTypes | None = None) -> Work:
     try:
-        return _work_in(json.loads(file.read_bytes()))
+        return _work_in(json.loads(file.read_bytes()), types or types_with({}))
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise ExplorerError(
             f"Your earlier work in {file} cannot be read: {str(error).rstrip('.')}. It is left as "
@@ -93,16 +98,18 @@ class Memory:
         self._files = files_for_this_cell(session.pipeline, session.data.root)
         # What another cell of this notebook, or this one before an edit, was tuned to.
         self.earlier: Pipeline | None = None
-        if self._files is not None and self._files.cell.exists():
-            self._recall(self._files.cell)
-        elif self._files is not None:
-            self._offer(self._files.notebook)
+        if (files := self._files) is not None:
+            _keepers[files.cell] = self
+            if files.cell.exists():
+                self._recall(files.cell)
+            else:
+                self._offer(files.notebook)
         self._kept = session.work
 
     def _recall(self, file: Path) -> None:
         session = self._session
         try:
-            work = read(file)
+            work = read(file, session.step_types)
         except ExplorerError as error:
             self._files = None
             session.notices.say(str(error), "error")
@@ -120,7 +127,7 @@ class Memory:
     def _offer(self, file: Path) -> None:
         session = self._session
         try:
-            earlier = read(file).pipeline
+            earlier = read(file, session.step_types).pipeline
         except ExplorerError:
             return
         if earlier != session.pipeline:
@@ -134,7 +141,7 @@ class Memory:
 
     def keep(self) -> None:
         session, work = self._session, self._session.work
-        if self._files is None or work == self._kept:
+        if self._files is None or _keepers[self._files.cell] is not self or work == self._kept:
             return
         self._kept = work
         try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from explorer.base.errors import ExplorerError, ExplorerWarning
 from explorer.ui import parts
@@ -24,7 +24,8 @@ def explain(error: Exception) -> str:
 class Notices:
     """A problem, which stays for as long as it holds, and below it the latest message."""
 
-    def __init__(self) -> None:
+    def __init__(self, lock: AbstractContextManager[object]) -> None:
+        self._lock = lock
         self.problem = self.message = ""
         self._problem = parts.text(classes="ax-notice ax-error ax-problem ax-hidden")
         self._message = parts.column()
@@ -60,14 +61,19 @@ class Notices:
         parts.set_children(self._message, [])
 
     @contextmanager
+    def showing_warnings(self) -> Iterator[None]:
+        # Two threads that caught warnings at once could leave them caught for good.
+        with self._lock, warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ExplorerWarning)
+            yield
+        if ours := [str(one.message) for one in caught if one.category is ExplorerWarning]:
+            self.say(" ".join(dict.fromkeys(ours)), "warning")
+
+    @contextmanager
     def reporting(self) -> Iterator[None]:
         """Shows what goes wrong, or is warned of, in the block."""
-        with warnings.catch_warnings(record=True) as caught, bars_sent_to(self.show_progress):
-            warnings.simplefilter("always", ExplorerWarning)
-            try:
+        try:
+            with self.showing_warnings(), bars_sent_to(self.show_progress):
                 yield
-            except Exception as error:
-                self.say(explain(error), "error")
-                return
-        if ours := [str(one.message) for one in caught if one.category is ExplorerWarning]:
-            self.say(" ".join(ours), "warning")
+        except Exception as error:
+            self.say(explain(error), "error")

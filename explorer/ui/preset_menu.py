@@ -36,7 +36,7 @@ def _is_tuned(session: Session) -> bool:
         return [pipeline.steps, *(getattr(pipeline, name) for name in OUTPUT_SETTINGS)]
 
     untuned = Pipeline(), session.first.pipeline, _started_from(session.work)
-    return bool(session.faults) or replaced(session.pipeline) not in map(replaced, untuned)
+    return bool(session.impossibilities) or replaced(session.pipeline) not in map(replaced, untuned)
 
 
 def _apply(session: Session, name: str) -> None:
@@ -76,7 +76,8 @@ def open_presets(session: Session, place: PickerPlace, earlier: Pipeline | None)
     groups = {
         "From this notebook": {} if earlier is None else {EARLIER: f"{_step_names(earlier)}."},
         "Well-known recipes": {
-            name: f"{_step_names(presets.preset(name))}." for name in presets.NAMES
+            name: f"{presets.PURPOSES[name]}\n{_step_names(presets.preset(name))}"
+            for name in presets.NAMES
         },
     }
     place.open("Presets", groups, chosen)

@@ -11,12 +11,23 @@ from typing import Any, Literal
 from explorer.base.errors import ExplorerError
 from explorer.data.dataset import Dataset
 from explorer.data.sample import Sample
+from explorer.engine.concerns import Concern, find_concerns
 from explorer.engine.preview import Stage, preview
 from explorer.pipeline import Pipeline
 from explorer.ui.decoded import DecodedDataset, position_of
-from explorer.ui.drafts import DraftFault, copy_of, faults_of
+from explorer.ui.drafts import (
+    Draft,
+    DraftFault,
+    StepTypes,
+    copy_of,
+    faults_of,
+    own_among,
+    placed,
+    steps_within,
+    types_with,
+)
 from explorer.ui.history import History
-from explorer.ui.notices import Notices
+from explorer.ui.notices import Notices, explain
 from explorer.ui.origin import Datasets, Origin
 from explorer.ui.work import Work
 
@@ -40,16 +51,17 @@ class Session:
     shown: Dataset
 
     def __init__(self, datasets: Datasets, work: Work) -> None:
-        self.notices = Notices()
         self.history = History(work)
         self.first = work
         # The controls edit this in place, and then call `draft_edited`.
         self.draft = copy_of(work.draft)
-        self.faults: list[DraftFault] = []  # why the draft is impossible
+        self.impossibilities: list[DraftFault] = []
+        self._checked: tuple[Pipeline, Dataset, list[Concern]] | None = None
         self.draw = Draw()
-        self.export_name = "pipeline.py"
+        self.export_name = "my_pipeline"
         # JupyterLab runs widget callbacks in one thread and cells in another.
         self.lock = threading.RLock()
+        self.notices = Notices(self.lock)
         self._watchers: dict[Topic, list[Callable[[], object]]] = defaultdict(list)
         self._datasets = datasets
         self._failures: dict[Origin, Exception] = {}
@@ -81,19 +93,44 @@ class Session:
         """The last draft that was possible."""
         return self.work.pipeline
 
+    @property
+    def step_types(self) -> StepTypes:
+        return types_with(self.work.own_types)
+
+    @property
+    def faults(self) -> list[DraftFault]:
+        """Why the draft is impossible, and then what is amiss between pipeline and data."""
+        checked = self._checked
+        if checked is None or checked[0] is not self.pipeline or checked[1] is not self.data:
+            try:
+                concerns = find_concerns(self.pipeline, self.data)
+            except Exception as error:  # the controls must stay usable, to get out of it
+                concerns = [Concern(None, None, explain(error))]
+            self._checked = checked = self.pipeline, self.data, concerns
+        return self.impossibilities + placed(checked[2], self.draft, self.step_types)
+
     def draft_edited(self, slider: object = None) -> None:
         with self.lock:
-            work = replace(self.work, draft=copy_of(self.draft), pipeline=self._judge_draft())
-            self.history.record(work, slider)
-            self.notices.dismiss()  # "Wrote my_pipeline" is no longer about these settings
+            self.history.record(self.drafted(self.draft, self.step_types), slider)
+            self._find_impossibilities()
+            self.notices.dismiss()  # it is no longer about these settings
             self.changed()
 
-    def _judge_draft(self) -> Pipeline:
+    def drafted(self, draft: Draft, types: StepTypes) -> Work:
+        """The work with another draft, and with its pipeline if it is possible."""
         try:
-            pipeline, self.faults = Pipeline.from_dict(self.draft), []
+            return self.work.with_pipeline(Pipeline.from_dict(draft, steps=own_among(types)))
+        except ExplorerError:
+            named = {step["type"] for step in steps_within(draft["steps"], types)}
+            own = {one.__name__: one for one in own_among(types) if one.__name__ in named}
+            return replace(self.work, draft=copy_of(draft), own_types=own)
+
+    def _find_impossibilities(self) -> None:
+        self.impossibilities = []
+        try:
+            Pipeline.from_dict(self.draft, steps=own_among(self.step_types))
         except ExplorerError as error:
-            pipeline, self.faults = self.pipeline, faults_of(self.draft, error)
-        return pipeline
+            self.impossibilities = faults_of(self.draft, self.step_types, error)
 
     def use(self, pipeline: Pipeline) -> None:
         with self.lock:
@@ -118,19 +155,19 @@ class Session:
             self._follow_history(is_new)
 
     def undo(self) -> None:
-        with self.lock:
+        with self.lock, self.notices.showing_warnings():
             self.history.undo()
             self._follow_history()
 
     def redo(self) -> None:
-        with self.lock:
+        with self.lock, self.notices.showing_warnings():
             self.history.redo()
             self._follow_history()
 
     def _follow_history(self, has_new_data: bool = False) -> None:
         work = self.work
         self.draft = copy_of(work.draft)
-        self._judge_draft()
+        self._find_impossibilities()
         self.notices.dismiss()
         if work.origin != self.origin:
             self._open(work.origin)

@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
 import ipywidgets as w
 
+from explorer.engine.plan import further_resamplings
 from explorer.steps import STAGES, Step
 from explorer.steps.base import COMMON_FIELDS, Steps, with_keys
 from explorer.steps.settings import defaults_of, settings_of
 from explorer.ui import parts
-from explorer.ui.drafts import Draft, steps_within, type_of, value_in
-from explorer.ui.forms import Form
+from explorer.ui.drafts import Draft, DraftFault, draft_of, steps_within, value_in
+from explorer.ui.forms import Form, mark_faulty, panel_of, show_faults
 from explorer.ui.session import Session
 from explorer.ui.step_menu import StepMenu, sentence_of
 
 MOST_OPEN_AT_FIRST = 3
-
-
-def _stage(step: Draft) -> int:
-    return STAGES.index(type_of(step).stage)
+RESAMPLED = "Resamples the picture once more"
+WHY_RESAMPLED = (
+    "Geometric steps in a row share one resampling. Each further one takes time and softens the "
+    "picture a little."
+)
 
 
 def _brief(value: Any) -> str:
@@ -32,9 +34,8 @@ def _brief(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
-def _summary(step: Draft) -> str:
+def _summary(step: Draft, step_type: type[Step]) -> str:
     """The settings that say most: those without a default, or away from it, or else the first."""
-    step_type = type_of(step)
     defaults = defaults_of(step_type)
     names = [name for name in settings_of(step_type) if name not in COMMON_FIELDS]
     values = {name: _brief(value_in(step, step_type, name)) for name in names}
@@ -45,7 +46,7 @@ def _summary(step: Draft) -> str:
 class StepCard:
     def __init__(self, owner: StepList, step: Draft) -> None:
         self.owner, self.step = owner, step
-        self.type = type_of(step)
+        self.type = owner.type_of(step)
         self.is_open = False
         self._form: Form | None = None
         self._inner: dict[str, StepList] = {}
@@ -61,9 +62,11 @@ class StepCard:
         self._summary = parts.text(classes="ax-faint ax-summary")
         self._body = parts.column(classes="ax-hidden")
         self._refusal = parts.text(classes="ax-refusal ax-hidden")
+        self.resampling = parts.text(RESAMPLED, "ax-faint ax-resampling ax-hidden", WHY_RESAMPLED)
         classes = f"ax-card ax-stage-{self.type.stage} ax-step-{step['type']}"
         self.widget = parts.column(
             parts.row(self._switch, self._title, self._note, self.up, self.down, remove),
+            self.resampling,
             self._summary,
             self._body,
             self._refusal,
@@ -81,7 +84,7 @@ class StepCard:
         self._title.icon = "caret-down" if self.is_open else "caret-right"
         parts.set_visible(self._body, self.is_open)
         self.show(self.step)
-        self.mark()
+        self.mark(self.owner.session.faults)
 
     def _build_body(self) -> None:
         owner, kinds = self.owner, settings_of(self.type)
@@ -105,28 +108,25 @@ class StepCard:
             self._form.show(step)
         for name, inner in self._inner.items():
             inner.show(step.setdefault(name, []))
-        self._summary.value = parts.markup(_summary(step))
+        self._summary.value = parts.markup(_summary(step, self.type))
         parts.set_visible(self._summary, not self.is_open)
 
-    def mark(self) -> None:
+    def mark(self, faults: list[DraftFault]) -> None:
         """Greys the card out unless its step runs, and shows its faults, also when folded."""
         session = self.owner.session
         when = "always" if self.owner.is_nested else self.step["when"]
         runs = self.step["enabled"] and when != ("eval" if session.draw.training else "train")
         parts.set_class(self.widget, "ax-idle", not runs)
         self._note.value = parts.markup("" if when == "always" else f"{when} only")
-        faults = [
-            fault
-            for fault in session.faults
-            if any(fault.owner is step for step in steps_within([self.step]))
-        ]
-        parts.set_class(self.widget, "ax-faulty", bool(faults))
-        if self.is_open and self._form is not None:
-            self._form.mark(faults)
-            faults = [f for f in faults if f.owner is self.step and f.setting is None]
+        within = list(steps_within([self.step], session.step_types)) if faults else []
+        faults = [fault for fault in faults if any(fault.owner is step for step in within)]
+        mark_faulty(self.widget, faults)
+        if self.is_open and (form := self._form) is not None:
+            form.mark(faults)
             for inner in self._inner.values():
-                inner.mark()
-        parts.set_words(self._refusal, " ".join(fault.words for fault in faults))
+                inner.mark(faults)
+            faults = [f for f in faults if f.owner is self.step and f.setting not in form.names]
+        show_faults(self._refusal, faults)
 
 
 class StepList:
@@ -146,16 +146,16 @@ class StepList:
         self.widget = parts.column(classes="ax-cards")
 
     def show(self, steps: list[Draft], to_open: Draft | None = None) -> None:
-        known = {(card.type, card.step["key"]): card for card in self._cards}
-        if len(known.keys() ^ {(type_of(step), step["key"]) for step in steps}) > 1:
+        known = {(card.step["type"], card.step["key"]): card for card in self._cards}
+        if len(known.keys() ^ {(step["type"], step["key"]) for step in steps}) > 1:
             known = {}  # another pipeline, whose cards start afresh
         few = len(steps) <= MOST_OPEN_AT_FIRST and not self.is_nested
         self._steps, self._cards = steps, []
         for position, step in enumerate(steps):
-            card = known.get((type_of(step), step["key"]))
-            if card is None:
+            card = old = known.get((step["type"], step["key"]))
+            if card is None or card.type is not self.type_of(step):  # new, or defined again
                 card = StepCard(self, step)
-                if few or step is to_open:
+                if old.is_open if old else few or step is to_open:
                     card.toggle()
             card.show(step)
             if step is to_open:
@@ -165,19 +165,29 @@ class StepList:
             self._cards.append(card)
         parts.set_children(self.widget, [card.widget for card in self._cards])
 
-    def mark(self) -> None:
+    def mark(self, faults: list[DraftFault], resampling: Collection[str] = ()) -> None:
         for card in self._cards:
-            card.mark()
+            card.mark(faults)
+            parts.set_visible(card.resampling, card.step["key"] in resampling)
+
+    def type_of(self, step: Draft) -> type[Step]:
+        return self.session.step_types[step["type"]]
 
     def _can_swap(self, first: int) -> bool:
-        steps = self._steps
-        return 0 <= first < len(steps) - 1 and _stage(steps[first]) == _stage(steps[first + 1])
+        """Any order goes, but that normalisers come last."""
+        pair = self._steps[first : first + 2] if first >= 0 else []
+        return len(pair) == 2 and len({self.type_of(one).stage == "output" for one in pair}) == 1
 
     def add(self, step_type: type[Step]) -> None:
         example = step_type.example()
         holders = [replace(example, key=step["key"]) for step in self._steps]
-        step = with_keys([*holders, example])[-1].to_dict()
-        self._steps.insert(sum(_stage(other) <= _stage(step) for other in self._steps), step)
+        step = draft_of(with_keys([*holders, example])[-1])
+        # After the last step of its own group or an earlier one, which spares a resampling.
+        earlier = STAGES[: STAGES.index(step_type.stage) + 1]
+        fitting = (
+            at for at, one in enumerate(self._steps, 1) if self.type_of(one).stage in earlier
+        )
+        self._steps.insert(max(fitting, default=0), step)
         self._rearranged(step)
 
     def remove(self, card: StepCard) -> None:
@@ -200,6 +210,15 @@ def steps_panel(session: Session, menu: StepMenu, open_presets: Callable[[], obj
     steps = StepList(session, menu)
     about = "Start from a well-known recipe"
     presets = parts.button("Presets", about, open_presets, "book", "ax-presets")
+    of_all_steps = parts.text(classes="ax-refusal")
+
+    def mark() -> None:
+        faults = session.faults
+        steps.mark(faults, further_resamplings(session.pipeline.steps, session.draw.training))
+        own = (fault for fault in faults if panel_of(fault, session.draft) == "Steps")
+        show_faults(of_all_steps, [fault for fault in own if fault.owner is session.draft])
+
     session.follow("draft", lambda: steps.show(session.draft["steps"]))
-    session.follow("any", steps.mark)
-    return parts.column(parts.row(steps.add_button, presets, classes="ax-menus"), steps.widget)
+    session.follow("any", mark)
+    menus = parts.row(steps.add_button, presets, classes="ax-menus")
+    return parts.column(menus, steps.widget, of_all_steps)

@@ -21,6 +21,7 @@ from explorer.ui.picker import PickerPlace, Thumbnail
 from explorer.ui.session import Session
 
 _GROUPS = {
+    "own": "Your own",
     "geometry": "Size and geometry",
     "colour": "Colour and detail",
     "mixing": "Mixing samples",
@@ -40,7 +41,8 @@ def sentence_of(step_type: type[Step]) -> str:
 def _grouped(step_types: Iterable[type[Step]]) -> dict[str, dict[str, str]]:
     groups: dict[str, dict[str, str]] = {title: {} for title in _GROUPS.values()}
     for one in step_types:
-        title = _GROUPS.get("mixing" if one.takes("partner") else one.stage, one.stage.capitalize())
+        group = "mixing" if one.takes("partner") else one.stage
+        title = _GROUPS.get(group if one in STEP_TYPES.values() else "own", group.capitalize())
         groups.setdefault(title, {})[one.__name__] = sentence_of(one)
     return groups
 
@@ -77,7 +79,7 @@ class StepMenu:
     def open(
         self, allows: Callable[[type[Step]], bool], add: Callable[[type[Step]], object]
     ) -> None:
-        offered = {name: one for name, one in STEP_TYPES.items() if allows(one)}
+        offered = {name: one for name, one in self._session.step_types.items() if allows(one)}
         self._place.open(
             "Add a step",
             _grouped(offered.values()),

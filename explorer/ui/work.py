@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from explorer.pipeline import Pipeline
-from explorer.ui.drafts import Draft, copy_of
+from explorer.ui.drafts import Draft, StepTypes, draft_of, own_types_in
 from explorer.ui.origin import Origin
 
 
@@ -17,11 +17,14 @@ class Work:
     pipeline: Pipeline
     wanted: Origin
     origin: Origin
+    own_types: StepTypes  # the definitions of the user's steps that the draft means
     preset: str | None = None  # the one that the pipeline started from
 
     @classmethod
     def of(cls, pipeline: Pipeline, origin: Origin, preset: str | None = None) -> Work:
-        return cls(copy_of(pipeline.to_dict()), pipeline, origin, origin, preset)
+        return cls(draft_of(pipeline), pipeline, origin, origin, own_types_in(pipeline), preset)
 
     def with_pipeline(self, pipeline: Pipeline) -> Work:
-        return replace(self, draft=copy_of(pipeline.to_dict()), pipeline=pipeline)
+        return replace(
+            self, draft=draft_of(pipeline), pipeline=pipeline, own_types=own_types_in(pipeline)
+        )

@@ -41,6 +41,11 @@ def test_a_batch_is_weighed_and_the_users_cache_is_left_alone(data, started, tmp
     assert "14.5 kB per batch of 4" in str(result)
 
 
+def test_no_rate_is_given_for_an_export_that_has_no_batch(data):
+    with pytest.raises(ex.ExplorerError, match="would give no batch"):
+        measure(ex.Pipeline(batch_size=7, remainder="drop"), data)
+
+
 def test_cancelling_ends_the_process(data, started):
     class OnceStarted(threading.Event):
         def is_set(self):
@@ -51,5 +56,5 @@ def test_cancelling_ends_the_process(data, started):
 
 def test_the_time_is_bounded(data, started, monkeypatch):
     monkeypatch.setattr("time.monotonic", lambda: 100.0 * len(started))
-    with pytest.raises(ex.ExplorerError, match="did not finish in 90 s"):
+    with pytest.raises(ex.ExplorerError, match=r"in 90 s\. Lower batch_size, or make the images"):
         measure(ex.Pipeline(), data, seconds=600)

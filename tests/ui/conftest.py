@@ -2,6 +2,7 @@ import pytest
 
 import explorer as ex
 from explorer.diagnostics.throughput import trial
+from explorer.engine import concerns
 from explorer.ui import memory, session
 from tests.ui.driver import Driver
 from tests.ui.scenes import write_painted
@@ -17,6 +18,7 @@ def undrawn(monkeypatch):
     """For tests of the controls alone: every picture is the source, so that nothing is traced."""
     real = session.preview
     monkeypatch.setattr(session, "preview", lambda _, sample, **__: real(ex.Pipeline(), sample))
+    monkeypatch.setattr(concerns, "find_unequal_sizes", lambda *_: None)
 
 
 @pytest.fixture
@@ -32,7 +34,7 @@ def start(painted, tmp_path, monkeypatch):
     """`start(*steps, data=, **settings)` gives a Driver, by default on the painted data."""
     monkeypatch.chdir(tmp_path)
     # A process with TensorFlow takes seconds. The browser tests start the real one.
-    monkeypatch.setattr(trial, "first_batch", lambda path, cancel: {"image": "untried"})
+    monkeypatch.setattr(trial, "first_batch", lambda usage, cancel: {"image": "untried"})
     drivers = []
 
     def start_app(*steps, data=painted, **settings):

@@ -1,6 +1,10 @@
 """Opening data, exporting, saving and loading, without a browser."""
 
+import inspect
 import json
+import re
+import sys
+from html import unescape
 from pathlib import Path
 
 import ipywidgets as w
@@ -13,6 +17,7 @@ import explorer as ex
 from explorer import bundled
 from explorer.diagnostics.throughput import trial
 from explorer.ui import decoded
+from tests.lab import wait_until
 from tests.ui.scenes import TAG, write_painted
 
 
@@ -35,7 +40,7 @@ def test_other_peoples_data_opens_and_exports(start, shared, name):
         assert (ui.result.shape, ui.problem) == ((48, 64, 3), "")
         ui.click("Next sample")
     ui.click("Export", "toolbar")
-    assert ex.Pipeline.load("pipeline.py") == ui.app.pipeline
+    assert ex.Pipeline.load("my_pipeline") == ui.app.pipeline
 
 
 def test_a_wrong_path_is_explained_and_the_data_stays(start, painted):
@@ -93,7 +98,7 @@ def test_a_filter_narrows_what_is_shown_but_not_the_export(start):
     ui.type("name", "zebra")
     assert "Nothing matches" in ui.words("matches")
     ui.click("Export", "toolbar")
-    index = Path("pipeline.index.jsonl").read_text()
+    index = Path("my_pipeline/index.jsonl").read_text()
     assert all(name in index for name in ("a.png", "b.png", "c.png"))
 
 
@@ -101,6 +106,8 @@ def test_export_asks_before_it_overwrites(start):
     module = Path("pipeline.py")
     module.write_text("mine")
     ui = start(ex.Flip())
+    ui.panel("Export")
+    ui.type("module", module)
     ui.click("Export", "toolbar")
     ui.click("Cancel", "notices")
     assert module.read_text() == "mine"
@@ -142,13 +149,65 @@ def test_the_question_goes_with_the_name(start):
 
 
 def test_an_export_that_gives_no_batch_is_not_called_written(start, monkeypatch):
-    def fail(path, cancel):
+    def fail(usage, cancel):
         raise ex.ExplorerError("Cannot decode b.png.")
 
     ui = start()
     monkeypatch.setattr(trial, "first_batch", fail)
     verdict = ui.export()
     assert "gives no batch. Cannot decode b.png" in verdict and "Wrote" not in verdict
+
+
+def test_saving_never_replaces_the_annotations(start, tmp_path):
+    folder = write_painted(tmp_path / "mine")
+    (folder / "images").mkdir()
+    for image in folder.glob("*.png"):
+        image.rename(folder / "images" / image.name)
+    before = (folder / "annotations.json").read_bytes()
+    ui = start(data=folder)
+    ui.panel("Export")
+    ui.type("saved", folder / "annotations.json")
+    ui.click("Save", "side")
+    for button in ui.all("notices", w.Button):
+        if button.description == "Replace":
+            button.click()
+    assert ui.all("notices error") and (folder / "annotations.json").read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["train_aug.py", "my-aug.py", "out/sub/aug.py", "out/my-aug"])
+def test_the_lines_to_copy_and_the_code_match_the_name(start, name, monkeypatch):
+    ui = start()
+    ui.panel("Export")
+    ui.type("module", name)
+    assert f"Wrote {name}." in ui.export()
+    monkeypatch.setattr(sys, "path", ["", *sys.path])
+    names, imported = {}, set(sys.modules)
+    lines = unescape(re.sub("<.*?>", "", ui.words("lines")))
+    exec(lines.rpartition("\n")[0], names)  # but for the last, which would trace a graph
+    for module in set(sys.modules) - imported:
+        if module.startswith(Path(name).stem):
+            del sys.modules[module]
+    assert (
+        Path(inspect.getfile(names["make_dataset"])).resolve().is_relative_to(Path(name).resolve())
+    )
+    if name == "train_aug.py":
+        ui.view("Code")
+        ui.choose("code-view", "As one file")
+        assert "train_aug.index.jsonl" in ui.words("code")
+
+
+def test_measuring_reports_and_goes_out_of_date(start, monkeypatch, undrawn):
+    def measure(pipeline, data, **_):
+        return f"{len(data)} samples in batches of {pipeline.batch_size}"
+
+    monkeypatch.setattr("explorer.diagnostics.throughput.measure", measure)
+    ui = start(batch_size=2)
+    ui.panel("Export")
+    ui.click("Measure")
+    wait_until(lambda: not ui.app._throughput.job.is_running, "the measurement")
+    assert "3 samples in batches of 2" in ui.words("throughput")
+    ui.type("seed", 1)
+    assert "have changed since" in ui.words("side pages")
 
 
 def test_only_the_latest_samples_stay_decoded(painted, monkeypatch):

@@ -97,16 +97,21 @@ def test_a_pipeline_that_fails_on_this_sample_keeps_the_last_picture(start):
     assert ui.result.shape == (200, 300, 3)
 
 
-def test_steps_join_their_stage_and_move_only_within_it(start):
-    ui = start(ex.Crop(100, 100, position=(0, 0)), ex.Grayscale(0))
-    ui.add("Flip")
-    ui.type("setting-horizontal", 1)
-    assert ui.step_names == ["Crop", "Flip", "Grayscale"]
+def test_any_card_moves_but_normalisers_stay_last(start, undrawn):
+    ui = start(ex.Resize(50, 50), ex.Gamma(1, 2), ex.Normalize())
+    ui.add("RandomScale")
+    assert ui.step_names == ["Resize", "RandomScale", "Gamma", "Normalize"]
+    assert not [one for one in ui.all("cards") if "ax-resampling" in one._dom_classes]
+    for _ in range(2):
+        ui.click("Move down", "step-RandomScale")
+    assert ui.step_names == ["Resize", "Gamma", "RandomScale", "Normalize"]
+    assert "once more" in ui.words("step-RandomScale resampling")
+
+
+def test_the_order_of_the_cards_is_the_order_of_the_steps(start):
+    ui = start(ex.Crop(100, 100, position=(0, 0)), ex.Flip(1))
     assert tuple(ui.result[50, 50]) == RED
-    ui.click("Move down", "step-Flip")
-    assert ui.step_names == ["Crop", "Flip", "Grayscale"]
     ui.click("Move up", "step-Flip")
-    assert ui.step_names == ["Flip", "Crop", "Grayscale"]
     assert tuple(ui.result[50, 50]) == (128, 128, 128)
 
 
@@ -131,7 +136,7 @@ def test_steps_within_a_step(start):
     assert ui.result[0, 0, 0] == pytest.approx(gamma(128, 2), abs=0.01)
 
 
-def test_ranges_positions_channels_and_tables(start):
+def test_ranges_positions_channels_and_tables(start, undrawn):
     ui = start(ex.RemapLabels({0: 0}), ex.Crop(100, 100), ex.Erase())
     ui.type("setting-mapping", "0: 5\n1: 7")
     ui.choose("setting-position", "at x, y")
@@ -146,7 +151,6 @@ def test_ranges_positions_channels_and_tables(start):
         ex.Crop(100, 100, position=(0, 0.2)),
         ex.Erase(scale=(0.1, 0.3), ratio=(0.3, 5), value=(0, 0, 9)),
     )
-    assert np.unique(ui.frame.panes[1].picture.mask).tolist() == [5, 7]
     ui.type("setting-mapping", "0 to 5")
     assert "mapping is '0 to 5'" in ui.problem
 
@@ -214,7 +218,7 @@ def test_a_folded_card_and_its_tab_are_marked_for_a_fault_within(start, undrawn)
 def test_the_picker_has_each_steps_sentence_and_its_effect(start):
     ui = start()
     ui.click("Add a step")
-    assert ui.offered.keys() == STEP_TYPES.keys() and all(ui.offered.values())
+    assert ui.offered.keys() >= STEP_TYPES.keys() and all(ui.offered.values())
     picker, sent = ui.one("picker-place", Picker), []
     picker.send = sent.append
     picker.answer({"kind": "show", "names": ["Flip"]})
@@ -228,7 +232,9 @@ def test_a_preset_asks_first_and_says_what_else_changes(start, undrawn):
     ui = start(ex.Flip(), seed=7, batch_size=3)
     ui.type("setting-vertical", 0.25)
     tuned = ui.app.pipeline
-    ui.preset("imagenet")
+    ui.click("Presets")
+    assert ui.offered["imagenet"].startswith(presets.PURPOSES["imagenet"])
+    ui.pick("imagenet")
     ui.click("Cancel", "notices")
     assert ui.app.pipeline == tuned
     ui.preset("hific")

@@ -111,6 +111,14 @@ def test_tone_shows_the_curves_and_the_shifted_histogram(start):
     assert (before.series[0].y.argmax(), after.series[0].y.argmax()) == (128, 64)
 
 
+def test_tone_at_an_extreme_compares_one_picture_with_itself(start):
+    ui = start(ex.Crop(100, 100), ex.Gamma(1, 1))
+    ui.view("Extremes").panes[0].on_click()
+    *_, before, after = ui.view("Tone").panes
+    # The lowest crop is the top left corner, where the brick covers 60 x 60 pixels.
+    assert before.series[0].y[RED[0]] == after.series[0].y[RED[0]] == pytest.approx(36)
+
+
 def test_compare_uses_the_same_draws_on_both_sides(start):
     ui = start(ex.Crop(100, 100), ex.Gamma(1, 1))
     ui.view("Compare")
@@ -250,5 +258,5 @@ def test_the_code_follows_the_controls(start):
     ui.view("Code")
     ui.type("setting-width", 777)
     assert ">777<" in ui.words("code") and "make_dataset" not in ui.words("code")
-    ui.choose("code-view", "Whole module")
+    ui.choose("code-view", "As one file")
     assert "make_dataset" in ui.words("code")

@@ -16,6 +16,7 @@ from explorer.base.wording import counted
 from explorer.data.dataset import Dataset
 from explorer.data.records import Encoded
 from explorer.diagnostics.throughput.child import CancelledError, run_child, watchdog
+from explorer.engine.concerns import find_concerns
 from explorer.exporting.writing import export
 from explorer.pipeline import Pipeline
 from explorer.readers.loading import as_dataset
@@ -87,7 +88,12 @@ def measure(
         raise ExplorerError(f"measure got {pipeline!r:.60} for a pipeline. Give an ex.Pipeline.")
     seconds = clean_value("measure", "seconds", SECONDS, seconds)
     check = watchdog("Measuring", clean_value("measure", "timeout", SECONDS, timeout), cancel)
-    subset = _subset(as_dataset(data), max(MOST_SAMPLES, 2 * pipeline.batch_size), check)
+    data = as_dataset(data)
+    # The subset takes every split, and so could give batches where the real export gives none.
+    for concern in find_concerns(pipeline, data) if training else []:
+        if concern.is_fatal:
+            raise ExplorerError(f"The export would give no batch. {concern.message}")
+    subset = _subset(data, max(MOST_SAMPLES, 2 * pipeline.batch_size), check)
     with tempfile.TemporaryDirectory(prefix="explorer-throughput-") as name:
         folder = Path(name)
         options: dict[str, Any] = {"split": "all", "training": bool(training)}

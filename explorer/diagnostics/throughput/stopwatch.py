@@ -61,7 +61,7 @@ def timed(seconds: float, options: dict[str, Any]) -> dict[str, float]:
     }
 
 
-def first_batch(imports: str) -> dict[str, Any]:
+def first_batch(usage: str) -> dict[str, Any]:
     import tensorflow as tf
 
     def tensors(part: Any, place: str) -> Iterator[tuple[str, str]]:
@@ -75,7 +75,7 @@ def first_batch(imports: str) -> dict[str, Any]:
 
     sys.path[0] = os.getcwd()  # as in a notebook
     names: dict[str, Any] = {}
-    exec(imports, names)
+    exec(usage, names)
     # One batch must not leave a part of a cache behind.
     for batch in names["make_dataset"](cache=False):
         return {"tensors": list(tensors(batch, ""))}

@@ -1,5 +1,6 @@
-// The keyboard belongs to the app that has the focus. Shortcuts also reach the one under the pointer.
+// The keyboard belongs to the app that has the focus. Shortcuts also reach one under the pointer.
 
+const SUPPRESS = "data-lm-suppress-shortcuts";
 const TEXT_FIELD = "textarea, [contenteditable=true], input:not([type=checkbox], [type=range])";
 // Fields whose text the kernel has not heard of yet, each with the text that it had before.
 const uncommitted = new WeakMap();
@@ -31,10 +32,14 @@ export function listenForKeys(root, run, signal) {
   listen("keydown", (event) => {
     const [app, { target }] = [root.closest(".ax-app"), event];
     if (!app || !(target instanceof Element)) return;
+    if (app.matches(".jupyter-widgets-disconnected")) {
+      app.removeAttribute(SUPPRESS); // so that Shift+Enter runs the cell again
+      return;
+    }
     const hasControl = event.ctrlKey || event.metaKey;
     if (isInApp(target)) {
       // Only on the focused element does this stop all of JupyterLab's shortcuts. Saving stays.
-      target.toggleAttribute("data-lm-suppress-shortcuts", !(hasControl && event.key === "s"));
+      target.toggleAttribute(SUPPRESS, !(hasControl && event.key === "s"));
       stepNumber(event);
     } else if (hasControl || !app.matches(":hover") || target.closest(".ax-app")) {
       return; // Ctrl+Z outside the app is the notebook's, wherever the pointer is
@@ -50,7 +55,9 @@ export function listenForKeys(root, run, signal) {
   listen("beforeinput", ({ target }) => {
     if (isInApp(target) && !uncommitted.has(target)) uncommitted.set(target, target.value);
   });
-  for (const type of ["change", "focusout"]) listen(type, ({ target }) => uncommitted.delete(target));
+  for (const type of ["change", "focusout"]) {
+    listen(type, ({ target }) => uncommitted.delete(target));
+  }
 
   // On release, so that the kernel has the field's text before it hears of the click.
   listen("keyup", ({ key, target }) => {

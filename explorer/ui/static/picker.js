@@ -20,9 +20,10 @@ export default {
     const entries = groups.flatMap((group) => group.entries);
     const nothing = element("p", "ax-faint", "Nothing matches.");
     const list = element("div", "ax-picker-list", ...groups.map(({ root }) => root), nothing);
-    const search = Object.assign(element("input", ""), { placeholder: "Search", ariaLabel: "Search" });
+    const search = Object.assign(element("input", ""), { placeholder: "Search" });
     const close = Object.assign(element("button", "ax-close", "Close"), { title: "Esc" });
-    const head = element("div", "ax-picker-head", element("b", "", model.get("title")), search, close);
+    const heading = element("b", "", model.get("title"));
+    const head = element("div", "ax-picker-head", heading, search, close);
     const root = element("div", "ax-picker", head, list);
 
     let best;

@@ -25,7 +25,7 @@ function hatch(context, x, y, side) {
   context.fillStyle = "#969696";
   for (let at = 0; at < side * side; at++) {
     const [across, down] = [at % side, Math.floor(at / side)];
-    if ((across + down) % 4 === 0) context.fillRect(Math.round(x + across), Math.round(y + down), 1, 1);
+    if ((across + down) % 4 === 0) context.fillRect(x + across, y + down, 1, 1);
   }
 }
 
@@ -38,7 +38,7 @@ function copyNode(context, node) {
   context.fillStyle = getComputedStyle(node).backgroundColor;
   context.fillRect(x, y, width, height);
   if (node instanceof HTMLCanvasElement) context.drawImage(node, x, y, width, height);
-  if (node.classList.contains("ax-hatched")) hatch(context, x, y, width);
+  if (node.classList.contains("ax-hatched")) hatch(context, Math.round(x), Math.round(y), width);
   for (const child of node.childNodes) copyNode(context, child);
 }
 
@@ -56,7 +56,7 @@ export function saveAsPng(sheet, { name, subject }) {
   const context = freshContext(canvas, width + 2 * margin, height + 2 * margin);
   context.fillStyle = themed(sheet, "--ax-ground", "#fff");
   context.fillRect(0, 0, canvas.width, canvas.height);
-  context.translate(margin - x, margin - y);
+  context.translate(Math.round(margin - x), Math.round(margin - y));
   copyNode(context, sheet);
   sheet.classList.remove("ax-unfolded");
   heading.remove();

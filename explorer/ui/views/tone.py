@@ -58,6 +58,7 @@ class ToneView(BaseView):
             epoch=draw.epoch,
             training=draw.training,
             data=session.decoded,
+            extreme=draw.extreme,
             stages=stages,
         )
         # One scale for both. Spikes, such as the clipped levels, may leave the chart.
