@@ -16,6 +16,7 @@ from jupyter_core.paths import jupyter_data_dir
 from explorer.base.errors import ExplorerError
 from explorer.base.files import atomic_path
 from explorer.pipeline import Pipeline
+from explorer.steps.settings import defaults_of, settings_of
 from explorer.ui.drafts import StepTypes, fitted_to, own_among, own_types_in, types_with
 from explorer.ui.origin import Origin
 from explorer.ui.session import Session
@@ -37,6 +38,14 @@ def _file_for(key: list[Any]) -> Path:
     return Path(jupyter_data_dir(), "augmentation-explorer", f"{name[:24]}.json")
 
 
+def _without_new_settings(owner: Any) -> Any:
+    new = (name for name, kind in settings_of(owner).items() if kind.is_new)
+    try:
+        return replace(owner, **{name: defaults_of(owner)[name] for name in new})
+    except ExplorerError:  # it needs them, so that the first release cannot have had it
+        return owner
+
+
 def files_for_this_cell(start: Pipeline, data_root: Path | None) -> WorkFiles | None:
     """None outside a notebook."""
     shell = get_ipython()
@@ -49,7 +58,12 @@ def files_for_this_cell(start: Pipeline, data_root: Path | None) -> WorkFiles | 
     run = request["header"]["msg_id"]
     _apps_per_run[run] += 1
     cell = [os.path.abspath(notebook), request["content"]["code"].strip(), _apps_per_run[run]]
-    return WorkFiles(_file_for([*cell, repr(start), str(data_root)]), _file_for(cell[:1]))
+    # A preset may have gained a setting since the first release named its file.
+    released = _without_new_settings(
+        replace(start, steps=[*map(_without_new_settings, start.steps)])
+    )
+    files = [_file_for([*cell, repr(one), str(data_root)]) for one in (start, released)]
+    return WorkFiles(next(filter(Path.exists, files), files[0]), _file_for(cell[:1]))
 
 
 def write(file: Path, work: Work) -> None:
