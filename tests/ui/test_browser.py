@@ -296,7 +296,7 @@ def test_nothing_is_cut_off_and_the_picture_stays_in_view(ui):
     ui.change("app.pipeline = ex.Pipeline([ex.Resize(200, 300), ex.Affine(), ex.Erase()])")
     for panel in ("Data", "Output", "Loader", "Export", "Steps"):
         ui.panel(panel)
-        expect(ui.find(".ax-side > .ax-tabs .ax-current")).to_have_text(panel)
+        expect(ui.find(".ax-side > .ax-tabs .ax-current")).to_have_text([panel])
         cut_off = ui.find(".ax-label:visible, button:visible").evaluate_all(
             "all => all.filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.textContent)"
         )
