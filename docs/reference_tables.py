@@ -191,10 +191,10 @@ def picture(step: Step, data: Dataset) -> Image.Image:
     return ImageOps.expand(stacked(tiles, 6, across=True), 4, "white")
 
 
-def write_pictures() -> None:
+def write_pictures(step_types: list[type[Step]]) -> None:
     data = ex.load(sample_data())
     photographs = replace(data, records=[r for r in data.records if "scene" not in r.name])
-    for step_type in STEP_TYPES.values():
+    for step_type in step_types:
         with atomic_path(DOCS / picture_path(step_type), overwrite=True) as draft:
             picture(step_type.example(), photographs).save(
                 draft, quality=78, subsampling=0, optimize=True
@@ -203,8 +203,10 @@ def write_pictures() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pictures", action="store_true", help="also draw the pictures again")
-    if parser.parse_args().pictures:
-        write_pictures()
+    parser.add_argument("--pictures", action="store_true", help="also redraw the existing pictures")
+    redraw = parser.parse_args().pictures
+    write_pictures(
+        [t for t in STEP_TYPES.values() if redraw or not (DOCS / picture_path(t)).exists()]
+    )
     with atomic_path(DOCS / "steps.md", overwrite=True) as draft:
         draft.write_text(page(), encoding="utf-8")

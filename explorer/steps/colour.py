@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
-from explorer.runtime.ops import choosing, colour
+from explorer.runtime.ops import choosing, colour, erasing, filters
+from explorer.runtime.ops.erasing import MOST_HOLES
 from explorer.steps.base import Step, Steps, runs_in
 from explorer.steps.geometry import RATIO
-from explorer.steps.settings import PerChannel, Scalar, Span, chance, setting, share
+from explorer.steps.settings import Choice, PerChannel, Scalar, Span, Toggle, chance, setting, share
 
 
 def exponent(help: str, example: float) -> Scalar:
@@ -17,6 +18,17 @@ def exponent(help: str, example: float) -> Scalar:
 
 def level(help: str) -> PerChannel:
     return PerChannel(help, 0, 255, (0, 255), 1, True)
+
+
+def amount(help: str, limit: float = 1, **options: Any) -> Span:
+    return Span(
+        help, -limit, limit, (-min(limit, 1), min(limit, 1)), 0.005, symmetric=True, **options
+    )
+
+
+def hole_side(name: str) -> Span:
+    help = f"Its {name}, in place of scale and ratio: shares, or pixels if above 1"
+    return Span(help, 0, 16384, (0, 1), optional=True, is_new=True, example=(0.1, 0.2))
 
 
 @dataclass(frozen=True)
@@ -43,7 +55,7 @@ class BalancedGamma(Step, function=colour.balanced_gamma, stage="colour"):
 
 @dataclass(frozen=True)
 class ColorJitter(Step, function=colour.color_jitter, stage="colour"):
-    """Changes brightness, contrast, saturation and hue, in that order."""
+    """Changes brightness, contrast, saturation and hue, as Pillow and torchvision do."""
 
     brightness: float = setting(share("Factor within 1 ± this"), 0.2)
     contrast: float = setting(share("Factor within 1 ± this"), 0.2)
@@ -51,6 +63,61 @@ class ColorJitter(Step, function=colour.color_jitter, stage="colour"):
     hue: float = setting(Scalar("Shift within ± this", 0, 0.5, (0, 0.5), 0.005, unit="turns"), 0.05)
     _: KW_ONLY
     probability: float = chance()
+    when: str = runs_in("train")
+    order: str = setting(
+        Choice(
+            "As listed, shuffled as in torchvision, or with contrast second or last as in SSD",
+            ("fixed", "random", "ssd"),
+            is_new=True,
+        ),
+        "fixed",
+    )
+    each: float = setting(share("How often each of the four changes is made", is_new=True), 1.0)
+
+    def needs_rgb(self) -> bool:
+        return self.saturation > 0 or self.hue > 0
+
+
+@dataclass(frozen=True)
+class BrightnessContrast(Step, function=colour.brightness_contrast, stage="colour"):
+    """`x * (1 + contrast) + brightness * 255`, as OpenCV, Albumentations and MMCV have it."""
+
+    brightness: tuple[float, float] = setting(amount("Added, as a share of white"), (-0.2, 0.2))
+    contrast: tuple[float, float] = setting(amount("The gain is 1 + this", 10), (-0.2, 0.2))
+    _: KW_ONLY
+    relative_to: str = setting(
+        Choice("Brightness is a share of white, or of the image's mean", ("white", "mean")), "white"
+    )
+    per_channel: bool = setting(Toggle("Draws for each channel, which tints the image"), False)
+    probability: float = chance()
+    when: str = runs_in("train")
+
+
+@dataclass(frozen=True)
+class HsvJitter(Step, function=colour.hsv_jitter, stage="colour"):
+    """Changes hue, saturation and value in HSV. The defaults are Ultralytics'."""
+
+    hue: tuple[float, float] = setting(amount("Shift", unit="turns"), (-0.015, 0.015))
+    saturation: tuple[float, float] = setting(amount("Amount of change"), (-0.7, 0.7))
+    value: tuple[float, float] = setting(amount("Amount of change"), (-0.4, 0.4))
+    _: KW_ONLY
+    mode: str = setting(
+        Choice("Scales by 1 + the amount, or adds that share of the range", ("scale", "shift")),
+        "scale",
+    )
+    probability: float = chance()
+    when: str = runs_in("train")
+
+    def needs_rgb(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
+class ChannelShuffle(Step, function=colour.channel_shuffle, stage="colour"):
+    """Puts the channels in a random order."""
+
+    probability: float = chance()
+    _: KW_ONLY
     when: str = runs_in("train")
 
 
@@ -62,9 +129,12 @@ class Grayscale(Step, function=colour.grayscale, stage="colour"):
     _: KW_ONLY
     when: str = runs_in("train")
 
+    def needs_rgb(self) -> bool:
+        return True
+
 
 @dataclass(frozen=True)
-class GaussianBlur(Step, function=colour.gaussian_blur, stage="colour"):
+class GaussianBlur(Step, function=filters.gaussian_blur, stage="colour"):
     """Blurs with a random sigma."""
 
     low: float = setting(Scalar("Smallest sigma", 0, 50, (0, 8), 0.1, unit="px"), 0.1)
@@ -72,6 +142,21 @@ class GaussianBlur(Step, function=colour.gaussian_blur, stage="colour"):
     _: KW_ONLY
     probability: float = chance()
     when: str = runs_in("train")
+    size: tuple[int, int] | None = setting(
+        Span(
+            "Odd sides of the window; unset: six sigmas. A sigma of 0 follows the size",
+            1,
+            301,
+            (1, 31),
+            2,
+            True,
+            optional=True,
+            is_new=True,
+            example=(3, 7),
+        ),
+        None,
+    )
+    flat: bool = setting(Toggle("Weighs all of the window alike: a box blur", is_new=True), False)
 
 
 @dataclass(frozen=True)
@@ -83,6 +168,7 @@ class GaussianNoise(Step, function=colour.gaussian_noise, stage="colour"):
     _: KW_ONLY
     probability: float = chance()
     when: str = runs_in("train")
+    per_channel: bool = setting(Toggle("Off: the channels share one noise", is_new=True), True)
 
 
 @dataclass(frozen=True)
@@ -95,17 +181,25 @@ class JpegQuality(Step, function=colour.jpeg_quality, stage="colour"):
     probability: float = chance()
     when: str = runs_in("train")
 
+    def needs_rgb(self) -> bool:
+        return True
+
 
 @dataclass(frozen=True)
-class Erase(Step, function=colour.erase, stage="colour"):
-    """Paints over a random rectangle."""
+class Erase(Step, function=erasing.erase, stage="colour"):
+    """Paints over random rectangles."""
 
     scale: tuple[float, float] = setting(Span("Its share of the area", 0, 1), (0.02, 0.33))
     ratio: tuple[float, float] = setting(RATIO, (0.3, 3.3))
-    value: Any = setting(level("Its colour"), 0)
+    value: Any = setting(replace(level("Its colour"), choices=("noise",)), 0)
     _: KW_ONLY
     probability: float = chance()
     when: str = runs_in("train")
+    holes: tuple[int, int] = setting(
+        Span("Number of rectangles", 0, MOST_HOLES, (1, 16), 1, True, is_new=True), (1, 1)
+    )
+    height: tuple[float, float] | None = setting(hole_side("height"), None)
+    width: tuple[float, float] | None = setting(hole_side("width"), None)
 
 
 @dataclass(frozen=True)

@@ -11,19 +11,28 @@ from explorer.steps.settings import PerChannel, Scalar, setting
 
 
 def count(help: str) -> Scalar:
-    return Scalar(help, 1, 3, (1, 3), 2, True, optional=True, example=1)
+    return Scalar(help, 1, 1024, (1, 3), 1, True, optional=True, example=1)
 
 
 @dataclass(frozen=True)
 class Normalize(Step, function=normalize, stage="output"):
     """`(x / 255 - mean) / std`."""
 
-    mean: Any = setting(PerChannel("On the 0-1 scale", -10, 10, (0, 1), 0.001), 0)
-    std: Any = setting(PerChannel("On the 0-1 scale", 0.0001, 10, (0.01, 1), 0.001), 1)
+    mean: Any = setting(PerChannel("On the 0-1 scale", -10, 10, (0, 1), 0.001, bands=True), 0)
+    std: Any = setting(PerChannel("On the 0-1 scale", 0.0001, 10, (0.01, 1), 0.001, bands=True), 1)
 
-    def check_output(self, channels: int) -> None:
-        if channels == 1 and tuple in (type(self.mean), type(self.std)):
-            raise self.error("mean and std have three values but channels is 1. Give one each.")
+    def check_output(self, channels: int | None) -> None:
+        counts = {len(values) for values in (self.mean, self.std) if isinstance(values, tuple)}
+        if len(counts) > 1:
+            raise self.error(
+                f"mean has {len(self.mean)} values and std has {len(self.std)}. "
+                "Give each one value, or one for each channel."
+            )
+        if channels is not None and counts - {channels}:
+            raise self.error(
+                f"mean and std have {counts.pop()} values but channels is {channels}. "
+                f"Give one each{f', or {channels}' * (channels > 1)}."
+            )
 
 
 @dataclass(frozen=True)
@@ -46,10 +55,11 @@ class GroupNormalize(Step, function=group_normalize, stage="output"):
     def example(cls) -> Step:
         return cls(groups=1)
 
-    def check_output(self, channels: int) -> None:
+    def check_output(self, channels: int | None) -> None:
         name = "channels_per_group" if self.groups is None else "groups"
-        if channels % getattr(self, name):
+        if channels is not None and channels % getattr(self, name):
+            divisors = [str(n) for n in range(1, channels + 1) if channels % n == 0]
             raise self.error(
                 f"{name} is {getattr(self, name)}, which does not divide {channels} channels. "
-                f"Use {'1' if channels == 1 else '1 or 3'}."
+                f"Use {' or '.join(divisors)}."
             )

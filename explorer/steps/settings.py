@@ -92,17 +92,25 @@ class Span(Scalar):
 
 @dataclass(frozen=True)
 class PerChannel(Scalar):
-    """One number, or one each for red, green and blue."""
+    """One number, one each for red, green and blue or for any `bands`, or one of `choices`."""
+
+    bands: bool = False
+    choices: tuple[str, ...] = ()
 
     def expected(self) -> str:
-        return f"{super().expected()}, or three of them"
+        several = "one for each channel" if self.bands else "three of them"
+        return ", or ".join([super().expected(), several, *map(repr, self.choices)])
 
     def clean(self, value: Any) -> Any:
+        if isinstance(value, str) and value in self.choices:
+            return value
         if isinstance(value, Real):
             return super().clean(value)
-        if isinstance(value, list | tuple) and len(value) == 1:
+        value = value.tolist() if isinstance(value, np.ndarray) else value
+        count = len(value) if isinstance(value, list | tuple) else 0
+        if count == 1:
             return super().clean(value[0])
-        return self._several(value, 3)
+        return self._several(value, count if self.bands and count else 3)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Protocol
 
 import ipywidgets as w
@@ -157,19 +158,35 @@ class _Numbers:
 class PerChannelControl(Control):
     def build(self) -> None:
         self.one = NumberControl(self.kind, self.enter)
-        self.three = _Numbers(self.kind, ("red", "green", "blue"), self.changed)
+        self.several = _Numbers(self.kind, ("red", "green", "blue"), self.changed)
         self.apart = self.checkbox(self.split, description="RGB", tooltip="One value per channel")
-        self.widgets, self.below = [*self.one.widgets, self.apart], [self.three.widget]
+        self.named = {
+            name: self.checkbox(partial(self.choose, name), description=name)
+            for name in self.kind.choices
+        }
+        self.widgets = [*self.one.widgets, self.apart, *self.named.values()]
+        self.below = [parts.column(self.several.widget)]
+
+    def choose(self, name: str, is_on: bool) -> None:
+        self.enter(name if is_on else self.one.value)
 
     def split(self, apart: bool) -> None:
-        self.enter((self.one.value,) * 3 if apart else self.three.values[0])
+        self.enter((self.one.value,) * 3 if apart else self.several.values[0])
 
     def write(self, value: Any) -> None:
         self.apart.value = apart = isinstance(value, list | tuple)
-        self.three.show(value if apart else None)
+        if apart and len(value) != len(self.several.controls):
+            bands = [f"band {n + 1}" for n in range(len(value))]
+            names = ("red", "green", "blue") if len(value) == 3 else bands
+            self.several = _Numbers(self.kind, names, self.changed)
+            self.below[0].children = [self.several.widget]
+        self.several.show(value if apart else None)
+        for name, box in self.named.items():
+            box.value = value == name
+        is_number = not apart and not isinstance(value, str)
         for widget in self.one.widgets:
-            parts.set_visible(widget, not apart)
-        if not apart:
+            parts.set_visible(widget, is_number)
+        if is_number:
             self.one.show(value)
 
 

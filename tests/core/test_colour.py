@@ -2,15 +2,19 @@
 
 import colorsys
 import io
+import itertools
 import math
 
 import keras
 import numpy as np
 import pytest
 from PIL import Image, ImageEnhance
+from scipy import ndimage
 
 import explorer as ex
 from explorer.engine.preview import preview
+from explorer.runtime.core.draws import start_draws
+from explorer.runtime.ops.colour import draw_jitter_order
 from explorer.steps import STEP_TYPES
 from tests.core.support import photo
 
@@ -114,6 +118,63 @@ def test_erase_paints_one_rectangle_of_the_asked_area_and_shape():
     expected = Image.new("RGB", (100, 100), (200, 200, 200))
     expected.paste((1, 2, 3), (left, top, left + 40, top + 20))
     np.testing.assert_array_equal(out, expected)
+
+
+def test_erase_paints_several_holes_in_pixels_or_in_shares():
+    step = ex.Erase(holes=(2, 4), height=(3, 3), width=(0.01, 0.01))
+    white, counts = np.full((300, 200, 3), 255, np.uint8), set()
+    for epoch in range(20):
+        holes = ndimage.find_objects(ndimage.label(run(step, image=white, epoch=epoch) == 0)[0])
+        assert {white[hole].shape for hole in holes} == {(3, 2, 3)}
+        counts.add(len(holes))
+    assert counts == {2, 3, 4}
+
+
+def test_erased_noise_is_a_clipped_standard_normal_after_imagenets_normaliser():
+    normalize = ex.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+    out = run(ex.Erase(1, 1, "noise"), normalize, image=np.zeros((80, 80, 3), np.uint8))
+    np.testing.assert_allclose(out.mean((0, 1)), 0, atol=0.05)
+    np.testing.assert_allclose(out.std((0, 1)), 0.97, atol=0.03)
+
+
+@pytest.mark.parametrize(("order", "count"), [("random", 6), ("ssd", 2)])
+def test_color_jitter_takes_its_changes_in_a_drawn_order(order, count):
+    enhancers = [ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color]
+    step, found = ex.ColorJitter(0.9, 0.9, 0.9, 0, order=order, key="jitter"), set()
+    for epoch in range(40):
+        draws = start_draws(0, epoch, 0, True).of("jitter")
+        factors = 1 + 0.9 * (2 * draws.uniform(4).numpy() - 1)
+        turns = tuple(n for n in draw_jitter_order(draws.of("order"), order).numpy() if n < 3)
+        expected = Image.fromarray(IMAGE)
+        for turn in turns:
+            expected = enhancers[turn](expected).enhance(factors[turn])
+        # Pillow truncates after each change, and the later ones magnify that.
+        np.testing.assert_allclose(run(step, epoch=epoch), expected, atol=6)
+        found.add(turns)
+    assert len(found) == count
+
+
+def test_color_jitter_makes_each_change_with_its_own_chance():
+    step = ex.ColorJitter(0.5, 0, 0.5, 0, each=0.5)
+    unchanged = [np.array_equal(run(step, epoch=epoch), IMAGE) for epoch in range(100)]
+    assert np.mean(unchanged) == pytest.approx(0.25, abs=0.1)
+
+
+def test_channel_shuffle_gives_every_order():
+    pixel = np.array([[[0, 1, 2]]], np.uint8)
+    orders = {tuple(run(ex.ChannelShuffle(), image=pixel, epoch=n)[0, 0]) for n in range(40)}
+    assert orders == set(itertools.permutations(range(3)))
+
+
+def test_normalisers_take_any_number_of_bands():
+    ex.Normalize([0.1] * 13, 0.2).check_output(13)
+    ex.GroupNormalize(4).check_output(None)
+    with pytest.raises(ex.ExplorerError, match="have 4 values but channels is 13"):
+        ex.Normalize([0.1] * 4).check_output(13)
+    with pytest.raises(ex.ExplorerError, match="mean has 4 values and std has 3"):
+        ex.Normalize([0.1] * 4, [1] * 3).check_output(None)
+    with pytest.raises(ex.ExplorerError, match="Use 1 or 2 or 4"):
+        ex.GroupNormalize(3).check_output(4)
 
 
 def test_one_of_applies_exactly_one_step_with_its_probability():

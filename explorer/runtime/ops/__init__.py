@@ -9,18 +9,22 @@ from ..targets.opening import open_scene
 from .choosing import one_of
 from .colour import (
     balanced_gamma,
+    brightness_contrast,
+    channel_shuffle,
     color_jitter,
-    erase,
     gamma,
-    gaussian_blur,
     gaussian_noise,
     grayscale,
+    hsv_jitter,
     jpeg_quality,
 )
 from .cropping import box_crop, class_crop, crop, random_resized_crop, scale_jitter, trim
+from .erasing import erase
+from .filters import emboss, gaussian_blur, median_blur, motion_blur, sharpen
 from .labels import remap_labels
 from .mixing import cut_mix, mix_up, mosaic, partners
 from .normalizers import group_normalize, normalize
 from .own import image_step, warp_step
 from .resizing import flip, pad, pad_to_multiple, random_scale, resize, resize_shorter
+from .tones import auto_contrast, clahe, equalize, invert, posterize, solarize
 from .turning import affine, rotate90

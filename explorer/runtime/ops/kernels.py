@@ -6,7 +6,7 @@ import math
 
 import tensorflow as tf
 
-from ..core.numbers import Number, Numbers, between, float32, float64, round_up
+from ..core.numbers import Number, Numbers, Pair, between, float32, float64, round_up
 from ..core.pixels import LUMA, mix_channels, to_luminance, to_uint8
 from ..core.rectangles import paint_rectangle
 
@@ -16,9 +16,10 @@ def clip_levels(image: tf.Tensor) -> tf.Tensor:
 
 
 def mean_brightness(image: tf.Tensor, weights: tf.Tensor | None = None) -> tf.Tensor:
-    """The mean luminance, over the pixels whose HxWx1 weight is not 0."""
+    """The mean luminance, or mean of the bands, over the pixels whose HxWx1 weight is not 0."""
+    is_rgb = image.shape[2] == 3
     # In float32 the sums would depend on the number of threads.
-    luminance = float64(to_luminance(image))
+    luminance = float64(to_luminance(image) if is_rgb else tf.reduce_mean(image, 2, keepdims=True))
     if weights is None:
         return tf.reduce_mean(luminance)
     total = tf.reduce_sum(luminance * float64(weights))
@@ -53,20 +54,47 @@ def adjust_hue(image: tf.Tensor, turns: Number) -> tf.Tensor:
     return clip_levels(tf.raw_ops.AdjustHue(images=image, delta=float32(turns)))
 
 
-def adjust_blur(image: tf.Tensor, sigma: Number) -> tf.Tensor:
-    """A Gaussian blur out to three sigmas, mirroring at the edges."""
+def adjust_gain(image: tf.Tensor, gain: Numbers, shift: Numbers) -> tf.Tensor:
+    """x * gain + shift, with one number or one for each channel."""
+    return clip_levels(image * float32(gain) + float32(shift))
+
+
+def adjust_hsv(image: tf.Tensor, turns: Number, gains: Pair, shifts: Pair) -> tf.Tensor:
+    """Turns the hue. Saturation and value, from 0 to 255, each get a gain and a shift."""
+    red, green, blue = tf.unstack(adjust_hue(image, turns), 3, axis=2)
+    value = tf.maximum(tf.maximum(red, green), blue)
+    chroma = value - tf.minimum(tf.minimum(red, green), blue)
+    saturation = adjust_gain(255 * tf.math.divide_no_nan(chroma, value), gains[0], shifts[0])
+    new_value = adjust_gain(value, gains[1], shifts[1])
+    # The hue stays while the channels' distances from the largest keep their ratio. Gray has none.
+    stretch = tf.where(chroma < 0.5, 0.0, new_value * saturation / (255 * tf.maximum(chroma, 0.5)))
+    return clip_levels(tf.stack([new_value - (value - c) * stretch for c in (red, green, blue)], 2))
+
+
+def mirrored_places(length: tf.Tensor, before: Number, after: Number) -> tf.Tensor:
+    """The indices of an axis that goes on beyond its ends, without repeating the last pixel."""
+    # tf.pad cannot mirror further than the image is wide.
+    last = length - 1
+    places = tf.range(-tf.cast(before, tf.int32), length + tf.cast(after, tf.int32))
+    return last - tf.abs(last - places % tf.maximum(2 * last, 1))
+
+
+def convolve(image: tf.Tensor, weights: tf.Tensor, axes: tuple[int, ...] = (0, 1)) -> tf.Tensor:
+    """Filters each channel with a matrix of odd sides, mirroring at the edges of `axes`."""
+    for axis in axes:
+        margin = tf.shape(weights)[axis] // 2
+        image = tf.gather(image, mirrored_places(tf.shape(image)[axis], margin, margin), axis=axis)
+    kernel = tf.tile(float32(weights)[:, :, None, None], [1, 1, image.shape[2], 1])
+    return tf.nn.depthwise_conv2d(image[None], kernel, [1, 1, 1, 1], "VALID")[0]
+
+
+def adjust_blur(image: tf.Tensor, sigma: Number, size: Number | None = None) -> tf.Tensor:
+    """A Gaussian blur out to three sigmas, or within an odd `size`, mirroring at the edges."""
     sigma = tf.maximum(float64(sigma), 1e-3)
-    radius = round_up(3 * sigma)
+    radius = round_up(3 * sigma) if size is None else float64(size) // 2
     weights = tf.exp(-0.5 * tf.square(tf.range(-radius, radius + 1) / sigma))
-    taps = tf.tile(float32(weights / tf.reduce_sum(weights))[:, None, None], [1, image.shape[2], 1])
-    margin = tf.cast(radius, tf.int32)
-    for axis in (0, 1):
-        last = tf.shape(image)[axis] - 1
-        # tf.pad cannot mirror further than the image is wide.
-        places = tf.range(-margin, last + margin + 1) % tf.maximum(2 * last, 1)
-        image = tf.gather(image, last - tf.abs(last - places), axis=axis)
-        kernel = tf.expand_dims(taps, 1 - axis)
-        image = tf.nn.depthwise_conv2d(image[None], kernel, [1, 1, 1, 1], "VALID")[0]
+    weights /= tf.reduce_sum(weights)
+    image = convolve(convolve(image, weights[:, None], (0,)), weights[None, :], (1,))
     return tf.minimum(image, 255.0)
 
 
@@ -132,8 +160,10 @@ def adjust_equalize(
     return tf.gather(tf.reshape(clip_levels(float32(table)), [-1]), bins)
 
 
-def adjust_noise(image: tf.Tensor, deviation: Number, seed: tf.Tensor) -> tf.Tensor:
-    noise = tf.random.stateless_normal(tf.shape(image), seed)
+def adjust_noise(
+    image: tf.Tensor, deviation: Number, seed: tf.Tensor, per_channel: bool = True
+) -> tf.Tensor:
+    noise = tf.random.stateless_normal(tf.shape(image if per_channel else image[:, :, :1]), seed)
     return clip_levels(image + noise * float32(deviation))
 
 
@@ -145,6 +175,13 @@ def adjust_jpeg_quality(image: tf.Tensor, quality: Number) -> tf.Tensor:
     return tf.cast(pixels, tf.float32)
 
 
-def paint_over(image: tf.Tensor, rectangle: tf.Tensor, value: Numbers) -> tf.Tensor:
-    inside = paint_rectangle(rectangle, float64(tf.shape(image)[:2]))
-    return tf.where(inside, float32(value), image)
+def paint_over(image: tf.Tensor, rectangles: tf.Tensor, value: Numbers) -> tf.Tensor:
+    """Paints Nx2x2 rectangles with a level, a colour or another image."""
+
+    def spanned(axis: int) -> tf.Tensor:
+        places = float64(tf.range(tf.shape(image)[axis]))
+        is_within = (places >= rectangles[:, :1, axis]) & (places < rectangles[:, 1:, axis])
+        return tf.cast(is_within, tf.float32)
+
+    inside = tf.matmul(spanned(0), spanned(1), transpose_a=True) > 0
+    return tf.where(inside[:, :, None], float32(value), image)
