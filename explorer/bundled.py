@@ -3,10 +3,22 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 from explorer.base.errors import ExplorerError
 
 _PACKAGE = Path(__file__).resolve().parent
+_SETS_OF_PRESETS = {
+    "yolov8_pose": "keypoints",
+    "yolov8_obb": "oriented",
+    "mask_rcnn": "objects",
+    "super_resolution": "pairs",
+    "satellite": "bands",
+}
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "objects": {"object_masks": True, "masks": False},
+    "bands": {"bands": "all", "value_range": (0, 10000)},
+}
 
 
 def _folder(name: str) -> Path:
@@ -16,10 +28,16 @@ def _folder(name: str) -> Path:
 
 
 def sample_data(preset: str | None = None) -> Path:
-    """The folder that suits a preset. Presets with no set of their own get the default set."""
+    """A set by its name, or the one that suits a preset. Any other name gets the default set."""
     folder = _folder("sample_data")
     sets = {path.name: path for path in folder.iterdir() if path.is_dir()}
-    return sets.get(preset or "default", sets["default"])
+    name = preset or "default"
+    return sets.get(_SETS_OF_PRESETS.get(name, name), sets["default"])
+
+
+def sample_options(preset: str | None = None) -> dict[str, Any]:
+    """The arguments of `load` that show all of `sample_data(preset)`."""
+    return dict(_OPTIONS.get(sample_data(preset).name, {}))
 
 
 def notebook(name: str) -> Path:

@@ -52,13 +52,15 @@ class Decision:
     def describe(self, value: Any) -> str:
         """A value in words, for a list to choose from."""
         if isinstance(value, list | tuple):
-            return printable(some(value, 8))
-        if value is None or value is True:
-            return "worked out from the data"
+            return printable(some(value, 8)) or "none"
+        if isinstance(value, dict):
+            return printable(", ".join(f"{name}={place}" for name, place in value.items()))
         meaning = self._meaning(value)
+        if value is None or (value is True and not meaning):
+            return "worked out from the data"
         return (
             meaning
-            if value is False
+            if isinstance(value, bool)
             else printable(f"{value}: {meaning}" if meaning else f"{value}")
         )
 
@@ -83,7 +85,7 @@ class Decision:
         if not (0 < len(meanings) <= 2 and all(meanings)):
             return f"{self.why} {self.argument}= {LOAD_ARGUMENTS[self.argument].does}."
         offers = (
-            f"{self.argument}={json.dumps(value) if value else value} {meaning}"
+            f"{self.argument}={value if isinstance(value, bool) else json.dumps(value)} {meaning}"
             for value, meaning in zip(self.alternatives, meanings, strict=True)
         )
         return f"{self.why} {'; '.join(offers)}."

@@ -18,6 +18,12 @@ FORMATS = (
     "labelme",
     "csv",
     "tfrecord",
+    "cvat",
+    "label_studio",
+    "dota",
+    "kitti",
+    "run_lengths",
+    "table",
     "cityscapes",
     "oxford_pets",
     "image_mask_pairs",
@@ -56,8 +62,60 @@ LOAD_ARGUMENTS = {
     "label": LoadArgument(
         "Class column",
         "text",
-        "names a table's column of classes",
+        "names a table's column of classes or labels",
         {False: "gives a table's boxes one class"},
+    ),
+    "label_form": LoadArgument(
+        "Image labels",
+        "choice",
+        "says what a whole image's label is",
+        {
+            "class": "reads it as one class",
+            "classes": "reads it as several classes",
+            "number": "reads it as a number",
+        },
+    ),
+    "object_masks": LoadArgument(
+        "Object masks",
+        "choice",
+        "gives each object a mask of its own",
+        {True: "gives each object a mask of its own", False: "leaves object masks out"},
+    ),
+    "keypoints": LoadArgument(
+        "Keypoints",
+        "text",
+        "gives the count of keypoints in a YOLO row and the numbers for each, such as 17,3",
+        {False: "leaves keypoints out"},
+    ),
+    "flip_pairs": LoadArgument(
+        "Mirrored keypoints", "text", "names those that a mirror exchanges, such as 1-2,3-4 or none"
+    ),
+    "maps": LoadArgument(
+        "Maps",
+        "mapping",
+        "says where each image's maps are, such as depth=GLOB",
+        {False: "leaves maps out"},
+    ),
+    "paired": LoadArgument(
+        "Paired images",
+        "mapping",
+        "says where each image's pair is, such as target=GLOB",
+        {False: "leaves paired images out"},
+    ),
+    "bands": LoadArgument(
+        "Bands",
+        "text",
+        "keeps these bands with their values, such as 3,2,1",
+        {"all": "keeps every band, with its values"},
+    ),
+    "value_range": LoadArgument(
+        "Value range", "text", "keeps the values, and gives those of black and white, as low,high"
+    ),
+    "run_order": LoadArgument(
+        "Run-length order",
+        "choice",
+        "says which way a table's run lengths count pixels",
+        {"columns": "counts down the columns", "rows": "counts along the rows"},
     ),
     "mask_classes": LoadArgument("Mask classes", "names", "names the masks' ids or colours"),
     "mask_kind": LoadArgument(
@@ -92,6 +150,7 @@ LOAD_ARGUMENTS = {
         "says what YOLO rows of more than five coordinates are",
         {
             "polygons": "reads them as outlines",
+            "oriented": "reads them as the corners of oriented boxes",
             "keypoints": "reads them as a box with keypoints",
             "boxes": "reads them as a box with a confidence and a track id",
         },

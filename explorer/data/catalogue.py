@@ -15,8 +15,8 @@ from explorer.data.bounds import corners_of
 from explorer.data.box_table import AS_WRITTEN, BoxFrame, BoxTable, Cleaned, clean
 from explorer.data.records import Encoded, Label, Record
 
-# Yields the masks of one sample's objects: those for which the argument holds True.
-ObjectMasks = Callable[[np.ndarray], Iterable[np.ndarray]]
+# Yields the masks of one sample's objects, given which of them are kept, and the boxes of those.
+ObjectMasks = Callable[[np.ndarray, np.ndarray], Iterable[np.ndarray]]
 
 
 class Entry(NamedTuple):
@@ -51,7 +51,7 @@ class Entry(NamedTuple):
 
 
 def _chosen_masks(
-    masks: Callable[[], Iterable[np.ndarray]], kept: np.ndarray
+    masks: Callable[[], Iterable[np.ndarray]], kept: np.ndarray, boxes: np.ndarray
 ) -> Iterable[np.ndarray]:
     return compress(masks(), kept)
 
@@ -127,7 +127,7 @@ class Catalogue(Sequence[Record]):
             split=entry.split,
             columns=columns,
             planes=entry.planes,
-            object_masks=entry.object_masks and partial(entry.object_masks, kept),
+            object_masks=entry.object_masks and partial(entry.object_masks, kept, boxes),
             source_id=entry.source_id,
         )
 
@@ -136,6 +136,13 @@ class Catalogue(Sequence[Record]):
 
     def select(self, positions: Iterable[int]) -> Catalogue:
         return replace(self, chosen=[self.chosen[position] for position in positions])
+
+    def with_splits(self, splits: Mapping[int, str]) -> Catalogue:
+        """With the records at these positions in other splits."""
+        entries = list(self.entries)
+        for position, split in splits.items():
+            entries[self.chosen[position]] = self.entry(position)._replace(split=split)
+        return replace(self, entries=entries)
 
     def read_as(self, box_format: str) -> Catalogue:
         return replace(self, cleaned=clean(self.table, box_format))

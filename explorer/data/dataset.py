@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -20,9 +20,10 @@ from explorer.data.box_formats import BOX_FORMATS
 from explorer.data.box_table import BOX_PROBLEMS
 from explorer.data.catalogue import Catalogue
 from explorer.data.mask_pixels import mask_holds
-from explorer.data.names import fold, name_of, split_name
+from explorer.data.names import fold, name_of, split_name, split_rank
 from explorer.data.records import RGB, LabelForm, PlaneForm, Record
 from explorer.data.sample import Sample
+from explorer.data.splitting import checked_shares, deal
 
 
 @dataclass(eq=False, repr=False)
@@ -194,6 +195,48 @@ class Dataset:
         holding = self._catalogue.holding(labels)
         in_masks = mask_holds(self, [i for i in positions if not holding[i]], mask_ids)
         return [i for i in positions if holding[i] or i in in_masks]
+
+    def with_splits(
+        self,
+        val: float = 0.2,
+        test: float = 0.0,
+        *,
+        seed: int = 0,
+        stratify: bool = True,
+        group: Callable[[str], Hashable] | None = None,
+    ) -> Dataset:
+        """The data with these shares of its training samples set aside. Indexes stay as they are.
+
+        stratify: gives each class about those shares. group: a function of a sample's name;
+        samples for which it gives the same value stay together.
+        """
+        shares = checked_shares(val, test)
+        if self.source_hint:
+            raise ExplorerError("This is only a look at a stream. Split the stream itself.")
+        ranges = self._split_ranges
+        source = next((s for s in ("train", None) if s in ranges), next(iter(ranges), None))
+        if source not in ("train", None) and len(ranges) > 1:
+            raise ExplorerError(
+                f"The data has no train split to divide. It has: {', '.join(self.splits)}. "
+                "Choose one with data.filter(split=...)."
+            )
+        for name in shares.keys() & ranges.keys() - {source}:
+            raise ExplorerError(
+                f"The data has a {name} split already. Pass {name}=0 to keep it, or divide "
+                'data.filter(split="train").'
+            )
+        pool = self.split_range(source)
+        dealt = deal([self.records[at] for at in pool], shares, seed, stratify, group)
+        records = self._catalogue.with_splits(dict(zip(pool, dealt, strict=True)))
+        splits = [records.entry(at).split for at in range(len(self))]
+        sizes = ", ".join(f"{name} {dealt.count(name):,}" for name in shares)
+        return replace(
+            self,
+            records=records.select(sorted(range(len(self)), key=lambda at: split_rank(splits[at]))),
+            splits=sorted(filter(None, set(splits)), key=split_rank),
+            notes=[*self.notes, f"{counted(len(pool), 'sample')} split with seed {seed}: {sizes}."],
+            decisions=[each for each in self.decisions if each.argument != "split"],
+        )
 
     def raw_boxes(self, position: int) -> np.ndarray:
         """A sample's boxes as they were written: Nx4 float64, with none cleaned or left out.

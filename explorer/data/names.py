@@ -107,6 +107,11 @@ def split_name(name: str) -> str:
     return _SPLIT_WORDS.get(name.lower(), name)
 
 
+def split_rank(split: str | None) -> tuple[int, str]:
+    """Sorts splits: train, val, test, any others, and last the samples in none."""
+    return (4, "") if split is None else ({"train": 0, "val": 1, "test": 2}.get(split, 3), split)
+
+
 def split_in(name: str) -> str | None:
     """The split that one file or folder name mentions."""
     found = [_SPLIT_WORDS[word] for word in words(name) if word in _SPLIT_WORDS]

@@ -77,11 +77,6 @@ class Sample:
             parts.append(f"label {self.label}")
         return f"<Sample {self.index} {self.name!r}: {', '.join(parts)}>"
 
-    @property
-    def _jpeg(self) -> tuple[bytes, int] | None:
-        known = self.provenance
-        return (known.jpeg, 1) if known.jpeg and known.decoded is self.image else None
-
     def _repr_html_(self) -> str:
         from explorer.drawing.notebook import sample_html
 

@@ -36,6 +36,7 @@ class TiffLayout(NamedTuple):
     orientation: int
     has_palette: bool
     white_is_zero: bool
+    has_alpha: bool
 
 
 class TiffPixels(NamedTuple):
@@ -83,14 +84,34 @@ def tiff_layout(source: str | bytes, name: str) -> TiffLayout | None:
             orientation=int(orientation) if orientation in range(1, 9) else 1,
             has_palette=page.photometric == _PALETTE and page.colormap is not None,
             white_is_zero=page.photometric == _WHITE_IS_ZERO,
+            has_alpha=has_alpha,
         )
+
+
+def _layers(page: TiffPage) -> np.ndarray:
+    """Depth x height x width x bands."""
+    # Its five axes are: separate bands, depth, rows, columns, interleaved bands.
+    stored = page.asarray().reshape(page.shaped)
+    return np.moveaxis(stored, 0, -1).reshape(*page.shaped[1:4], -1)
+
+
+def tiff_bands(source: str | bytes, name: str) -> np.ndarray:
+    """HxWxC, with alpha. Pages of one band each are the bands."""
+    with _first_page(source, name) as (file, first):
+        if first.samplesperpixel > 1:
+            return _layers(first)[0]
+        pages = [page for each in file.pages if not (page := each.aspage()).subfiletype & 5]
+        if any(page.shaped != first.shaped for page in pages):
+            raise FileError(name, "has pages of different sizes", "Save only its bands.")
+        if len(pages) * first.size > 4 * MAX_IMAGE_PIXELS:
+            what = f"holds more than the limit of {4 * MAX_IMAGE_PIXELS:,} values"
+            raise FileError(name, what, "Cut it into tiles.")
+        return np.concatenate([layer for page in pages for layer in _layers(page)], axis=2)
 
 
 def tiff_pixels(source: str | bytes, name: str) -> TiffPixels:
     with _first_page(source, name) as (_, page):
-        # Its five axes are: separate bands, depth, rows, columns, interleaved bands.
-        stored = page.asarray().reshape(page.shaped)[:, 0]
-        values = np.moveaxis(stored, 0, -1).reshape(page.imagelength, page.imagewidth, -1)
+        values = _layers(page)[0]
         if page.photometric != _PALETTE or page.colormap is None:
             return TiffPixels(values, None)
         return TiffPixels(values, (page.colormap.T >> 8).astype(np.uint8))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import sys
 import warnings
@@ -10,13 +11,14 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
 from explorer.base.decisions import Decision
 from explorer.base.errors import ExplorerError, ExplorerWarning
 from explorer.base.problems import FileError, Problem
 from explorer.base.wording import counted, printable
-from explorer.data.catalogue import Catalogue
+from explorer.data.catalogue import Catalogue, Entry
 from explorer.data.dataset import Dataset
 from explorer.readers.loading import load
 
@@ -93,14 +95,24 @@ def _inspect(records: Catalogue, position: int) -> Iterator[Problem]:
             )
 
 
+def _leak(image: np.ndarray, entry: Entry, seen: dict[bytes, Entry]) -> Iterator[Problem]:
+    """Compares decoded pixels, so that a copy is found under another name or with other tags."""
+    digest = hashlib.sha1(np.ascontiguousarray(image).data, usedforsecurity=False).digest()
+    first = seen.setdefault(digest + str(image.shape).encode(), entry)
+    if first.split and entry.split and first.split != entry.split:
+        what = f"is in {entry.split}, and the same picture as {first.name} in {first.split}"
+        yield Problem("split_leak", entry.name, None, what, "kept in both", entry.name)
+
+
 def check(data: Dataset, *, progress: bool = True) -> CheckResult:
     """Decodes every sample as training would, and adds what that finds to loading's problems."""
     records = Catalogue.of(data.records)
     found: list[Problem] = []
+    seen: dict[bytes, Entry] = {}
     decoded = 0
     for position in tqdm(range(len(data)), "Decoding", disable=not progress, leave=False, unit=""):
         try:
-            data[position]
+            sample = data[position]
         except ExplorerError as error:
             what = error.what if isinstance(error, FileError) else str(error).partition(". Re")[0]
             name = records.entry(position).name
@@ -111,6 +123,8 @@ def check(data: Dataset, *, progress: bool = True) -> CheckResult:
             continue
         decoded += 1
         found += _inspect(records, position)
+        if len(data.splits) > 1:
+            found += _leak(sample.image, records.entry(position), seen)
     known = set(data.problems)
     return CheckResult(
         format=data.format,

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,27 +18,24 @@ from explorer.base.limits import MAX_BOXES_PER_IMAGE
 from explorer.base.problems import FileError, Log
 from explorer.base.progress import progress
 from explorer.base.wording import counted, some
-from explorer.data.box_formats import BOX_FORMATS
 from explorer.data.box_table import AS_WRITTEN, BoxFrame, BoxTable
 from explorer.data.catalogue import Catalogue, Entry
 from explorer.data.dataset import Dataset
 from explorer.data.headers import ImageHeader, read_header
+from explorer.data.records import Label, LabelForm
 from explorer.readers.draft import splits
+from explorer.readers.draft.box_rows import box_table
 from explorer.readers.draft.class_order import class_positions
 from explorer.readers.draft.drafts import Columns, Draft, Found, Search
+from explorer.readers.draft.keypoints import choose_flip_pairs
 from explorer.readers.draft.options import LoadOptions
-from explorer.readers.files.images import (
-    ImageFile,
-    choose_white,
-    encode_image,
-    note_left_out,
-    overexposure,
-)
+from explorer.readers.draft.point_columns import point_columns
+from explorer.readers.files.images import ImageFile
 from explorer.readers.masks.drawn import DrawnMasks
 from explorer.readers.masks.joining import MaskFiles
 from explorer.readers.masks.pairing import Pairing
+from explorer.readers.planes.joining import Planes
 
-_OFFSETS = {"minima": (-1, -1, 0, 0), "all": (-1, -1, -1, -1)}
 _STAMPED_FILES = 1000
 _TIMED_FILES = 200
 _SLOW_DISK_SECONDS = 0.001  # for one header
@@ -107,33 +104,10 @@ def _frame(draft: Draft, header: ImageHeader, log: Log) -> BoxFrame:
     return BoxFrame(height, width, 1, draft.source, draft.name)
 
 
-def _table(
-    objects: Columns, labels: np.ndarray, frames: list[BoxFrame], found: Found, options: LoadOptions
-) -> BoxTable:
-    boxed = labels >= 0  # an area to ignore has no box
-    codes: dict[str | None, int] = {name: code for code, name in enumerate(BOX_FORMATS)}
-    codes[None] = AS_WRITTEN
-    numbers = chain.from_iterable(filter(None, objects.boxes))
-    flag_sets = set(objects.flags)
-
-    def flagged(name: str) -> np.ndarray:
-        having = {flags for flags in flag_sets if name in flags}
-        return np.fromiter(map(having.__contains__, objects.flags), bool)[boxed]
-
-    return BoxTable(
-        raw=np.fromiter(numbers, np.float64, 4 * boxed.sum()).reshape(-1, 4),
-        formats=np.fromiter(map(codes.get, objects.fixed_formats), np.int8)[boxed],
-        labels=labels[boxed],
-        rows=np.array(objects.rows, np.int64)[boxed],
-        flags={name: flagged(name) for name in found.flag_names},
-        starts=np.append(0, np.cumsum(boxed))[objects.starts],
-        frames=frames,
-        offset=_OFFSETS.get(options.voc_offset or "", (0, 0, 0, 0)),
-    )
-
-
 def _uses_mask_files(search: Search, found: Found, pairing: Pairing) -> bool:
     """Mask files go before outlines, unless they are only a few."""
+    if not found.pictures.isdisjoint(pairing.masks.values()):
+        return False
     count = sum(d.name in pairing.masks or d.embedded_mask is not None for d in found.drafts)
     if not count or not found.paint or search.options.masks:
         return count > 0
@@ -146,17 +120,16 @@ def _uses_mask_files(search: Search, found: Found, pairing: Pairing) -> bool:
     return 2 * count >= outlined
 
 
-def _note_the_rest(search: Search, found: Found, pictures: Sequence[ImageFile]) -> None:
-    if turned := sum(picture.header.orientation > 1 for picture in pictures):
+def _note_the_rest(search: Search, used: set[str], headers: Sequence[ImageHeader]) -> None:
+    if turned := sum(header.orientation > 1 for header in headers):
         search.log.note(
             f"EXIF orientation is applied to {counted(turned, 'image')}. Annotations are taken to "
             "refer to the upright picture, unless their size shows otherwise."
         )
-    used = {draft.name for draft in found.drafts} | {e.file for e in search.log.failures}
+    used.update(error.file for error in search.log.failures)
     if unused := [path for path in search.photos if path not in used]:
         why = f"Left out, because no annotation refers to them: {some(unused)}."
         search.log.decide("format", None, why, ["images"])
-    note_left_out(pictures, search.log)
 
 
 def _settle_the_rest(search: Search, found: Found, table: BoxTable, has_masks: bool) -> None:
@@ -186,12 +159,18 @@ def _settle_the_rest(search: Search, found: Found, table: BoxTable, has_masks: b
     search.texts.report(log)
 
 
-def _name_samples(log: Log, drafts: Sequence[Draft], mask_files: Sequence[str | None]) -> None:
+def _name_samples(log: Log, drafts: Sequence[Draft], pairing: Pairing) -> None:
     """A problem with a mask, or with a file that describes one image, is that image's."""
     if not log.problems:
         return
     owners = {draft.source: draft.name for draft in drafts if draft.row is None}
-    owners.update({file: d.name for file, d in zip(mask_files, drafts, strict=True) if file})
+    for draft in drafts:
+        if (
+            file := draft.embedded_mask.name
+            if draft.embedded_mask
+            else pairing.masks.get(draft.name)
+        ):
+            owners[file] = draft.name
     log.problems[:] = [
         each if each.sample or each.file not in owners else replace(each, sample=owners[each.file])
         for each in log.problems
@@ -207,66 +186,112 @@ def _stamps(root: Path, files: Sequence[str]) -> dict[str, tuple[int, int]]:
     return stamps
 
 
+def _whole_label(draft: Draft, positions: Mapping[Any, int]) -> Label | None:
+    if isinstance(draft.label, tuple):
+        return tuple(sorted({positions[name] for name in draft.label}))
+    return positions[draft.label] if isinstance(draft.label, str) else draft.label
+
+
+def _label_form(drafts: Sequence[Draft]) -> LabelForm:
+    kinds = {type(draft.label) for draft in drafts}
+    return "classes" if tuple in kinds else "number" if float in kinds else "class"
+
+
+def _object_masks(
+    source: DrawnMasks | MaskFiles | None, options: LoadOptions, log: Log
+) -> Callable[..., Iterator[np.ndarray]] | None:
+    if source is None:
+        return None
+    if options.object_masks:
+        log.decide("object_masks", True, "Each object has a mask of its own.", noted=False)
+        return source.object_masks
+    why = "The objects' own masks are not kept apart."
+    log.decide("object_masks", False, why, noted=options.object_masks is None)
+    return None
+
+
 def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
     options, log = search.options, search.log
     splits.arrange(search, found)
     pictures = _open_images(search, found)
-    white = choose_white(pictures, options.white_level, log)
-    headers = [picture.header for picture in pictures]
-    drafts = found.drafts
-    masks: MaskFiles | DrawnMasks | None = None
-    if options.masks is not False and _uses_mask_files(search, found, pairing):
-        masks = MaskFiles(search, found, pairing, headers)
+    opened = {draft.name for draft in found.drafts}
+    planes = Planes(search, [draft.name for draft in found.drafts], pictures)
+    drafts = found.drafts = [found.drafts[at] for at in planes.kept]
+    headers = [pictures[at].header for at in planes.kept]
+    wants_mask = options.masks is not False
+    files = drawn = None
+    if wants_mask or (options.object_masks and pairing.instances):
+        is_used = _uses_mask_files(search, found, pairing)
+        files = MaskFiles(search, found, pairing, headers) if is_used else None
     frames = [_frame(draft, header, log) for draft, header in zip(drafts, headers, strict=True)]
     objects = Columns.of(drafts)
     positions = class_positions(search, found, objects)
     labels = np.fromiter(map({**positions, None: -1}.get, objects.labels), np.int32)
-    if masks is None and options.masks is not False and found.paint:
-        masks = DrawnMasks.of(found, objects, labels, frames, options.mask_kind, log)
+    draws_mask = wants_mask and files is None
+    if draws_mask or options.object_masks:
+        drawn = DrawnMasks.of(found, objects, labels, frames, options.mask_kind, log, draws_mask)
+    masks = (files or drawn) if wants_mask else None
+    own_masks = _object_masks(drawn or (files if pairing.instances else None), options, log)
     entries = [
         Entry(
             draft.name,
             index,
-            *picture.header.upright,
-            encode_image(picture, white),
+            *header.upright,
+            planes.image(at),
             masks.encoded(index) if masks else None,
-            positions.get(draft.label),
+            _whole_label(draft, positions),
             draft.split,
-            (masks.inspections(index) if masks else ())
-            + ((partial(overexposure, picture, white),) if picture.is_deep else ()),
+            (masks.inspections(index) if masks else ()) + planes.inspections(at),
+            planes.others(at),
+            own_masks and partial(own_masks, index),
+            draft.source_id,
         )
-        for index, (draft, picture) in enumerate(zip(drafts, pictures, strict=True))
+        for index, (at, draft, header) in enumerate(zip(planes.kept, drafts, headers, strict=True))
     ]
+    points = point_columns(found, objects, frames, options.keypoints is not False, log)
+    table = replace(
+        box_table(objects, labels, frames, found, options),
+        columns={name: values[labels >= 0] for name, values in points.columns.items()},
+        may_repeat=own_masks is not None,
+    )
     box_format = options.box_format or found.box_format or "xyxy"
-    records = Catalogue.build(entries, _table(objects, labels, frames, found, options), box_format)
+    records = Catalogue.build(entries, table, box_format)
     log.problems += records.cleaned.problems
-    _note_the_rest(search, found, pictures)
+    _note_the_rest(search, opened | found.pictures, headers)
     has_masks = any(entry.mask for entry in entries)
     _settle_the_rest(search, found, records.table, has_masks)
-    inside = [draft.embedded_mask and draft.embedded_mask.name for draft in drafts]
-    _name_samples(
-        log,
-        drafts,
-        [own or pairing.masks.get(d.name) for own, d in zip(inside, drafts, strict=True)],
-    )
-    files = [file for file in dict.fromkeys(found.files) if file in search.tree.files]
+    _name_samples(log, drafts, pairing)
+    sources = [file for file in dict.fromkeys(found.files) if file in search.tree.files]
     kind = next((each.chosen for each in log.decisions if each.argument == "mask_kind"), None)
+    slots = {name: slot for slot, name in enumerate(points.keypoint_names)}
+    flip_pairs = None
+    if slots:
+        flip_pairs = choose_flip_pairs(list(slots), options.flip_pairs, found.flip_pairs, log)
     return Dataset(
         records,
         root=search.root,
         format=found.format,
         classes=found.classes,
+        class_ids=[found.class_ids.get(label, label) for label in range(len(found.classes))],
         mask_classes=dict(sorted(masks.scheme.names.items())) if masks and has_masks else {},
         splits=splits.names_of(draft.split for draft in drafts),
         problems=log.problems,
         has_boxes=found.box_format is not None,
         has_masks=has_masks,
         has_label=any(entry.label is not None for entry in entries),
+        has_corners="corners" in points.columns,
+        has_object_masks=own_masks is not None,
+        has_instance_ids=has_masks and kind == "instance",
+        label_form=_label_form(drafts),
         flag_names=found.flag_names,
         ignore_id=masks.scheme.ignore_id if masks else 255,
         mask_colours=masks.scheme.colours if masks else {},
-        annotation_files=files,
-        file_stamps=_stamps(search.root, files),
-        has_instance_ids=has_masks and kind == "instance",
+        annotation_files=sources,
+        file_stamps=_stamps(search.root, sources),
         box_format=box_format,
+        plane_forms=planes.forms,
+        value_range=planes.value_range,
+        keypoint_names=points.keypoint_names,
+        flip_pairs=flip_pairs,
+        skeleton=[(slots[a], slots[b]) for a, b in found.skeleton if a in slots and b in slots],
     )

@@ -4,39 +4,59 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from typing import Any
 
 from explorer.base.files import PathLike
 from explorer.base.problems import FileError, LoadError, Log, Problem
 from explorer.base.wording import some
 from explorer.data.dataset import Dataset
-from explorer.data.names import fold, suffix_of
+from explorer.data.names import fold, split_along, suffix_of
 from explorer.readers.assemble import assemble
 from explorer.readers.draft.drafts import Found, Search
 from explorer.readers.draft.options import LoadOptions
-from explorer.readers.formats import coco, csv_boxes, folders, labelme, tfrecord, voc, yolo
+from explorer.readers.formats import (
+    coco,
+    csv_boxes,
+    cvat,
+    folders,
+    label_studio,
+    label_table,
+    labelme,
+    object_lines,
+    run_lengths,
+    tfrecord,
+    voc,
+    yolo,
+)
 from explorer.readers.masks.pairing import Pairing
 from explorer.readers.sources import searches
 from explorer.readers.unread import mention_unread
 
 # In order of preference. Each has `candidates(search)` and `read(search, files)`.
-_READERS = {
+_READERS: dict[str, Any] = {
     "coco": coco,
     "voc": voc,
     "yolo": yolo,
     "labelme": labelme,
     "csv": csv_boxes,
     "tfrecord": tfrecord,
+    "cvat": cvat,
+    "label_studio": label_studio,
+    "dota": object_lines.DOTA,
+    "kitti": object_lines.KITTI,
 }
+# A table may only repeat, or add to, what mask files or class folders say.
+_TABLE_READERS: dict[str, Any] = {"run_lengths": run_lengths, "table": label_table}
 _PET_TRIMAP = re.compile(r"annotations/trimaps/|trimaps/[a-z_]+_\d+\.png")
 _ARCHIVES = ("zip", "tar", "gz", "tgz", "7z", "rar")
 
 
-def _read_annotations(search: Search) -> Found | None:
+def _read_annotations(search: Search, readers: dict[str, Any]) -> Found | None:
     """The first format that covers most of the images; failing that, the one that covers most."""
     asked = search.options.format
     attempts: list[tuple[Found, Log]] = []
     unread = []
-    for format, reader in _READERS.items():
+    for format, reader in readers.items():
         attempt = replace(search, log=Log())
         if asked not in (None, format) and (asked, format) != ("oxford_pets", "voc"):
             continue
@@ -60,11 +80,51 @@ def _read_annotations(search: Search) -> Found | None:
     return best if best.drafts or best.files or search.log.failures else None
 
 
+def _repeats_folders(table: Found, classes: Found) -> bool:
+    own = {draft.name: draft.label for draft in classes.drafts}
+    pairs = {(draft.label, own[draft.name]) for draft in table.drafts if own.get(draft.name)}
+    return 1 < len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
+
+
+def _read_either_table(search: Search) -> Found | None:
+    """A table of run lengths has a column of classes too, so it is asked first."""
+    readings = (_read_annotations(search, {name: each}) for name, each in _TABLE_READERS.items())
+    return next(filter(None, readings), None)
+
+
+def _read_tables(search: Search, pairing: Pairing) -> Found | None:
+    """Unasked, a table must describe much of the data, and say more than its folders do."""
+    options = search.options
+    if search.named or options.label or options.format in _TABLE_READERS:
+        return _read_either_table(search)
+    if pairing.masks or options.format or not search.documents("csv", "tsv", "jsonl"):
+        return None
+    attempt = replace(search, log=Log())
+    found = _read_either_table(attempt)
+    if not found or not found.drafts:
+        for error in attempt.log.failures:
+            search.log.fail("unreadable_file", error, "not read")
+        return None
+    plain = folders.read_folders(replace(search, log=Log()))
+    splits = {split_along(draft.name) for draft in found.drafts}
+    is_slight = 2 * len(found.drafts) < sum(split_along(p) in splits for p in search.photos)
+    is_guess = any(each.argument == "label" and each.noted for each in attempt.log.decisions)
+    if plain.format == "class_folders" and (
+        is_slight or is_guess or _repeats_folders(found, plain)
+    ):
+        why = f"The classes are the folders, and not the labels in {some(found.files)}."
+        search.log.decide("format", plain.format, why, [found.format])
+        return None
+    search.log.extend(attempt.log)
+    return found
+
+
 def _find(search: Search, pairing: Pairing) -> Found | None:
-    asked, found = search.options.format, _read_annotations(search)
+    asked = search.options.format
+    found = _read_annotations(search, _READERS) or _read_tables(search, pairing)
     if (found and found.drafts) or search.named is not None:
         return found
-    if pairing.masks and (asked not in _READERS or asked == "voc"):
+    if pairing.masks and (asked not in {*_READERS, *_TABLE_READERS} or asked == "voc"):
         return folders.read_pairs(search, pairing)
     if found or asked not in (None, "images", "class_folders"):
         return found
@@ -120,7 +180,7 @@ def _why_nothing(source: PathLike, search: Search) -> str:
     if search.named or format:
         kind = f"{format} data" if format else "annotations in a known format"
         if suffix_of(str(source)) in ("csv", "tsv"):
-            detail += " A table needs columns such as filename, class, xmin, ymin, xmax, ymax."
+            detail += " A table needs a column of images, and labels or xmin, ymin, xmax, ymax."
         return f"{source} holds no {kind}.{detail} Give the dataset's folder, or another format=."
     return f"{source} holds no images.{detail} Give a dataset's folder, a file or a glob."
 

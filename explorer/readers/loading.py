@@ -20,8 +20,12 @@ from explorer.base.wording import brief
 from explorer.data.dataset import Dataset
 from explorer.readers.detect import read_files
 from explorer.readers.draft.options import LoadOptions
+from explorer.readers.draft.typed import plain_value
+from explorer.readers.memory.arrays import is_arrays, read_arrays
 from explorer.readers.memory.samples import read_samples
 from explorer.readers.ranking import warn_if_implausible
+
+_NO_DEMANDS = (("split", "all"), ("object_masks", False), ("maps", False), ("paired", False))
 
 
 def load(
@@ -34,13 +38,14 @@ def load(
     masks: PathLike | bool | None = None,
     **settings: Any,
 ) -> Dataset:
-    """Opens a folder, an annotation file, a glob, a list of `Sample`, a `tf.data.Dataset` or
-    "tfds:NAME". Faults go to `data.problems`, and decisions to `data.decisions` and `data.notes`.
+    """Opens a folder, an annotation file, a glob, a list of `Sample`, arrays `(x, y)`, a
+    `tf.data.Dataset` or "tfds:NAME". Faults go to `data.problems`, and decisions to
+    `data.decisions` and `data.notes`.
 
     Whatever is left out is worked out from the data. An argument without effect gets a warning.
 
-    format: coco, voc, yolo, labelme, csv, tfrecord, cityscapes, oxford_pets, image_mask_pairs,
-        class_folders or images.
+    format: coco, voc, yolo, labelme, csv, tfrecord, cvat, label_studio, dota, kitti, run_lengths,
+        table, cityscapes, oxford_pets, image_mask_pairs, class_folders or images.
     split: only this split; samples keep their index in the whole.
     box_format: how to read each box's four numbers.
     images, masks: a folder or a glob. `masks=False` gives no masks.
@@ -49,13 +54,19 @@ def load(
     mask_kind: "class" or "instance". mask_255: "foreground", "ignore" or "class".
     voc_offset: subtract 1 from "none" of the coordinates, from the "minima" or from "all".
     white_level: the 16-bit value that becomes 255. decimal: "." or ",", for CSV files.
-    label: the heading of a table's column of classes. encoding: that of the text files.
-    yolo_rows: long YOLO rows are "polygons", "keypoints" or "boxes".
+    label: the heading of a table's column of labels. label_form: "class", "classes" or "number".
+    encoding: that of the text files. run_order: run lengths go along "columns" or "rows".
+    yolo_rows: long YOLO rows are "polygons", "oriented", "keypoints" or "boxes".
+    keypoints: (count, 2 or 3) in a YOLO row, or False. flip_pairs: those that a mirror exchanges.
+    object_masks: True gives each object a mask of its own.
+    maps, paired: a folder or a glob by name, such as {"depth": "depth/*.png"}; or False.
+    bands: "all" or positions. value_range: (low, high). With either, images keep their values.
     limit, feature, layout: for a `tf.data.Dataset` or TFDS only.
     """
     settings.update(format=format, split=split, box_format=box_format, images=images, masks=masks)
     given = {name: value for name, value in settings.items() if value is not None}
     try:
+        given = {name: plain_value(name, value) for name, value in given.items()}
         data, log = _read(source, given)
     except ExplorerError as error:
         raise _with_decisions(error, given) from error.__cause__
@@ -84,11 +95,13 @@ def _read(source: Any, given: Mapping[str, Any]) -> tuple[Dataset, Log]:
         with _collector_paused():
             data, log = read_files(source, LoadOptions.of(**settings))
             return _only(data, split, log), log
+    if is_arrays(source):
+        return _only(read_arrays(source, LoadOptions.of(**settings), log), split, log), log
     if isinstance(source, Iterable) and not isinstance(source, bytes | Mapping):
         return _only(read_samples(source, LoadOptions.of(**settings), log), split, log), log
     raise ExplorerError(
         f"Cannot load a {type(source).__name__}. Give a folder, an annotation file, a glob, "
-        'a list of ex.Sample, a tf.data.Dataset or "tfds:NAME".'
+        'a list of ex.Sample, arrays (x, y), a tf.data.Dataset or "tfds:NAME".'
     )
 
 
@@ -96,7 +109,7 @@ def _not_obeyed(given: Mapping[str, Any], data: Dataset, log: Log) -> Iterator[s
     """An argument had an effect only if a decision on it was logged, and came out as it says."""
     chosen = {each.argument: each.chosen for each in log.decisions}
     for name, value in given.items():
-        if name not in FILE_ARGUMENTS or (name, value) == ("split", "all"):
+        if name not in FILE_ARGUMENTS or (name, value) in _NO_DEMANDS:
             continue
         is_fixed = FILE_ARGUMENTS[name].takes == "choice" and name != "format"
         is_place = name == "masks" and not isinstance(value, bool)

@@ -19,7 +19,9 @@ from explorer.readers.draft.options import LoadOptions
 from explorer.readers.files.tree import IMAGE_SUFFIXES, Tree, locate, matches_images
 from explorer.readers.formats.yolo_config import data_folder
 from explorer.readers.masks.pairing import Pairing, pair
+from explorer.readers.planes.matching import find_planes
 
+_PLANES = ("maps", "paired")
 _PART_WORDS = {"xml", "xmls", "json", "jsons", "csv", "coco", "yolo", "cfg", "config", "configs"}
 
 
@@ -66,24 +68,23 @@ def _add_class_lists_above(tree: Tree) -> None:
     )
 
 
-def _images_in(tree: Tree, place: PathLike, argument: str) -> list[str]:
+def _images_in(tree: Tree, place: PathLike, argument: str, *suffixes: str) -> list[str]:
     base, pattern = locate(place, argument)
     # Through a link inside the dataset, the files keep the path that the user gave.
     files = set(tree.include(base if base.is_relative_to(tree.root) else _real(base), pattern))
-    if not (images := [path for path in tree.images if path in files]):
+    if not (images := [p for p in (*tree.images, *tree.with_suffix(*suffixes)) if p in files]):
         raise ExplorerError(f"{argument}={str(place)!r} holds no images. Check the path.")
     return images
 
 
-def _pair(tree: Tree, images: list[str], options: LoadOptions) -> Pairing:
-    if isinstance(options.masks, bool) or options.masks is None:
+def _pair(tree: Tree, images: list[str], masks: list[str], options: LoadOptions) -> Pairing:
+    if not masks:
         if options.format in ("images", "class_folders"):
             return Pairing(images)
-        return pair(tree, images, None, options.mask_kind)
-    masks = _images_in(tree, options.masks, "masks")
+        return pair(tree, images, None, options)
     # Where one folder holds both, their names must tell them apart.
     given = None if images and set(masks).issuperset(images) else masks
-    pairing = pair(tree, images, given, options.mask_kind)
+    pairing = pair(tree, images, given, options)
     if pairing.photos and not pairing.masks:
         raise ExplorerError(
             f"No mask in {options.masks} matches an image: {some(masks, 1)} against "
@@ -105,8 +106,20 @@ def _search(
     images = list(tree.images)
     if options.images is not None:
         images = _images_in(tree, options.images, "images")
-    pairing = _pair(tree, images, options)
-    return Search(tree, pairing.photos, options, tree.log, named), pairing
+    is_place = isinstance(options.masks, str | os.PathLike)
+    masks = _images_in(tree, options.masks, "masks") if is_place else []  # type: ignore[arg-type]
+    given = {
+        f"{argument}/{name}": _images_in(tree, place, argument, "npy")
+        for argument in _PLANES
+        for name, place in (getattr(options, argument) or {}).items()
+    }
+    planes = find_planes(tree, images, given, masks, options)
+    if planes.files:
+        tree.images[:] = [path for path in tree.images if path not in planes.files]
+        images = [path for path in images if path not in planes.files]
+    pairing = _pair(tree, images, masks, options)
+    search = Search(tree, pairing.photos, options, tree.log, named, planes.matches, planes.files)
+    return search, pairing
 
 
 def searches(source: PathLike, options: LoadOptions) -> Iterator[tuple[Search, Pairing]]:
@@ -118,6 +131,10 @@ def searches(source: PathLike, options: LoadOptions) -> Iterator[tuple[Search, P
     options = replace(
         options, **{key: _beside(folder, getattr(options, key), key) for key in paths}
     )
+    for argument in _PLANES:
+        if places := getattr(options, argument):
+            found = {name: _beside(folder, place, argument) for name, place in places.items()}
+            options = replace(options, **{argument: found})  # type: ignore[arg-type]
     for argument in ("classes", "mask_classes"):
         given_legend(options, argument, Log())  # a bad one is refused before the long work
     if base.suffix.lower() in (".yaml", ".yml") and (

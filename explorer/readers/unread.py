@@ -41,6 +41,7 @@ def _unread(search: Search, found: Found, pairing: Pairing) -> list[str]:
     files = files.difference(tree.images) | (_other_masks(search, pairing) if is_whole else set())
     given = (search.options.classes, search.options.mask_classes)
     files -= {tree.relative(path) for path in given if isinstance(path, Path)}
+    files -= search.plane_files | found.pictures
     files.difference_update(found.files, (problem.file for problem in search.log.problems))
     return sorted(filter(_may_hold_labels, files))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
@@ -78,7 +78,7 @@ def _lakes() -> Iterator[tuple[str, Image.Image, list[Outlined]]]:
         yield name, canvas.picture(), found
 
 
-def _geometry(thing: Outlined) -> dict[str, Any]:
+def geometry(thing: Outlined) -> dict[str, Any]:
     runs = coco_mask.encode(np.asfortranarray(thing.visible, np.uint8))
     rle = {"size": runs["size"], "counts": runs["counts"].decode()}
     return {
@@ -89,21 +89,21 @@ def _geometry(thing: Outlined) -> dict[str, Any]:
     }
 
 
-def write_default(folder: Path) -> None:
+def write_coco(
+    folder: Path,
+    categories: list[dict[str, Any]],
+    pictures: Sequence[tuple[str, Image.Image, list[dict[str, Any]]]],
+    quality: int,
+) -> None:
     (folder / "images").mkdir(parents=True)
-    pictures = [*_photographs(), *_lakes()]
-    names = sorted({thing.name for *_, things in pictures for thing in things})
-    category_ids = {name: number for number, name in enumerate(names, start=1)}
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
     for image_id, (name, picture, things) in enumerate(pictures, start=1):
-        picture.save(folder / "images" / f"{name}.jpg", quality=92, optimize=True)
+        picture.save(folder / "images" / f"{name}.jpg", quality=quality, optimize=True)
         size = {"height": picture.height, "width": picture.width}
         images.append({"id": image_id, "file_name": f"{name}.jpg", **size})
         for thing in things:
-            ids = {"id": len(annotations) + 1, "image_id": image_id}
-            annotations.append(ids | {"category_id": category_ids[thing.name]} | _geometry(thing))
-    categories = [{"id": number, "name": name} for name, number in category_ids.items()]
+            annotations.append({"id": len(annotations) + 1, "image_id": image_id} | thing)
     # One entry to a line keeps diffs readable.
     sections = {"categories": categories, "images": images, "annotations": annotations}
     text = ",\n".join(
@@ -111,3 +111,14 @@ def write_default(folder: Path) -> None:
         for key, rows in sections.items()
     )
     (folder / "annotations.json").write_text("{\n" + text + "\n}\n")
+
+
+def write_default(folder: Path) -> None:
+    pictures = [*_photographs(), *_lakes()]
+    names = sorted({thing.name for *_, things in pictures for thing in things})
+    ids = {name: number for number, name in enumerate(names, start=1)}
+    annotated = [
+        (name, picture, [{"category_id": ids[thing.name]} | geometry(thing) for thing in things])
+        for name, picture, things in pictures
+    ]
+    write_coco(folder, [{"id": id, "name": name} for name, id in ids.items()], annotated, 92)

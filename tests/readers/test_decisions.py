@@ -159,8 +159,8 @@ COCO = {"images": [{"id": 1, "file_name": "a.jpg"}], "categories": [{"id": 1, "n
 BOX = {"image_id": 1, "category_id": 1, "bbox": [1, 1, 4, 4]}
 YOLO = {"labels/a.txt": "0 .5 .5 .2 .2"}
 UNREAD = {
-    "labelTxt/a.txt": {"labelTxt/a.txt": "1 1 9 1 9 9 1 9 plane 0"},
-    "label_2/a.txt": {"label_2/a.txt": "Car 0 0 1.5 1 1 9 9 1 1 1 1 1 1 0"},
+    "notes/a.txt": {"notes/a.txt": "a plane"},
+    "3D boxes in label_2/a.txt": {"label_2/a.txt": "Car 0 0 1.5 1 1 9 9 1 1 1 1 1 1 0"},
     "cvat.xml": {"cvat.xml": "<annotations><image/></annotations>", **YOLO},
     "instances/a.png": {"masks/a.png": blocks(0, 1), "instances/a.png": blocks(0, 1, 2)},
     "extra.csv": {"extra.csv": "name,age\na.jpg,3", **YOLO},

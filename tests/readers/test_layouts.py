@@ -157,9 +157,9 @@ def test_globs_ignore_case_and_take_brackets_as_they_are(tmp_path):
         ("empty", {}, "holds no images"),
         ("*.bmp", {}, "holds no images"),
         ("set.zip", {}, "Unpack it"),
-        ("table.csv", {}, "needs columns such as"),
+        ("table.csv", {}, "needs a column of images"),
         (".", {"format": "coco"}, "holds no coco data"),
-        (".", {"format": "kitti"}, "Use one of: 'coco'"),
+        (".", {"format": "widerface"}, "Use one of: 'coco'"),
         (".", {"box_format": "xxyy"}, "Use one of: 'xyxy'"),
         (".", {"images": "absent"}, "given as images"),
         (".", {"mask255": "ignore"}, "no setting 'mask255'"),
@@ -170,7 +170,7 @@ def test_wrong_input_says_what_to_do(tmp_path, source, settings, message):
     (tmp_path / "empty").mkdir()
     put(tmp_path / "a.jpg")
     put(tmp_path / "set.zip", b"PK\3\4")
-    put(tmp_path / "table.csv", "a,b\n1,2\n")
+    put(tmp_path / "table.csv", "city,size\nUlm,large\n")
     with pytest.raises(ex.ExplorerError, match=message):
         ex.load(tmp_path / source, **settings)
 

@@ -89,7 +89,10 @@ def test_what_follows_a_box_is_not_taken_for_a_polygon(tmp_path, rest, kind):
     np.testing.assert_allclose(data.records[0].boxes, [[40, 40, 60, 60]])
     [decision] = (each for each in data.decisions if each.argument == "yolo_rows")
     assert (decision.chosen, str(decision) in data.notes, data.has_masks) == (kind, True, False)
-    assert len(data.unread) == 1 and ex.load(tmp_path, yolo_rows="polygons").has_masks
+    assert bool(data.keypoint_names) == (kind == "keypoints")
+    assert (data.unread or data.keypoint_names) and ex.load(
+        tmp_path, yolo_rows="polygons"
+    ).has_masks
 
 
 def test_one_odd_row_among_polygons_is_a_polygon_too(tmp_path):
@@ -110,7 +113,7 @@ def test_random_oriented_boxes_and_poses_are_told_apart(count):
         oriented = np.stack([corners.real, corners.imag], axis=2) + centres[:, None]
         points = centres[:, None] + sizes[:, None] * random.uniform(-0.5, 0.5, (count, 5, 2))
         poses = np.hstack([centres, sizes, points.reshape(count, -1)])
-        for rows, kind in ((oriented.reshape(count, -1), "polygons"), (poses, "keypoints")):
+        for rows, kind in ((oriented.reshape(count, -1), "oriented"), (poses, "keypoints")):
             assert guess_rows([array("d", row) for row in rows])[0] == kind, seed
 
 

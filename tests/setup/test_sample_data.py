@@ -6,7 +6,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 import explorer as ex
-from explorer.bundled import notebook, sample_data
+from explorer.bundled import notebook, sample_data, sample_options
 from sample_data.rebuild import scenes
 from sample_data.rebuild.canvas import Canvas
 from sample_data.rebuild.default_set import write_default
@@ -135,3 +135,56 @@ def test_the_plain_photographs_have_no_annotations():
     data = ex.load(sample_data("hific"))
     assert (len(data), data.problems) == (8, [])
     assert not (data.has_boxes or data.has_masks or data.has_label)
+
+
+def sample_set(name):
+    data = ex.load(sample_data(name), **sample_options(name))
+    assert (data.problems, data.unread) == ([], [])
+    assert sum(path.stat().st_size for path in data.root.rglob("*.*")) < 300_000
+    return data
+
+
+def test_the_dancers_face_us_and_have_dark_eyes():
+    data = sample_set("yolov8_pose")
+    points = np.concatenate([sample.keypoints for sample in data])
+    assert (points.shape[1], len(data.flip_pairs), set(points[..., 2].flat)) == (17, 8, {0, 1, 2})
+    sample = data[1]
+    [(left, right)] = sample.keypoints[:, 1:3, :2].astype(int)
+    assert left[0] > right[0]
+    assert max(sample.image[y, x].max() for x, y in (left, right)) < 90
+
+
+def test_the_harbours_corners_are_rectangles_around_what_is_not_water():
+    for sample in sample_set("yolov8_obb"):
+        a, b, c, _ = np.moveaxis(sample.corners, 1, 0)
+        assert np.abs(((a - b) * (c - b)).sum(axis=1)).max() < 12
+        x, y = (0.15 * (a + b) / 2 + 0.85 * (a + c) / 2 + 0.25 * (b - a)).astype(int).T
+        red, _, blue = sample.image[y, x].T.astype(int)
+        assert (red > blue)[sample.labels == 0].all()  # the wooden deck
+
+
+def test_each_object_has_a_mask_that_fills_its_box():
+    for sample in sample_set("mask_rcnn"):
+        assert list(map(extent, sample.object_masks)) == sample.boxes.tolist()
+
+
+def test_the_ground_comes_nearer_towards_the_bottom():
+    depth = sample_set("depth")[0].maps["depth"]
+    assert depth[0].max() == 0 and (np.diff(depth[260:].max(axis=1)) < 0).all()
+
+
+def test_a_pair_is_four_times_its_image():
+    for sample in sample_set("super_resolution"):
+        reduced = np.asarray(Image.fromarray(sample.paired["target"]).reduce(4), int)
+        assert np.abs(reduced - sample.image).mean() < 3
+
+
+def test_water_is_dark_in_the_infrared():
+    data = sample_set("satellite")
+    sample = data[0]
+    assert (sample.image.shape[2], sample.value_range, data.mask_classes[1]) == (
+        6,
+        (0, 1e4),
+        "water",
+    )
+    assert np.array_equal(sample.image[..., 3] < 1000, sample.mask == 1)

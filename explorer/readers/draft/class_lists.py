@@ -251,7 +251,7 @@ def find_legends(tree: Tree, besides: Iterable[str] = ()) -> list[Legend]:
 def declared_classes(search: Search, found: Found) -> None:
     """For formats that name each object's class: takes the order, or the names, from a list."""
     used = {str(each.label) for draft in found.drafts for each in draft.objects}
-    used |= {str(draft.label) for draft in found.drafts if draft.label is not None}
+    used |= {name for draft in found.drafts for name in draft.classes}
     given = given_legend(search.options, "classes", search.log)
     for legend in [given] if given else find_legends(search.tree, found.files):
         names = [legend.names[id] for id in sorted(legend.names)]
@@ -268,13 +268,14 @@ def declared_classes(search: Search, found: Found) -> None:
         if not (given or is_numbered or 2 * len(named) >= len(used) > 0):
             continue
         for draft in found.drafts if renamed else ():
-            draft.label = renamed.get(str(draft.label), draft.label)
+            draft.rename_classes(renamed)
             draft.objects = [
                 each._replace(label=renamed.get(str(each.label), each.label))
                 for each in draft.objects
             ]
         spare = {"background", "_background_", "__background__", "__ignore__"} - used
         found.classes = names if given or is_numbered else [n for n in names if n not in spare]
+        found.class_ids = dict(enumerate(sorted(legend.names))) if is_numbered else {}
         found.files.append(legend.file)
         note_legend(search, "classes", legend, f"The classes come from {legend.file}.")
         return

@@ -21,7 +21,7 @@ def _plain(name: str) -> str:
     return as_name(number(name)) if is_number else name.casefold()
 
 
-def _as_counted(name: str) -> list[str]:
+def as_counted(name: str) -> list[str]:
     return [part.zfill(30) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
@@ -30,7 +30,7 @@ def _note_sorted(names: Sequence[str], log: Log) -> None:
     for name in names:
         alike[_plain(name)].append(name)
     joined = [min(group, key=len) for group in alike.values()]
-    counted = sorted(joined, key=_as_counted)
+    counted = sorted(joined, key=as_counted)
     doubts = []
     if twins := [" and ".join(map(brief, group)) for group in alike.values() if len(group) > 1]:
         doubts.append(f"{some(twins)} are kept apart")
@@ -42,7 +42,10 @@ def _note_sorted(names: Sequence[str], log: Log) -> None:
 
 def class_positions(search: Search, found: Found, objects: Columns) -> dict[int | str | None, int]:
     """Adds the names that occur to the declared classes, and gives every label's position."""
-    log, used = search.log, {*objects.labels, *(draft.label for draft in found.drafts)}
+    log, used = (
+        search.log,
+        {*objects.labels, *(c for d in found.drafts if d.label is not None for c in d.classes)},
+    )
     new = sorted(label for label in used - set(found.classes) if isinstance(label, str))
     given = {_plain(name): name for name in found.classes} if search.options.classes else {}
     respelled = {name: given[_plain(name)] for name in new if _plain(name) in given}
@@ -52,7 +55,10 @@ def class_positions(search: Search, found: Found, objects: Columns) -> dict[int 
         new = [name for name in new if name not in respelled]
     unreported = set(new) if found.classes else {""}.intersection(new)
     for draft in found.drafts if unreported else ():
-        for label, row in [(draft.label, None), *((o.label, o.row) for o in draft.objects)]:
+        for label, row in [
+            *((c, draft.row) for c in draft.classes),
+            *(o[1:3] for o in draft.objects),
+        ]:
             if label in unreported:
                 unreported.remove(str(label))
                 what = f"class {brief(label)} is not in the class list" if label else "has no class"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
@@ -21,6 +21,14 @@ from explorer.readers.files.text import TextFiles
 from explorer.readers.files.tree import Tree
 
 
+class Points(NamedTuple):
+    """What an object has beside its box, in pixels unless `Found.relative_points`."""
+
+    keypoints: Sequence[float] | None = None  # x, y, visibility, x, ...
+    names: tuple[str, ...] = ()  # of those keypoints; without, they go by position
+    corners: Sequence[float] | None = None  # x, y, four times
+
+
 class Annotation(NamedTuple):
     """One object, as its file has it."""
 
@@ -31,6 +39,7 @@ class Annotation(NamedTuple):
     shape: Any = None  # what `Found.paint` draws
     # Set where the box is the bounds of a shape, which `box_format=` must leave alone.
     fixed_format: str | None = None
+    points: Points | None = None
 
 
 @dataclass(slots=True)
@@ -43,9 +52,21 @@ class Draft:
     declared: tuple[int, int] | None = None  # height and width, as the annotation says
     row: int | None = None
     split: str | None = None
-    label: int | str | None = None
+    label: str | float | tuple[str, ...] | None = None  # a class, a number or several classes
     embedded: ImageFile | None = None
     embedded_mask: ImageFile | None = None
+    source_id: int | str | None = None
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """Those of the whole image."""
+        if isinstance(self.label, str):
+            return (self.label,)
+        return self.label if isinstance(self.label, tuple) else ()
+
+    def rename_classes(self, names: Mapping[str, str]) -> None:
+        if renamed := tuple(names.get(name, name) for name in self.classes):
+            self.label = renamed if isinstance(self.label, tuple) else renamed[0]
 
 
 class Columns(NamedTuple):
@@ -57,6 +78,7 @@ class Columns(NamedTuple):
     flags: list[tuple[str, ...]]
     shapes: list[Any]
     fixed_formats: list[str | None]
+    points: list[Any]
     starts: np.ndarray  # draft i has the objects from starts[i] to starts[i + 1]
 
     @classmethod
@@ -84,6 +106,23 @@ class Found:
     paint: Painter | None = None
     # Splits whose members are all named, so that no other image joins them by its folder.
     listed_splits: set[str] = field(default_factory=set)
+    class_ids: dict[int, int | str] = field(default_factory=dict)  # by position in `classes`
+    relative_points: bool = False  # keypoints and corners are fractions of the image
+    keypoint_names: list[str] = field(default_factory=list)
+    keypoint_count: int = 0  # for objects that do not name theirs, where it is declared
+    flip_pairs: list[tuple[int, int]] | None = None
+    skeleton: list[tuple[str, str]] = field(default_factory=list)
+    # Images that are a part of the annotations, and so neither photographs nor mask files.
+    pictures: set[str] = field(default_factory=set)
+
+    def settle_tags(self) -> None:
+        """Tags are one class for each image, unless an image has several."""
+        tagged = [draft for draft in self.drafts if isinstance(draft.label, tuple)]
+        if any(draft.label for draft in tagged) and not any(d.objects for d in self.drafts):
+            self.box_format, self.flag_names = None, ()
+        if all(len(draft.classes) < 2 for draft in tagged):
+            for draft in tagged:
+                draft.label = next(iter(draft.classes), None)
 
 
 @dataclass
@@ -95,6 +134,9 @@ class Search:
     options: LoadOptions
     log: Log
     named: list[str] | None = None  # the annotation files, where the user named them
+    # By "maps/NAME" or "paired/NAME": from photograph to file.
+    planes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    plane_files: set[str] = field(default_factory=set)  # with those that were left out
 
     @property
     def root(self) -> Path:
@@ -116,17 +158,19 @@ class Search:
     def unnamed(self) -> Search:
         return replace(self, named=None)
 
-    def like(self, suffixes: Sequence[str], has_sign: Callable[[str], object]) -> list[str]:
-        """For formats with a file per image: whole folders, judged by a few files each."""
+    def like(
+        self, suffixes: Sequence[str], has_sign: Callable[[str], object], tries: int = 200
+    ) -> list[str]:
+        """For formats with a file per image: whole folders, judged by a few files with text."""
         folders = defaultdict(list)
         for file in self.documents(*suffixes):
             folders[folder_of(file)].append(file)
-        return [
-            file
-            for files in folders.values()
-            if any(has_sign(self.texts.peek(each)) for each in islice(spread(files), 200))
-            for file in files
-        ]
+
+        def shows_sign(files: list[str]) -> bool:
+            texts = map(self.texts.peek, islice(spread(files), 200))
+            return any(map(has_sign, islice(filter(str.strip, texts), tries)))
+
+        return [file for files in folders.values() if shows_sign(files) for file in files]
 
     def image_for(self, file: str, written: str) -> str | None:
         """The image of a file that describes one: by its own stem, else by the name inside."""

@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Literal
 
 from explorer.base.errors import ExplorerError, check_choice
 from explorer.base.files import PathLike
 from explorer.base.load_arguments import FILE_ARGUMENTS, FORMATS
+from explorer.data.fields import plane_names
+from explorer.readers.draft.typed import plain_value
 
 __all__ = ["FORMATS", "LoadOptions"]
 
@@ -39,17 +41,30 @@ class LoadOptions:
     white_level: int | None = None
     decimal: str | None = None
     encoding: str | None = None
-    label: str | bool | None = None
+    label: str | Sequence[str] | bool | None = None
     yolo_rows: str | None = None
+    label_form: str | None = None
+    object_masks: bool | None = None
+    keypoints: Sequence[int] | Literal[False] | None = None
+    flip_pairs: Sequence[Sequence[int]] | None = None
+    maps: Mapping[str, PathLike] | Literal[False] | None = None
+    paired: Mapping[str, PathLike] | Literal[False] | None = None
+    bands: str | Sequence[int] | None = None
+    value_range: Sequence[float] | None = None
+    run_order: str | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.format, str):
             name = self.format.lower()
             object.__setattr__(self, "format", _OTHER_FORMAT_NAMES.get(name, name))
         for name, argument in FILE_ARGUMENTS.items():
-            if argument.takes == "choice" and getattr(self, name) is not None:
-                check_choice(name, getattr(self, name), list(map(str, argument.values)))
-        self._expect("label", (str, bool), "the heading of a column, or False for one class")
+            object.__setattr__(self, name, value := plain_value(name, getattr(self, name, None)))
+            if argument.takes == "choice" and value is not None and True not in argument.values:
+                check_choice(name, value, list(map(str, argument.values)))
+        plane_names(self.maps or {}, self.paired or {})
+        self._expect(
+            "label", (str, bool, list, tuple), "the heading of a column, or False for one class"
+        )
         try:
             b"ab".decode("utf-8" if self.encoding is None else self.encoding, "replace")
         except (LookupError, TypeError, ValueError):

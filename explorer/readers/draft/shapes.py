@@ -1,7 +1,7 @@
 """Polygons and run-length masks, drawn exactly as pycocotools draws them.
 
-A shape is a list of polygons, each x0, y0, x1, y1, ...; one polygon packed as float64 bytes; or an
-RLE dict with `size` and `counts`.
+A shape is a list of polygons, each x0, y0, x1, y1, ...; one polygon packed as float64 bytes; an
+RLE dict with `size` and `counts`; or a function from a height and a width to a bool mask.
 """
 
 from __future__ import annotations
@@ -10,11 +10,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pycocotools import mask as coco_mask
 
 from explorer.base.limits import MAX_IMAGE_PIXELS
 from explorer.data.pixels import resize_nearest
 from explorer.readers.files.text import whole_number
+
+Raster = Callable[[int, int], np.ndarray]
 
 
 class ShapeError(ValueError):
@@ -79,6 +82,17 @@ def bounds(shape: Any) -> list[float]:
     return [*points.min(axis=0).tolist(), *points.max(axis=0).tolist()]
 
 
+def turned(points: ArrayLike, degrees: float, about: ArrayLike) -> np.ndarray:
+    """Nx2 points, turned clockwise as they are seen."""
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    return np.subtract(points, about) @ np.array([[cos, sin], [-sin, cos]]) + about
+
+
+def ellipse(centre: ArrayLike, radii: ArrayLike, degrees: float) -> np.ndarray:
+    angles = np.linspace(0, 2 * np.pi, 72, endpoint=False)
+    return turned(np.stack([np.cos(angles), np.sin(angles)], 1) * radii + centre, degrees, centre)
+
+
 def mask_bounds(inside: np.ndarray) -> list[float]:
     rows, columns = np.flatnonzero(inside.any(axis=1)), np.flatnonzero(inside.any(axis=0))
     if not len(rows):
@@ -89,12 +103,14 @@ def mask_bounds(inside: np.ndarray) -> list[float]:
 def validate(shape: Any) -> None:
     if isinstance(shape, dict):
         runs_of(shape)
-    else:
+    elif not callable(shape):
         _polygons(shape)
 
 
 def _runs_at(shape: Any, height: int, width: int, scale: tuple[int, int]) -> np.ndarray:
-    if isinstance(shape, dict):
+    if callable(shape):
+        rle = coco_mask.encode(shape(height, width).astype(np.uint8, order="F"))
+    elif isinstance(shape, dict):
         runs, own_height, own_width = runs_of(shape)
         if (own_height, own_width) == (height, width):
             return runs

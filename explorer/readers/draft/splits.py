@@ -8,11 +8,10 @@ from collections.abc import Iterable, Sequence
 
 from explorer.base.problems import FileError, Log
 from explorer.base.wording import brief, counted, some
-from explorer.data.names import folder_of, split_folders, split_in, stem_of, words
+from explorer.data.names import folder_of, split_folders, split_in, split_rank, stem_of, words
 from explorer.readers.draft.drafts import Draft, Found, Search
 from explorer.readers.files.text import lines_of
 
-_ORDER = {"train": 0, "val": 1, "test": 2}
 _LIST_WORDS = {"list", "set", "split", "files", "ids", "images", "names", "id", "img", "filenames"}
 
 
@@ -50,7 +49,7 @@ def _from_lists(search: Search, found: Found) -> None:
         key=lambda f: (
             split_in(stem_of(f)) == "trainval",
             task not in f.lower(),
-            rank(split_in(stem_of(f))),
+            split_rank(split_in(stem_of(f))),
         )
     )
     splits: dict[str, str] = {}
@@ -77,10 +76,6 @@ def _from_lists(search: Search, found: Found) -> None:
             found.listed_splits.add(split)
     for draft in found.drafts:
         draft.split = draft.split or splits.get(draft.name)
-
-
-def rank(split: str | None) -> tuple[int, str]:
-    return (4, "") if split is None else (_ORDER.get(split, 3), split)
 
 
 def _without_repeats(drafts: Sequence[Draft], log: Log) -> list[Draft]:
@@ -135,14 +130,14 @@ def arrange(search: Search, found: Found) -> None:
         for draft in found.drafts:
             own = by_folder.get(folder_of(draft.name), (None,))[0]
             draft.split = draft.split or (None if own in found.listed_splits else own)
-    found.drafts.sort(key=lambda draft: rank(draft.split))
+    found.drafts.sort(key=lambda draft: split_rank(draft.split))
     found.drafts = _without_repeats(found.drafts, search.log)
     splits = Counter(draft.split for draft in found.drafts)
     if "trainval" in splits and "train" not in splits:
         search.log.note("There is no split called train, so trainval is taken for it.")
         for draft in found.drafts:
             draft.split = "train" if draft.split == "trainval" else draft.split
-        found.drafts.sort(key=lambda draft: rank(draft.split))
+        found.drafts.sort(key=lambda draft: split_rank(draft.split))
     if None in splits and len(splits) > 1:
         loose = [draft.name for draft in found.drafts if draft.split is None]
         search.log.note(f"In no split, and placed last: {some(loose)}.")

@@ -46,6 +46,11 @@ def spread(items: Sequence[T]) -> Iterator[T]:
     return (items[position] for position in order)
 
 
+def same_shape(first: tuple[int, int], second: tuple[int, int]) -> bool:
+    """Whether two sizes have one shape, give or take the rounding of the smaller one's sides."""
+    return abs(first[0] * second[1] - first[1] * second[0]) <= 1.5 * max(*first, *second)
+
+
 def survey_size(pictures: Sequence[ImageFile]) -> int:
     mean = sum(each.header.height * each.header.width for each in pictures) / len(pictures)
     return min(len(pictures), int(np.clip(SURVEY_PIXELS / mean, *SURVEY_FILES)))

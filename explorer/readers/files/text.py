@@ -152,6 +152,13 @@ def lines_of(text: str) -> list[tuple[int, str]]:
     return [(row, kept) for row, line in lines if (kept := line.strip().strip("\x1a\ufeff"))]
 
 
+def fields_of(line: str) -> list[str]:
+    """The words of a label file's line."""
+    fields = [field.strip(",\"'") for field in re.split(r"[\s;]+", line) if field]
+    # With spaces between the numbers a comma is a decimal mark; without, it is the separator.
+    return fields if len(fields) >= 5 else [f.strip("\"' ") for f in line.strip(",").split(",")]
+
+
 def number(value: object) -> float:
     """A number, or a string of one with a decimal point or comma. Anything else is NaN."""
     try:

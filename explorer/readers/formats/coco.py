@@ -1,11 +1,9 @@
-"""COCO JSON: boxes, with polygons and RLE as masks."""
+"""COCO JSON: boxes and keypoints, with polygons, RLE and panoptic segments as masks."""
 
 from __future__ import annotations
 
 import math
 import re
-import struct
-from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -19,7 +17,10 @@ from explorer.readers.draft import shapes
 from explorer.readers.draft.class_lists import declared_classes
 from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
 from explorer.readers.files.documents import read_json
-from explorer.readers.files.text import as_name, declared_size, filled_keys, is_true, number
+from explorer.readers.files.text import as_name, declared_size
+from explorer.readers.formats.coco_entries import CROWD, pack
+from explorer.readers.formats.coco_keypoints import Skeletons, bounds_of
+from explorer.readers.formats.panoptic import SegmentFiles
 
 _SIGNS = re.compile(r'"(images|annotations|file_name|category_id)"\s*:')
 _NAME_WORDS = {"annotations", "annotation", "instances", "coco", "train", "val", "valid", "test"}
@@ -27,14 +28,6 @@ _SIDE_TASKS = ("captions", "person_keypoints", "stuff_", "panoptic", "image_info
 # Shapes beyond this many in a file are tested when they are first drawn.
 _SHAPES_TESTED_AT_ONCE = 20_000
 _NOT_A_BOX = (math.nan,) * 4
-_CROWD = ("crowd",)
-# Those that are read, and those that say nothing more.
-_KNOWN_KEYS = frozenset(
-    ["id", "image_id", "category_id", "bbox", "segmentation", "iscrowd", "area", "file_name"]
-)
-
-# Image id, category id, box, flags, shape, and what is wrong with the shape.
-_Packed = tuple[Any, Any, array | None, tuple[str, ...], Any, str | None]
 
 
 class _Category(NamedTuple):
@@ -46,7 +39,7 @@ class _Category(NamedTuple):
 def _may_be_coco(search: Search, file: str) -> bool:
     """Its name counts too, so that a damaged file is reported and not overlooked."""
     text = search.texts.peek(file, and_end=True)
-    if re.search(r'"(shapes|imagePath)"', text):
+    if re.search(r'"(shapes|imagePath|from_name|completed_by)"', text):
         return False
     named_so = search.named is not None or not _NAME_WORDS.isdisjoint(words(name_of(file)))
     return named_so or bool(_SIGNS.search(text))
@@ -56,61 +49,6 @@ def candidates(search: Search) -> list[str]:
     files = [file for file in search.documents("json") if _may_be_coco(search, file)]
     main = [file for file in files if not fold(name_of(file)).startswith(_SIDE_TASKS)]
     return main if main and search.named is None else files
-
-
-def _floats(values: Any) -> array:
-    try:
-        return array("d", values)
-    except (TypeError, OverflowError):
-        return array("d", map(number, values) if isinstance(values, list) else [math.nan])
-
-
-def _polygons(segmentation: list) -> list[array]:
-    first = segmentation[0]
-    if not isinstance(first, list):
-        segmentation = [segmentation]
-    elif first and isinstance(first[0], list):  # [[[x, y], ...]]
-        segmentation = [_flat(part) if isinstance(part, list) else part for part in segmentation]
-    elif len(first) == 2:  # [[x, y], ...]
-        segmentation = [_flat(segmentation)]
-    return [_floats(polygon) for polygon in segmentation]
-
-
-def _flat(points: list) -> list:
-    return [value for point in points for value in (point if isinstance(point, list) else [point])]
-
-
-def _shape(segmentation: Any) -> tuple[Any, str | None]:
-    """What can be drawn of a segmentation, and what is wrong with the rest."""
-    if isinstance(segmentation, dict):
-        return segmentation, None
-    if not isinstance(segmentation, list):
-        return None, "its segmentation is neither polygons nor RLE"
-    polygons = list(filter(None, _polygons(segmentation)))
-    whole = [each for each in polygons if len(each) >= 6 and not len(each) % 2]
-    fault = "a polygon has fewer than three points, or half a point"
-    return whole or None, fault if len(whole) < len(polygons) else None
-
-
-def _pack(unread: dict[str, None], entry: dict[str, Any]) -> dict[str, Any] | _Packed:
-    """Packs each annotation as it is parsed: as Python lists they take four times the memory."""
-    if "file_name" in entry or ("category_id" not in entry and "bbox" not in entry):
-        return entry
-    if not _KNOWN_KEYS.issuperset(entry):
-        unread.update(dict.fromkeys(filled_keys(entry, _KNOWN_KEYS)))
-    box, shape, crowd = entry.get("bbox"), entry.get("segmentation") or None, entry.get("iscrowd")
-    fault = None
-    only = shape[0] if type(shape) is list and len(shape) == 1 else None
-    if type(only) is list and len(only) >= 6 and not len(only) % 2 and type(only[0]) is not list:
-        try:  # the usual case, a million times over: bytes are quickest to make, and to keep
-            shape = struct.pack(f"{len(only)}d", *only)
-        except (struct.error, OverflowError):
-            shape, fault = _shape(shape)
-    elif shape:
-        shape, fault = _shape(shape)
-    flags = _CROWD if crowd and is_true(crowd) else ()
-    box = _floats(box) if box else None
-    return entry.get("image_id"), entry.get("category_id"), box, flags, shape, fault
 
 
 def _entries(document: dict[str, Any], key: str) -> list[Any]:
@@ -128,15 +66,21 @@ def _key(value: Any) -> int | str:
     return int(text) if re.fullmatch(r"0|-?[1-9]\d{0,17}", text) else text
 
 
+def _source_id(value: Any) -> int | str:
+    return value if type(value) is int else as_name(value)
+
+
 class _Reader:
     def __init__(self, search: Search) -> None:
         self.search = search
         self.log: Log = search.log
         self.categories: list[_Category] = []
+        self.skeletons = Skeletons()
+        self.segments = SegmentFiles(search)
 
     def read(self, file: str) -> list[Draft] | None:
         unread: dict[str, None] = {}
-        document = read_json(self.search.texts, file, partial(_pack, unread))
+        document = read_json(self.search.texts, file, partial(pack, unread))
         if not isinstance(document, dict) or "images" not in document:
             what = 'has no "images" list, as a COCO file must'
             self.log.add("unknown_file", file, what, "not read")
@@ -144,7 +88,9 @@ class _Reader:
         drafts = self._images(file, _entries(document, "images"))
         labels = self._labels(_entries(document, "categories"))
         entries = _entries(document, "annotations")
-        self._annotate(file, self._packed(file, entries, unread), len(entries), drafts, labels)
+        self._annotate(
+            file, self._packed(file, entries, unread, drafts), len(entries), drafts, labels
+        )
         self.log.pass_over(file, unread)
         return [draft for draft in drafts.values() if draft]
 
@@ -162,7 +108,9 @@ class _Reader:
                 self.log.add("duplicate_image", file, what, "left out", row)
             elif path := self.search.finder.find(str(written), file, self.log, row):
                 declared = declared_size(entry.get("height"), entry.get("width"))
-                drafts[key] = Draft(path, file, [], declared, row, split)
+                drafts[key] = Draft(
+                    path, file, [], declared, row, split, source_id=_source_id(entry["id"])
+                )
             else:
                 drafts[key] = None
         return drafts
@@ -182,6 +130,7 @@ class _Reader:
                 labels[_key(id)] = same.pop(0) if same else len(self.categories)
                 if labels[_key(id)] == len(self.categories):
                     self.categories.append(_Category(id, name, str(entry.get("supercategory"))))
+                self.skeletons.add(labels[_key(id)], entry)
         return labels
 
     def _unknown_label(self, file: str, row: int, id: int | str, sample: str) -> int:
@@ -204,7 +153,7 @@ class _Reader:
         labels: dict[int | str, int],
     ) -> None:
         for row, entry in progress(entries, "Reading objects", count):
-            image_id, id, box, flags, shape, fault = entry
+            image_id, id, box, flags, shape, fault, keypoints = entry
             if type(image_id) is not int or type(id) is not int:
                 image_id, id = _key(image_id), _key(id)
             draft = drafts.get(image_id)
@@ -216,8 +165,9 @@ class _Reader:
             if (label := labels.get(id)) is None:
                 label = labels[id] = self._unknown_label(file, row, id, draft.name)
             fixed_format = None
+            points = self.skeletons.points(label, keypoints) if keypoints else None
             try:
-                if shape and box is None:
+                if shape and box is None and not callable(shape):
                     box, fixed_format = shapes.bounds(shape), "xyxy"
                 elif shape and row <= _SHAPES_TESTED_AT_ONCE:
                     shapes.validate(shape)
@@ -225,23 +175,33 @@ class _Reader:
                 shape, fault = None, str(error)
             if fault:
                 self.log.add("bad_shape", file, fault, "left out of the mask", row, draft.name)
+            if box is None and points:
+                box, fixed_format = bounds_of(points), "xyxy"
             if box is None or len(box) != 4:
                 box = _NOT_A_BOX
-            draft.objects.append(Annotation(box, label, row, flags, shape, fixed_format))
+            draft.objects.append(Annotation(box, label, row, flags, shape, fixed_format, points))
 
     def _packed(
-        self, file: str, entries: list[Any], unread: dict[str, None]
+        self,
+        file: str,
+        entries: list[Any],
+        unread: dict[str, None],
+        drafts: dict[Any, Draft | None],
     ) -> Iterator[tuple[int, Any]]:
         for row, entry in enumerate(entries, 1):
             if type(entry) is tuple:
                 yield row, entry
             elif isinstance(entry, dict) and "segments_info" in entry:  # panoptic
-                unread["the PNG segments"] = None
-                parts = (part for part in _entries(entry, "segments_info") if type(part) is tuple)
-                yield from ((row, (entry.get("image_id"), *part[1:])) for part in parts)
+                parts = [part for part in _entries(entry, "segments_info") if type(part) is dict]
+                draft = drafts.get(_key(entry.get("image_id")))
+                rasters = self.segments.shapes(entry.get("file_name"), parts, file, row, draft)
+                for part, raster in zip(parts, rasters, strict=True):
+                    packed = pack(unread, {**part, "image_id": entry.get("image_id")})
+                    if isinstance(packed, tuple):
+                        yield row, (*packed[:4], raster or packed[4], *packed[5:])
             elif isinstance(entry, dict) and ("category_id" in entry or "bbox" in entry):
-                del entry["file_name"]  # which made it look like an image while it was parsed
-                yield row, _pack(unread, entry)
+                entry.pop("file_name", None)  # it made it look like an image while it was parsed
+                yield row, pack(unread, {"image_id": None, **entry})
             elif isinstance(entry, dict) and "caption" in entry:
                 unread["caption"] = None
             else:
@@ -279,9 +239,16 @@ def read(search: Search, files: Sequence[str]) -> Found:
     if len(used) > 1:
         search.log.note(f"Read {counted(len(used), 'COCO file')}: {some(used)}.")
     classes = reader.classes(drafts)
-    found = Found("coco", drafts, classes, "xywh", _CROWD, used, shapes.paint_shapes)
+    found = Found("coco", drafts, classes, "xywh", CROWD, used, shapes.paint_shapes)
     if search.options.classes is not None:
         for draft in drafts:
             draft.objects = [o._replace(label=classes[int(o.label or 0)]) for o in draft.objects]
         declared_classes(search, found)
+    kept = reader.categories[len(reader.categories) - len(classes) :]
+    found.class_ids = {at: _key(category.id) for at, category in enumerate(kept)}
+    if found.classes != classes:
+        ids = {category.name: _key(category.id) for category in kept}
+        found.class_ids = {at: ids[name] for at, name in enumerate(found.classes) if name in ids}
+    reader.skeletons.declare(found)
+    reader.segments.finish(found)
     return found

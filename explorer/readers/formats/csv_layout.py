@@ -43,7 +43,7 @@ _COLUMNS = {
     "split": "split set subset",
     **FLAGS,
 }
-_NOT_CLASSES = frozenset(
+NOT_CLASSES = frozenset(
     "source url date time timestamp created updated annotator author user by comment comments "  # noqa: SIM905
     "note notes description license folder dir video camera id uuid fold".split()
 )
@@ -96,7 +96,7 @@ def likely_class_column(layout: Layout, rows: Sequence[Row]) -> int | None:
         cells = [row[at] for _, row in rows if at < len(row) and row[at]]
         worded = [c for c in cells if math.isnan(number(c)) and re.search(r"[^\W\d]", c)]
         is_path = any(suffix_of(cell) in IMAGE_SUFFIXES for cell in cells)
-        if 2 * len(worded) > len(rows) and not is_path and _NOT_CLASSES.isdisjoint(words(name)):
+        if 2 * len(worded) > len(rows) and not is_path and NOT_CLASSES.isdisjoint(words(name)):
             kinds[at] = len(set(cells))
     return min(kinds, key=lambda at: (kinds[at] == 1, kinds[at]), default=None)
 

@@ -18,7 +18,8 @@ from explorer.base.wording import brief
 from explorer.data.headers import opened, read_header
 from explorer.data.names import folder_of, join, name_of, stem_of
 from explorer.readers.draft.class_lists import given_classes, is_class_list
-from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
+from explorer.readers.draft.drafts import Annotation, Draft, Found, Points, Search
+from explorer.readers.draft.loose_points import Click, Clicked, join_points
 from explorer.readers.draft.shapes import ShapeError, mask_bounds
 from explorer.readers.files.documents import read_json
 from explorer.readers.files.images import ImageFile
@@ -32,7 +33,8 @@ from explorer.readers.files.text import (
 )
 
 _SIGN = re.compile(r'"(shapes|imagePath|imageData)"\s*:')
-_POINTS_NEEDED = {"rectangle": 2, "circle": 2, "mask": 2, "polygon": 3}
+_POINTS_NEEDED = {"rectangle": 2, "circle": 2, "mask": 2, "polygon": 3, "point": 1}
+_ORIENTED = ("oriented_rectangle", "rotation")
 _FLAGS = ("difficult",)
 _SHAPE_KEYS = {
     "label",
@@ -53,6 +55,7 @@ class _Shape(NamedTuple):
     row: int
     patch: bytes = b""  # the PNG of a "mask" shape
     erases: bool = False
+    is_oriented: bool = False
 
 
 def candidates(search: Search) -> list[str]:
@@ -77,7 +80,8 @@ def _patch(shape: _Shape) -> np.ndarray:
 
 def _shape(entry: dict[str, Any], row: int) -> _Shape:
     kind = as_name(entry.get("shape_type") or "polygon").lower()
-    kind = "polygon" if kind in ("oriented_rectangle", "rotation") else kind
+    is_oriented = kind in _ORIENTED
+    kind = "polygon" if is_oriented else kind
     if kind not in _POINTS_NEEDED:
         raise ShapeError(f"a {brief(kind)} shape has no area")
     listed = entry.get("points")
@@ -88,7 +92,8 @@ def _shape(entry: dict[str, Any], row: int) -> _Shape:
         raise ShapeError(f"its {kind} has too few points")
     if not (np.abs(points) < 1e6).all():
         raise ShapeError("a point is not a finite number of pixels")
-    return _Shape(kind, points, row, _decoded(entry.get("mask")) if kind == "mask" else b"")
+    patch = _decoded(entry.get("mask")) if kind == "mask" else b""
+    return _Shape(kind, points, row, patch, is_oriented=is_oriented and len(points) == 4)
 
 
 def _bounds(shape: _Shape) -> np.ndarray:
@@ -101,8 +106,9 @@ def _bounds(shape: _Shape) -> np.ndarray:
     return np.trunc(corners) + np.array([0, 0, 1, 1]) if shape.kind == "mask" else corners
 
 
-def _objects(entries: Sequence[Any], file: str, log: Log) -> list[Annotation]:
+def _annotate(draft: Draft, entries: Sequence[Any], log: Log) -> Clicked:
     """Shapes with the same label and group are one object."""
+    file, clicks = draft.source, []
     groups: dict[object, Annotation] = {}
     for row, entry in enumerate(entries, 1):
         entry = entry if isinstance(entry, dict) else {}
@@ -116,6 +122,10 @@ def _objects(entries: Sequence[Any], file: str, log: Log) -> list[Annotation]:
         log.pass_over(file, (f"shapes.{key}" for key in filled_keys(entry, _SHAPE_KEYS)))
         written, group = entry.get("label"), entry.get("group_id")
         label = "" if written is None else as_name(written)
+        if shape.kind == "point":
+            x, y = shape.points[0].tolist()
+            clicks.append(Click(label, x, y, row, None if group is None else as_name(group)))
+            continue
         if label in (_IGNORE, _BACKGROUND):
             log.note(f"Shapes labelled {label} are only drawn in the mask, and have no box.")
             groups[row] = Annotation(None, None, row, (), [shape._replace(erases=label != _IGNORE)])
@@ -129,10 +139,13 @@ def _objects(entries: Sequence[Any], file: str, log: Log) -> list[Annotation]:
         ticked = entry["flags"] if isinstance(entry.get("flags"), dict) else {}
         flags = tuple(flag for flag in _FLAGS if is_true(entry.get(flag) or ticked.get(flag)))
         is_written = len(parts) == 1 and shape.kind == "rectangle"
-        groups[key] = Annotation(
-            box, label, parts[0].row, flags, parts, None if is_written else "xyxy"
+        points = (
+            Points(corners=[*shape.points.flat]) if shape.is_oriented and len(parts) == 1 else None
         )
-    return list(groups.values())
+        fixed_format = None if is_written else "xyxy"
+        groups[key] = Annotation(box, label, parts[0].row, flags, parts, fixed_format, points)
+    draft.objects = list(groups.values())
+    return Clicked(draft, clicks, {k[1]: at for at, k in enumerate(groups) if isinstance(k, tuple)})
 
 
 def _paint(
@@ -158,14 +171,15 @@ def _embedded_bytes(texts: TextFiles, file: str) -> bytes:
     return _decoded(document.get("imageData") if isinstance(document, dict) else "")
 
 
-def _draft(search: Search, file: str) -> Draft | None:
+def _draft(search: Search, file: str) -> Clicked | None:
     document = read_json(search.texts, file)
     if not isinstance(document, dict) or not isinstance(document.get("shapes"), list):
         raise FileError(file, 'has no "shapes" list, as a LabelMe file must', "Export it again.")
     search.log.pass_over(file, filled_keys({"flags": document.get("flags")}, ()))
     written = as_name(document.get("imagePath") or stem_of(file))
     declared = declared_size(document.get("imageHeight"), document.get("imageWidth"))
-    draft = Draft("", file, _objects(document["shapes"], file, search.log), declared)
+    draft = Draft("", file, [], declared)
+    clicked = _annotate(draft, document["shapes"], search.log)
     on_disk = search.finder.beside(file) or search.finder.matches(written, file)
     if document.get("imageData") and not on_disk:
         draft.name = join(folder_of(file), name_of(written.replace("\\", "/")))
@@ -173,15 +187,16 @@ def _draft(search: Search, file: str) -> Draft | None:
         draft.embedded = ImageFile(file, header, partial(_embedded_bytes, search.texts, file))
     else:
         draft.name = search.image_for(file, written) or ""
-    return draft if draft.name else None
+    return clicked if draft.name else None
 
 
 def read(search: Search, files: Sequence[str]) -> Found:
     drafts: list[Draft] = []
+    clicked: list[Clicked] = []
     usable = []
     for file in progress(files, "Reading annotations"):
         try:
-            drafts += filter(None, [_draft(search, file)])
+            clicked += filter(None, [_draft(search, file)])
             usable.append(file)
         except FileError as error:
             images = search.finder.beside(file)[:1]
@@ -190,10 +205,14 @@ def read(search: Search, files: Sequence[str]) -> Found:
             drafts += [Draft(image, file) for image in images]
     if not usable:
         return Found("labelme", [])
+    drafts += [each.draft for each in clicked]
     drafts = sorted(drafts + search.unannotated(drafts), key=lambda draft: draft.name)
     kinds = {shape.kind for draft in drafts for each in draft.objects for shape in each.shape}
     classes = given_classes(search.options, search.log) or []
     classes = [name for name in classes if name not in (_IGNORE, _BACKGROUND)]
     flags = _FLAGS if any(each.flags for draft in drafts for each in draft.objects) else ()
     paint = _paint if kinds - {"rectangle"} else None
-    return Found("labelme", drafts, classes, "xyxy", flags, usable, paint)
+    found = Found("labelme", drafts, classes, "xyxy", flags, usable, paint)
+    # Beside shapes, a lone point is more often a slip of the mouse than an object.
+    join_points(found, clicked, search.log, keeps_strays=not kinds)
+    return found

@@ -291,4 +291,6 @@ def read(search: Search, files: Sequence[str]) -> Found:
     found.flag_names = tuple(sorted(reader.flags))
     declared_classes(search, found)
     found.classes = found.classes or _classes_by_id(search, reader.ids)
+    ids = {name: int(id) for name, id in reader.ids.items() if 0 <= id < _MOST_IDS}
+    found.class_ids |= {at: ids[name] for at, name in enumerate(found.classes) if name in ids}
     return found

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from array import array
 from collections.abc import Sequence
 from functools import partial
@@ -22,20 +21,15 @@ from explorer.readers.draft.class_lists import (
 )
 from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
 from explorer.readers.draft.splits import is_split_list
-from explorer.readers.files.text import lines_of, number, whole_number
+from explorer.readers.files.text import fields_of, lines_of, number, whole_number
+from explorer.readers.formats.object_lines import DOTA, KITTI
 from explorer.readers.formats.yolo_config import Config, find_config, is_config
-from explorer.readers.formats.yolo_rows import LONG, guess_rows, read_row
-
-
-def _fields(line: str) -> list[str]:
-    fields = [field.strip(",\"'") for field in re.split(r"[\s;]+", line) if field]
-    # With spaces between the numbers a comma is a decimal mark; without, it is the separator.
-    return fields if len(fields) >= 5 else [f.strip("\"' ") for f in line.strip(",").split(",")]
+from explorer.readers.formats.yolo_rows import LONG, guess_keypoints, guess_rows, read_row
 
 
 def _is_label_text(text: str) -> bool:
     for _, line in lines_of(text)[:5]:
-        fields = _fields(line)
+        fields = fields_of(line)
         if len(fields) >= 5 and whole_number(fields[0]) is not None:
             return len(fields) == 5 or all(abs(number(field)) <= 2 for field in fields[1:5])
     return False
@@ -54,7 +48,11 @@ def candidates(search: Search) -> list[str]:
         known = set(files)
         rest = (file for file in everywhere.documents("txt") if file not in known)
         asked = search.options.format == "yolo"
-        files += [f for f in rest if (asked or "label" in fold(f)) and search.finder.beside(f)]
+        more = [f for f in rest if (asked or "label" in fold(f)) and search.finder.beside(f)]
+        if more and not asked:
+            theirs = {*DOTA.candidates(everywhere), *KITTI.candidates(everywhere)}
+            more = [file for file in more if file not in theirs]
+        files += more
     labels = [file for file in files if not _is_something_else(search, file)]
     return labels + configs if labels or (search.named and configs) else []
 
@@ -75,7 +73,7 @@ def _rows(file: str, text: str, log: Log) -> list[Annotation]:
     for row, line in lines_of(text):
         if line.startswith("#"):
             continue
-        first, *rest = _fields(line)
+        first, *rest = fields_of(line)
         label = whole_number(first)
         if len(rest) < 4 or label is None or label < 0:
             what = f"{brief(line)} is not a class number and at least four coordinates"
@@ -90,17 +88,18 @@ def _rows(file: str, text: str, log: Log) -> list[Annotation]:
     return objects
 
 
-def _row_kind(search: Search, config: Config, drafts: Sequence[Draft]) -> str:
-    rows = [o.box for draft in drafts for o in draft.objects if o.box and len(o.box) >= LONG]
+def _row_kind(search: Search, config: Config, rows: Sequence[Sequence[float]]) -> str:
     if not rows:
         return "boxes"
     if kind := search.options.yolo_rows:
         reason = "that was asked for"
+    elif search.options.keypoints:
+        kind, reason = "keypoints", "keypoints= gives their shape"
     elif config.has_keypoints:
         kind, reason = "keypoints", f"{config.files[0]} has a kpt_shape"
     else:
         kind, reason = guess_rows(rows)
-    read_as = "boxes with keypoints" if kind == "keypoints" else kind
+    read_as = {"keypoints": "boxes with keypoints", "oriented": "oriented boxes"}.get(kind, kind)
     why = (
         f"Rows of more than five coordinates ({len(rows):,}) are read as {read_as}, since {reason}."
     )
@@ -108,14 +107,28 @@ def _row_kind(search: Search, config: Config, drafts: Sequence[Draft]) -> str:
     return kind
 
 
-def _interpret(draft: Draft, kind: str, log: Log) -> None:
+def _keypoint_shape(
+    search: Search, config: Config, rows: Sequence[Sequence[float]]
+) -> tuple[int, int]:
+    given = search.options.keypoints
+    count, step = given or config.keypoint_shape or guess_keypoints(rows)
+    if given is not False:
+        numbers = "x, y and visibility" if step == 3 else "x and y"
+        others = [[count * step // n, n] for n in (2, 3) if not count * step % n]
+        why = f"A row has {counted(count, 'keypoint')}, as {numbers}."
+        is_guess = not (given or config.keypoint_shape)
+        search.log.decide("keypoints", [count, step], why, [*others, False], noted=is_guess)
+    return count, step
+
+
+def _interpret(draft: Draft, kind: str, shape: tuple[int, int], log: Log) -> None:
     rows: list[Any] = draft.objects
     if all(len(each.box) == 4 for each in rows):
         return
     draft.objects = []
     for each in rows:
         try:
-            annotation, rest = read_row(each.box, kind, each.label, each.row)
+            annotation, rest = read_row(each.box, kind, shape, each.label, each.row)
         except shapes.ShapeError as error:
             log.add("bad_shape", draft.source, str(error), "left out", each.row)
             continue
@@ -184,12 +197,17 @@ def read(search: Search, files: Sequence[str]) -> Found:
     if search.named is not None and config.splits:
         drafts = [draft for draft in drafts if draft.name in config.splits]
         usable = sorted({draft.source for draft in drafts}.intersection(usable))
-    kind = _row_kind(search, config, drafts)
+    rows = [o.box for draft in drafts for o in draft.objects if o.box and len(o.box) >= LONG]
+    kind = _row_kind(search, config, rows)
+    shape = _keypoint_shape(search, config, rows) if kind == "keypoints" else (0, 3)
     for draft in drafts:
         draft.split = config.splits.get(draft.name)
-        _interpret(draft, kind, search.log)
+        _interpret(draft, kind, shape, search.log)
     paint = partial(shapes.paint_shapes, relative=True)
     found = Found("yolo", drafts, [], "rel_center_xywh", (), usable + config.files, paint)
     found.listed_splits = set(config.splits.values())
+    found.relative_points, found.keypoint_count = True, shape[0]
+    if shape == config.keypoint_shape:
+        found.keypoint_names, found.flip_pairs = config.keypoint_names, config.flip_pairs
     found.classes = _classes(search, config, found)
     return found

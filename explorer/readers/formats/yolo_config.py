@@ -10,18 +10,28 @@ from pathlib import Path
 from typing import Any
 
 from explorer.base.limits import MAX_CLASSES
-from explorer.base.problems import FileError
+from explorer.base.problems import FileError, Log
 from explorer.base.wording import brief, some
-from explorer.data.names import fold, folder_of, join, split_name, stem_of
+from explorer.data.names import fold, folder_of, join, split_name, split_rank, stem_of
 from explorer.readers.draft.class_lists import legend_of
 from explorer.readers.draft.drafts import Search
-from explorer.readers.draft.splits import listed_images, rank
+from explorer.readers.draft.splits import listed_images
 from explorer.readers.files.documents import read_yaml
-from explorer.readers.files.text import TextFiles, filled_keys, whole_number
+from explorer.readers.files.text import TextFiles, as_name, filled_keys, whole_number
 
 _SIGN = re.compile(r"""(^|[{,])\s*["']?(names|nc|train)["']?\s*:""", re.MULTILINE | re.IGNORECASE)
 _NULLS = ("", "null", "~")
-_KNOWN_KEYS = {"path", "names", "nc", "kpt_shape", "download", "roboflow", "channels"}
+_KNOWN_KEYS = {
+    "path",
+    "names",
+    "nc",
+    "kpt_shape",
+    "kpt_names",
+    "flip_idx",
+    "download",
+    "roboflow",
+    "channels",
+}
 
 
 @dataclass
@@ -30,6 +40,9 @@ class Config:
     names: list[str] = field(default_factory=list)
     count: int = 0
     has_keypoints: bool = False
+    keypoint_shape: tuple[int, int] | None = None
+    keypoint_names: list[str] = field(default_factory=list)
+    flip_pairs: list[tuple[int, int]] | None = None
     splits: dict[str, str] = field(default_factory=dict)  # by image
     within: str = ""  # where `path` names one folder among others: that, with its slash
 
@@ -51,7 +64,7 @@ def _split_entries(settings: dict[str, Any]) -> list[tuple[str, str]]:
         for entry in (value if isinstance(value, list) else [value])
         if isinstance(entry, str) and entry not in _NULLS
     ]
-    return sorted(entries, key=lambda entry: rank(entry[0]))
+    return sorted(entries, key=lambda entry: split_rank(entry[0]))
 
 
 def _place(base: str, entry: str) -> str | None:
@@ -163,6 +176,34 @@ def _read_splits(search: Search, file: str, settings: dict[str, Any], config: Co
     config.within = folder if all(path.startswith(folder) for path in config.splits) else ""
 
 
+def _whole_numbers(value: Any) -> list[int]:
+    numbers = [whole_number(each) for each in value] if isinstance(value, list) else []
+    return [-1 if each is None else each for each in numbers]
+
+
+def _read_keypoints(file: str, settings: dict[str, Any], config: Config, log: Log) -> None:
+    count, step, *_ = [*_whole_numbers(settings["kpt_shape"]), 0, 0]
+    if count < 1 or step not in (2, 3):
+        log.add("bad_row", file, "kpt_shape is not [count, 2] or [count, 3]", "not used")
+        return
+    config.keypoint_shape = (count, step)
+    names = settings.get("kpt_names")
+    lists = list(names.values()) if isinstance(names, dict) else [names]  # by class
+    if lists and isinstance(lists[0], list) and all(each == lists[0] for each in lists):
+        distinct = list(dict.fromkeys(map(as_name, lists[0])))
+        config.keypoint_names = distinct if len(distinct) == count else []
+    log.pass_over(file, ["kpt_names"] * bool(names and not config.keypoint_names))
+    if not settings.get("flip_idx"):
+        return
+    mirrored = _whole_numbers(settings["flip_idx"])
+    is_whole = len(mirrored) == count and sorted(mirrored) == list(range(count))
+    if is_whole and all(mirrored[other] == at for at, other in enumerate(mirrored)):
+        config.flip_pairs = [(at, other) for at, other in enumerate(mirrored) if at < other]
+    else:
+        what = f"flip_idx does not exchange pairs among {count} keypoints"
+        log.add("bad_row", file, what, "not used")
+
+
 def find_config(search: Search) -> Config:
     """The YAML that the user named, or else the outermost that has names."""
     named = [file for file in search.named or () if file.lower().endswith((".yaml", ".yml"))]
@@ -185,6 +226,8 @@ def find_config(search: Search) -> Config:
     config = Config([file], has_keypoints="kpt_shape" in settings)
     config.names = legend.by_position() if legend else []
     config.count = count if 0 < count < MAX_CLASSES else 0
+    if config.has_keypoints:
+        _read_keypoints(file, settings, config, search.log)
     for other, differing in readable.items():
         rival = legend_of(differing.get("names"), other)
         if legend and rival and rival.names != legend.names:

@@ -10,12 +10,13 @@ from itertools import islice
 import numpy as np
 
 from explorer.readers.draft import shapes
-from explorer.readers.draft.drafts import Annotation
+from explorer.readers.draft.drafts import Annotation, Points
 from explorer.readers.files.images import spread
 
 LONG = 6  # from this many numbers after the class, a row may be a polygon
 _ROWS_JUDGED = 500
 _NEARLY_ALL = 0.9
+_KEYPOINT_FORMS = ((3, 0), (2, 0), (3, 1), (3, 2))  # numbers for each, and more at the end
 
 
 def _points_fill_boxes(rows: np.ndarray, step: int, extra: int) -> bool:
@@ -38,28 +39,79 @@ def _points_fill_boxes(rows: np.ndarray, step: int, extra: int) -> bool:
     return bool(stray.mean() >= 0.25 or (rows.shape[1] > 9 and (len(rows) >= 10 or step == 3)))
 
 
-def guess_rows(long_rows: Sequence[Sequence[float]]) -> tuple[str, str]:
-    """A value of `yolo_rows`, and the reason for it."""
+def _are_oriented(rows: np.ndarray) -> bool:
+    """Fractions of an oblong image make a rectangle a parallelogram, and people draw it roughly."""
+    a, b, c, d = np.moveaxis(rows[:, :8].reshape(-1, 4, 2), 1, 0)
+    askew, diagonal = np.linalg.norm([a + c - b - d, a - c], axis=2)
+    is_turned = (np.abs(b - a) > 1e-4).all(axis=1)
+    return bool(np.mean(askew <= 0.2 * diagonal) >= _NEARLY_ALL and is_turned.any())
+
+
+def _usual_rows(long_rows: Sequence[Sequence[float]]) -> tuple[np.ndarray, float]:
+    """Some rows of the commonest length, and the share that such rows have."""
     count, times = Counter(map(len, long_rows)).most_common(1)[0]
-    if times < _NEARLY_ALL * len(long_rows):
-        return "polygons", "their lengths differ"
     alike = [row for row in long_rows if len(row) == count]
     rows = np.nan_to_num(np.array(list(islice(spread(alike), _ROWS_JUDGED)))).clip(-1e9, 1e9)
+    return rows, times / len(long_rows)
+
+
+def _has_visibility(rows: np.ndarray) -> bool:
+    return rows.shape[1] % 3 == 1 and bool(np.isin(rows[:, 6::3], (0, 1, 2)).all())
+
+
+def guess_rows(long_rows: Sequence[Sequence[float]]) -> tuple[str, str]:
+    """A value of `yolo_rows`, and the reason for it."""
+    rows, share = _usual_rows(long_rows)
+    count = rows.shape[1]
+    # Few polygons have such numbers, so they outweigh rows that were cut short.
+    if _has_visibility(rows) and (share >= _NEARLY_ALL or (rows[:, 6::3] == 2).any()):
+        return "keypoints", "every third number after the box is 0, 1 or 2"
+    if share < _NEARLY_ALL:
+        return "polygons", "their lengths differ"
     if count == 6 and (rows[:, 5] % 1 == 0).all():
         return "boxes", "each ends in a whole number"
-    if count % 3 == 1 and np.isin(rows[:, 6::3], (0, 1, 2)).all():
-        return "keypoints", "every third number after the box is 0, 1 or 2"
-    if any(_points_fill_boxes(rows, *form) for form in ((3, 0), (2, 0), (3, 1), (3, 2))):
+    if count in (8, 9) and _are_oriented(rows):
+        return "oriented", "each has the four corners of a rectangle"
+    if any(_points_fill_boxes(rows, *form) for form in _KEYPOINT_FORMS):
         return "keypoints", "their points lie in the box that the first four numbers give"
     return "polygons", "they do not begin with a box around their points"
 
 
-def read_row(values: array, kind: str, label: int, row: int) -> tuple[Annotation, str | None]:
+def guess_keypoints(long_rows: Sequence[Sequence[float]]) -> tuple[int, int]:
+    """How many a row has, and how many numbers each of them."""
+    rows, _ = _usual_rows(long_rows)
+    length = rows.shape[1] - 4
+    fitting = (form for form in _KEYPOINT_FORMS if _points_fill_boxes(rows, *form))
+    usual = (3, 0) if not length % 3 else (2, length % 2)
+    step, extra = (3, 0) if _has_visibility(rows) else next(fitting, usual)
+    return (length - extra) // step, step
+
+
+def _keypoints(values: array, count: int, step: int) -> tuple[Sequence[float], bool]:
+    """As x, y, visibility, and whether numbers are left over. A row of another length stays so."""
+    is_longer = len(values) - count * step in (1, step - 1)
+    values = values[: count * step] if is_longer else values
+    if step == 3:
+        return values, is_longer
+    pairs = zip(values[::2], values[1::2], strict=False)
+    # Without a visibility, a point that is not labelled is negative, or 0 0.
+    return [
+        n for x, y in pairs for n in (x, y, 0 if min(x, y) < 0 or x == y == 0 else 2)
+    ], is_longer
+
+
+def read_row(
+    values: array, kind: str, keypoint_shape: tuple[int, int], label: int, row: int
+) -> tuple[Annotation, str | None]:
     """The object of a row of that kind, and what was left over. Raises `ShapeError`."""
     count, rest = len(values), "a confidence or a track id"
-    if count < LONG or kind != "polygons":
-        rest = "keypoints" if kind == "keypoints" and count >= LONG else rest
+    if count < LONG or kind == "boxes":
         return Annotation(values[:4], label, row), rest if count > 4 else None
-    polygon = [values[: count - count % 2]]
-    outlined = Annotation(shapes.bounds(polygon), label, row, (), polygon, "rel_xyxy")
+    if kind == "keypoints":
+        keypoints, is_longer = _keypoints(values[4:], *keypoint_shape)
+        posed = Annotation(values[:4], label, row, points=Points(keypoints))
+        return posed, rest if is_longer else None
+    polygon = values[: count - count % 2]
+    points = Points(corners=polygon) if kind == "oriented" and len(polygon) == 8 else None
+    outlined = Annotation(shapes.bounds([polygon]), label, row, (), [polygon], "rel_xyxy", points)
     return outlined, rest if count % 2 else None

@@ -123,6 +123,8 @@ def _meaning_of_255(levels: Counter[int], legend: Legend | None) -> tuple[str, s
     if legend and 255 in legend.names:
         void = legend.names[255].lower() in VOID_NAMES
         return "ignore" if void else "class", f"{legend.file} calls it {legend.names[255]!r}"
+    if -1 in levels:
+        return "class", "-1 occurs too"
     if max(levels) > 255:
         return "class", "larger ids occur too"
     if 255 in levels and ids and min(ids) >= 25 and len(ids) < 10 and not legend:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 from explorer.base.problems import Log, Problem
 from explorer.base.wording import counted
 from explorer.data.box_table import BoxFrame
-from explorer.data.pixels import encode_mask, encoding_for
+from explorer.data.pixels import encode_mask, encoding_for, turn_upright
 from explorer.data.records import Encoded, MaskEncoding
 from explorer.readers.draft.drafts import Columns, Found, Painter
 from explorer.readers.files.text import declared_size
@@ -54,6 +54,7 @@ class DrawnMasks:
         frames: Sequence[BoxFrame],
         kind: str | None,
         log: Log,
+        gives_mask: bool,
     ) -> DrawnMasks | None:
         """None where no object has a shape. The label -1 marks an area to ignore."""
         bare = np.flatnonzero([shape is None for shape in objects.shapes])
@@ -67,8 +68,9 @@ class DrawnMasks:
             each = "each image's objects count from 1"
         ignore_id = 255 if len(names) < 255 else -1
         why = f"Masks are drawn from the outlines: {each}, and 0 for background"
-        log.decide("masks", True, f"{why}; {ignore_id} means ignore.")
-        log.decide("mask_kind", kind or "class", f"In the masks, {each}.", noted=False)
+        if gives_mask:
+            log.decide("masks", True, f"{why}; {ignore_id} means ignore.")
+            log.decide("mask_kind", kind or "class", f"In the masks, {each}.", noted=False)
         _report_other_sizes(objects, frames, log)
         owners = np.searchsorted(objects.starts, bare, side="right") - 1
         for owner, first, count in zip(
@@ -90,7 +92,19 @@ class DrawnMasks:
     def inspections(self, position: int) -> tuple[partial, ...]:
         return ()
 
+    def object_masks(
+        self, position: int, kept: np.ndarray, boxes: np.ndarray
+    ) -> Iterator[np.ndarray]:
+        span = np.arange(self.starts[position], self.starts[position + 1])
+        for at in span[self.ids[span] != self.scheme.ignore_id][kept]:
+            inside = self._painted(position, [at]) != 0
+            yield turn_upright(inside, self.frames[position].orientation)
+
     def _draw(self, position: int) -> bytes:
+        span = range(self.starts[position], self.starts[position + 1])
+        return encode_mask(self._painted(position, span), self.encoding)
+
+    def _painted(self, position: int, span: Sequence[int]) -> np.ndarray:
         frame = self.frames[position]
 
         def report(row: int, what: str) -> None:
@@ -100,8 +114,7 @@ class DrawnMasks:
             if problem not in self.problems:
                 self.problems.append(problem)
 
-        span = range(self.starts[position], self.starts[position + 1])
         shapes = [
             (int(self.ids[i]), self.shapes[i], int(self.rows[i])) for i in span if self.shapes[i]
         ]
-        return encode_mask(self.paint(shapes, frame.height, frame.width, report), self.encoding)
+        return self.paint(shapes, frame.height, frame.width, report)

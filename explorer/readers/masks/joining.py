@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +18,6 @@ from explorer.data.names import fold, folder_of
 from explorer.data.pixels import (
     bounds_by_id,
     count_values,
-    encode_png,
     resize_nearest,
     turn_upright,
 )
@@ -32,12 +30,15 @@ from explorer.readers.draft.class_lists import (
     given_legend,
     note_legend,
 )
+from explorer.readers.draft.class_order import as_counted
 from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
-from explorer.readers.files.images import ImageFile, note_left_out
+from explorer.readers.files.images import ImageFile, note_left_out, same_shape
 from explorer.readers.masks.decisions import decide
+from explorer.readers.masks.layers import merged, read_layer, stacked
+from explorer.readers.masks.objects import masks_of_boxes
 from explorer.readers.masks.pairing import Pairing
 from explorer.readers.masks.scheme import MaskScheme
-from explorer.readers.masks.survey import Sighting, read_stored
+from explorer.readers.masks.survey import Sighting
 
 _WITHOUT = "its image is kept without a mask"
 
@@ -62,36 +63,25 @@ def _fit(mask: ImageFile, image: ImageHeader, log: Log) -> Fitted | None:
         log.note("Masks that have the stored size of an EXIF-turned image are turned with it.")
         return Fitted(mask, image.orientation, None)
     what = f"is {own[1]}x{own[0]} but its image is {wanted[1]}x{wanted[0]}"
-    # The same shape, give or take the rounding of the smaller one's sides.
-    if abs(own[0] * wanted[1] - own[1] * wanted[0]) <= 1.5 * max(*own, *wanted):
+    if same_shape(own, wanted):
         log.add("mask_size", mask.name, what, "resized to the image")
         return Fitted(mask, mask.header.orientation, wanted)
     log.add("mask_size", mask.name, f"{what}, another shape", _WITHOUT)
     return None
 
 
-def _stacked(root: Path, files: Sequence[str], height: int, width: int) -> bytes:
-    """One file for each object, as one mask that numbers them from 1."""
-    ids = np.zeros((height, width), np.uint16)
-    for id, file in enumerate(files[:65535], 1):
-        path = os.path.join(root, file)
-        stored = read_stored(ImageFile(file, read_header(path, file), path))
-        inside = (stored.colours() if stored.values is None else stored.values) > 0
-        ids[resize_nearest(inside, height, width)] = id
-    return encode_png(ids)
-
-
 def _open(
-    search: Search, path: str | None, image: ImageHeader, stack: Sequence[str] = ()
+    search: Search, path: str | None, image: ImageHeader, join: Callable[..., bytes] | None = None
 ) -> Fitted | None:
+    """`join` makes the mask from several files, at a height and a width."""
     if path is None:
         return None
     try:
         whole = os.path.join(search.root, path)
         picture = ImageFile(path, read_header(whole, path), whole)
-        if stack:
+        if join:
             header = picture.header._replace(format="PNG", mode="L", bits=16, tiff=None)
-            picture = ImageFile(path, header, partial(_stacked, search.root, stack, *header[1:3]))
+            picture = ImageFile(path, header, partial(join, *header[1:3]))
         return _fit(picture, image, search.log)
     except FileError as error:
         search.log.fail("unreadable_mask", error, _WITHOUT)
@@ -173,29 +163,48 @@ def _class_scheme(
     return scheme, sightings
 
 
+def _layer_ids(search: Search, pairing: Pairing) -> dict[str, int]:
+    """Classes that have a folder of binary masks each count from 1."""
+    if not pairing.layers:
+        return {}
+    given = given_legend(search.options, "mask_classes", search.log)
+    names = [name for name in given.by_position() if name != "background"] if given else []
+    names += sorted(set(pairing.layers.values()).difference(names), key=as_counted)
+    return {name: id for id, name in enumerate(names, 1)}
+
+
 class MaskFiles:
     """The masks of a list of drafts, by position."""
 
     def __init__(
         self, search: Search, found: Found, pairing: Pairing, images: Sequence[ImageHeader]
     ) -> None:
-        self._search, self._found = search, found
+        self._search, self._found, self._pairing = search, found, pairing
+        self._images = images
+        layer_ids = _layer_ids(search, pairing)
         self.fitted: list[Fitted | None] = []
         for at, draft in enumerate(progress(found.drafts, "Opening masks")):
             path = pairing.masks.get(draft.name)
             if draft.embedded_mask:
                 self.fitted.append(_fit(draft.embedded_mask, images[at], search.log))
             else:
-                self.fitted.append(
-                    _open(search, path, images[at], pairing.stacks.get(path or "", ()))
-                )
+                join, files = None, pairing.stacks.get(path or "")
+                if files and layer_ids:
+                    ids = {file: layer_ids[pairing.layers[file]] for file in files}
+                    join = partial(merged, search.root, ids)
+                elif files:
+                    join = partial(stacked, search.root, files)
+                self.fitted.append(_open(search, path, images[at], join))
         _report_missing(found.drafts, pairing, search.log)
         self.scheme = MaskScheme()
         pictures = [each.picture for each in self.fitted if each]
         if not pictures:
             return
         note_left_out(pictures, search.log)
-        if pairing.instances:
+        if layer_ids:
+            self.scheme.names = {0: "background", **{id: name for name, id in layer_ids.items()}}
+            self.scheme.ignore_id = 255 if max(self.scheme.names) < 255 else -1
+        elif pairing.instances:
             self.scheme, sightings = decide(pictures, None, search.options.mask_255, search.log)
             self._name_instances(pairing, images)
         else:
@@ -214,6 +223,18 @@ class MaskFiles:
     def inspections(self, position: int) -> tuple[partial, ...]:
         fitted = self.fitted[position]
         return (partial(self.scheme.inspect, fitted.picture),) if fitted else ()
+
+    def object_masks(
+        self, position: int, kept: np.ndarray, boxes: np.ndarray
+    ) -> Iterator[np.ndarray]:
+        fitted, size = self.fitted[position], self._images[position].upright
+        ids = fitted.ids(self.scheme) if fitted else np.zeros(size, np.uint8)
+        files = self._pairing.stacks.get(fitted.picture.name, []) if fitted else []
+
+        def whole(id: int) -> np.ndarray:
+            return read_layer(self._search.root, files[id - 1], *size)
+
+        return masks_of_boxes(ids, boxes, self.scheme.ignore_id, whole if files else None)
 
     def _name_instances(self, pairing: Pairing, images: Sequence[ImageHeader]) -> None:
         scheme, found, log = self.scheme, self._found, self._search.log

@@ -19,8 +19,10 @@ from explorer.data.names import (
     stem_of,
     words,
 )
+from explorer.readers.draft.options import LoadOptions
 from explorer.readers.files.finder import context, splits_differ
 from explorer.readers.files.tree import Tree
+from explorer.readers.masks.layers import class_layers
 from explorer.readers.masks.series import Series, find_masks, glob_for, marked_masks, series_of
 
 _NOT_IDENTITY = ROLE_WORDS | {"training", "test"}
@@ -38,6 +40,8 @@ class Pairing:
     instances: bool = False
     # Where each object has a file of its own: all of them, by the first one's path.
     stacks: dict[str, list[str]] = field(default_factory=dict)
+    # Where those are one for each class instead: each file's class.
+    layers: dict[str, str] = field(default_factory=dict)
 
 
 def _keys(path: str, series: Series | None = None) -> Iterator[str]:
@@ -53,6 +57,10 @@ def _keys(path: str, series: Series | None = None) -> Iterator[str]:
     if series and series.in_mask_folder:  # 21_manual1, Image_01L_1stHO, um_road_000000
         for kept in (named[:-1], named[:-2], named[:-3], named[:1] + named[2:]):
             yield "//" + "_".join(kept or ["/"])
+    # Both may end in their kind: Spain_7370579_S1Hand and Spain_7370579_LabelHand.
+    scene, _, kind = stem.rpartition("_")
+    if kind[:1].isalpha() and scene[-1:].isdecimal() and (not series or series.in_mask_folder):
+        yield "///" + fold(scene)
 
 
 class _Matcher:
@@ -142,6 +150,15 @@ def _stacks(series: dict[Series, list[str]], photos: list[str]) -> Pairing | Non
     return pairing if pairing.masks else None
 
 
+def _layered(layers: dict[str, dict[str, str]], photos: list[str]) -> Pairing:
+    pairing = Pairing(photos)
+    for name, masks in layers.items():
+        for photo, mask in masks.items():
+            pairing.stacks.setdefault(pairing.masks.setdefault(photo, mask), []).append(mask)
+            pairing.layers[mask] = name
+    return pairing
+
+
 def is_preview(path: str) -> bool:
     ending = stem_of(path).rpartition("_")[2].lower()
     return not PREVIEW_WORDS.isdisjoint((*words(name_of(folder_of(path))), ending))
@@ -152,7 +169,7 @@ def _offer_others(
 ) -> None:
     kinds: dict[frozenset[str], list[str]] = defaultdict(list)
     for each, files in series.items():
-        if each not in used and pairs[each]:
+        if each not in used and pairs.get(each):
             kinds[each.role] += files
     if kinds:
         like = f"files like {series[used[0]][0]}, and not" if used else "not files"
@@ -181,9 +198,9 @@ def _rivals(tree: Tree, images: Sequence[str], given: set[str]) -> dict[Series, 
 
 
 def pair(
-    tree: Tree, images: Sequence[str], given: Sequence[str] | None, kind: str | None
+    tree: Tree, images: Sequence[str], given: Sequence[str] | None, options: LoadOptions
 ) -> Pairing:
-    """`given` holds the masks where the user named them; `kind` is `mask_kind`."""
+    """`given` holds the masks where the user named them."""
     series = find_masks(tree, images) if given is None else series_of(given, all_masks=True)
     if not series:
         return Pairing(list(images))
@@ -211,12 +228,22 @@ def pair(
     masks = {path for files in series.values() for path in files}
     # Panoptic PNGs hold segment numbers, which mean nothing without their JSON.
     usable = {each: pairs[each] for each in series if given or "panoptic" not in fold(each.folder)}
+    kind = options.mask_kind
+    if options.object_masks and any(each.holds_instances and usable[each] for each in usable):
+        kind = kind or "instance"
     chosen, used = _choose(usable, kind == "instance")
     photos = [path for path in images if path not in masks and not (chosen and is_preview(path))]
+    if kind != "instance" and (layers := class_layers(tree.root, list(usable.values()))):
+        pairing = _layered(layers, photos)
+        globs = [glob_for(tree.root, list(each.values())) for each in layers.values()]
+        why = f"The binary masks of {some(sorted(layers), 6)} are merged, with small areas on top."
+        tree.log.decide("masks", None, why, globs)
+        _report(series, pairs, list(usable), set(pairing.layers), tree.log)
+        return pairing
     pairing = Pairing(photos, chosen)
     if used and (kind == "instance" or (kind is None and used[0].holds_instances)):
         rest = {s: p for s, p in usable.items() if s not in used and not s.holds_instances}
         pairing.instances, pairing.class_masks = True, _choose(rest, False)[0]
-    _offer_others(tree, series, pairs, used)
+    _offer_others(tree, series, usable, used)
     _report(series, pairs, used, set(chosen.values()), tree.log)
     return pairing

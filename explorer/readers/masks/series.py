@@ -120,7 +120,7 @@ def _is_mask(picture: ImageFile, explicit: bool) -> bool:
     return len(count_values(rows)) <= min(32, max(8, rows.size // 8)) or _same_share(rows) > 0.7
 
 
-def _look_like_masks(tree: Tree, files: Sequence[str], explicit: bool = False) -> bool:
+def look_like_masks(tree: Tree, files: Sequence[str], explicit: bool = False) -> bool:
     verdicts = []
     for file in islice(spread(files), 5):
         try:
@@ -156,7 +156,7 @@ def marked_masks(tree: Tree) -> dict[Series, list[str]]:
             kinds[kind].append((series, path))
     found = defaultdict(list)
     for kind, members in kinds.items():
-        if _look_like_masks(tree, [path for _, path in members], explicit=kind[0]):
+        if look_like_masks(tree, [path for _, path in members], explicit=kind[0]):
             for series, path in members:
                 found[series].append(path)
     return found
@@ -171,7 +171,7 @@ def _unmarked(tree: Tree, paths: Sequence[str]) -> dict[Series, list[str]]:
         groups[folder_of(path), suffix_of(path)].append(path)
     if not 2 <= len(groups) <= 12:
         return {}
-    flat = {key for key, files in groups.items() if _look_like_masks(tree, files)}
+    flat = {key for key, files in groups.items() if look_like_masks(tree, files)}
     per_folder = Counter(folder for folder, _ in groups)
     masks = {
         Series(folder, "", (), False): groups[folder, suffix]

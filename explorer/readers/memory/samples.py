@@ -18,6 +18,7 @@ from explorer.data.pixels import count_values, encode_mask, encoding_for
 from explorer.data.records import Encoded, Label, LabelForm
 from explorer.data.sample import Sample
 from explorer.readers.draft.class_lists import given_classes, given_legend
+from explorer.readers.draft.keypoints import choose_flip_pairs
 from explorer.readers.draft.options import LoadOptions
 from explorer.readers.memory.planes import arrays_of, encode_planes, the_same
 
@@ -55,6 +56,7 @@ def read_samples(samples: Iterable[Sample], options: LoadOptions, log: Log) -> D
         log.decide("box_format", box_format or "xyxy", why, noted=False)
     labels = {*table.labels.tolist(), *range(class_count), *(c for e in entries for c in e.classes)}
     point_count = table.columns["keypoints"].shape[1] if "keypoints" in table.columns else 0
+    point_names = [str(at) for at in range(point_count)]
     return Dataset(
         records,
         classes=_classes(labels, options, log),
@@ -68,8 +70,8 @@ def read_samples(samples: Iterable[Sample], options: LoadOptions, log: Log) -> D
         box_format=box_format or "xyxy",
         plane_forms=planes.forms,
         value_range=planes.value_range,
-        keypoint_names=[str(at) for at in range(point_count)],
-        flip_pairs=_flip_pairs(listed, names) if point_count else None,
+        keypoint_names=point_names,
+        flip_pairs=_flip_pairs(listed, names, point_names, options, log),
         has_corners="corners" in table.columns,
         has_object_masks=has_object_masks,
         has_instance_ids=any(masks) and options.mask_kind == "instance",
@@ -130,13 +132,22 @@ def _whole_labels(
     return "class", [None if each is None or each < 0 else each for each in labels], 0
 
 
-def _flip_pairs(samples: Sequence[Sample], names: Sequence[str]) -> list[tuple[int, int]] | None:
+def _flip_pairs(
+    samples: Sequence[Sample],
+    names: Sequence[str],
+    point_names: Sequence[str],
+    options: LoadOptions,
+    log: Log,
+) -> list[tuple[int, int]] | None:
+    if not point_names:
+        return None
     pairs = zip(names, (sample.flip_pairs for sample in samples), strict=True)
     given = {name: each for name, each in pairs if each is not None}
-    return the_same("flip_pairs", list(given.values()), list(given)) if given else None
+    own = the_same("flip_pairs", list(given.values()), list(given)) if given else None
+    return choose_flip_pairs(point_names, options.flip_pairs, own, log)
 
 
-def _object_masks(sample: Sample, kept: np.ndarray) -> Iterator[np.ndarray]:
+def _object_masks(sample: Sample, kept: np.ndarray, boxes: np.ndarray) -> Iterator[np.ndarray]:
     for at in np.flatnonzero(sample.labels >= 0)[kept]:
         masks = sample.object_masks
         yield np.zeros(sample.image.shape[:2], bool) if masks is None else masks[at]

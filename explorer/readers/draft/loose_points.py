@@ -1,0 +1,115 @@
+"""Points that were clicked one by one, and the objects whose keypoints they are."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+from explorer.base.problems import Log
+from explorer.base.wording import brief
+from explorer.data.box_formats import to_xyxy
+from explorer.readers.draft.class_order import as_counted
+from explorer.readers.draft.drafts import Annotation, Draft, Found, Points
+
+
+class Click(NamedTuple):
+    name: str
+    x: float
+    y: float
+    row: int
+    group: Hashable = None
+    visibility: int = 2
+
+
+class Clicked(NamedTuple):
+    """One image's points, in the units of its objects' boxes."""
+
+    draft: Draft
+    clicks: Sequence[Click]
+    groups: Mapping[Hashable, int]  # to positions among the draft's objects
+
+
+def point_object(clicks: Sequence[Click], label: str, box_format: str, row: int) -> Annotation:
+    """An object that is only its points."""
+    labelled = [click for click in clicks if click.visibility] or clicks
+    xs, ys = [click.x for click in labelled], [click.y for click in labelled]
+    box = [min(xs), min(ys), max(xs), max(ys)]
+    return Annotation(box, label, row, (), None, box_format, Points(*_values_and_names(clicks)))
+
+
+def _values_and_names(clicks: Sequence[Click]) -> tuple[list[float], tuple[str, ...]]:
+    values = [value for click in clicks for value in (click.x, click.y, click.visibility)]
+    return values, tuple(click.name for click in clicks)
+
+
+def _owner(image: Clicked, boxes: Sequence[Sequence[float] | None], click: Click) -> Hashable:
+    """The position of its object, or else its group in a tuple."""
+    if click.group is not None:
+        return image.groups.get(click.group, (click.group,))
+    around = [
+        ((box[2] - box[0]) * (box[3] - box[1]), at)
+        for at, box in enumerate(boxes)
+        if box and box[0] <= click.x <= box[2] and box[1] <= click.y <= box[3]
+    ]
+    return min(around)[1] if around else (None,)
+
+
+def _by_owner(image: Clicked, box_format: str) -> dict[Hashable, list[Click]]:
+    owners = defaultdict(list)
+    boxes = [
+        each.box and to_xyxy(each.box, each.fixed_format or box_format, 1, 1)[0].tolist()
+        for each in (image.draft.objects if image.clicks else ())
+    ]
+    for click in image.clicks:
+        owners[_owner(image, boxes, click)].append(click)
+    return owners
+
+
+def _join(draft: Draft, owner: Hashable, clicks: Sequence[Click], found: Found, log: Log) -> None:
+    first: dict[str, Click] = {}
+    for click in clicks:
+        if first.setdefault(click.name, click) is not click:
+            what = f"an object on {draft.name} has a second point {brief(click.name)}"
+            log.add("keypoint_count", draft.source, what, "left out", click.row, draft.name)
+    clicks = list(first.values())
+    if isinstance(owner, int):
+        own = draft.objects[owner]
+        points = Points(*_values_and_names(clicks), own.points and own.points.corners)
+        draft.objects[owner] = own._replace(points=points)
+    else:
+        box_format = "rel_xyxy" if found.relative_points else "xyxy"
+        draft.objects.append(point_object(clicks, "object", box_format, clicks[0].row))
+
+
+def join_points(found: Found, images: Sequence[Clicked], log: Log, *, keeps_strays: bool) -> None:
+    """A point joins its group, or else the smallest box around it, or else the other strays.
+
+    Where names repeat within those, as when cells are counted, each point is an object.
+    """
+    own_format = found.box_format or "xyxy"
+    owned = [(i.draft, *each) for i in images for each in _by_owner(i, own_format).items()]
+    for draft, owner, clicks in () if keeps_strays else owned:
+        for click in clicks if owner == (None,) else ():
+            what = f"the point {brief(click.name)} is in no group and in no object's box"
+            log.add("bad_shape", draft.source, what, "left out", click.row, draft.name)
+    owned = [each for each in owned if keeps_strays or each[1] != (None,)]
+    if not owned:
+        return
+    count = sum(len(clicks) for *_, clicks in owned)
+    distinct = sum(len({click.name for click in clicks}) for *_, clicks in owned)
+    are_alone = distinct == len(owned) and not any(isinstance(each[1], int) for each in owned)
+    if are_alone or 4 * distinct < 3 * count:
+        log.note("Each point is an object of the class that it is named after.")
+        box_format = "rel_xyxy" if found.relative_points else "xyxy"
+        for draft, _, clicks in owned:
+            draft.objects += [
+                point_object([each._replace(name="point")], each.name, box_format, each.row)
+                for each in clicks
+            ]
+        return
+    log.note("Points are the keypoints of their group, or else of the smallest box around them.")
+    names = {click.name for *_, clicks in owned for click in clicks}
+    found.keypoint_names += sorted(names.difference(found.keypoint_names), key=as_counted)
+    for draft, owner, clicks in owned:
+        _join(draft, owner, clicks, found, log)

@@ -1,0 +1,235 @@
+"""Label Studio's JSON and JSON-MIN. Coordinates are percentages of the image."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from explorer.base.limits import MAX_IMAGE_PIXELS
+from explorer.base.problems import FileError
+from explorer.base.progress import progress
+from explorer.base.wording import brief
+from explorer.data.bounds import corners_of
+from explorer.data.names import split_along, suffix_of
+from explorer.data.pixels import resize_nearest
+from explorer.readers.draft import shapes
+from explorer.readers.draft.class_lists import declared_classes
+from explorer.readers.draft.drafts import Annotation, Draft, Found, Points, Search
+from explorer.readers.draft.loose_points import Click, Clicked, join_points
+from explorer.readers.files.documents import read_json
+from explorer.readers.files.text import as_name, declared_size, is_true, number
+from explorer.readers.files.tree import IMAGE_SUFFIXES
+
+_SIGN = re.compile(
+    r'\A\s*\[.*"(from_name|completed_by|annotation_id|was_cancelled|inner_id)"\s*:', re.DOTALL
+)
+_KINDS = ("rectangle", "polygon", "ellipse", "keypoint", "brush")
+Entry = dict[str, Any]
+
+
+def candidates(search: Search) -> list[str]:
+    files = search.like(["json"], _SIGN.search, tries=10)
+    is_asked = search.options.format == "label_studio" and search.named
+    return search.documents("json") if is_asked else [f for f in files if is_export(search, f)]
+
+
+def is_export(search: Search, file: str) -> bool:
+    return bool(_SIGN.search(search.texts.peek(file)))
+
+
+def _dicts(value: Any) -> list[Entry]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def _brush_runs(rle: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each run of a packed RGBA picture is set, and its length.
+
+    The bits hold: the count of values, a value's width, four widths for lengths, and then runs
+    that either repeat one value or list several.
+    """
+    try:
+        bits, at = format(int.from_bytes(bytes(list(rle)), "big"), f"0{8 * len(rle)}b"), 0
+    except (TypeError, ValueError):
+        raise shapes.ShapeError("its brush strokes are not bytes") from None
+
+    def take(width: int) -> int:
+        nonlocal at
+        if (at := at + width) > len(bits):
+            raise shapes.ShapeError("its brush strokes are cut short")
+        return int(bits[at - width : at], 2)
+
+    if take(32) != count:
+        raise shapes.ShapeError("its brush strokes do not have the image's size")
+    value_width, length_widths = take(5) + 1, [take(4) + 1 for _ in range(4)]
+    values, lengths, filled = [], [], 0
+    while filled < count:
+        repeats, length = take(1), min(take(length_widths[take(2)]) + 1, count - filled)
+        values += [take(value_width) >= 128 for _ in range(1 if repeats else length)]
+        lengths += [length] if repeats else [1] * length
+        filled += length
+    return np.array(values), np.array(lengths, np.int32)
+
+
+def _brushed(
+    runs: tuple[np.ndarray, np.ndarray], size: tuple[int, int], *wanted: int
+) -> np.ndarray:
+    return resize_nearest(np.repeat(*runs).reshape(*size, 4)[..., 3], *wanted)
+
+
+def _fractions(value: Entry, *keys: str) -> np.ndarray:
+    values = np.array([number(value.get(key)) for key in keys]) / 100
+    if not (np.abs(values) < 1e6).all():
+        raise shapes.ShapeError(f"its {', '.join(keys)} are not all finite numbers")
+    return values
+
+
+def _object(kind: str, value: Entry, size: tuple[int, int] | None, plain: Annotation) -> Annotation:
+    degrees = _fractions(value, "rotation")[0] * 100 % 360 if value.get("rotation") else 0
+    if kind == "rectangle" and not degrees:
+        box = _fractions(value, "x", "y", "width", "height").tolist()
+        return plain._replace(box=box, fixed_format=None)
+    if kind == "polygon":
+        listed = value["points"] if isinstance(value.get("points"), list) else []
+        if len(listed) < 3 or not all(isinstance(p, list) and len(p) == 2 for p in listed):
+            raise shapes.ShapeError("its polygon is not three or more pairs of numbers")
+        outline = np.array([[number(x), number(y)] for x, y in listed]) / 100
+        return plain._replace(box=shapes.bounds([outline]), shape=[outline.ravel()])
+    if size is None or min(size) < 1 or size[0] * size[1] > MAX_IMAGE_PIXELS:
+        raise shapes.ShapeError("it has no usable original_width and original_height")
+    scale = np.array(size[::-1])  # angles are true only in pixels
+    if kind == "brush":
+        shape = partial(_brushed, _brush_runs(value.get("rle"), 4 * size[0] * size[1]), size)
+        box = (shapes.mask_bounds(shape(*size)) / np.tile(scale, 2)).tolist()
+        return plain._replace(box=box, shape=shape)
+    if kind == "ellipse":
+        centre, radii = _fractions(value, "x", "y", "radiusX", "radiusY").reshape(2, 2) * scale
+        outline = shapes.ellipse(centre, radii, degrees) / scale
+        return plain._replace(box=shapes.bounds([outline]), shape=[outline.ravel()])
+    start, sides = _fractions(value, "x", "y", "width", "height").reshape(2, 2) * scale
+    corners = (
+        shapes.turned(corners_of(np.r_[start, start + sides][None])[0], degrees, start) / scale
+    )
+    return plain._replace(box=shapes.bounds([corners]), points=Points(corners=[*corners.flat]))
+
+
+def _short_results(task: Entry) -> Iterator[Entry]:
+    """JSON-MIN has the values alone, under the names of their controls."""
+    for key, listed in task.items():
+        for value in _dicts(listed):
+            kind = next((k for k in value if k.removesuffix("labels") in _KINDS), key)
+            yield {**value, "type": kind, "value": value}
+        if isinstance(listed, dict) and "choices" in listed:
+            yield {"type": "choices", "value": listed}
+        elif isinstance(listed, str) and key in ("choice", "choices", "label", "class"):
+            yield {"type": "choices", "value": {"choices": [listed]}}
+
+
+def _names(value: Entry, *keys: str) -> list[str]:
+    listed: list[Any] = next((value[key] for key in keys if isinstance(value.get(key), list)), [])
+    return [as_name(each[-1] if isinstance(each, list) and each else each) for each in listed]
+
+
+class _Reader:
+    def __init__(self, search: Search, file: str) -> None:
+        self.search, self.file, self.log = search, file, search.log
+
+    def _image(self, task: Entry, row: int) -> str | None:
+        data = task["data"] if isinstance(task.get("data"), dict) else task
+        texts = (value for value in data.values() if isinstance(value, str))
+        paths = (re.sub(r"^.*\?d=|\?.*$", "", text) for text in texts)
+        written = next((path for path in paths if suffix_of(path) in IMAGE_SUFFIXES), None)
+        if written is None:
+            self.log.add("bad_row", self.file, "a task names no image", "left out", row)
+            return None
+        if not self.search.finder.matches(written, self.file):
+            # An uploaded file's name gains a random beginning.
+            written = re.sub(r"(?<=/)[0-9a-f]{8}-(?=[^/]*$)", "", written)
+        return self.search.finder.find(written, self.file, self.log, row)
+
+    def _results(self, task: Entry) -> list[Entry] | None:
+        """Of the ground truth, or else of the last annotation. None where there is none."""
+        if not isinstance(task.get("data"), dict):
+            return list(_short_results(task))
+        self.log.pass_over(self.file, [key for key in ("predictions", "drafts") if task.get(key)])
+        listed = _dicts(task.get("annotations") or task.get("completions"))
+        listed = [each for each in listed if not is_true(each.get("was_cancelled"))]
+        listed.sort(key=lambda each: is_true(each.get("ground_truth")))
+        self.log.pass_over(self.file, ["a task's earlier annotations"] * (len(listed) > 1))
+        return _dicts(listed[-1].get("result")) if listed else None
+
+    def read(self, task: Entry, row: int) -> Clicked | None:
+        if not (path := self._image(task, row)):
+            return None
+        draft = Draft(path, self.file, [], None, row, split_along(self.file))
+        draft.source_id = task["id"] if isinstance(task.get("id"), int | str) else None
+        if (results := self._results(task)) is None:
+            what, action = f"{path} was skipped or is not yet labelled", "kept without labels"
+            self.log.add("missing_annotation", self.file, what, action, row, path)
+            return Clicked(draft, [], {})
+        # A region is one result, or several with one id: its shape, its labels, its attributes.
+        regions: dict[Hashable, list[Entry]] = {}
+        for at, result in enumerate(results):
+            result["value"] = result["value"] if isinstance(result.get("value"), dict) else {}
+            regions.setdefault(as_name(result.get("id") or at), []).append(result)
+        clicks: list[Click] = []
+        groups: dict[Hashable, int] = {}
+        draft.label = ()
+        for id, parts in regions.items():
+            try:
+                count = len(draft.objects)
+                self._region(draft, parts, clicks)
+                groups.update({id: count} if len(draft.objects) > count else {})
+            except shapes.ShapeError as error:
+                self.log.add("bad_shape", self.file, f"on {path}, {error}", "left out", row, path)
+        return Clicked(draft, clicks, groups)
+
+    def _region(self, draft: Draft, parts: list[Entry], clicks: list[Click]) -> None:
+        kinds = {as_name(part.get("type")).removesuffix("labels"): part for part in parts}
+        kind = next((each for each in kinds if each in _KINDS), None)
+        if kind is None and (tags := kinds.keys() & {"choices", "taxonomy"}):
+            names = [name for tag in sorted(tags) for name in _names(kinds[tag]["value"], tag)]
+            draft.label = tuple(dict.fromkeys([*draft.classes, *names]))
+            return
+        others = kinds.keys() - ({kind, ""} if kind else set())
+        self.log.pass_over(self.file, (f"results of type {brief(each)}" for each in sorted(others)))
+        if kind is None:
+            return
+        result, row = kinds[kind], draft.row or 0
+        names = [n for part in parts for n in _names(part["value"], f"{kind}labels", "labels")]
+        self.log.pass_over(self.file, ["a region's further labels"] * (len(set(names)) > 1))
+        size = declared_size(result.get("original_height"), result.get("original_width"))
+        draft.declared = draft.declared or size
+        if kind == "keypoint":
+            x, y = _fractions(result["value"], "x", "y").tolist()
+            parent = as_name(result["parentID"]) if result.get("parentID") else None
+            clicks.append(Click(next(iter(names), "point"), x, y, row, parent))
+        else:
+            plain = Annotation(None, next(iter(names), "object"), row, (), None, "rel_xyxy")
+            draft.objects.append(_object(kind, result["value"], size, plain))
+
+
+def read(search: Search, files: Sequence[str]) -> Found:
+    paint = partial(shapes.paint_shapes, relative=True)
+    found = Found("label_studio", [], box_format="rel_xywh", paint=paint, relative_points=True)
+    images: list[Clicked] = []
+    for file in files:
+        try:
+            tasks = read_json(search.texts, file)
+            if not _dicts(tasks):
+                raise FileError(file, "is not a list of tasks", "Export it as JSON.")
+        except FileError as error:
+            search.log.fail("unreadable_file", error)
+            continue
+        reader = _Reader(search, file)
+        for row, task in enumerate(progress(tasks, "Reading tasks"), 1):
+            images += filter(None, [reader.read(task if isinstance(task, dict) else {}, row)])
+        found.files.append(file)
+    found.drafts = [image.draft for image in images]
+    join_points(found, images, search.log, keeps_strays=True)
+    found.settle_tags()
+    declared_classes(search, found)
+    return found

@@ -1,0 +1,218 @@
+"""Tables that give each image a class, several classes or a number; Hugging Face's metadata too."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from explorer.base.problems import FileError
+from explorer.base.progress import progress
+from explorer.base.wording import brief, some
+from explorer.readers.draft.class_lists import declared_classes, is_class_list
+from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
+from explorer.readers.files.tables import Row, decimal_mark, delimiter_of, heading, without_grouping
+from explorer.readers.files.text import as_name, filled_keys, number, whole_number
+from explorer.readers.formats import label_columns as columns
+from explorer.readers.formats.image_rows import Ids, ImageTable, find_table, first_rows, table_files
+
+_HIGHEST_OWN_LABEL = 10_000
+_CLASS_KEYS = ("category", "categories", "label", "labels", "category_id")
+
+
+def _objects_column(table: ImageTable) -> int | None:
+    at = table.spare.get("objects")
+    return at if at is not None and any('"bbox"' in row[at] for row in table.start) else None
+
+
+def _is_wanted(search: Search, table: ImageTable) -> bool:
+    if search.named or search.options.format == "table":
+        return True
+    if (given := search.options.label) and given is not True:
+        asked = [given, *given.split(",")] if isinstance(given, str) else map(str, given)
+        return not {*map(heading, table.spare)}.isdisjoint(map(heading, asked))
+    has_labels = columns.likely_columns(table.spare, table.start)[0]
+    return (bool(has_labels) and given is not False) or _objects_column(table) is not None
+
+
+def _lists_classes(table: ImageTable) -> bool:
+    """Classes by number also seem to name 0.png and 1.png, but no name comes twice."""
+    is_numbered = all(row[table.images].isdecimal() for row in table.start)
+    is_unique = all(
+        len({row[at] for row in table.start}) == len(table.start) for at in table.spare.values()
+    )
+    return is_class_list(table.file) and is_numbered and is_unique
+
+
+def candidates(search: Search) -> list[str]:
+    ids = Ids(search)
+    tables = filter(None, (find_table(f, first_rows(search, f), ids) for f in table_files(search)))
+    usable = [table for table in tables if search.named or not _lists_classes(table)]
+    wanted = [table.file for table in usable if _is_wanted(search, table)]
+    # A heading that no table has is refused by name.
+    return wanted or ([table.file for table in usable] if search.options.label else [])
+
+
+def _objects(cell: str, file: str, line: int, search: Search) -> list[Annotation]:
+    """Hugging Face's {"bbox": [[x, y, w, h], ...], "category": [...]}."""
+    try:
+        entry = {**json.loads(cell or "{}")}
+        boxes = [[number(value) for value in box] for box in entry.get("bbox") or []]
+        names = next((entry[key] for key in _CLASS_KEYS if key in entry), ["object"] * len(boxes))
+        objects = [Annotation(b, as_name(n), line) for b, n in zip(boxes, names or [], strict=True)]
+        if any(len(box) != 4 for box in boxes):
+            raise ValueError
+    except (ValueError, TypeError):
+        what = "its objects are not boxes of four numbers with a category for each"
+        search.log.add("bad_row", file, what, "kept with no boxes", line)
+        return []
+    others = filled_keys(entry, ("bbox", "id", "area", *_CLASS_KEYS))
+    search.log.pass_over(file, (f"objects.{key}" for key in others))
+    return objects
+
+
+class _Reader:
+    """The first table decides the form of the labels for all."""
+
+    def __init__(self, search: Search, found: Found) -> None:
+        self.search, self.log, self.found = search, search.log, found
+        self.form = search.options.label_form
+        self.ids = Ids(search)
+
+    def _columns(self, table: ImageTable) -> list[int]:
+        given = self.search.options.label
+        chosen, is_sure = columns.likely_columns(table.spare, table.start)
+        if given is not None and given is not True:
+            chosen = columns.named_columns(given, table.spare, table.file) if given else []
+        names = [table.header[at] for at in chosen]
+        why = f"The labels are taken from the column {some([*map(brief, names)], 6)}."
+        why = why if names else f"No column of {table.file} is taken for labels."
+        value = False if not names else names[0] if len(names) == 1 else names
+        is_guess = (
+            given is None and not is_sure and table.has_header and _objects_column(table) is None
+        )
+        self.log.decide("label", value, why, [*table.spare, False], noted=is_guess)
+        taken = (*chosen, _objects_column(table))
+        others = (n for n, at in table.spare.items() if at not in taken and heading(n) != "id")
+        self.log.pass_over(table.file, (f"column {brief(name)}" for name in others))
+        return chosen
+
+    def _decide_form(self, form: str, reason: str, others: Sequence[str]) -> str:
+        form = self.form = self.form if self.form and self.form in others else form
+        what = {"class": "one class", "classes": "several classes", "number": "a number"}[form]
+        reason = "" if self.search.options.label_form else reason
+        why = f"Each image has {what}{', since ' * bool(reason)}{reason}."
+        self.log.decide("label_form", form, why, others, noted=bool(reason))
+        return form
+
+    def _number_reader(self, table: ImageTable, rows: Sequence[Row], at: int) -> Callable[..., Any]:
+        delimiter = delimiter_of(self.search.texts.peek(table.file, 65536))
+        cells = ((line, cells[at]) for line, cells in rows)
+        mark = self.search.options.decimal or decimal_mark(cells, delimiter, table.file)
+        self.log.decide("decimal", mark, f"The decimal mark is {mark!r}.", noted=False)
+
+        def read(cells: Sequence[str]) -> float | None:
+            value = number(without_grouping(cells[at], mark))
+            return value if math.isfinite(value) else None
+
+        return read
+
+    def _label_reader(
+        self, table: ImageTable, rows: Sequence[Row], chosen: list[int]
+    ) -> Callable[..., Any]:
+        if len(chosen) > 1:
+            self.found.classes = list(
+                dict.fromkeys([*self.found.classes, *(as_name(table.header[at]) for at in chosen)])
+            )
+            is_one = all(
+                len(columns.ticked_classes(cells, table.header, chosen)) == 1 for _, cells in rows
+            )
+            forms = ["class", "classes"] if is_one else ["classes"]
+            self._decide_form(forms[0], "", forms)
+            return lambda cells: columns.ticked_classes(cells, table.header, chosen)
+        at, name = chosen[0], table.header[chosen[0]]
+        filled = [cells[at] for _, cells in rows if not columns.is_missing(cells[at])]
+        form, reason = columns.likely_form(name, filled)
+        pairs = {(cells[table.images], cells[at]) for _, cells in rows}
+        if form == "class" and len(pairs) > 1.05 * len({image for image, _ in pairs}) + 1:
+            form, reason = "classes", "has several rows for an image"
+        is_numeric = any(math.isfinite(number(cell)) for cell in filled[:100])
+        form = self._decide_form(
+            form,
+            reason and f"{brief(name)} {reason}",
+            ["class", "classes"] + ["number"] * is_numeric,
+        )
+        if form == "number":
+            return self._number_reader(table, rows, at)
+        is_asked = self.search.options.label_form == "classes"
+        if form == "classes":
+            part = columns.splitter(name, filled, is_asked) or (lambda cell: (as_name(cell),))
+            return lambda cells: () if columns.is_missing(cells[at]) else part(cells[at])
+        return lambda cells: None if columns.is_missing(cells[at]) else (_class_name(cells[at]),)
+
+    def _set(self, draft: Draft, label: Any, line: int, cell: str) -> None:
+        if label is None:
+            what = f"{draft.name} has {f'the label {brief(cell)}' if cell else 'no label'}"
+            self.log.add("missing_label", draft.source, what, "kept without one", line, draft.name)
+        elif self.form == "classes":
+            draft.label = tuple(dict.fromkeys([*draft.classes, *label]))
+        elif draft.label is None:
+            draft.label = label[0] if isinstance(label, tuple) else label
+        else:
+            what, action = f"lists {draft.name} a second time", "its first label is kept"
+            self.log.add("duplicate_image", draft.source, what, action, line, draft.name)
+
+    def read(self, table: ImageTable) -> None:
+        rows, chosen, objects = (
+            table.rows(self.search),
+            self._columns(table),
+            _objects_column(table),
+        )
+        label_of = self._label_reader(table, rows, chosen) if chosen else None
+        for draft, line, cells in progress(table.drafts(self.ids, rows), "Reading rows", len(rows)):
+            if draft.row == line:
+                self.found.drafts.append(draft)
+            if label_of:
+                self._set(draft, label_of(cells), line, cells[chosen[0]])
+            if objects is not None:
+                self.found.box_format = "xywh"
+                draft.objects += _objects(cells[objects], table.file, line, self.search)
+
+
+def _class_name(cell: str) -> str:
+    """pandas writes 3.0 for 3 where a column has a gap."""
+    return as_name(re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell))
+
+
+def _number_the_classes(search: Search, found: Found) -> None:
+    """Classes that are small whole numbers are their own labels."""
+    names = {name for draft in found.drafts for name in draft.classes}
+    names |= {str(each.label) for draft in found.drafts for each in draft.objects}
+    ids = {whole_number(name) for name in names}
+    if not names or {str(id) for id in ids} != names or None in ids:
+        return
+    listed = sorted(id for id in ids if id is not None)
+    if listed[0] >= 0 and listed[-1] < _HIGHEST_OWN_LABEL:
+        listed = list(range(listed[-1] + 1))
+    else:
+        search.log.decide("classes", None, "Labels count the ids that occur; see class_ids.")
+    found.classes, found.class_ids = list(map(str, listed)), dict(enumerate(listed))
+
+
+def read(search: Search, files: Sequence[str]) -> Found:
+    found = Found("table", [])
+    reader = _Reader(search, found)
+    for file in files:
+        try:
+            if table := find_table(file, first_rows(search, file), reader.ids):
+                reader.read(table)
+                found.files.append(file)
+        except FileError as error:
+            search.log.fail("unreadable_file", error)
+    if search.options.classes is not None or (reader.form != "number" and not found.classes):
+        declared_classes(search, found)
+    if not found.classes:
+        _number_the_classes(search, found)
+    return found

@@ -1,0 +1,103 @@
+"""DOTA and KITTI: one text file per image, with a line for each object and its class by name."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from explorer.base.problems import FileError
+from explorer.base.progress import progress
+from explorer.base.wording import brief
+from explorer.data.names import is_prose, stem_of
+from explorer.readers.draft.class_lists import declared_classes, is_class_list
+from explorer.readers.draft.drafts import Annotation, Draft, Found, Points, Search
+from explorer.readers.draft.splits import is_split_list
+from explorer.readers.files.text import as_name, fields_of, lines_of, number
+
+# A line's object, and what else it holds; or None if it is not such a line.
+Parsed = tuple[Annotation, str | None] | None
+_NO_OBJECT = re.compile(r"#|(imagesource|gsd|acquisition dates)\s*:", re.IGNORECASE)
+_KITTI_NUMBERS = 14
+
+
+def _dota(fields: Sequence[str], row: int) -> Parsed:
+    """x1 y1 ... x4 y4 class, and 1 if it is difficult; 2 where cutting into tiles made it so."""
+    corners, rest = [number(field) for field in fields[:8]], list(fields[8:])
+    if not rest or not all(map(math.isfinite, corners)) or not math.isnan(number(rest[0])):
+        return None
+    is_difficult = len(rest) > 1 and number(rest[-1]) in (0, 1, 2) and number(rest.pop()) > 0
+    box = [min(corners[::2]), min(corners[1::2]), max(corners[::2]), max(corners[1::2])]
+    flags, points = ("difficult",) * is_difficult, Points(corners=corners)
+    return Annotation(box, as_name(" ".join(rest)), row, flags, None, "xyxy", points), None
+
+
+def _kitti(fields: Sequence[str], row: int) -> Parsed:
+    """class truncated occluded alpha, the box, seven numbers in 3D, and perhaps a score."""
+    values = [number(field) for field in fields]
+    start = max((at + 1 for at, value in enumerate(values) if math.isnan(value)), default=0)
+    if not start or len(values) - start not in (_KITTI_NUMBERS, _KITTI_NUMBERS + 1):
+        return None
+    name, (truncated, occluded, _, *box) = " ".join(fields[:start]), values[start : start + 7]
+    is_set = {
+        "truncated": truncated > 0,
+        "occluded": occluded in (1, 2),
+        "crowd": name == "DontCare",
+    }
+    flags = tuple(flag for flag, value in is_set.items() if value)
+    rest = "3D boxes" if any(value > 0 for value in values[start + 7 : start + 10]) else None
+    rest = rest or ("scores" if len(values) - start > _KITTI_NUMBERS else None)
+    return Annotation(box, as_name(name), row, flags), rest
+
+
+@dataclass(frozen=True)
+class LineFormat:
+    name: str
+    parse: Callable[[Sequence[str], int], Parsed]
+    line: str  # continues "... is not "
+    flags: tuple[str, ...]
+
+    def _has_sign(self, text: str) -> bool:
+        return any(self.parse(fields_of(line), 0) for _, line in lines_of(text[:2000])[:5])
+
+    def candidates(self, search: Search) -> list[str]:
+        return [
+            file
+            for file in search.like(["txt"], self._has_sign, tries=5)
+            if search.finder.beside(file)
+            or not (is_class_list(file) or is_split_list(file) or is_prose(file))
+        ]
+
+    def _objects(self, search: Search, file: str) -> list[Annotation]:
+        objects = []
+        for row, line in lines_of(search.texts.read(file)):
+            if parsed := not line.startswith("#") and self.parse(fields_of(line), row):
+                objects.append(parsed[0])
+                search.log.pass_over(file, filter(None, parsed[1:]))
+            elif not _NO_OBJECT.match(line):
+                what = f"{brief(line)} is not {self.line}"
+                search.log.add("bad_row", file, what, "left out", row)
+        return objects
+
+    def read(self, search: Search, files: Sequence[str]) -> Found:
+        found = Found(self.name, [], [], "xyxy", self.flags)
+        for file in progress(files, "Reading labels"):
+            images = search.finder.beside(file)
+            if path := search.finder.only(images, stem_of(file), file, search.log):
+                found.drafts.append(draft := Draft(path, file))
+                try:
+                    draft.objects = self._objects(search, file)
+                    found.files.append(file)
+                except FileError as error:
+                    search.log.fail("unreadable_file", error, "its image is kept with no boxes")
+        found.drafts += search.unannotated(found.drafts)
+        found.drafts.sort(key=lambda draft: draft.name)
+        if any("crowd" in each.flags for draft in found.drafts for each in draft.objects):
+            search.log.note("DontCare regions are boxes of that class, with the flag crowd.")
+        declared_classes(search, found)
+        return found
+
+
+DOTA = LineFormat("dota", _dota, "eight coordinates and a class", ("difficult",))
+KITTI = LineFormat("kitti", _kitti, "a class and 14 numbers", ("truncated", "occluded", "crowd"))

@@ -1,0 +1,208 @@
+"""Kaggle's tables of masks: each row has an image, perhaps a class, and starts and lengths."""
+
+from __future__ import annotations
+
+import csv
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.base.problems import FileError
+from explorer.base.progress import progress
+from explorer.base.wording import brief
+from explorer.data.headers import read_header
+from explorer.readers.draft import shapes
+from explorer.readers.draft.class_lists import declared_classes
+from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
+from explorer.readers.files.images import spread
+from explorer.readers.files.tables import Row, find_columns, heading
+from explorer.readers.files.text import as_name
+from explorer.readers.formats.image_rows import Ids, ImageTable, find_table, first_rows, table_files
+from explorer.readers.formats.label_columns import named_columns
+
+_COLUMNS = {
+    "runs": "encodedpixels rlemask rle maskrle segmentation annotation encoding mask",
+    "class": "class classid classname label category celltype organ type",
+}
+_JOINED = ("imageidclassid", "imagelabel")  # headings of cells such as 0002cc93b.jpg_1
+_RUNS = re.compile(r"\d+ +\d+( +\d+)*")
+_NO_RUNS = ("", "-1", "nan", "na", "none")
+_ROWS_JUDGED = 200
+
+
+class _Runs(NamedTuple):
+    draft: Draft
+    size: tuple[int, int]
+    starts: np.ndarray  # as written
+    lengths: np.ndarray
+    label: str
+    line: int
+
+
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    usual = csv.field_size_limit(2**31 - 1)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(usual)
+
+
+def _parted(rows: Sequence[Row]) -> list[Row]:
+    """With a first column of image and class as two."""
+    return [(line, [*cells[0].rpartition("_")[::2], *cells[1:]]) for line, cells in rows]
+
+
+def _table(search: Search, file: str, ids: Ids) -> tuple[ImageTable, bool] | None:
+    """The table, and whether its first column joins image and class."""
+    with _long_cells():
+        rows = first_rows(search, file)
+    head = next(
+        (at for at, (_, cells) in enumerate(rows[:20]) if "runs" in find_columns(cells, _COLUMNS)),
+        None,
+    )
+    if head is None:
+        return None
+    (line, header), body = rows[head], rows[head + 1 :]
+    at = find_columns(header, _COLUMNS)["runs"]
+    cells = [row[at] for _, row in body if at < len(row) and row[at].lower() not in _NO_RUNS]
+    is_telling = "rle" in heading(header[at]) or "pixels" in heading(header[at])
+    if 2 * sum(bool(_RUNS.match(cell)) for cell in cells) <= len(cells) and (
+        cells or not is_telling
+    ):
+        return None
+    if is_joined := heading(header[0]) in _JOINED:
+        header, body = ["image id", "class", *header[1:]], _parted(body)
+    table = find_table(file, [(line, header), *body], ids)
+    return (table, is_joined) if table else None
+
+
+def candidates(search: Search) -> list[str]:
+    ids = Ids(search)
+    return [file for file in table_files(search) if _table(search, file, ids)]
+
+
+def _numbers(cell: str) -> np.ndarray:
+    try:
+        numbers = np.array(cell.split(), np.int64)
+    except (ValueError, OverflowError):
+        raise shapes.ShapeError("its runs are not whole numbers") from None
+    if len(numbers) % 2 or numbers.min() < 0 or numbers.max() >= 2**31:
+        raise shapes.ShapeError("its runs are not pairs of a start and a length")
+    return numbers.astype(np.int32)
+
+
+def _read_table(
+    search: Search, table: ImageTable, is_joined: bool, ids: Ids, found: Found
+) -> Iterator[_Runs]:
+    with _long_cells():
+        as_written = replace(table, images=0) if is_joined else table
+        rows = _parted(as_written.rows(search)) if is_joined else table.rows(search)
+    columns, given = find_columns(table.header, _COLUMNS), search.options.label
+    spare = {name: at for name, at in table.spare.items() if at != columns["runs"]}
+    column = None if given is False else columns.get("class")
+    if given and given is not True:
+        column = named_columns(given, spare, table.file)[0]
+    chosen = False if column is None else table.header[column]
+    why = f"The classes are taken from {brief(chosen)}." if chosen else "Every mask is an 'object'."
+    search.log.decide("label", chosen, why, [*spare, False], noted=False)
+    others = (
+        n for n, at in spare.items() if at != column and heading(n) not in ("width", "height")
+    )
+    search.log.pass_over(table.file, (f"column {brief(name)}" for name in others))
+    sizes: dict[str, tuple[int, int] | None] = {}
+    for draft, line, cells in progress(table.drafts(ids, rows), "Reading rows", len(rows)):
+        if draft.name not in sizes:
+            found.drafts.append(draft)
+            sizes[draft.name] = None
+        if cells[columns["runs"]].lower() in _NO_RUNS:
+            continue
+        try:
+            path = os.path.join(search.root, draft.name)
+            size = sizes[draft.name] = sizes[draft.name] or read_header(path, draft.name).upright
+            numbers = _numbers(cells[columns["runs"]])
+        except FileError:
+            continue  # it is reported when the images are opened
+        except shapes.ShapeError as error:
+            search.log.add("bad_shape", table.file, str(error), "left out", line, draft.name)
+            continue
+        label = "object" if column is None else as_name(cells[column])
+        yield _Runs(draft, size, numbers[::2], numbers[1::2], label, line)
+
+
+def _continued(runs: _Runs, stride: int) -> float:
+    """The share of runs that have another one beside their middle, on the next line."""
+    beside = runs.starts + runs.lengths // 2 + stride
+    at = np.searchsorted(runs.starts, beside, side="right") - 1
+    return float(np.mean(beside < (runs.starts + runs.lengths)[at]))
+
+
+def _order(search: Search, masks: Sequence[_Runs]) -> str:
+    """Counted the wrong way, the mask of an oblong image falls apart into stripes."""
+    order, reason = search.options.run_order, "as was asked"
+    if order is None:
+        oblong = [each for each in masks if each.size[0] != each.size[1] and len(each.starts) > 2]
+        judged = list(islice(spread(oblong), _ROWS_JUDGED))
+        lead = sum(_continued(r, r.size[1]) - _continued(r, r.size[0]) for r in judged)
+        order, reason = "rows" if lead > 0 else "columns", "since that gives whole shapes"
+        if abs(lead) <= 0.1 * len(judged):
+            order, reason = "columns", "as is usual; the shapes do not show it, so look at a mask"
+    way = "along the rows" if order == "rows" else "down the columns"
+    search.log.decide("run_order", order, f"Run lengths count {way}, {reason}.")
+    return order
+
+
+def _filled(
+    starts: np.ndarray, ends: np.ndarray, by_rows: bool, height: int, width: int
+) -> np.ndarray:
+    steps = np.zeros(height * width + 1, np.int32)
+    np.add.at(steps, starts.clip(0, height * width), 1)
+    np.add.at(steps, ends.clip(0, height * width), -1)
+    flat = np.cumsum(steps[:-1], dtype=np.int32) > 0
+    return flat.reshape(height, width) if by_rows else flat.reshape(width, height).T
+
+
+def _object(runs: _Runs, first: int, by_rows: bool) -> Annotation:
+    starts = runs.starts[runs.lengths > 0] - first
+    ends = starts + runs.lengths[runs.lengths > 0].astype(np.int64)
+    height, width = runs.size
+    if not len(starts) or ends.max() > height * width:
+        raise shapes.ShapeError(f"its runs are empty, or do not fit an image of {width}x{height}")
+    stride = width if by_rows else height
+    (line, along), (last_line, last_along) = np.divmod(starts, stride), np.divmod(ends - 1, stride)
+    wraps = (line != last_line).any()
+    low, high = (0, stride) if wraps else (along.min(), last_along.max() + 1)
+    box = [low, line.min(), high, last_line.max() + 1]
+    box = box if by_rows else [box[1], box[0], box[3], box[2]]
+    shape = partial(_filled, starts, ends.astype(np.int32), by_rows)
+    return Annotation(list(map(float, box)), runs.label, runs.line, (), shape, "xyxy")
+
+
+def read(search: Search, files: Sequence[str]) -> Found:
+    found, ids = Found("run_lengths", [], box_format="xyxy", paint=shapes.paint_shapes), Ids(search)
+    masks: list[_Runs] = []
+    for file in files:
+        try:
+            if table := _table(search, file, ids):
+                masks += _read_table(search, *table, ids, found)
+                found.files.append(file)
+        except FileError as error:
+            search.log.fail("unreadable_file", error)
+    by_rows = _order(search, masks) == "rows"
+    if not (first := int(all(runs.starts.min() for runs in masks))):
+        search.log.note("A run starts at 0, so pixels are counted from 0 and not from 1.")
+    for runs in masks:
+        try:
+            runs.draft.objects.append(_object(runs, first, by_rows))
+        except shapes.ShapeError as error:
+            draft = runs.draft
+            search.log.add("bad_shape", draft.source, str(error), "left out", runs.line, draft.name)
+    declared_classes(search, found)
+    return found

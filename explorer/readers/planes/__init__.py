@@ -1,0 +1,1 @@
+"""Maps, paired images, and images that keep their bands."""
