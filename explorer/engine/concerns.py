@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from explorer.base.errors import ExplorerError
+from explorer.base.wording import counted
 from explorer.data.dataset import Dataset
 from explorer.data.sample import Sample
 from explorer.engine.output_sizes import find_unequal_sizes
@@ -14,7 +16,11 @@ from explorer.runtime.loading.header import choose_splits
 from explorer.runtime.loading.layouts import check_layout, choose_target
 from explorer.runtime.loading.options import check_a_batch_is_left, resolve_options
 from explorer.runtime.targets.image import UNIT_RANGE_DOUBT
+from explorer.runtime.targets.keypoints import MIRROR_DOUBT
+from explorer.steps.choosing import OneOf
+from explorer.steps.geometry import Flip, IoUCrop
 from explorer.steps.labels import RemapLabels
+from explorer.steps.mixing import CopyPaste
 from explorer.steps.output import Normalize
 from explorer.steps.spec import PipelineSpec
 
@@ -30,13 +36,16 @@ def find_concerns(pipeline: PipelineSpec, data: Dataset | None) -> list[Concern]
     """By the loader's own rules, for `make_dataset()` with no arguments."""
     concerns = [*_overflow(pipeline), *_refusals(pipeline, data)]
     if data is not None:
-        concerns += _remapped_already(pipeline, data.mask_classes)
+        concerns += _of_targets(pipeline, data, data.mask_classes, bool(data.keypoint_names))
+        concerns += _channel_refusals(pipeline, data.plane_forms["image"].channels)
+        concerns += _idle_steps(pipeline, data)
     return concerns
 
 
 def find_sample_concerns(pipeline: PipelineSpec, sample: Sample) -> list[Concern]:
-    concerns = [*_overflow(pipeline), *_remapped_already(pipeline, sample.provenance.mask_classes)]
-    if sample.image.dtype.kind == "f" and 0 < sample.image.max() <= 1:
+    classes, has_keypoints = sample.provenance.mask_classes, sample.keypoints is not None
+    concerns = [*_overflow(pipeline), *_of_targets(pipeline, sample, classes, has_keypoints)]
+    if not sample.value_range and sample.image.dtype.kind == "f" and 0 < sample.image.max() <= 1:
         concerns.append(Concern(None, None, UNIT_RANGE_DOUBT))
     return concerns
 
@@ -45,9 +54,14 @@ def batch_targets(pipeline: PipelineSpec, data: Dataset) -> list[str]:
     """The keys of a batch that the tuple layout can take as its target."""
     has = {
         "label": data.has_label,
-        "soft_label": data.has_label and pipeline.mixes_samples,
+        "soft_label": data.has_label and pipeline.softens_labels,
         "mask": data.has_masks,
         "boxes": data.has_boxes,
+        "keypoints": bool(data.keypoint_names),
+        "corners": data.has_corners,
+        "object_masks": data.has_object_masks,
+        **{name.partition("/")[2]: True for name in data.plane_forms if "/" in name},
+        "views": any(step.is_last for step in pipeline.active_steps),
     }
     return [name for name in has if has[name]]
 
@@ -72,8 +86,64 @@ def _refusals(pipeline: PipelineSpec, data: Dataset | None) -> Iterator[Concern]
     except ValueError as error:
         yield Concern(setting, None, str(error), is_fatal=True)
         return
-    if options.batch_size > 1 and (message := find_unequal_sizes(pipeline, data, positions)):
+    must_agree = options.batch_size > 1 and options.pad_batch is None
+    if must_agree and (message := find_unequal_sizes(pipeline, data, positions)):
         yield Concern("batch_size", None, message, is_fatal=True)
+
+
+def check_channels(pipeline: PipelineSpec, bands: int) -> None:
+    for concern in _channel_refusals(pipeline, bands):
+        raise ExplorerError(concern.message)
+
+
+def _channel_refusals(pipeline: PipelineSpec, bands: int) -> Iterator[Concern]:
+    has = f"the images have {counted(bands, 'band')}"
+    for step in pipeline.running_steps():
+        try:
+            step.check_output(1 if pipeline.channels == 1 else bands)
+            if bands != 3 and step.needs_rgb():
+                raise step.error(f"it needs RGB, and {has}. Remove it, or load three bands.")
+        except ExplorerError as error:
+            yield Concern(None, step.key, str(error), is_fatal=True)
+    if bands != 3 and isinstance(pipeline.fill, tuple):
+        yield Concern("fill", None, f"fill has three values, and {has}. Give one.", is_fatal=True)
+    if bands not in (1, 3) and pipeline.channels == 1:
+        message = f"channels=1 is the luminance of RGB, and {has}. Set channels to 3 to keep all."
+        yield Concern("channels", None, message, is_fatal=True)
+
+
+def _of_targets(
+    pipeline: PipelineSpec, owner: Sample | Dataset, classes: Mapping[int, str], has_keypoints: bool
+) -> Iterator[Concern]:
+    yield from _remapped_already(pipeline, classes)
+    steps = pipeline.running_steps()
+    mirrors = (
+        step
+        for step in steps
+        if (isinstance(step, Flip) and (step.horizontal or step.vertical))
+        or (step.own is not None and step.effect == "warp")
+    )
+    if has_keypoints and owner.flip_pairs is None and (step := next(mirrors, None)):
+        yield Concern(None, step.key, MIRROR_DOUBT)
+    is_raw = owner.value_range and not any(step.stage == "output" for step in steps)
+    if is_raw and pipeline.precision.startswith("mixed"):
+        assert owner.value_range is not None
+        largest = max(map(abs, owner.value_range))
+        if largest > (2048 if pipeline.precision == "mixed_float16" else 256):
+            message = (
+                f"{pipeline.precision} cannot tell all values up to {largest:,g} apart, and "
+                "float16 ends at 65,504. Add Normalize, or use precision float32."
+            )
+            yield Concern("precision", None, message)
+
+
+def _idle_steps(pipeline: PipelineSpec, data: Dataset) -> Iterator[Concern]:
+    for step in pipeline.running_steps():
+        name = type(step).__name__
+        if isinstance(step, OneOf) and not any(inner.enabled for inner in step.steps):
+            yield Concern("steps", step.key, "OneOf has nothing to choose from. Add a step to it.")
+        if isinstance(step, IoUCrop | CopyPaste) and not data.has_boxes:
+            yield Concern(None, step.key, f"{name} does nothing, since the data has no objects.")
 
 
 def _overflow(pipeline: PipelineSpec) -> Iterator[Concern]:

@@ -13,26 +13,15 @@ import numpy as np
 
 from explorer.base.errors import ExplorerError
 from explorer.base.quiet import tf
-from explorer.data.records import Record
-from explorer.data.sample import Sample
+from explorer.engine.arrays import MASK, MEMBERS, REGIONS, Arrays
 from explorer.runtime.core.pixels import offer_pixels
 from explorer.runtime.core.scene import Pool, SampleDict
-from explorer.runtime.core.schema import Field, Schema, nest_fields
+from explorer.runtime.core.schema import Schema, nest_fields
 from explorer.runtime.loading.decode import Stored, offer_reductions
 
 # The whole numbers of a row. Partners come from the `pool_size` positions from `pool_start` on.
-ROW_NUMBERS = (
-    "position",
-    "pool_start",
-    "pool_size",
-    "index",
-    "height",
-    "width",
-    "label",
-    "ignore_id",
-)
+ROW_NUMBERS = ("position", "pool_start", "pool_size", "index", "height", "width", "ignore_id")
 
-Arrays = dict[str, np.ndarray]
 # Gives the named arrays of the sample at a position.
 Supply = Callable[[int, Collection[str]], Arrays]
 
@@ -41,25 +30,8 @@ class StepFailedError(ExplorerError):
     """A check within the graph refused one sample."""
 
 
-def column_fields(flag_names: Collection[str]) -> tuple[Field, ...]:
-    flags = (Field(f"flags/{name}", "bool") for name in flag_names)
-    return Field("boxes", "float32", (4,)), Field("labels", "int32"), *flags
-
-
-def column_arrays(owner: Sample | Record, schema: Schema) -> Arrays:
-    """A column that the owner lacks is zeros."""
-    held = {"boxes": owner.boxes, "labels": owner.labels}
-    held |= {f"flags/{name}": values for name, values in owner.flags.items()}
-    return {
-        name: np.asarray(held[name], dtype)
-        if name in held
-        else np.zeros((len(owner.boxes), *shape), dtype)
-        for name, dtype, shape in schema.columns
-    }
-
-
-def number_arrays(**numbers: int | None) -> Arrays:
-    return {name: np.array(-1 if n is None else n, np.int64) for name, n in numbers.items()}
+def number_arrays(**numbers: int) -> Arrays:
+    return {name: np.array(n, np.int64) for name, n in numbers.items()}
 
 
 _tensors: dict[int, tf.Tensor] = {}
@@ -77,23 +49,24 @@ def as_tensor(array: np.ndarray) -> tf.Tensor:
 
 class Feeder:
     """A row is a dict of tensors, as in `specs`. Partners, and planes on demand, are fetched.
-    A plane of one channel is HxW.
 
     TensorFlow prunes what no result depends on, so a plane on demand is read only if it matters.
     """
 
     def __init__(self, schema: Schema, planes_on_demand: bool = False, jpeg: bool = False) -> None:
         self.schema = schema
-        self._planes = {
-            name: tf.TensorSpec([None, None, *shape][: 2 if shape == (1,) else 3], dtype)
-            for name, dtype, shape in schema.planes
-        }
-        self.specs = {
-            **dict.fromkeys(ROW_NUMBERS, tf.TensorSpec([], tf.int64)),
-            **{name: tf.TensorSpec([None, *shape], dtype) for name, dtype, shape in schema.columns},
-            **({} if planes_on_demand else self._planes),
-            **({"jpeg": tf.TensorSpec([], tf.string)} if jpeg else {}),
-        }
+        specs = {f.name: tf.TensorSpec([None, *f.shape], f.dtype) for f in schema.columns}
+        for field in schema.planes:
+            # Ids come as HxW, as a sample has them, so that a read-only mask is copied just once.
+            pixel = () if field in (MASK, REGIONS) else field.shape
+            specs[field.name] = tf.TensorSpec([None, None, *pixel], field.dtype)
+        costly = [field.name for field in (*schema.planes, *MEMBERS)] if planes_on_demand else []
+        self._on_demand = {name: specs.pop(name) for name in costly if name in specs}
+        self.specs = {**dict.fromkeys(ROW_NUMBERS, tf.TensorSpec([], tf.int64)), **specs}
+        if schema.label is not None:
+            self.specs["label"] = tf.TensorSpec(schema.label.shape, schema.label.dtype)
+        if jpeg:
+            self.specs["jpeg"] = tf.TensorSpec([], tf.string)
         self._lock = threading.Lock()
         self._supply: Supply | None = None
         self._failure: ExplorerError | None = None
@@ -101,11 +74,13 @@ class Feeder:
     def open(self, row: Mapping[str, tf.Tensor]) -> SampleDict:
         position, start = row["position"], row["pool_start"]
         size = tf.cast(tf.stack([row["height"], row["width"]]), tf.int32)
+        for name, spec in self._on_demand.items():
+            row = {**row, **self._fetch(position, {name: spec})}
         flat = {field.name: row[field.name] for field in self.schema.columns}
-        for name, spec in self._planes.items():
-            given = row if name in row else self._fetch(position, {name: spec})
-            pixels = given[name]
-            flat[name] = offer_pixels(pixels[..., None] if pixels.shape.rank == 2 else pixels)
+        for field in self.schema.planes:
+            pixels = row[field.name]
+            pixels = pixels[..., None] if pixels.shape.rank == 2 else pixels
+            flat[field.name] = field.offer(offer_pixels(pixels).read)
         if "jpeg" in row:
             jpeg = Stored(row["jpeg"], tf.constant(0), ["jpeg"], size)
             flat["image"] = offer_reductions(flat["image"], jpeg, tf.not_equal(row["jpeg"], ""))
@@ -117,7 +92,8 @@ class Feeder:
             **nest_fields(flat),
             "size": size,
             "index": row["index"],
-            "label": row["label"] if self.schema.has_label else None,
+            "label": row.get("label"),
+            **dict(self.schema.facts),
             "ignore_id": row["ignore_id"],
             "pool": Pool(position - start, row["pool_size"], fetch),
         }

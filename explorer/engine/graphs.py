@@ -23,7 +23,9 @@ def swap_numbers(value: Any, swap: Callable[[float], Any]) -> Any:
     """A plan, or a list of settings, with each number swapped. Tables stay as they are."""
     if isinstance(value, Call):
         arguments = {name: swap_numbers(item, swap) for name, item in value.arguments.items()}
-        return value._replace(arguments=arguments)
+        return value._replace(
+            arguments=arguments, until_epoch=swap_numbers(value.until_epoch, swap)
+        )
     if isinstance(value, list | tuple):
         return type(value)(swap_numbers(item, swap) for item in value)
     return swap(value) if isinstance(value, int | float) and not isinstance(value, bool) else value

@@ -17,8 +17,8 @@ from explorer.engine.graphs import GraphCache, numbers_of, structure_of, with_in
 from explorer.engine.plan import make_plan, run_plan
 from explorer.runtime.core.draws import start_draws
 from explorer.runtime.core.scene import Pool
-from explorer.runtime.loading.sizes import describe_unequal_sizes
-from explorer.steps.base import Step
+from explorer.runtime.loading.sizes import describe_unequal_sizes, whole_box
+from explorer.steps.base import Step, walk
 from explorer.steps.spec import PipelineSpec
 
 SIZES_LISTED = 16
@@ -42,9 +42,14 @@ def find_unequal_sizes(pipeline: PipelineSpec, data: Dataset, positions: range) 
     if positions not in known:
         entries = map(Catalogue.of(data.records).entry, reversed(positions))
         known[positions] = telling_sizes({(e.height, e.width): e.name for e in entries})
-    # Warps and colour steps keep the size, so their sliders cost nothing here.
-    steps = [s for s in pipeline.steps if s.stage == "geometry" and s.effect != "warp"]
+    # The other steps keep the size, so their sliders cost nothing here.
+    steps = [step for step in pipeline.steps if any(map(_can_resize, walk([step])))]
     return _try_sizes(tuple(steps), known[positions])
+
+
+def _can_resize(step: Step) -> bool:
+    has_size = getattr(step, "height", None) is not None
+    return step.stage == "geometry" and (step.effect != "warp" or has_size)
 
 
 @lru_cache(maxsize=32)
@@ -56,7 +61,7 @@ def _try_sizes(steps: tuple[Step, ...], examples: tuple[Example, ...]) -> str | 
         calls = with_inputs(plan, numbers)
 
         def output_size(trial: tf.Tensor) -> tf.Tensor:
-            sample = {"size": sizes[trial], "index": trial}
+            sample = {"size": sizes[trial], "index": trial, "boxes": whole_box(sizes[trial])}
             sample["pool"] = Pool(trial * 0, trial * 0 + 1, lambda _: sample)
             return [*run_plan(calls, sample, {}, start_draws(0, 0, trial, True))][-1].view.size
 

@@ -11,11 +11,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from explorer.data.dataset import Dataset
+from explorer.engine.arrays import facts_of
 from explorer.runtime.core.draws import Draws
+from explorer.runtime.core.numbers import Number
 from explorer.runtime.core.scene import SampleDict, Scene
 from explorer.runtime.ops.mixing import Partner, partners
 from explorer.runtime.targets.opening import open_scene
 from explorer.steps.base import Step, Steps
+from explorer.steps.choosing import Sequence as SequenceStep
 from explorer.steps.settings import settings_of
 from explorer.steps.spec import PipelineSpec
 
@@ -27,6 +30,7 @@ class Call(NamedTuple):
     key: str
     when: str
     arguments: dict[str, Any]  # steps within the step are a plan of their own
+    until_epoch: Number | None = None
 
     @property
     def mixes(self) -> bool:
@@ -45,7 +49,12 @@ def make_plan(steps: Sequence[Step], training: bool | None = None) -> Plan:
             for name, kind in settings_of(step).items():
                 if isinstance(kind, Steps):
                     arguments[name] = make_plan(arguments[name])
-            plan.append(Call(type(step), str(step.key), step.when, arguments))
+            call = Call(type(step), str(step.key), step.when, arguments, step.until_epoch)
+            if step.until_epoch is not None and not step.has_chance():
+                # A sequence lends it a chance that can fail. An empty key leaves its draws alone.
+                inner = {"steps": [call._replace(until_epoch=None)], "keeps_view": True}
+                call = call._replace(step_type=SequenceStep, key="", arguments=inner)
+            plan.append(call)
     return plan
 
 
@@ -57,25 +66,48 @@ def walk_plan(plan: Plan) -> Iterator[Call]:
                 yield from walk_plan(value)
 
 
+def count_classes(pipeline: PipelineSpec, data: Dataset | None) -> int:
+    """For `open_scene`: 0 for no soft label, and 1 for a label that is a number."""
+    if data is None or not data.has_label or not pipeline.softens_labels:
+        return 0
+    return 1 if data.label_form == "number" else len(data.classes)
+
+
 def known_of_data(pipeline: PipelineSpec, data: Dataset | None) -> dict[str, Any]:
     """What `open_scene` must be told, since a sample of the user's own would not say it."""
-    known = {}
+    known = {} if data is None else facts_of(data, bool(data.keypoint_names))
     if data is not None and data.has_masks and data.ignore_id != 255:
         known["ignore_id"] = data.ignore_id
-    if data is not None and data.has_label and pipeline.mixes_samples:
-        known["class_count"] = len(data.classes)
+    if class_count := count_classes(pipeline, data):
+        known["class_count"] = class_count
+    forms = {} if data is None else data.plane_forms
+    if zooms := {name.partition("/")[2]: f.zoom for name, f in forms.items() if f.zoom > 1}:
+        known["zooms"] = zooms
     return known
 
 
 def further_resamplings(steps: Sequence[Step], training: bool) -> list[str]:
     """The keys of the steps at which pixels are resampled a second time, a third, and so on."""
     keys, is_pending = [], False
-    for call in make_plan(steps, training):
-        effect = call.step_type.effect
-        if effect == "warp" or (effect in ("scale", "tile") and not is_pending):
-            keys.append(call.key)
-        is_pending = effect == "scale" or (effect == "view" and is_pending)
+    running = [step for step in steps if step.runs(training)]
+    for step, call in zip(running, make_plan(running), strict=True):
+        effects = [inner.step_type.effect for inner in walk_plan([call])]
+        if "warp" in effects or ({"scale", "tile"} & set(effects) and not is_pending):
+            keys.append(str(step.key))
+        is_pending = effects == ["scale"] or (effects == ["view"] and is_pending)
     return keys[1:]
+
+
+def name_choices(call: Call, choices: Iterator[int]) -> list[str]:
+    """The steps and ops that a call drew to run, from the numbers that it noted."""
+    names = []
+    for drawn in call.step_type.read_choices(call.arguments, choices):
+        if isinstance(drawn, str):
+            names.append(drawn)
+        else:
+            is_choice = drawn.step_type.stage == "choice"
+            names += name_choices(drawn, choices) if is_choice else [drawn.step_type.__name__]
+    return names
 
 
 def run_plan(
@@ -86,7 +118,7 @@ def run_plan(
     def up_to(position: int) -> Callable[[SampleDict, Draws], Scene]:
         return lambda other, own: [*run_plan(plan[:position], other, config, own, **known)][-1]
 
-    scene = open_scene(sample, config, **known)
+    scene = open_scene(sample, config, **{**known, "training": draws.training})
     yield scene
     for position, call in enumerate(plan):
         partner = partners(sample, up_to(position)) if call.mixes else None
@@ -96,6 +128,8 @@ def run_plan(
 
 def _run_call(call: Call, draws: Draws, partner: Partner | None, scene: Scene) -> Scene:
     step_type, own = call.step_type, draws.of(call.key)
+    if call.until_epoch is not None:
+        own = own.until(call.until_epoch)
     leading: list[Any] = [own] * step_type.takes("draws") + [partner] * step_type.takes("partner")
     if step_type.own is not None:
         leading.append(step_type.own.function)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,21 +13,18 @@ from explorer.base.errors import ExplorerError, ExplorerWarning
 from explorer.base.quiet import on_cpu, tf
 from explorer.data.dataset import Dataset
 from explorer.data.sample import Sample
-from explorer.engine.concerns import find_sample_concerns
+from explorer.engine.arrays import Arrays, sample_arrays, sample_schema
+from explorer.engine.concerns import check_channels, find_sample_concerns
 from explorer.engine.feeding import (
-    Arrays,
     StepFailedError,
     as_tensor,
-    column_arrays,
-    column_fields,
     number_arrays,
 )
 from explorer.engine.graphs import GraphCache, numbers_of, structure_of
 from explorer.engine.own_steps import examine_own_steps
-from explorer.engine.plan import Plan, make_plan
+from explorer.engine.plan import Plan, count_classes, make_plan, name_choices
 from explorer.engine.preview_graph import FIXED_SETTINGS, NUMBER_SETTINGS, GraphForm, PreviewGraph
 from explorer.runtime.core.objects import FATES
-from explorer.runtime.core.schema import Field, Schema
 from explorer.steps.base import Step
 from explorer.steps.settings import Scalar, clean_value
 from explorer.steps.spec import SEED, PipelineSpec
@@ -49,9 +46,14 @@ class Stage:
     labels: np.ndarray
     visibility: np.ndarray
     fates: list[str]  # from FATES: "kept", or why the box would be dropped here
+    # "keypoints" and "corners" as in a sample, but with a row for every box
+    columns: dict[str, np.ndarray] = field(default_factory=dict)
+    drawn: Sequence[str] = ()  # the steps or ops that a random choice took
     # For the last stage, or for all with `strip`:
     sample: Sample | None = None  # finished
-    display: np.ndarray | None = None  # HxWxC uint8, before any normaliser
+    display: np.ndarray | None = None  # HxWx3 or HxWx1 uint8, before any normaliser
+    # The same with all bands, for "image", each paired image and each "views/NAME".
+    levels: dict[str, np.ndarray] = field(default_factory=dict)
     padding: np.ndarray | None = None  # HxW booleans
 
 
@@ -67,27 +69,11 @@ def _graph(pipeline: PipelineSpec, plan: Plan, form: GraphForm) -> tuple[Preview
     return graph, numbers_of([plan, settings])
 
 
-def _schema(sample: Sample, mixed_with: Dataset | None) -> Schema:
-    planes = [Field("image", "uint8" if sample.image.dtype == np.uint8 else "float32", (3,))]
-    if sample.mask is not None or (mixed_with is not None and mixed_with.has_masks):
-        planes.append(Field("mask", "int32", (1,)))
-    return Schema(tuple(planes), column_fields(sample.flags), sample.label is not None)
-
-
 def _row(sample: Sample, form: GraphForm, **numbers: int) -> Arrays:
-    image, (height, width) = sample.image, sample.image.shape[:2]
-    row = column_arrays(sample, form.schema)
-    row |= number_arrays(height=height, width=width, label=sample.label, **numbers)
-    planes = {
-        "image": image if image.shape[2] == 3 else np.repeat(image, 3, 2),
-        "mask": sample.mask,
-    }
-    for name, dtype, _ in form.schema.planes:
-        pixels = planes[name]
-        pixels = np.full((height, width), numbers["ignore_id"]) if pixels is None else pixels
-        row[name] = np.asarray(pixels, dtype)
+    image, origin = sample.image, sample.provenance
+    row = sample_arrays(sample, form.schema, numbers["ignore_id"])
+    row |= number_arrays(height=image.shape[0], width=image.shape[1], **numbers)
     if form.fast_jpeg:
-        origin = sample.provenance
         row["jpeg"] = np.array(origin.jpeg if origin.decoded is image else b"", object)
     return row
 
@@ -103,13 +89,34 @@ def _pool(sample: Sample, data: Dataset) -> tuple[range, int]:
     return pool, position
 
 
-def _stage(step: Step | None, outputs: dict[str, Any], source: Sample, **about: Any) -> Stage:
-    arrays = tf.nest.map_structure(lambda tensor: tensor.numpy(), outputs)
+def _as_sample(result: dict[str, Any], source: Sample, **about: Any) -> Sample:
+    views = {n: _as_sample(view, source, **about) for n, view in result.pop("views", {}).items()}
+    label = result.pop("label", None)
+    sample = Sample(
+        maps={name: result.pop(name) for name in source.maps},
+        paired={name: result.pop(name) for name in source.paired},
+        **result,
+        **about,
+        name=source.name,
+        flip_pairs=source.flip_pairs,
+        value_range=source.value_range,
+        views=views,
+    )
+    # Set afterwards, so that a number such as 3.0 is not taken for a class.
+    sample.label = label if np.ndim(label) else source.label
+    return sample
+
+
+def _stage(
+    step: Step | None, arrays: dict[str, Any], drawn: list[str], source: Sample, **about: Any
+) -> Stage:
     pixels = {}
     if "finished" in arrays:
+        bands = arrays["levels"]["image"]
         pixels = {
-            "sample": Sample(**arrays["finished"], name=source.name, **about),
-            "display": arrays["display"],
+            "sample": _as_sample(arrays["finished"], source, **about),
+            "display": bands[..., :3] if bands.shape[2] >= 3 else bands[..., :1],
+            "levels": arrays["levels"],
             "padding": arrays["coverage"][..., 0] == 0,
         }
     return Stage(
@@ -121,6 +128,8 @@ def _stage(step: Step | None, outputs: dict[str, Any], source: Sample, **about: 
         labels=arrays["labels"],
         visibility=arrays["visibility"],
         fates=[FATES[fate] for fate in arrays["fates"].tolist()],
+        columns=arrays.get("columns", {}),
+        drawn=drawn,
         **pixels,
     )
 
@@ -155,13 +164,14 @@ def preview(
     mixed_with = None if mixer is None else data
     pool, position = (range(1), 0) if mixed_with is None else _pool(sample, mixed_with)
     form = GraphForm(
-        schema=_schema(sample, mixed_with),
+        schema=sample_schema(sample, mixed_with),
         training=bool(training),
         strip=strip,
         extreme=extreme is not None,
-        fast_jpeg=pipeline.fast_jpeg and sample.image.dtype == np.uint8,
-        class_count=len(data.classes) if pipeline.mixes_samples and data is not None else 0,
+        fast_jpeg=pipeline.fast_jpeg and sample.image.dtype == np.uint8 and not sample.value_range,
+        class_count=count_classes(pipeline, data),
     )
+    check_channels(pipeline, form.schema.planes[0].channels)
     graph, numbers = _graph(pipeline, plan, form)
     shared = {"pool_start": pool.start, "pool_size": len(pool), "ignore_id": sample.ignore_id}
 
@@ -179,9 +189,12 @@ def preview(
     except StepFailedError as error:
         raise ExplorerError(f"{sample.name or 'Sample'}: {error}") from None
     ignore_id = sample.ignore_id if pipeline.ignore_id is None else pipeline.ignore_id
+    arrays = tf.nest.map_structure(lambda tensor: tensor.numpy(), outputs)
+    choices = iter(arrays[-1]["choices"].tolist())
+    drawn = [[], *(name_choices(call, choices) for call in plan)]
     return [
-        _stage(step, found, sample, index=index, ignore_id=ignore_id)
-        for step, found in zip([None, *steps], outputs, strict=True)
+        _stage(step, found, names, sample, index=index, ignore_id=ignore_id)
+        for step, found, names in zip([None, *steps], arrays, drawn, strict=True)
     ]
 
 

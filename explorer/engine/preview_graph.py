@@ -14,14 +14,30 @@ from explorer.runtime.core.numbers import Number
 from explorer.runtime.core.objects import decide_fates, measure_objects
 from explorer.runtime.core.pixels import to_uint8
 from explorer.runtime.core.rectangles import as_xyxy
-from explorer.runtime.core.render import COVERAGE, add_coverage, pad_plane, render, render_objects
+from explorer.runtime.core.render import render, render_objects, whole_coverage
 from explorer.runtime.core.scene import Scene
 from explorer.runtime.core.schema import Schema
+from explorer.runtime.core.values import to_levels
 from explorer.runtime.targets.image import output_channels
 
 # All of a pipeline's settings that one sample depends on. The rest concern batches.
-NUMBER_SETTINGS = ("fill", "ignore_id", "min_visibility", "min_size", "max_boxes")
-FIXED_SETTINGS = ("precision", "channels", "drop_flags")
+NUMBER_SETTINGS = (
+    "fill",
+    "ignore_id",
+    "min_visibility",
+    "min_size",
+    "max_boxes",
+    "label_smoothing",
+)
+FIXED_SETTINGS = (
+    "precision",
+    "channels",
+    "drop_flags",
+    "filter_boxes",
+    "zero_padding",
+    "keypoints_at",
+    "paired_color",
+)
 
 
 class GraphForm(NamedTuple):
@@ -81,10 +97,27 @@ def _outputs(scene: Scene, with_pixels: bool) -> dict[str, Any]:
         "boxes": as_xyxy(extents.boxes),
         "labels": scene.columns["labels"].values,
         "visibility": extents.visibility,
+        "choices": scene.facts.choices,
         "fates": decide_fates(scene, extents),
     }
+    for name in scene.columns.keys() & {"keypoints", "corners"}:
+        kind, values = scene.columns[name]
+        outputs.setdefault("columns", {})[name] = kind.finish(values, scene, extents)
     if with_pixels:
         outputs["finished"] = finish(scene)
-        outputs["display"] = to_uint8(output_channels(scene))
-        outputs["coverage"] = pad_plane(add_coverage(scene), COVERAGE)
+        outputs["levels"] = _levels(scene)
+        outputs["levels"] |= {
+            f"views/{n}": _levels(view)["image"] for n, view in scene.views.items()
+        }
+        outputs["coverage"] = whole_coverage(scene)
     return outputs
+
+
+def _levels(scene: Scene) -> dict[str, tf.Tensor]:
+    """Each image as bytes, before any normaliser."""
+    found = {}
+    for name, (kind, _, _) in scene.planes.items():
+        if kind.is_image:
+            image = output_channels(scene, name)
+            found[name] = to_uint8(image if kind.levels is None else to_levels(image, kind))
+    return found

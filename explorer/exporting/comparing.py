@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from explorer.engine.plan import Plan, make_plan
+from explorer.exporting.printing import draws_source
 from explorer.runtime import ops
 from explorer.steps.spec import PipelineSpec
 
 # Calls that any release prints around the steps.
 _PLUMBING = ("start_draws", "open_scene", "render", "finish")
 _GUARDS = {"training": "train", "not training": "eval"}
-# A step as it is written: function, key of its draws, when it runs, and arguments.
+# A step as it is written: function, its draws, when it runs, and arguments.
 Written = tuple[str, str | None, str, dict[str, Any]]
 
 
@@ -27,19 +28,26 @@ def differs_from_config(module: ast.Module, pipeline: PipelineSpec) -> bool:
         return True
 
 
-def _with_defaults(function: str, arguments: dict[str, Any]) -> dict[str, Any]:
+def _written(function: str, draws: str | None, when: str, arguments: dict[str, Any]) -> Written:
     if not callable(getattr(ops, function, None)):
         raise ValueError(function)
     parameters = inspect.signature(getattr(ops, function)).parameters.values()
-    return {p.name: p.default for p in parameters if p.default is not p.empty} | arguments
+    arguments = {p.name: p.default for p in parameters if p.default is not p.empty} | arguments
+    if function == "resize_shorter" and arguments["largest"] is None:
+        draws = None  # it draws nothing, and version 1 passed it none
+    return function, draws, when, arguments
 
 
-def _planned(plan: Plan, is_inner: bool = False) -> list[Written]:
+def _planned(plan: Plan, outer: str | None = None) -> list[Written]:
     steps = []
-    for step_type, key, when, arguments in plan:
-        values = {n: _planned(v, True) if isinstance(v, list) else v for n, v in arguments.items()}
-        name, drawn = step_type.function.__name__, key if step_type.takes("draws") else None
-        steps.append((name, drawn, "always" if is_inner else when, _with_defaults(name, values)))
+    for call in plan:
+        name, draws = call.step_type.function.__name__, draws_source(call, outer or "draws")
+        values = {
+            argument: _planned(value, draws) if isinstance(value, list) else value
+            for argument, value in call.arguments.items()
+        }
+        drawn = ast.unparse(ast.parse(draws)) if call.step_type.takes("draws") else None
+        steps.append(_written(name, drawn, "always" if outer else call.when, values))
     return steps
 
 
@@ -63,12 +71,9 @@ def _read_call(call: ast.expr | None, when: str) -> Iterator[Written]:
         yield from _read_call(call.args[0], when)
     if name in _PLUMBING or name.startswith("before_"):
         return
-    streams = [
-        a for a in call.args if isinstance(a, ast.Call) and ast.unparse(a.func)[-3:] == ".of"
-    ]
-    key = ast.literal_eval(streams[0].args[0]) if streams else None
+    draws = next((text for text in map(ast.unparse, call.args) if text.startswith("draws")), None)
     arguments = {str(word.arg): _read_value(word.value) for word in call.keywords}
-    yield name, key, when, _with_defaults(name, arguments)
+    yield _written(name, draws, when, arguments)
 
 
 def _read_value(value: ast.expr) -> Any:

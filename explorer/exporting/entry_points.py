@@ -53,9 +53,10 @@ def make_dataset(
     remainder: "keep", "drop" or "fill" a last, partial batch. `valid` marks repeats.
     cache: "memory", a folder, or False. It holds decoded images, before any draw.
     layout: "dict", "keras", "keras_cv", or "tuple" for (image, target).
-    target: "label", "soft_label", "mask" or "boxes", if the data has several.
-    more: source_box_format, or any other setting of CONFIG, such as box_format,
-        ragged, max_boxes, geometry, precision, fill or skip_errors.
+    target: "label", "mask", "boxes" or another key of a batch, if there are several.
+    more: any other setting of CONFIG, such as box_format, ragged, max_boxes, geometry
+        or precision. For a dataset of your own: source_box_format, flip_pairs,
+        value_range, and zooms for paired images.
     """
     FILES.check()
     options = resolve_options(

@@ -38,10 +38,8 @@ def fit_call(pipeline: PipelineSpec, data: Dataset | None) -> str | None:
     if data is None or not has_index(data) or not (targets := batch_targets(pipeline, data)):
         return None
     arguments: dict[str, object] = {"layout": "tuple"}
-    if len(targets) > 1 and pipeline.target not in targets:
-        arguments["target"] = next(n for n in ("boxes", "mask", "soft_label") if n in targets)
-    elif pipeline.target not in (None, *targets):
-        arguments["target"] = targets[0]
+    if pipeline.target not in targets and (len(targets) > 1 or pipeline.target is not None):
+        arguments["target"] = targets[-1]  # the most particular
     arguments |= {name: False for name in ("flags", "geometry") if getattr(pipeline, name)}
     return repr(CallCode("make_dataset", **arguments))
 

@@ -12,8 +12,10 @@ from weakref import WeakKeyDictionary
 from explorer.base.errors import ExplorerError
 from explorer.base.quiet import tf
 from explorer.data.dataset import Dataset
+from explorer.engine.concerns import check_channels
 from explorer.engine.own_steps import examine_own_steps
 from explorer.engine.plan import known_of_data, make_plan, run_plan
+from explorer.exporting.guarding import warn_if_loaded_before_edits
 from explorer.exporting.index import write_index
 from explorer.readers.loading import as_dataset
 from explorer.runtime.core.draws import start_draws
@@ -51,6 +53,8 @@ def live_dataset(pipeline: PipelineSpec, source: Any, **given: Any) -> tf.data.D
                 "This data is only a look at the start of a larger dataset. Pass the whole "
                 f"tf.data.Dataset in its place, as in:\n{data.source_hint}"
             )
+        warn_if_loaded_before_edits(data)
+        check_channels(pipeline, data.plane_forms["image"].channels)
         source = _temporary_index(data)
     known = known_of_data(pipeline, data)
 

@@ -6,7 +6,7 @@ import ast
 
 from explorer.base.python_source import free_names
 from explorer.data.dataset import Dataset
-from explorer.engine.plan import known_of_data, make_plan
+from explorer.engine.plan import make_plan
 from explorer.exporting.copying import (
     Import,
     find_reached,
@@ -40,7 +40,7 @@ def _head(pipeline: PipelineSpec, data: Dataset | None) -> tuple[str, dict[str, 
     plan = make_plan(pipeline.steps)
     own = copy_own_code(plan, imports, {*defined, *RECIPE_NAMES, "FILES", "default_source"})
     config = "\n".join(wrap_value("CONFIG = ", pipeline.to_dict()))
-    augment = RecipePrinter("", own.names).augment(plan, known_of_data(pipeline, data))
+    augment = RecipePrinter("", own.names).augment(pipeline, data)
     return "\n\n\n".join([config, augment, *own.sources]), imports | own.imports
 
 

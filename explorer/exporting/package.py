@@ -13,7 +13,7 @@ from typing import Any
 from explorer.base.errors import ExplorerError
 from explorer.base.python_source import assigned_value
 from explorer.data.dataset import Dataset
-from explorer.engine.plan import known_of_data, make_plan
+from explorer.engine.plan import make_plan
 from explorer.exporting.copying import RUNTIME, Import, import_source, runtime_files
 from explorer.exporting.front import (
     RECIPE_NAMES,
@@ -60,7 +60,7 @@ MARK_COMMENT = "# By this the explorer knows its own export, and which files you
 def recipe_source(pipeline: PipelineSpec, data: Dataset | None) -> str:
     plan = make_plan(pipeline.steps)
     own = copy_own_code(plan, RECIPE_IMPORTS, RECIPE_NAMES)
-    augment = RecipePrinter("ops.", own.names).augment(plan, known_of_data(pipeline, data))
+    augment = RecipePrinter("ops.", own.names).augment(pipeline, data)
     head = [RECIPE_DOCSTRING, import_source(RECIPE_IMPORTS | own.imports), RECIPE_CONFIG]
     return "\n\n\n".join(["\n\n".join(head), augment, *own.sources]) + "\n"
 
@@ -72,7 +72,7 @@ def package_sources(pipeline: PipelineSpec, data: Dataset | None) -> dict[str, s
     ours["watch_package"] = Import(".runtime.loading.freshness", "watch_package")
     front = [
         front_docstring(pipeline, data, GUIDE),
-        "# ruff: noqa: E402",
+        "# ruff: noqa: E402, RUF100",
         import_source({**module.imports, "sys": Import("sys", None)}),
         RELOAD,
         import_source(ours),

@@ -5,10 +5,11 @@ from __future__ import annotations
 import inspect
 from collections.abc import Mapping
 from itertools import groupby
-from typing import Any
 
-from explorer.engine.plan import Call, Plan
+from explorer.data.dataset import Dataset
+from explorer.engine.plan import Call, Plan, known_of_data, make_plan
 from explorer.exporting.literals import INDENT, CallCode, Code, literal, wrap_value
+from explorer.steps.spec import PipelineSpec
 
 # AutoGraph has nothing to convert here, and would take seconds to find that out.
 SIGNATURE = '''@tf.autograph.experimental.do_not_convert
@@ -20,13 +21,21 @@ def augment(sample, *, seed, epoch, index, training=True):
     """'''
 
 
+def draws_source(call: Call, outer: str) -> str:
+    own = f"{outer}.of({literal(call.key)})" if call.key else outer
+    return own if call.until_epoch is None else f"{own}.until({call.until_epoch})"
+
+
 class RecipePrinter:
     """`prefix` stands before the runtime's names; `own_names` has those of the user's functions."""
 
     def __init__(self, prefix: str, own_names: Mapping[type, str]) -> None:
         self.prefix, self.own_names = prefix, own_names
 
-    def augment(self, plan: Plan, known: Mapping[str, Any]) -> str:
+    def augment(self, pipeline: PipelineSpec, data: Dataset | None) -> str:
+        plan, known = make_plan(pipeline.steps), known_of_data(pipeline, data)
+        if pipeline.label_smoothing or pipeline.filter_boxes == "train":
+            known["training"] = Code("training")
         lines = [
             SIGNATURE,
             f"{INDENT}draws = {self.prefix}start_draws(seed, epoch, index, training)",
@@ -60,7 +69,7 @@ class RecipePrinter:
         return lines
 
     def _call(self, call: Call, draws: str, earlier: str, lead: str = "") -> CallCode:
-        step_type, own = call.step_type, f"{draws}.of({literal(call.key)})"
+        step_type, own = call.step_type, draws_source(call, draws)
         leading = ["scene", *[own] * step_type.takes("draws")]
         leading += [f"{self.prefix}partners(sample, {earlier})"] * step_type.takes("partner")
         if step_type in self.own_names:

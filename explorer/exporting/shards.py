@@ -16,9 +16,8 @@ from explorer.base.files import PathLike, atomic_folder
 from explorer.base.quiet import tf
 from explorer.data.dataset import Dataset
 from explorer.data.decoding import read_content
-from explorer.data.records import Record
-from explorer.exporting.guarding import refuse_inside_data
-from explorer.exporting.index import LineWriter, with_quick_mask
+from explorer.exporting.guarding import refuse_inside_data, warn_if_loaded_before_edits
+from explorer.exporting.lines import LineWriter, Prepared, example_bytes
 from explorer.readers.loading import as_dataset
 from explorer.runtime.loading.shard_source import MANIFEST
 from explorer.steps.settings import Scalar, clean_value
@@ -27,17 +26,8 @@ SHARD_BYTES = 128 * 2**20
 SHARD_COUNT = Scalar("", 1, 99_999, whole=True, optional=True)
 
 
-def _contents(record: Record, data: Dataset) -> dict[str, bytes]:
-    mask = b"" if record.mask is None else read_content(record.mask, data.root)
-    return {"image": read_content(record.image, data.root), "mask": mask}
-
-
-def _example(**fields: bytes) -> bytes:
-    feature = {
-        name: tf.train.Feature(bytes_list=tf.train.BytesList(value=[value]))
-        for name, value in fields.items()
-    }
-    return tf.train.Example(features=tf.train.Features(feature=feature)).SerializeToString()
+def _contents(prepared: Prepared, data: Dataset) -> dict[str, bytes]:
+    return {"mask": b""} | {n: read_content(file, data.root) for n, file in prepared.files.items()}
 
 
 @contextmanager
@@ -50,10 +40,11 @@ def _shard_writer(path: Path) -> Iterator[tf.io.TFRecordWriter]:
         raise OSError(error.message.rpartition("; ")[2]) from error
 
 
-def _file_count(data: Dataset, positions: Sequence[int]) -> int:
+def _file_count(writer: LineWriter, positions: Sequence[int]) -> int:
     """A power of two, so that the usual numbers of workers each read whole files."""
     some = positions[:: max(len(positions) // 16, 1)]
-    size = sum(len(part) for i in some for part in _contents(data.records[i], data).values())
+    contents = (_contents(writer.prepare(writer.data.records[at]), writer.data) for at in some)
+    size = sum(len(part) for parts in contents for part in parts.values())
     needed = -(-size * len(positions) // (len(some) * SHARD_BYTES))
     return 1 << (needed - 1).bit_length()
 
@@ -81,6 +72,7 @@ def pack(data: Any, folder: PathLike, overwrite: bool = False, shards: int | Non
             "Pass the whole to the exported module as source=."
         )
     refuse_inside_data(folder, data)
+    warn_if_loaded_before_edits(data)
     _refuse_to_replace_other_files(folder)
     writer = LineWriter(data)
     files: list[list[str]] = []
@@ -90,16 +82,16 @@ def pack(data: Any, folder: PathLike, overwrite: bool = False, shards: int | Non
         while start < len(data):
             split = data.records[start].split
             positions = data.split_range(split)
-            count = min(shards or _file_count(data, positions), len(positions))
+            count = min(shards or _file_count(writer, positions), len(positions))
             stem = f"{len(files)}-" + re.sub(r"[^A-Za-z0-9_]", "_", split or "all")
             files.append([f"{stem}-{n:05}-of-{count:05}.tfrecord" for n in range(count)])
             # Dealt out in turn, so that each file spans all classes of a sorted dataset.
             for number, name in enumerate(files[-1]):
                 with _shard_writer(draft / name) as shard:
                     for position in positions[number::count]:
-                        record = with_quick_mask(data.records[position], data)
-                        line = writer.line(record).encode()
-                        shard.write(_example(line=line, **_contents(record, data)))
+                        prepared = writer.prepare(data.records[position])
+                        line = writer.line(prepared, {}).encode()
+                        shard.write(example_bytes({"line": line, **_contents(prepared, data)}))
                         progress.update()
             start = positions.stop
         header = writer.header()

@@ -22,7 +22,7 @@ from explorer.engine.own_steps import examine_own_steps
 from explorer.engine.plan import make_plan
 from explorer.exporting import package
 from explorer.exporting.front import fit_call, has_index
-from explorer.exporting.guarding import refuse_inside_data
+from explorer.exporting.guarding import refuse_inside_data, warn_if_loaded_before_edits
 from explorer.exporting.index import write_index
 from explorer.exporting.literals import literal
 from explorer.exporting.module import module_source
@@ -53,6 +53,7 @@ def export(
     data = None if data is None else as_dataset(data)
     if data is not None:
         refuse_inside_data(path, data)
+        warn_if_loaded_before_edits(data)
     remarks = (_write_module if path.suffix else _write_package)(pipeline, path, data, overwrite)
     importlib.invalidate_caches()
     folder, file = path.with_suffix(""), path.with_suffix(".py")

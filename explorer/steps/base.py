@@ -12,6 +12,7 @@ from explorer.base.errors import ExplorerError
 from explorer.steps.own_function import OwnFunction
 from explorer.steps.settings import (
     Choice,
+    Scalar,
     Setting,
     Text,
     Toggle,
@@ -24,14 +25,15 @@ from explorer.steps.settings import (
 )
 
 # Groups for menus and docs. They bind the order in one way only: "output" comes last.
-STAGES = ("labels", "geometry", "colour", "output")
+STAGES = ("labels", "geometry", "colour", "choice", "output")
 STEP_TYPES: dict[str, type[Step]] = {}
 # The latest definition of each of the user's own steps, for the app to offer.
 OWN_STEP_TYPES: dict[str, type[Step]] = {}
 # What a step does to the grid of pixels. "view" leaves it alone. "scale" has the next render
 # resample, "pixels" renders, "tile" does both, and "warp" renders and then resamples once more.
 Effect = Literal["view", "scale", "pixels", "tile", "warp"]
-COMMON_FIELDS = ("when", "enabled", "key")
+COMMON_FIELDS = ("when", "until_epoch", "enabled", "key")
+DEEPEST_NESTING = 6
 
 
 def runs_in(default: str) -> Any:
@@ -41,15 +43,30 @@ def runs_in(default: str) -> Any:
 
 @dataclass(frozen=True, repr=False)
 class Step:
-    """Each field beyond these three is passed to the step's function under its own name."""
+    """Each field beyond these four is passed to the step's function under its own name."""
 
     function: ClassVar[Callable[..., Any]]
     stage: ClassVar[str]
     effect: ClassVar[Effect]
     own: ClassVar[OwnFunction | None] = None  # the user's function, which `function` calls
+    is_last: ClassVar[bool] = False  # only normalisers may follow
 
     _: KW_ONLY
     when: str = runs_in("always")
+    until_epoch: int | None = setting(
+        Scalar(
+            "From this epoch of training on, counted from 0, it no longer happens",
+            0,
+            2**23,
+            (0, 100),
+            1,
+            True,
+            optional=True,
+            example=10,
+            is_new=True,
+        ),
+        None,
+    )
     enabled: bool = setting(Toggle("Switches the step on or off"), True)
     key: str | None = setting(
         Text("Names the step's random draws", optional=True), None, compare=False
@@ -70,6 +87,10 @@ class Step:
         low, high = getattr(self, "low", 0), getattr(self, "high", 0)
         if low > high:
             raise self.error(f"low ({low:g}) is above high ({high:g}). Lower low, or raise high.")
+        if self.until_epoch is not None and (self.stage == "output" or self.is_last):
+            raise self.error("the form of a batch cannot change in training. Unset until_epoch.")
+        if _depth(self) > DEEPEST_NESTING:
+            raise self.error(f"steps are nested over {DEEPEST_NESTING} deep. Flatten some.")
 
     def __repr__(self) -> str:
         defaults = defaults_of(self)
@@ -91,8 +112,21 @@ class Step:
         """Whether the function asks for `draws` or for a `partner`."""
         return parameter in inspect.signature(cls.function).parameters
 
-    def check_output(self, channels: int) -> None:
-        """Raises if the step cannot work with this number of output channels."""
+    @classmethod
+    def has_chance(cls) -> bool:
+        """Whether it is by a chance of its own that it happens at all."""
+        return "probability" in settings_of(cls)
+
+    @classmethod
+    def read_choices(cls, arguments: Mapping[str, Any], choices: Iterator[int]) -> list[Any]:
+        """Takes what it noted from `choices`, and gives the ops' names or inner calls that ran."""
+        return []
+
+    def check_output(self, channels: int | None) -> None:
+        """Raises if the step cannot work with this number of output channels, where known."""
+
+    def needs_rgb(self) -> bool:
+        return False
 
     def error(self, message: str) -> ExplorerError:
         return ExplorerError(f"{type(self).__name__}: {message}")
@@ -118,14 +152,11 @@ class Step:
 class Steps(Setting):
     """Steps within a step, whose `when` decides for them. The function gets them as callables."""
 
-    stage: str = "colour"
-
     def allows(self, step_type: type[Step]) -> bool:
-        nests = any(isinstance(kind, Steps) for kind in settings_of(step_type).values())
-        return step_type.stage == self.stage and not step_type.takes("partner") and not nests
+        return step_type.stage != "output" and not step_type.is_last
 
     def expected(self) -> str:
-        return f"a list of {self.stage} steps that work on one sample"
+        return "a list of steps, with no normaliser and no Views"
 
     def clean(self, value: Any) -> tuple[Step, ...]:
         if not isinstance(value, list | tuple):
@@ -134,6 +165,10 @@ class Steps(Setting):
         if not all(isinstance(step, Step) and self.allows(type(step)) for step in steps):
             raise UnfitError
         return with_keys(steps)
+
+
+def _depth(step: Step) -> int:
+    return max((1 + _depth(inner) for inner in step.inner_steps()), default=0)
 
 
 def walk(steps: Iterable[Step]) -> Iterator[Step]:
@@ -168,7 +203,9 @@ def as_dict(owner: Any, complete: bool = False) -> dict[str, Any]:
     return plain({**owner.dict_heading(), **values})
 
 
-def step_from_dict(saved: Any, own_types: Iterable[type[Step]] = ()) -> Step:
+def step_from_dict(saved: Any, own_types: Iterable[type[Step]] = (), depth: int = 0) -> Step:
+    if depth > DEEPEST_NESTING:
+        raise ExplorerError(f"Steps are nested over {DEEPEST_NESTING} deep. Flatten some.")
     types = {**STEP_TYPES, **{step_type.__name__: step_type for step_type in own_types}}
     name = saved.get("type") if isinstance(saved, Mapping) else None
     if not isinstance(name, str) or name not in types:
@@ -185,7 +222,9 @@ def step_from_dict(saved: Any, own_types: Iterable[type[Step]] = ()) -> Step:
         raise ExplorerError(f"{name} lacks {' and '.join(missing)}. Add it to the step.")
     for field, kind in settings_of(step_type).items():
         if isinstance(kind, Steps) and isinstance(values.get(field), list):
-            values[field] = [step_from_dict(inner, types.values()) for inner in values[field]]
+            values[field] = [
+                step_from_dict(inner, types.values(), depth + 1) for inner in values[field]
+            ]
     return step_type(**values)
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
-from explorer.runtime.ops import choosing, colour, erasing, filters
+from explorer.runtime.ops import colour, erasing, filters
 from explorer.runtime.ops.erasing import MOST_HOLES
-from explorer.steps.base import Step, Steps, runs_in
+from explorer.steps.base import Step, runs_in
 from explorer.steps.geometry import RATIO
 from explorer.steps.settings import Choice, PerChannel, Scalar, Span, Toggle, chance, setting, share
 
@@ -200,15 +200,3 @@ class Erase(Step, function=erasing.erase, stage="colour"):
     )
     height: tuple[float, float] | None = setting(hole_side("height"), None)
     width: tuple[float, float] | None = setting(hole_side("width"), None)
-
-
-@dataclass(frozen=True)
-class OneOf(Step, function=choosing.one_of, stage="colour"):
-    """Applies one of several colour steps, each as likely as the others."""
-
-    steps: tuple[Step, ...] = setting(
-        Steps("The steps to choose from", example=(GaussianBlur(), GaussianNoise()))
-    )
-    _: KW_ONLY
-    probability: float = chance()
-    when: str = runs_in("train")

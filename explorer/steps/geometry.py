@@ -7,6 +7,7 @@ from typing import Any
 
 from explorer.runtime.core.render import LONGEST_SIDE
 from explorer.runtime.core.resampling import KERNELS
+from explorer.runtime.core.warping import BORDERS
 from explorer.runtime.ops import cropping, resizing, turning
 from explorer.steps.base import Step, runs_in
 from explorer.steps.settings import (
@@ -24,6 +25,12 @@ from explorer.steps.settings import (
 HEIGHT, WIDTH = side("Height of the result"), side("Width of the result")
 ALIGN = Choice("Where the image lies on the canvas", ("center", "top_left"))
 INTERPOLATION = Choice("How pixels are resampled; masks take the nearest", (*KERNELS, "nearest"))
+WARP_INTERPOLATION = Choice(INTERPOLATION.help, ("bilinear", "nearest"))
+BORDER = Choice(
+    "Beyond the edge: fill, a mirror image without or with the edge, or the edge repeated",
+    BORDERS,
+    is_new=True,
+)
 ANTIALIAS = Toggle("Smooths when shrinking; slower")
 RATIO = Span("Width over height of the window", 0.01, 100, (0.25, 4))
 
@@ -43,7 +50,10 @@ class Resize(Step, function=resizing.resize, stage="geometry", effect="scale"):
     height: int = setting(HEIGHT)
     width: int = setting(WIDTH)
     fit: str = setting(
-        Choice("Stretch, or keep the aspect ratio and pad or crop", ("stretch", "pad", "crop")),
+        Choice(
+            "Stretch; or keep the aspect ratio and pad, crop, or just stay inside",
+            ("stretch", "pad", "crop", "inside"),
+        ),
         "stretch",
     )
     align: str = setting(ALIGN, "center")
@@ -60,6 +70,17 @@ class ResizeShorter(Step, function=resizing.resize_shorter, stage="geometry", ef
     _: KW_ONLY
     interpolation: str = setting(INTERPOLATION, "bilinear")
     antialias: bool = setting(ANTIALIAS, False)
+    largest: int | None = setting(
+        side("Draws the length from size up to this", 800, optional=True, is_new=True), None
+    )
+    multiple: int = setting(
+        Scalar("The step between drawn lengths", 1, LONGEST_SIDE, (1, 64), 1, True, is_new=True), 1
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.largest is not None and self.largest < self.size:
+            raise self.error(f"largest ({self.largest}) is below size ({self.size}). Raise it.")
 
 
 @dataclass(frozen=True)
@@ -90,6 +111,8 @@ class Pad(Step, function=resizing.pad, stage="geometry"):
     height: int = setting(side("Least height", 640))
     width: int = setting(side("Least width", 640))
     align: str = setting(ALIGN, "center")
+    _: KW_ONLY
+    border: str = setting(BORDER, "fill")
 
 
 @dataclass(frozen=True)
@@ -101,6 +124,31 @@ class PadToMultiple(Step, function=resizing.pad_to_multiple, stage="geometry"):
     )
     _: KW_ONLY
     align: str = setting(ALIGN, "center")
+    border: str = setting(BORDER, "fill")
+
+
+@dataclass(frozen=True)
+class ZoomOut(Step, function=resizing.zoom_out, stage="geometry"):
+    """Puts the image somewhere on a larger canvas, so that its objects become small."""
+
+    low: float = setting(Scalar("Smallest canvas", 1, 16, (1, 4), unit="x"), 1.0)
+    high: float = setting(Scalar("Largest canvas", 1, 16, (1, 4), unit="x"), 4.0)
+    _: KW_ONLY
+    probability: float = chance(0.5)
+    when: str = runs_in("train")
+
+
+@dataclass(frozen=True)
+class IoUCrop(Step, function=cropping.iou_crop, stage="geometry"):
+    """SSD's crop: a random window that overlaps a box. Objects whose centres it misses go."""
+
+    scale: tuple[float, float] = setting(
+        Span("The window's share of each side", 0.01, 1, (0.1, 1)), (0.3, 1.0)
+    )
+    ratio: tuple[float, float] = setting(RATIO, (0.5, 2.0))
+    _: KW_ONLY
+    probability: float = chance()
+    when: str = runs_in("train")
 
 
 @dataclass(frozen=True)
@@ -184,6 +232,10 @@ class Flip(Step, function=resizing.flip, stage="geometry"):
     _: KW_ONLY
     when: str = runs_in("train")
 
+    @classmethod
+    def has_chance(cls) -> bool:
+        return True
+
 
 @dataclass(frozen=True)
 class Rotate90(Step, function=turning.rotate90, stage="geometry"):
@@ -197,7 +249,7 @@ class Rotate90(Step, function=turning.rotate90, stage="geometry"):
 
 @dataclass(frozen=True)
 class Affine(Step, function=turning.affine, stage="geometry", effect="warp"):
-    """Rotates, scales, shears and shifts in one warp. The canvas keeps its size."""
+    """Rotates, scales, shears and shifts in one warp."""
 
     rotation: tuple[float, float] = setting(
         Span("Counter-clockwise angle", -360, 360, (-180, 180), 1, symmetric=True, unit="°"), (0, 0)
@@ -214,10 +266,25 @@ class Affine(Step, function=turning.affine, stage="geometry", effect="warp"):
         Choice("Bound the warped corners, or the inscribed ellipse", ("corners", "ellipse")),
         "corners",
     )
-    interpolation: str = setting(Choice(INTERPOLATION.help, ("bilinear", "nearest")), "bilinear")
+    interpolation: str = setting(WARP_INTERPOLATION, "bilinear")
     _: KW_ONLY
     probability: float = chance()
     when: str = runs_in("train")
+    border: str = setting(BORDER, "fill")
+    aspect: tuple[float, float] = setting(
+        Span("Stretch of the width over that of the height", 0.1, 10, (0.5, 2), is_new=True), (1, 1)
+    )
+    height: int | None = setting(
+        side("Height of the result; unset: as before", optional=True, is_new=True), None
+    )
+    width: int | None = setting(
+        side("Width of the result; unset: as before", optional=True, is_new=True), None
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.height is None) != (self.width is None):
+            raise self.error("only one of height and width is set. Set both, or neither.")
 
     @classmethod
     def example(cls) -> Step:

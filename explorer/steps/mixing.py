@@ -47,3 +47,13 @@ class CutMix(Step, function=mixing.cut_mix, stage="colour"):
     _: KW_ONLY
     probability: float = chance()
     when: str = runs_in("train")
+
+
+@dataclass(frozen=True)
+class CopyPaste(Step, function=mixing.copy_paste, stage="colour"):
+    """Pastes in some objects of another sample: their masks, or else their boxes."""
+
+    share: float = setting(Scalar("How likely each of its objects is pasted", 0, 1), 0.5)
+    _: KW_ONLY
+    probability: float = chance()
+    when: str = runs_in("train")

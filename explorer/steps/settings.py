@@ -142,6 +142,28 @@ class Choice(Setting):
 
 
 @dataclass(frozen=True)
+class OpenChoice(Choice):
+    """One of `choices`, or any other name."""
+
+    def expected(self) -> str:
+        return f"{super().expected()}, or another name"
+
+    def clean(self, value: Any) -> str:
+        return Text("").clean(value)
+
+
+@dataclass(frozen=True)
+class Weights(Setting):
+    def expected(self) -> str:
+        return "a list of numbers of at least 0"
+
+    def clean(self, value: Any) -> tuple[float, ...]:
+        if not isinstance(value, list | tuple | np.ndarray):
+            raise UnfitError
+        return tuple(Scalar("", 0).clean(weight) for weight in value)
+
+
+@dataclass(frozen=True)
 class Toggle(Setting):
     def expected(self) -> str:
         return "True or False"

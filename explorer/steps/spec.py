@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from explorer.base.errors import ExplorerError
 from explorer.runtime.loading.options import LAYOUTS, REMAINDERS, TARGETS
 from explorer.runtime.targets.box_formats import BOX_FORMATS
+from explorer.runtime.targets.corners import CORNERS_FORMATS
 from explorer.runtime.targets.image import OUTPUT_DTYPES
 from explorer.steps.base import Step, as_dict, step_from_dict, walk, with_keys
 from explorer.steps.colour import level
@@ -19,6 +20,7 @@ from explorer.steps.labels import mask_id
 from explorer.steps.settings import (
     Choice,
     Names,
+    OpenChoice,
     Scalar,
     Text,
     Toggle,
@@ -69,18 +71,59 @@ class PipelineSpec:
     fast_jpeg: bool = setting(
         Toggle("Decodes JPEGs at 1/2, 1/4 or 1/8 when shrinking; faster, with other pixels"), False
     )
+    filter_boxes: str = setting(
+        Choice("Where min_visibility and min_size apply", ("always", "train"), is_new=True),
+        "always",
+    )
+    zero_padding: bool = setting(Toggle("Padding is 0 after normalising", is_new=True), False)
+    label_smoothing: float = setting(
+        share("In training, spreads this share of soft_label over all classes", is_new=True), 0.0
+    )
+    keypoints_at: str = setting(
+        Choice(
+            "What whole numbers in keypoints mean: pixel edges, or centres",
+            ("edges", "centers"),
+            is_new=True,
+        ),
+        "edges",
+    )
+    corners_format: str = setting(
+        Choice(
+            "Oriented boxes in a batch: four corners, or centre, size and angle",
+            CORNERS_FORMATS,
+            is_new=True,
+        ),
+        "xy",
+    )
+    paired_color: bool = setting(Toggle("Colour steps reach paired images too", is_new=True), False)
 
     seed: int = setting(SEED, 0)
     shuffle: bool = setting(Toggle("Shuffles samples in training"), True)
     batch_size: int = setting(_count("Samples per batch", 256), 8)
     remainder: str = setting(Choice("What happens to a last, partial batch", REMAINDERS), "keep")
+    pad_batch: int | None = setting(
+        _count(
+            "Pads a batch to its largest image, and to a multiple of this",
+            64,
+            optional=True,
+            example=32,
+            is_new=True,
+        ),
+        None,
+    )
     repeats: int = setting(_count("Epochs in one pass over the training dataset", 20), 1)
     cache: str | None = setting(
         Text('Keeps decoded images: "memory", or a folder', optional=True, example="memory"), None
     )
     layout: str = setting(Choice("The structure of a batch", LAYOUTS), "dict")
     target: str | None = setting(
-        Choice("The target in the tuple layout", TARGETS, optional=True, example="label"), None
+        OpenChoice(
+            "The target in the tuple layout; also a map or a paired image, by its name",
+            (*TARGETS, "keypoints", "corners", "object_masks"),
+            optional=True,
+            example="label",
+        ),
+        None,
     )
     ragged: bool = setting(Toggle("Ragged boxes, in place of padding with -1"), False)
     flags: bool = setting(Toggle("Adds each box's flags to a batch"), False)
@@ -123,6 +166,12 @@ class PipelineSpec:
                     f"{first} comes after {second}. Normalisers come last, since the other steps "
                     f"work on 0 to 255: move {first} before {second}."
                 )
+        for place, last in enumerate(self.steps):
+            later = [type(step).__name__ for step in self.steps[place + 1 :] if last.is_last]
+            if others := [name for name in later if name != "Normalize"]:
+                raise last.error(
+                    f"only Normalize may follow it. Move {others[0]} before or into it."
+                )
         names = Counter(kind.__name__ for kind in {type(step) for step in walk(self.steps)})
         if twice := [name for name, count in names.items() if count > 1]:
             raise ExplorerError(
@@ -130,7 +179,8 @@ class PipelineSpec:
                 "make all its uses anew; otherwise rename one."
             )
         for step in self.active_steps:
-            step.check_output(self.channels)
+            # With value_range, the data decides how many channels there are.
+            step.check_output(1 if self.channels == 1 else None)
             if step.stage == "output" and self.precision == "uint8":
                 raise step.error(
                     "its values do not fit precision uint8. Choose a float precision, "
@@ -156,9 +206,21 @@ class PipelineSpec:
         """The steps that are switched on."""
         return [step for step in self.steps if step.enabled]
 
+    def running_steps(self) -> list[Step]:
+        """The steps that are switched on, with those within them."""
+        pending, found = self.active_steps, []
+        while pending:
+            found += pending
+            pending = [inner for step in pending for inner in step.inner_steps() if inner.enabled]
+        return found
+
     @property
     def mixes_samples(self) -> bool:
-        return any(step.takes("partner") for step in walk(self.active_steps) if step.enabled)
+        return any(step.takes("partner") for step in self.running_steps())
+
+    @property
+    def softens_labels(self) -> bool:
+        return self.mixes_samples or self.label_smoothing > 0
 
     def settings(self) -> dict[str, Any]:
         """Everything but the steps."""

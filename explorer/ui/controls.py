@@ -211,6 +211,11 @@ class ChoiceControl(Control):
         options = [(str(choice), choice) for choice in self.kind.choices]
         self.widgets = [self.input(w.Dropdown, self.changed, options=options)]
 
+    def write(self, value: Any) -> None:
+        if value not in self.kind.choices:  # an open choice, such as a map's name for the target
+            self.widgets[0].options = [(str(one), one) for one in (*self.kind.choices, value)]
+        super().write(value)
+
 
 class ToggleControl(Control):
     def build(self) -> None:
@@ -240,6 +245,18 @@ class NamesControl(TextControl):
 
     def write(self, value: Any) -> None:
         super().write(", ".join(value))
+
+
+class WeightsControl(TextControl):
+    def parse(self, typed: str) -> Any:
+        """Numbers such as `3, 1`. Other text goes on as it is, and is refused by name."""
+        try:
+            return [float(word) for word in typed.strip("[]()").replace(",", " ").split()]
+        except ValueError:
+            return typed
+
+    def write(self, value: Any) -> None:
+        super().write(value if isinstance(value, str) else ", ".join(f"{n:g}" for n in value))
 
 
 class TableControl(TextControl):
@@ -291,6 +308,7 @@ _CONTROLS: dict[type, type[Control]] = {
     kinds.Toggle: ToggleControl,
     kinds.Text: TextControl,
     kinds.Names: NamesControl,
+    kinds.Weights: WeightsControl,
     kinds.Table: TableControl,
 }
 

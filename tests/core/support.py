@@ -66,8 +66,11 @@ def random_value(kind, rng):
     if kind.optional and rng.random() < 0.5:
         return None
     if isinstance(kind, Steps):
-        allowed = [step for step in STEP_TYPES.values() if kind.allows(step)]
+        allowed = [step for step in STEP_TYPES.values() if step.stage == "colour"]
+        allowed = [step for step in allowed if not step.takes("partner")]
         return [random_step(allowed[rng.integers(len(allowed))], rng) for _ in range(2)]
+    if isinstance(kind, kinds.Weights):
+        return rng.uniform(0.1, 1, 2).tolist()
     if isinstance(kind, kinds.Table):
         return {old: int(rng.integers(0, 400)) for old in range(3)}
     if isinstance(kind, kinds.Toggle):
@@ -102,7 +105,7 @@ def random_step(step_type, rng):
 def dealt_pipelines(count, seed, step_types=None, copies=1):
     """Deals every type of step out over `count` lists of steps, in any order that is allowed."""
     rng = np.random.default_rng(seed)
-    deck = list(step_types or STEP_TYPES.values()) * copies
+    deck = [kind for kind in step_types or STEP_TYPES.values() if not kind.is_last] * copies
     rng.shuffle(deck)
     hands = [[random_step(step_type, rng) for step_type in deck[n::count]] for n in range(count)]
     return [sorted(hand, key=lambda step: step.stage == "output") for hand in hands]
@@ -153,6 +156,14 @@ def assert_matches_preview(batch, row, expected):
         assert labels[labels >= 0].tolist() == expected.labels.tolist()
         boxes = np.asarray(batch["boxes"][row])[labels >= 0]
         np.testing.assert_allclose(boxes, expected.boxes, atol=1e-3)
+        for name in ("keypoints", "corners", "object_masks"):
+            if (rows := getattr(expected, name)) is not None:
+                found = np.asarray(batch[name][row])[labels >= 0]
+                np.testing.assert_allclose(found, rows, atol=1e-3)
+    for name, plane in expected.maps.items():
+        np.testing.assert_array_equal(batch[name][row], plane)
+    for name, plane in expected.paired.items():
+        np.testing.assert_allclose(batch[name][row], plane, atol=0.03)
     if expected.label is not None:
         assert batch["label"][row] == expected.label
     if expected.soft_label is not None:

@@ -31,8 +31,10 @@ from tests.core.support import dealt_pipelines, mixed_samples
         (lambda: ex.Normalize(std=(1, 0, 1)), "std"),
         (lambda: ex.GroupNormalize(), "exactly one"),
         (lambda: ex.RemapLabels({"road": 1}), "mapping"),
-        (lambda: ex.OneOf([ex.Flip()]), "colour steps"),
-        (lambda: ex.Pipeline([ex.GroupNormalize(2)]), "does not divide 3"),
+        (
+            lambda: ex.Pipeline([ex.GroupNormalize(2)]).apply(mixed_samples(1)[0]),
+            "does not divide 3",
+        ),
         (lambda: ex.Pipeline([ex.Normalize()], "uint8"), "Normalize.*uint8.*float precision"),
         (lambda: ex.Pipeline([ex.Normalize((0, 0, 0))], channels=1), "channels is 1"),
         (lambda: ex.Pipeline([ex.Normalize(), ex.Flip()]), "move Flip before Normalize"),
@@ -126,6 +128,7 @@ def nudged(owner):
 
 def test_numbers_samples_and_draws_never_retrace():
     steps = [step.example() for step in STEP_TYPES.values() if not step.takes("partner")]
+    steps = [step for step in steps if not step.is_last]
     pipeline = ex.Pipeline(sorted(steps, key=lambda s: ex.steps.STAGES.index(s.stage)), fill=9)
     first, no_boxes = mixed_samples(2)
     before = pipeline.apply(first)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,14 +12,15 @@ from explorer.base.quiet import on_cpu, tf
 from explorer.data.dataset import Dataset
 from explorer.data.mask_pixels import mask_ids
 from explorer.diagnostics.precision.replay import UNBOUNDED, Tracks, step_matrices
-from explorer.engine.feeding import (
-    ROW_NUMBERS,
+from explorer.engine.arrays import (
+    MASK,
+    REGIONS,
     Arrays,
-    Feeder,
-    column_arrays,
-    column_fields,
-    number_arrays,
+    data_schema,
+    record_columns,
+    record_regions,
 )
+from explorer.engine.feeding import ROW_NUMBERS, Feeder, number_arrays
 from explorer.engine.own_steps import examine_own_steps
 from explorer.engine.plan import make_plan, run_plan
 from explorer.engine.relabelling import relabel
@@ -30,7 +31,6 @@ from explorer.runtime.core.objects import decide_fates, measure_objects
 from explorer.runtime.core.rectangles import as_xyxy
 from explorer.runtime.core.render import COVERAGE, add_coverage, pad_plane, render, render_objects
 from explorer.runtime.core.scene import Scene
-from explorer.runtime.core.schema import Field, Schema
 
 Tensors = Mapping[str, tf.Tensor]
 
@@ -65,8 +65,11 @@ class Geometry:
         self.seed, self.epoch, self.training = seed, epoch, training
         self.plan = make_plan([s for s in pipeline.steps if s.stage != "output"], training)
         examine_own_steps(self.plan)
-        planes = (Field("mask", "int32", (1,)),) if data.has_masks else ()
-        self.feeder = Feeder(Schema(planes, column_fields(data.flag_names)), planes_on_demand=True)
+        schema = data_schema(data)
+        planes = tuple(field for field in schema.planes if field in (MASK, REGIONS))
+        self.feeder = Feeder(schema._replace(planes=planes, label=None), planes_on_demand=True)
+        self.config = {**pipeline.to_dict(), "logs": False, "corners_format": "xy"}
+        self._regions = lru_cache(8)(lambda position: record_regions(data.records[position]))
         self.unreadable: set[int] = set()  # positions whose mask could not be read
         # Whether padding can lie within the covered rectangle. Known once `outcome` has run.
         self.pads_within = False
@@ -115,19 +118,20 @@ class Geometry:
         return Cover(real, stored if before is None else before, found["mask"].numpy()[..., 0])
 
     def _supply(self, position: int, names: Collection[str]) -> Arrays:
-        return {"mask": self._mask(position)} if "mask" in names else self._row(position)
+        if "position" in names:
+            return self._row(position)
+        return {"mask": self._mask(position)} if "mask" in names else self._regions(position)
 
     def _row(self, position: int) -> Arrays:
         record = self.data.records[position]
         pool = self.data.split_range(record.split)
-        return column_arrays(record, self.feeder.schema) | number_arrays(
+        return record_columns(record, self.feeder.schema) | number_arrays(
             position=position,
             pool_start=pool.start,
             pool_size=len(pool),
             index=record.index,
             height=record.height,
             width=record.width,
-            label=None,
             ignore_id=self.data.ignore_id,
         )
 
@@ -146,13 +150,14 @@ class Geometry:
 
     def _scenes(self, row: Tensors) -> list[Scene]:
         draws = start_draws(self.seed, self.epoch, row["index"], self.training)
-        return list(run_plan(self.plan, self.feeder.open(row), self.pipeline.to_dict(), draws))
+        return list(run_plan(self.plan, self.feeder.open(row), self.config, draws))
 
     def _follow(self, row: Tensors) -> dict[str, tf.Tensor]:
         """One sample's results. Each has a first axis of 1, or of the sample's own boxes."""
         scenes = self._scenes(row)
         self.pads_within = COVERAGE in scenes[-1].planes
-        stages = list(map(render_objects, scenes))
+        # Object masks decide the boxes, so the last stage has its planes, for those who ask.
+        stages = [*map(render_objects, scenes[:-1]), render(_without_classes(scenes[-1]))]
         extents, own = list(map(measure_objects, stages)), tf.shape(row["labels"])[0]
         fates = decide_fates(stages[-1], extents[-1])
         return {
@@ -206,6 +211,11 @@ class Geometry:
     @cached_property
     def _cover_with_mask(self) -> Any:
         return self._trace_cover(COVERAGE, "mask")
+
+
+def _without_classes(scene: Scene) -> Scene:
+    planes = {n: p for n, p in scene.planes.items() if n != COVERAGE and not p.kind.holds_classes}
+    return scene._replace(planes=planes)
 
 
 def _as_tensors(arrays: Arrays) -> Tensors:

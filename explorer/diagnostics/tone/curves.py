@@ -104,15 +104,20 @@ def _step_curves(step: Step, training: bool) -> tuple[np.ndarray, bool]:
     return np.array(sorted(different, key=np.sum)), bool(is_curve.all())
 
 
+def _has_curves(step: Step) -> bool:
+    is_colour = step.stage in ("colour", "choice") and step.effect == "pixels" and not step.is_last
+    return is_colour and step.own is None and not step.takes("partner")
+
+
 def tone_curves(pipeline: Pipeline, training: bool = True) -> Curves:
     """The curves that the ranges of the colour steps allow, one step after another."""
     low, high, examples = LEVELS.copy(), LEVELS.copy(), np.tile(LEVELS, (CURVES_SHOWN, 1))
     left_out = []
     for step in pipeline.steps:
-        if step.stage != "colour" or not step.runs(training):
+        if step.stage not in ("colour", "choice") or not step.runs(training):
             continue
-        # What a partner or the user's own function draws cannot be steered to its ends.
-        if any(inner.own or inner.takes("partner") for inner in walk([step])):
+        # What a partner, a policy or an own function draws cannot be steered to its ends.
+        if not all(map(_has_curves, walk([step]))):
             curves, is_whole = LEVELS[None], False
         else:
             curves, is_whole = _step_curves(step, bool(training))

@@ -19,6 +19,7 @@ from explorer.drawing import markup
 from explorer.drawing.markup import percent
 from explorer.engine.preview import Stage, preview
 from explorer.pipeline import Pipeline
+from explorer.steps.base import Step, walk
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -70,6 +71,10 @@ def histogram(stage: Stage) -> Histogram:
     )
 
 
+def _changes_content(step: Step) -> bool:
+    return step.stage in ("labels", "geometry") or step.takes("partner")
+
+
 def tone_report(
     pipeline: Pipeline,
     sample: Sample,
@@ -90,11 +95,11 @@ def tone_report(
 
     stages = stages_of(pipeline) if stages is None else stages
     curves, after = tone_curves(pipeline, training), histogram(stages[-1])
-    if not any(stage.step and stage.step.stage == "colour" for stage in stages):
+    if not any(stage.step and stage.step.stage in ("colour", "choice") for stage in stages):
         return ToneReport(curves, after, after)
     # Mixing steps stay: "before" is the same picture, with the colours that its sources had.
     ran = [stage.step for stage in stages if stage.step]
-    steps = [s for s in ran if s.stage in ("labels", "geometry") or s.takes("partner")]
+    steps = [step for step in ran if any(map(_changes_content, walk([step])))]
     if steps == ran[: len(steps)] and stages[len(steps)].display is not None:
         return ToneReport(curves, histogram(stages[len(steps)]), after)
     geometry = replace(pipeline, steps=steps)

@@ -8,10 +8,10 @@ import tensorflow as tf
 
 from .motion import shift_motion
 from .numbers import float64
-from .objects import clip_objects, hide_objects, move_objects
-from .rectangles import area, from_origin, paint_rectangle
-from .render import add_coverage, pad_plane, render, set_pixels
-from .scene import Column, PlaneKind, Scene
+from .objects import clip_objects, hide_objects, keep_objects, move_objects
+from .rectangles import area
+from .render import add_coverage, magnify_pixels, pad_plane, render, set_pixels
+from .scene import Column, PlaneKind, Region, Scene
 from .view import start_view
 
 
@@ -25,19 +25,22 @@ def combine(
     scenes = [add_coverage(scene) for scene in scenes]
     first = scenes[0]
     pixels = {
-        name: merge(plane.kind, [pad_plane(scene, name) for scene in scenes])
-        for name, plane in first.planes.items()
+        name: merge(kind, kind.set_apart([pad_plane(scene, name) for scene in scenes], scenes))
+        for name, (kind, _, _) in first.planes.items()
     }
-    columns = {}
-    for name, (kind, _) in first.columns.items():
-        groups = [scene.columns[name].values for scene in scenes]
-        columns[name] = Column(kind, tf.nest.map_structure(lambda *g: tf.concat(g, 0), *groups))
+    columns = {
+        name: Column(kind, kind.join([scene.columns[name].values for scene in scenes]))
+        for name, (kind, _) in first.columns.items()
+    }
     facts = first.facts
     if facts.soft_label is not None:
         labels = tf.stack([scene.facts.soft_label for scene in scenes])
         weights = tf.cast(float64(shares) / tf.reduce_sum(shares), tf.float32)
-        facts = facts._replace(soft_label=tf.linalg.matvec(labels, weights, True))
-    return set_pixels(first._replace(view=start_view(size), columns=columns, facts=facts), pixels)
+        facts = facts._replace(soft_label=tf.tensordot(weights, labels, 1))
+    scene = set_pixels(first._replace(view=start_view(size), columns=columns, facts=facts), pixels)
+    for kind, _, _ in first.planes.values():
+        scene = kind.settle(scene)
+    return scene
 
 
 def paste_tiles(tiles: Sequence[Scene], size: tf.Tensor) -> Scene:
@@ -53,23 +56,30 @@ def paste_tiles(tiles: Sequence[Scene], size: tf.Tensor) -> Scene:
     return combine(placed, size, [area(tile.place) for tile in placed], assemble)
 
 
-def paste_patch(ours: Scene, theirs: Scene, patch: tf.Tensor) -> Scene:
-    """Puts a rectangle of their canvas on ours, which has the same size."""
-    size = ours.view.size
-    inside = paint_rectangle(patch, size)
+def paste_region(ours: Scene, theirs: Scene, region: Region) -> Scene:
+    """Puts a part of their canvas on ours, which has the same size.
 
-    def choose(_: PlaneKind, parts: list[tf.Tensor]) -> tf.Tensor:
+    A rectangle cuts their objects. Any other region is taken to be made of them.
+    """
+
+    def choose(kind: PlaneKind, parts: list[tf.Tensor]) -> tf.Tensor:
         dtype = max((part.dtype for part in parts), key=lambda dtype: dtype.size)
+        inside = magnify_pixels(region.inside, kind.zoom)
         return tf.where(inside, tf.cast(parts[1], dtype), tf.cast(parts[0], dtype))
 
-    scenes = [hide_objects(render(ours), patch), clip_objects(render(theirs), patch)]
-    return combine(scenes, size, [tf.reduce_prod(size) - area(patch), area(patch)], choose)
+    size, theirs = ours.view.size, render(theirs)
+    if region.rectangle is None:
+        pasted = tf.math.count_nonzero(region.inside, dtype=tf.float64)
+    else:
+        pasted, theirs = area(region.rectangle), clip_objects(theirs, region.rectangle)
+    scenes = [hide_objects(render(ours), region), theirs]
+    return combine(scenes, size, [tf.reduce_prod(size) - pasted, pasted], choose)
 
 
 def blend(ours: Scene, theirs: Scene, share: tf.Tensor) -> Scene:
     """Shows a share of their canvas through ours. With none, their objects are left out."""
     size = ours.view.size
-    theirs = clip_objects(render(theirs), from_origin(size * float64(share > 0)))
+    theirs = keep_objects(render(theirs), share > 0)
     shares = [1 - share, share]
     scenes = [render(ours), theirs]
     return combine(scenes, size, shares, lambda kind, two: kind.blend(two[0], two[1], share))

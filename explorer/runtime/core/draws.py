@@ -20,15 +20,23 @@ class Draws(NamedTuple):
     index: tf.Tensor
     training: bool
     stream: int = 0
+    is_due: tf.Tensor | None = None  # where false, every chance fails
 
     def of(self, key: str) -> Draws:
         """An independent stream, so that one step's draws never depend on another's."""
         return self._replace(stream=zlib.crc32(key.encode(), self.stream))
 
+    def until(self, epoch: Number) -> Draws:
+        """Draws whose chances all fail from this training epoch on."""
+        if not self.training:
+            return self
+        is_due = float64(self.words[1] // 2**40) < float64(epoch)
+        return self._replace(is_due=is_due if self.is_due is None else is_due & self.is_due)
+
     def of_sample(self, index: tf.Tensor) -> Draws:
         index = tf.cast(index, tf.int64)
         words = self.words + (index - self.index) * tf.constant([0, 1], tf.int64)
-        return self._replace(words=words, index=index, stream=0)
+        return self._replace(words=words, index=index, stream=0, is_due=None)
 
     def seed(self) -> tf.Tensor:
         """For TensorFlow's stateless ops."""
@@ -57,11 +65,12 @@ class Draws(NamedTuple):
         limit = float64(probability)
         if not self.training:
             return limit >= 1
-        return self.of("chance").uniform(*limit.shape) < limit
+        is_drawn = self.of("chance").uniform(*limit.shape) < limit
+        return is_drawn if self.is_due is None else is_drawn & self.is_due
 
     def happens(self, probability: Number) -> bool | tf.Tensor:
         """One chance, as Python's True where it is certain, which spares the graph a branch."""
-        return is_fixed(probability, 1) or self.chance(probability)
+        return (is_fixed(probability, 1) and self.is_due is None) or self.chance(probability)
 
 
 def start_draws(seed: Number, epoch: Number, index: Number, training: bool) -> Draws:

@@ -7,9 +7,10 @@ from typing import Any
 import tensorflow as tf
 
 from .motion import swap_axes
+from .numbers import float32, is_fixed
 from .objects import FATES, decide_fates, measure_objects
 from .render import render
-from .scene import Scene
+from .scene import Facts, Scene
 
 
 def log_surplus(scene: Scene, fate: tf.Tensor) -> tf.Tensor:
@@ -32,10 +33,9 @@ def finish_objects(scene: Scene) -> dict[str, Any]:
     def keep(nest: Any) -> Any:
         return tf.nest.map_structure(lambda column: tf.gather(column, rows), nest)
 
-    kept = keep(extents)
-    return {
-        name: kind.finish(keep(all_), scene, kept) for name, (kind, all_) in scene.columns.items()
-    }
+    kept, columns = keep(extents), scene.columns.items()
+    entries = {name: kind.finish(keep(values), scene, kept) for name, (kind, values) in columns}
+    return {name: entry for name, entry in entries.items() if entry is not None}
 
 
 def describe_geometry(scene: Scene) -> dict[str, tf.Tensor]:
@@ -45,6 +45,13 @@ def describe_geometry(scene: Scene) -> dict[str, tf.Tensor]:
         "size": tf.cast(scene.view.size, tf.int32),
         "source_size": tf.cast(scene.facts.source_size, tf.int32),
     }
+
+
+def smooth_label(weights: tf.Tensor, facts: Facts) -> tf.Tensor:
+    share = facts.settings.label_smoothing
+    if is_fixed(share, 0) or not facts.training or not weights.shape.rank:
+        return weights
+    return weights * (1 - float32(share)) + float32(share) / tf.cast(tf.size(weights), tf.float32)
 
 
 def finish(scene: Scene) -> dict[str, Any]:
@@ -61,7 +68,18 @@ def finish(scene: Scene) -> dict[str, Any]:
     if facts.label is not None:
         result["label"] = facts.label
     if facts.soft_label is not None:
-        result["soft_label"] = facts.soft_label
+        result["soft_label"] = smooth_label(facts.soft_label, facts)
+    if scene.views:
+        # Only the sample's own outputs are the loader's to widen.
+        request = facts.request._replace(outputs={})
+        result["views"] = {
+            name: finish(
+                view._replace(
+                    normaliser=scene.normaliser, facts=view.facts._replace(request=request)
+                )
+            )
+            for name, view in scene.views.items()
+        }
     if facts.settings.geometry:
         result["geometry"] = describe_geometry(scene)
     return result

@@ -19,6 +19,8 @@ class LazyPixels(NamedTuple):
     """Pixels that are decoded or computed only when a window of them is asked for."""
 
     read: ReadWindow
+    shape: tuple[int, ...] = (3,)  # of one pixel; with (), it is read as one channel
+    zoom: int = 1  # how many times larger than the sample's size
     # With fast_jpeg: the largest reduction on offer, and a reader of (window, reduction).
     most_reduction: tf.Tensor | None = None
     read_reduced: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] | None = None
@@ -37,12 +39,18 @@ def cut(pixels: tf.Tensor, window: tf.Tensor) -> tf.Tensor:
 
 def offer_pixels(pixels: tf.Tensor) -> LazyPixels:
     """Pixels that are at hand, for those who ask by the window."""
-    return LazyPixels(lambda window: cut(pixels, window))
+    return LazyPixels(lambda window: cut(pixels, window), (pixels.shape[2],))
 
 
 def offer_blank(channels: int, dtype: tf.DType) -> LazyPixels:
     """Ones, in place of pixels whose values do not matter."""
-    return LazyPixels(lambda at: tf.ones([at[2] - at[0], at[3] - at[1], channels], dtype))
+    return LazyPixels(
+        lambda at: tf.ones([at[2] - at[0], at[3] - at[1], channels], dtype), (channels,)
+    )
+
+
+def read_as_float(source: LazyPixels) -> LazyPixels:
+    return source._replace(read=lambda window: tf.cast(source.read(window), tf.float32))
 
 
 def mirror(pixels: tf.Tensor, axes: tf.Tensor) -> tf.Tensor:

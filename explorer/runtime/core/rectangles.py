@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tensorflow as tf
 
-from .numbers import Numbers, float64
+from .numbers import Numbers, clamp, float64, round_nearest
 
 
 def from_origin(size: tf.Tensor) -> tf.Tensor:
@@ -43,6 +43,23 @@ def as_xyxy(rectangles: tf.Tensor) -> tf.Tensor:
 def as_window(rectangle: tf.Tensor) -> tf.Tensor:
     """A rectangle of whole pixels as int32 [top, left, bottom, right]."""
     return tf.cast(tf.reshape(rectangle, [4]), tf.int32)
+
+
+def paint_rectangles(rectangles: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+    """HxWx1 booleans, true where a pixel's centre is in one of N rectangles."""
+    spans = []
+    for axis, length in enumerate(tf.unstack(size, 2)):
+        centres, (low, high) = tf.range(length) + 0.5, tf.split(rectangles[..., axis], 2, 1)
+        spans.append(tf.cast((centres >= low) & (centres < high), tf.float32))
+    return tf.matmul(spans[0], spans[1], transpose_a=True)[..., None] > 0
+
+
+def share_inside(rectangles: tf.Tensor, inside: tf.Tensor) -> tf.Tensor:
+    """How much of each of N rectangles HxWx1 booleans cover, to the nearest pixel."""
+    sums = tf.cumsum(tf.cumsum(tf.pad(tf.cast(inside[..., 0], tf.int32), [[1, 0], [1, 0]]), 0), 1)
+    whole = clamp(round_nearest(rectangles), 0, float64(tf.shape(inside)[:2]))
+    at_corners = float64(tf.gather_nd(sums, tf.cast(corners_of(whole), tf.int32)))
+    return tf.math.divide_no_nan(tf.linalg.matvec(at_corners, float64([1, -1, 1, -1])), area(whole))
 
 
 def paint_rectangle(rectangle: tf.Tensor, size: tf.Tensor) -> tf.Tensor:

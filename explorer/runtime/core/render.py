@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import tensorflow as tf
 
@@ -10,10 +10,10 @@ from .motion import affine_motion
 from .numbers import Numbers, float64
 from .objects import clip_objects, move_objects
 from .pixels import LazyPixels, compile_kernel, cut
-from .rectangles import extent
-from .resampling import resample_image, take_nearest
+from .rectangles import as_window, extent
+from .resampling import pixels_around, resample_image, take_nearest
 from .scene import Plane, PlaneKind, Scene, require
-from .view import covered_pixels, start_view, static_size
+from .view import View, covered_pixels, magnify_view, start_view, static_size
 
 LONGEST_SIDE = 16384
 MOST_PIXELS = 2**27
@@ -32,7 +32,7 @@ def hold_pixels(kind: PlaneKind, pixels: tf.Tensor, place: tf.Tensor) -> Plane:
     """A plane of a rendered scene."""
 
     def read(window: tf.Tensor) -> tf.Tensor:
-        corner = tf.tile(tf.cast(place[0], tf.int32), [2])
+        corner = tf.tile(tf.cast(place[0], tf.int32) * kind.zoom, [2])
         return cut(pixels, tf.maximum(window - corner, [0, 0, 1, 1]))
 
     return Plane(kind, LazyPixels(read), pixels)
@@ -42,6 +42,14 @@ def set_pixels(scene: Scene, pixels: Mapping[str, tf.Tensor]) -> Scene:
     """A rendered scene with other pixels in some of its planes."""
     changed = {n: hold_pixels(scene.planes[n].kind, new, scene.place) for n, new in pixels.items()}
     return scene._replace(planes={**scene.planes, **changed})
+
+
+def resample_plane(plane: Plane, view: View, target: tf.Tensor) -> tf.Tensor:
+    kind, source, _ = plane
+    view, target = magnify_view(view, kind.zoom), target * kind.zoom if kind.zoom > 1 else target
+    if kind.is_image:
+        return resample_image(source, view, target, clips=kind.levels is None)
+    return take_nearest(source.read, view, target)
 
 
 def render(scene: Scene) -> Scene:
@@ -59,12 +67,7 @@ def render(scene: Scene) -> Scene:
             place = tf.identity(place)
     start, end = tf.unstack(place)
     target = tf.stack([start, tf.maximum(end, start + 1)])
-    pixels = {
-        name: resample_image(source, view, target)
-        if kind.is_image
-        else take_nearest(source.read, view, target)
-        for name, (kind, source, _) in scene.planes.items()
-    }
+    pixels = {name: resample_plane(plane, view, target) for name, plane in scene.planes.items()}
     scene = move_objects(scene, affine_motion(tf.linalg.diag(view.scale), view.offset))
     scene = clip_objects(scene, place)._replace(view=start_view(view.size, place), is_rendered=True)
     return set_pixels(scene, pixels)
@@ -73,6 +76,20 @@ def render(scene: Scene) -> Scene:
 def render_objects(scene: Scene) -> Scene:
     """Where the objects are now, without touching a pixel."""
     return render(scene._replace(planes={}))
+
+
+def decode_once(scene: Scene, names: Iterable[str]) -> Scene:
+    """For planes that will be looked at several times."""
+    known = tf.stack(pixels_around(scene.view.readable, scene.view.readable))
+    planes = dict(scene.planes)
+    for name in [] if scene.is_rendered else names:
+        kind, source, _ = planes[name]
+        planes[name] = hold_pixels(kind, source.read(as_window(known * kind.zoom)), known)
+    return scene._replace(planes=planes)
+
+
+def magnify_pixels(pixels: tf.Tensor, zoom: int) -> tf.Tensor:
+    return pixels if zoom == 1 else tf.repeat(tf.repeat(pixels, zoom, 0), zoom, 1)
 
 
 def add_coverage(scene: Scene) -> Scene:
@@ -88,10 +105,10 @@ def compile_if_fixed(kernel: Callable[..., tf.Tensor], size: tf.Tensor) -> Calla
     return kernel if None in static_size(size) else compile_kernel(kernel)
 
 
-def add_frame(scene: Scene, pixels: tf.Tensor, fill: Numbers) -> tf.Tensor:
-    start, end = tf.unstack(tf.cast(scene.place, tf.int32))
+def add_frame(scene: Scene, pixels: tf.Tensor, fill: Numbers, zoom: int) -> tf.Tensor:
+    start, end = tf.unstack(tf.cast(scene.place, tf.int32) * zoom)
     shown = tf.strided_slice(pixels, [0, 0], end - start)
-    margins = tf.stack([start, tf.cast(scene.view.size, tf.int32) - end], 1)
+    margins = tf.stack([start, tf.cast(scene.view.size, tf.int32) * zoom - end], 1)
     whole = tf.raw_ops.PadV2(
         input=shown,
         paddings=tf.concat([margins, [[0, 0]]], 0),
@@ -112,6 +129,11 @@ def pad_plane(scene: Scene, name: str) -> tf.Tensor:
     fill = tf.cast(float64(kind.padding), pixels.dtype)
     # Only images are filled late: the other planes got their padding where it arose.
     if not kind.is_image or (COVERAGE not in scene.planes and fill.shape.rank == 0):
-        return add_frame(scene, pixels, fill)
+        return add_frame(scene, pixels, fill, kind.zoom)
     fill_in = compile_if_fixed(fill_uncovered, scene.view.size)
-    return fill_in(add_frame(scene, pixels, 0), pad_plane(add_coverage(scene), COVERAGE), fill)
+    return fill_in(add_frame(scene, pixels, 0, kind.zoom), whole_coverage(scene, kind.zoom), fill)
+
+
+def whole_coverage(scene: Scene, zoom: int = 1) -> tf.Tensor:
+    """HxWx1 uint8 for a rendered scene: 1 on the image, 0 on padding."""
+    return magnify_pixels(pad_plane(add_coverage(scene), COVERAGE), zoom)

@@ -40,7 +40,7 @@ def take_nearest(read: ReadWindow, view: View, target: tf.Tensor) -> tf.Tensor:
     return pixels
 
 
-def interpolate(read: ReadWindow, view: View, target: tf.Tensor) -> tf.Tensor:
+def interpolate(read: ReadWindow, view: View, target: tf.Tensor, clips: bool) -> tf.Tensor:
     """The float32 image in `target`."""
     assert view.interpolation is not None
     kernel, radius = KERNELS[view.interpolation]
@@ -79,20 +79,21 @@ def interpolate(read: ReadWindow, view: View, target: tf.Tensor) -> tf.Tensor:
 
     image = tf.cond(plain, resize_plainly, resample_exactly)
     image.set_shape([None, None, pixels.shape[3]])
-    if antialias or radius > 1:
+    if clips and (antialias or radius > 1):
         image = tf.clip_by_value(image, 0.0, 255.0)
     return mirror(image, view.scale < 0)
 
 
-def resample_image(source: LazyPixels, view: View, target: tf.Tensor) -> tf.Tensor:
+def resample_image(source: LazyPixels, view: View, target: tf.Tensor, clips: bool) -> tf.Tensor:
+    """`clips` keeps a kernel's overshoot within 0 to 255."""
     if view.interpolation in (None, "nearest"):
         return take_nearest(source.read, view, target)
     read_reduced = source.read_reduced
     if read_reduced is None:
-        return interpolate(source.read, view, target)
+        return interpolate(source.read, view, target, clips)
     # Reduce as far as possible without having to enlarge again.
     choices = float64([1, 2, 4, 8])
     most = tf.minimum(1 / tf.reduce_max(tf.abs(view.scale)) + NUDGE, float64(source.most_reduction))
     reduction = tf.reduce_max(tf.where(choices <= most, choices, 1))
     view = view._replace(scale=view.scale * reduction, readable=view.readable / reduction)
-    return interpolate(lambda window: read_reduced(window, reduction), view, target)
+    return interpolate(lambda window: read_reduced(window, reduction), view, target, clips)

@@ -1,19 +1,19 @@
 """A sample on its way through the steps, and the two carriers of its targets.
 
 A target is a `Plane` of pixels, or a `Column` with a row for each object. Its kind says what the
-operations do to it. Objects keep their rows until the end, so that columns cannot get out of step.
+operations do to it. Objects keep their rows until the end, so no column can get out of step.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from .motion import Motion
-from .numbers import Numbers
+from .numbers import Number, Numbers
 from .pixels import LazyPixels
 from .settings import Settings
 from .view import View
@@ -27,6 +27,15 @@ class Output(NamedTuple):
 
     widen: Callable[..., tf.Tensor]
     parts: tuple[tf.Tensor, ...]
+    row_axis: int = 0  # the columns follow it
+    padding: Number = 0  # for a batch of unequal sizes
+
+
+class Region(NamedTuple):
+    """A part of the canvas."""
+
+    inside: tf.Tensor  # HxWx1 booleans
+    rectangle: tf.Tensor | None = None  # if it is one
 
 
 class Extents(NamedTuple):
@@ -39,9 +48,13 @@ class Extents(NamedTuple):
 class PlaneKind:
     """The rules of a plane. These defaults suit labels: values that must never be averaged."""
 
-    is_image = False  # interpolated, blended, recoloured and normalised
+    is_image = False  # interpolated, blended and normalised
     holds_classes = False  # for the steps that look at or change class ids
+    takes_colour = False
+    shows_in_border = True  # whether a reflected or repeated border has it too
     padding: Numbers = 0
+    zoom = 1  # how many times larger than the canvas
+    levels: tuple[Number, Number] | None = None  # the values that count as 0 and 255, if others
 
     @classmethod
     def open(cls, sample: SampleDict, settings: Settings, size: tf.Tensor) -> dict[str, Plane]:
@@ -59,6 +72,14 @@ class PlaneKind:
     def blend(self, ours: tf.Tensor, theirs: tf.Tensor, share: tf.Tensor) -> tf.Tensor:
         return ours
 
+    def set_apart(self, parts: list[tf.Tensor], scenes: Sequence[Scene]) -> list[tf.Tensor]:
+        """Before scenes are combined: their pixels, with no id that means two objects."""
+        return parts
+
+    def settle(self, scene: Scene) -> Scene:
+        """After scenes were combined."""
+        return scene
+
     def finish(self, scene: Scene, name: str) -> Output | None:
         """None for a plane that is not part of the result."""
         return None
@@ -68,11 +89,23 @@ class ColumnKind:
     """The rules of a column. These defaults suit values that geometry leaves alone."""
 
     padding = 0  # of the rows that fill a batch
+    row_axis: int | None = None  # if its result holds pixels: the axis of their rows
 
     @classmethod
     def open(cls, sample: SampleDict, settings: Settings) -> Column | None:
         """None where the sample has no such column."""
         return None
+
+    @classmethod
+    def outline(cls, sample: SampleDict) -> tf.Tensor | None:
+        """Nx4 xyxy, for objects that come without boxes."""
+        return None
+
+    def expect_mirror(self) -> None:
+        """Called while the graph is built, by a step that may mirror."""
+
+    def join(self, groups: Sequence[Any]) -> Any:
+        return tf.nest.map_structure(lambda *parts: tf.concat(parts, 0), *groups)
 
     def move(self, values: Any, motion: Motion) -> Any:
         return values
@@ -81,16 +114,20 @@ class ColumnKind:
         """Everything outside a rectangle is gone."""
         return values
 
-    def hide(self, values: Any, patch: tf.Tensor) -> Any:
-        """Everything inside a rectangle is gone."""
+    def hide(self, values: Any, region: Region) -> Any:
+        """Everything inside a region is gone."""
         return values
+
+    def paint(self, values: Any, scene: Scene, rows: tf.Tensor) -> tf.Tensor | None:
+        """HxWx1 booleans where some objects are, if this kind knows their shapes."""
+        return None
 
     def measure(self, values: Any, scene: Scene, so_far: Extents | None) -> Extents | None:
         """A kind that knows the objects' shapes better than those before it says so here."""
         return so_far
 
     def finish(self, values: Any, scene: Scene, extents: Extents) -> Any:
-        """The result's entry, from the rows that are kept."""
+        """The result's entry, if any, from the rows that are kept."""
         return values
 
 
@@ -131,6 +168,8 @@ class Facts(NamedTuple):
     label: tf.Tensor | None
     soft_label: tf.Tensor | None
     request: LoaderRequest
+    training: bool
+    choices: tf.Tensor  # int32: what each random choice among steps drew, in turn; -1 for none
 
 
 class Scene(NamedTuple):
@@ -142,6 +181,7 @@ class Scene(NamedTuple):
     facts: Facts
     is_rendered: bool = False
     normaliser: tuple[tf.Tensor, tf.Tensor] | None = None  # images end as (x - shift) * gain
+    views: Mapping[str, Any] = {}  # further scenes of the same sample, by name
 
     @property
     def place(self) -> tf.Tensor:

@@ -7,19 +7,28 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from .pixels import offer_blank
+from .pixels import LazyPixels, ReadWindow, offer_blank
 
 
 class Field(NamedTuple):
     name: str  # its key in a sample; "flags/crowd" is sample["flags"]["crowd"]
     dtype: str
-    shape: tuple[int, ...] = ()  # of one pixel, or of one object's row
+    shape: tuple[Any, ...] = ()  # of one pixel, or of one object's row, where None may vary
+    zoom: int = 1
+
+    @property
+    def channels(self) -> int:
+        return self.shape[0] if self.shape else 1
+
+    def offer(self, read: ReadWindow) -> LazyPixels:
+        return LazyPixels(read, self.shape, self.zoom)
 
 
 class Schema(NamedTuple):
     planes: tuple[Field, ...]
     columns: tuple[Field, ...]
-    has_label: bool = False
+    label: Field | None = None
+    facts: tuple[tuple[str, Any], ...] = ()  # entries that every sample has alike
 
 
 def nest_fields(flat: Mapping[str, Any]) -> dict[str, Any]:
@@ -33,6 +42,7 @@ def nest_fields(flat: Mapping[str, Any]) -> dict[str, Any]:
 
 def blank_sample(schema: Schema, size: tf.Tensor) -> dict[str, Any]:
     """A sample of this size, with no objects and with pixels that cost nothing until asked for."""
-    flat = {field.name: offer_blank(field.shape[0], field.dtype) for field in schema.planes}
-    flat |= {field.name: tf.zeros([0, *field.shape], field.dtype) for field in schema.columns}
-    return {**nest_fields(flat), "size": size, "label": 0 if schema.has_label else None}
+    flat = {f.name: f.offer(offer_blank(f.channels, f.dtype).read) for f in schema.planes}
+    flat |= {f.name: tf.zeros([0, *(n or 1 for n in f.shape)], f.dtype) for f in schema.columns}
+    label = schema.label and tf.zeros(schema.label.shape, schema.label.dtype)
+    return {**nest_fields(flat), **dict(schema.facts), "size": size, "label": label}

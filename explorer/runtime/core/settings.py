@@ -20,6 +20,12 @@ class Settings(NamedTuple):
     channels: int = 3
     channels_first: bool = False
     geometry: bool = False
+    keypoints_at: str = "edges"
+    corners_format: str = "xy"
+    paired_color: bool = False
+    zero_padding: bool = False
+    label_smoothing: Number = 0
+    filter_boxes: str = "always"
     logs: bool = True  # whether the graph prints what it leaves out or doubts
 
 

@@ -6,10 +6,26 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from .numbers import Numbers, float64
+from .numbers import Numbers, float32, float64
 from .pixels import LazyPixels
 from .render import COVERAGE, hold_pixels, render, set_pixels
-from .scene import Plane, Scene
+from .scene import Plane, PlaneKind, Scene
+
+
+def to_levels(pixels: tf.Tensor, kind: PlaneKind) -> tf.Tensor:
+    """An image as float32 on the scale of 0 to 255."""
+    pixels = tf.cast(pixels, tf.float32)
+    if kind.levels is None:
+        return pixels
+    low, high = map(float32, kind.levels)
+    return (pixels - low) * (255 / (high - low))
+
+
+def from_levels(levels: Numbers, kind: PlaneKind) -> Numbers:
+    if kind.levels is None:
+        return levels
+    low, high = map(float32, kind.levels)
+    return tf.cast(levels, tf.float32) * ((high - low) / 255) + low
 
 
 def image_pixels(scene: Scene) -> dict[str, tf.Tensor]:
@@ -24,15 +40,30 @@ def recolour(
     """Applies `change` to the image: HxWxC float32 from 0 to 255, in and out."""
     scene = render(scene)
 
-    def apply(image: tf.Tensor) -> tf.Tensor:
-        if happens is True:
-            changed = change(image)
-        else:
-            changed = tf.cond(happens, lambda: change(image), lambda: image)
-        changed.set_shape([None, None, image.shape[2]])
-        return changed
+    def apply(kind: PlaneKind, pixels: tf.Tensor) -> tf.Tensor:
+        def change_levels() -> tf.Tensor:
+            return from_levels(change(to_levels(pixels, kind)), kind)
 
-    return set_pixels(scene, {name: apply(image) for name, image in image_pixels(scene).items()})
+        if happens is True:
+            changed = change_levels()
+        else:
+            changed = tf.cond(happens, change_levels, lambda: tf.cast(pixels, tf.float32))
+        return tf.ensure_shape(changed, [None, None, pixels.shape[2]])
+
+    planes = scene.planes.items()
+    return set_pixels(
+        scene, {n: apply(k, pixels) for n, (k, _, pixels) in planes if k.takes_colour}
+    )
+
+
+def coverage_for(scene: Scene, image: tf.Tensor) -> tf.Tensor | None:
+    """Inside `recolour`: HxWx1, 0 where a warp or a mix left padding. None if none can have."""
+    if COVERAGE not in scene.planes:
+        return None
+    covered = scene.planes[COVERAGE].pixels
+    if all(plane.kind.zoom == 1 for plane in scene.planes.values()):
+        return covered
+    return tf.image.resize(covered, tf.shape(image)[:2], "nearest")
 
 
 def change_classes(scene: Scene, change: Callable[[tf.Tensor, Numbers], tf.Tensor]) -> Scene:

@@ -96,6 +96,14 @@ def flip_view(view: View, axes: tf.Tensor) -> View:
     )
 
 
+def magnify_view(view: View, zoom: int) -> View:
+    """The same view, for a plane that is `zoom` times as large as the others."""
+    if zoom == 1:
+        return view
+    lengths = ("size", "offset", "visible", "readable")
+    return view._replace(**{name: getattr(view, name) * zoom for name in lengths})
+
+
 def choose_view(condition: tf.Tensor, first: View, second: View) -> View:
     """Of two views with the same interpolation, the first where `condition` holds."""
     return tf.nest.map_structure(

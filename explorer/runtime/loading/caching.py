@@ -38,7 +38,7 @@ class MemoryCache:
                 return tf.identity(pixels)
 
         entry = tf.raw_ops.LookupTableFindV2(**at, default_value=tf.raw_ops.OptionalNone())
-        shape = [None, None, *file.field.shape]
+        shape = [None, None, file.field.channels]
         spec = {"output_types": [file.field.dtype], "output_shapes": [shape]}
         return tf.cond(
             tf.raw_ops.OptionalHasValue(optional=entry),
@@ -104,7 +104,7 @@ class DiskCache:
         is_whole = tf.equal(tf.strings.substr(kept, length, 20), fingerprint(body))
         dtype = file.field.dtype
         pixels = tf.cond(is_whole, lambda: tf.io.parse_tensor(body, dtype), decode_and_keep)
-        return tf.ensure_shape(pixels, [None, None, *file.field.shape])
+        return tf.ensure_shape(pixels, [None, None, file.field.channels])
 
 
 def open_cache(place: str | None) -> MemoryCache | DiskCache | None:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from ..core.pixels import LazyPixels, cut, look_up, mirror, transpose_if
+from ..core.schema import Field
 
 
 class Stored(NamedTuple):
@@ -100,7 +101,7 @@ def offer_reductions(pixels: LazyPixels, jpeg: Stored, is_upright_jpeg: tf.Tenso
         branch = tf.reduce_sum(tf.cast(reduction >= [2, 4, 8], tf.int32))
         return tf.switch_case(branch, [lambda: pixels.read(window), *reduced])
 
-    return LazyPixels(pixels.read, tf.where(is_upright_jpeg, 8, 1), read)
+    return pixels._replace(most_reduction=tf.where(is_upright_jpeg, 8, 1), read_reduced=read)
 
 
 def decode_image(stored: Stored, window: tf.Tensor | None = None) -> tf.Tensor:
@@ -186,3 +187,19 @@ def decode_mask(
     mask = by_encoding(stored, lambda name: tf.cast(decode(name), mask_dtype(stored.encodings)))
     mask.set_shape([None, None, 1])
     return mask
+
+
+def decode_plane(stored: Stored, field: Field, window: tf.Tensor | None) -> tf.Tensor:
+    """Any plane but the mask, or a window of it, as HxWxC of the field's dtype."""
+
+    def decode(encoding: str) -> tf.Tensor:
+        alone = stored._replace(encodings=[encoding])
+        if encoding in ("jpeg", "plain", "png16"):
+            return decode_image(alone, window)
+        if encoding != "array":
+            return decode_mask(alone, {}, 0, window)
+        values = tf.io.decode_raw(tf.io.decode_compressed(stored.content, "ZLIB"), field.dtype)
+        pixels = tf.reshape(values, [stored.size[0], stored.size[1], field.channels])
+        return pixels if window is None else cut(pixels, window)
+
+    return by_encoding(stored, lambda encoding: tf.cast(decode(encoding), field.dtype))

@@ -15,7 +15,8 @@ from .decode import mask_dtype
 from .options import Options
 
 INDEX_FORMAT = "augmentation-explorer-index"
-INDEX_VERSION = 1
+# Version 2 is written only for data that version 1 has no place for.
+INDEX_VERSION = 2
 
 Header = Mapping[str, Any]  # as in the JSON
 
@@ -70,14 +71,30 @@ def find_root(header: Header, folder: str, root: str | os.PathLike[str] | None) 
     )
 
 
+def is_of_version_1(field: Field) -> bool:
+    return field.name in ("image", "mask", "boxes", "labels") or field.name.startswith("flags/")
+
+
+def read_field(stored: Sequence[Any]) -> Field:
+    name, dtype, shape, zoom = stored
+    return Field(name, dtype, tuple(shape), zoom)
+
+
 def read_schema(header: Header) -> Schema:
+    facts = tuple(header.get("facts", {}).items())
+    if (stored := header.get("schema")) is not None:
+        fields = (tuple(map(read_field, stored[carrier])) for carrier in ("planes", "columns"))
+        return Schema(
+            next(fields), next(fields), stored["label"] and read_field(stored["label"]), facts
+        )
     planes, columns = [Field("image", "uint8", (3,))], []
     if header["mask_encodings"]:
         planes.append(Field("mask", mask_dtype(header["mask_encodings"]).name, (1,)))
     if header["has_boxes"]:
         columns += [Field("boxes", "float32", (4,)), Field("labels", "int32")]
         columns += [Field(f"flags/{name}", "bool") for name in header["flags"]]
-    return Schema(tuple(planes), tuple(columns), header["has_label"])
+    label = Field("label", "int32") if header["has_label"] else None
+    return Schema(tuple(planes), tuple(columns), label, facts)
 
 
 def warn_of_truncation(splits: Sequence[Header], options: Options) -> None:

@@ -76,9 +76,9 @@ class IndexFiles:
     def read_content(self, line: ParsedLine, name: str) -> tf.Tensor:
         """Converted images lie beside the index, and converted masks in it."""
         root = os.fsencode(self.root)
-        if name == "image":
-            base = tf.gather([root, os.fsencode(self.folder)], line["image_copied"])
-            return tf.io.read_file(tf.strings.join([base, line["image"]], "/"))
+        if name != "mask":
+            base = tf.gather([root, os.fsencode(self.folder)], line[f"{name}_copied"])
+            return tf.io.read_file(tf.strings.join([base, line[name]], "/"))
         return tf.cond(
             line["mask_inline"] > 0,
             lambda: tf.io.decode_base64(line["mask"]),

@@ -11,7 +11,7 @@ import tensorflow as tf
 from ..core.scene import LoaderRequest
 from .header import choose_splits, read_header
 from .index_source import index_source
-from .layouts import check_layout, lay_out, pack_columns
+from .layouts import Packed, check_layout, find_columns, lay_out, pack_sample
 from .options import Options, check_a_batch_is_left, count_batches, overrides_of, shard_sizes
 from .shard_source import MANIFEST, shards_folder, shards_source
 from .sizes import Augment, check_sizes_agree
@@ -49,29 +49,34 @@ class BatchMaker:
     def __init__(self, augment: Augment, source: Source, options: Options) -> None:
         self.augment, self.source, self.options = augment, source, options
         self.widenings: dict[str, Callable[..., tf.Tensor]] = {}
-        self.column_specs: dict[str, Any] = {}
+        self.packed: dict[str, Any] = {}
 
     def work(self, row: Row, epoch: tf.Tensor) -> dict[str, Any]:
         options = self.options
         request = LoaderRequest(overrides_of(options), {})
-        sample = {**self.source.open(row), "request": request}
+        sample = {**self.source.open(row), "request": request, "training": options.training}
         index = tf.cast(sample["index"], tf.int64)
         result = self.augment(
             sample, seed=options.seed, epoch=epoch, index=index, training=options.training
         )
         if not options.flags:
             result.pop("flags", None)
-        for name, (finished, (widen, parts)) in request.outputs.items():
+        self.packed, sizes = find_columns(result), {}
+        for name, (finished, output) in request.outputs.items():
+            is_narrow = output.parts[0].dtype == tf.uint8 != finished.dtype
+            if options.pad_batch is not None and name in result:
+                spec, axis = tf.TensorSpec.from_tensor(result[name]), output.row_axis
+                self.packed[name] = Packed(spec, output.padding, False, axis)
+                sizes[name] = tf.shape(result[name])[axis : axis + 2]
             # Bytes stack faster than floats. A recipe that changed the result is never bypassed.
-            is_narrow = parts[0].dtype == tf.uint8 != finished.dtype
-            if is_narrow and finished.shape.is_fully_defined() and result.get(name) is finished:
-                self.widenings[name], result[name] = widen, parts
-        result, self.column_specs = pack_columns(result)
-        return {**result, "index": index, "epoch": epoch, "valid": row["valid"]}
+            elif is_narrow and finished.shape.is_fully_defined() and result.get(name) is finished:
+                self.widenings[name], result[name] = output.widen, output.parts
+        about = {"index": index, "epoch": epoch, "valid": row["valid"]}
+        return {**pack_sample(result, self.packed), **about, **({"sizes": sizes} if sizes else {})}
 
     def complete(self, batch: dict[str, Any]) -> Any:
         widened = {name: widen(*batch[name]) for name, widen in self.widenings.items()}
-        return lay_out({**batch, **widened}, self.column_specs, self.options)
+        return lay_out({**batch, **widened}, self.packed, self.options)
 
     def stack(self, rows: tf.data.Dataset, epoch: tf.Tensor) -> tf.data.Dataset:
         source, options = self.source, self.options
@@ -156,7 +161,11 @@ def build_dataset(augment: Augment, samples: Any, options: Options) -> tf.data.D
         if steps is not None and not options.skip_errors:
             dataset = dataset.apply(tf.data.experimental.assert_cardinality(steps * per_pass))
     image = tf.nest.flatten(dataset.element_spec["image"])[0]
-    if options.batch_size > 1 and not image.shape[1:].is_fully_defined():
+    if (
+        options.batch_size > 1
+        and image.dtype != tf.string
+        and not image.shape[1:].is_fully_defined()
+    ):
         with tf.init_scope():
             check_sizes_agree(augment, source, options)
     return tune_dataset(dataset.map(maker.complete), options)

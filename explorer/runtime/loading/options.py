@@ -5,22 +5,26 @@ from __future__ import annotations
 import numbers
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..core.settings import Settings, read_settings
 from ..targets.box_formats import BOX_FORMATS
+from ..targets.corners import CORNERS_FORMATS
 from ..targets.image import OUTPUT_DTYPES
 
 LAYOUTS = ("dict", "tuple", "keras", "keras_cv")
 REMAINDERS = ("keep", "drop", "fill")
+# The tuple layout takes one of these unasked. `target` may name any other too.
 TARGETS = ("label", "soft_label", "mask", "boxes")
 # CONFIG has these so that the explorer can open it again. They steer nothing.
 RECORD_KEYS = ("format", "version", "steps")
 ALLOWED_VALUES = {
     "layout": LAYOUTS,
     "remainder": REMAINDERS,
-    "target": (*TARGETS, None),
+    "corners_format": CORNERS_FORMATS,
+    "keypoints_at": ("edges", "centers"),
+    "filter_boxes": ("always", "train"),
     "box_format": BOX_FORMATS,
     "source_box_format": BOX_FORMATS,
     "channels": (3, 1),
@@ -29,7 +33,7 @@ ALLOWED_VALUES = {
 LEAST_VALUES = {
     **dict.fromkeys(["seed", "first_epoch", "shard_index", "prefetch"], 0),
     **dict.fromkeys(["batch_size", "epochs", "repeats", "num_shards"], 1),
-    **dict.fromkeys(["max_boxes", "parallelism"], 1),
+    **dict.fromkeys(["max_boxes", "parallelism", "pad_batch"], 1),
 }
 
 
@@ -60,6 +64,10 @@ class Options(NamedTuple):
     parallelism: int | None = None
     skip_errors: bool = False
     fast_jpeg: bool = False
+    pad_batch: int | None = None
+    flip_pairs: Sequence[Sequence[int]] | None = None
+    value_range: Sequence[float] | None = None
+    zooms: Mapping[str, int] | None = None
 
 
 def warn_unused(options: Options, reason: str, *names: str) -> None:
@@ -112,6 +120,13 @@ def resolve_options(config: Mapping[str, Any], **arguments: Any) -> Options:
 def overrides_of(options: Options) -> dict[str, Any]:
     """What `augment` has to do otherwise than its CONFIG says."""
     return {name: value for name, value in options.given.items() if name in Settings._fields}
+
+
+def given_facts(options: Options) -> dict[str, Any]:
+    """What the arguments say of every sample."""
+    return {
+        n: options.given[n] for n in ("flip_pairs", "value_range", "zooms") if n in options.given
+    }
 
 
 def evens_out_shards(options: Options) -> bool:

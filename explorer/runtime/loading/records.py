@@ -10,10 +10,10 @@ import tensorflow as tf
 from ..core.pixels import LazyPixels, cut
 from ..core.schema import Field, blank_sample, nest_fields
 from .caching import PlaneFile, open_cache
-from .decode import Stored, decode_image, decode_mask, offer_reductions
+from .decode import Stored, decode_mask, decode_plane, offer_reductions
 from .header import Header, read_schema
 from .lines import ParsedLine
-from .options import Options, warn_unused
+from .options import Options, given_facts, warn_unused
 
 # Gives the encoded bytes of a plane, by its name.
 ReadContent = Callable[[str], tf.Tensor]
@@ -24,16 +24,18 @@ class SampleOpener:
         self.header, self.options, self.schema = header, options, read_schema(header)
         self.cache = open_cache(options.cache)
         self.facts = {"ignore_id": header["ignore_id"], "class_count": len(header["classes"])}
+        self.facts |= dict(self.schema.facts) | given_facts(options)
+        warn_unused(options, "the index knows them", "zooms")
         warn_unused(options, "the boxes were converted when they were loaded", "source_box_format")
         if not header["has_boxes"]:
             of_boxes = ("box_format", "ragged", "max_boxes", "flags", "drop_flags", "min_size")
             warn_unused(options, "the data has no boxes", *of_boxes, "min_visibility")
 
-    def describe(self, name: str, line: ParsedLine, content: tf.Tensor) -> Stored:
+    def describe(self, name: str, line: ParsedLine, content: tf.Tensor, zoom: int = 1) -> Stored:
         orientation = line[f"{name}_orientation"] if self.header["turned"] else None
         encoding, encodings = line[f"{name}_encoding"], self.header[f"{name}_encodings"]
         white = line.get(f"{name}_white")
-        return Stored(content, encoding, encodings, line["size"], orientation, white)
+        return Stored(content, encoding, encodings, line["size"] * zoom, orientation, white)
 
     def plane_file(self, field: Field, line: ParsedLine, read: ReadContent) -> PlaneFile:
         header, ignore_id = self.header, self.options.settings.ignore_id
@@ -44,9 +46,9 @@ class SampleOpener:
         }
 
         def decode(content: tf.Tensor, window: tf.Tensor | None) -> tf.Tensor:
-            stored = self.describe(field.name, line, content)
-            if field.name == "image":
-                return decode_image(stored, window)
+            stored = self.describe(field.name, line, content, field.zoom)
+            if field.name != "mask":
+                return decode_plane(stored, field, window)
             return decode_mask(stored, window=window, **for_masks)
 
         _, encoding, encodings, *more = self.describe(field.name, line, "")
@@ -58,9 +60,9 @@ class SampleOpener:
         file = self.plane_file(self.schema.planes[number], line, read)
         if (cache := self.cache) is None:
             content = file.read()
-            return LazyPixels(lambda window: file.decode(content, window))
+            return file.field.offer(lambda window: file.decode(content, window))
         slot = tf.cast(line["index"], tf.int64) * len(self.schema.planes) + number
-        return LazyPixels(lambda window: cut(cache.fetch(slot, file), window))
+        return file.field.offer(lambda window: cut(cache.fetch(slot, file), window))
 
     def open(self, line: ParsedLine, read: ReadContent) -> dict[str, Any]:
         schema, encodings = self.schema, self.header["image_encodings"]
@@ -71,7 +73,7 @@ class SampleOpener:
             jpeg = self.describe("image", line, read("image"))
             flat["image"] = offer_reductions(flat["image"], jpeg, is_jpeg & is_upright)
         keys = ["name", "index", "size", *(field.name for field in schema.columns)]
-        flat |= {key: line[key] for key in keys + ["label"] * schema.has_label}
+        flat |= {key: line[key] for key in keys + ["label"] * bool(schema.label)}
         return {**nest_fields(flat), **self.facts}
 
     def blank(self, size: tf.Tensor) -> dict[str, Any]:

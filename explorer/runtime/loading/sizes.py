@@ -7,7 +7,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..core.scene import LoaderRequest, Pool
+from ..core.pixels import LazyPixels
+from ..core.scene import LoaderRequest, Pool, SampleDict
+from ..targets.opening import COLUMN_KINDS
 from .options import Options, overrides_of
 from .source import Source
 
@@ -19,8 +21,28 @@ def describe_unequal_sizes(names: Mapping[tuple[int, ...], str]) -> str:
     first, second, *_ = (f"{size[0]}x{size[1]} ({name})" for size, name in names.items())
     return (
         f"Images come out in unequal sizes, such as {first} and {second}, and cannot share a "
-        "batch. Add a Resize or Crop step as the last geometry step, or use batch_size=1."
+        "batch. Add a Resize or Crop step as the last geometry step, or use pad_batch or "
+        "batch_size=1."
     )
+
+
+def add_object(sample: SampleDict, size: tf.Tensor) -> dict[str, Any]:
+    """The sample's empty columns with one row each."""
+
+    def add_row(column: Any) -> Any:
+        if isinstance(column, Mapping):
+            return {name: add_row(part) for name, part in column.items()}
+        if isinstance(column, LazyPixels):
+            return column
+        return tf.zeros(tf.concat([[1], tf.shape(column)[1:]], 0), column.dtype)
+
+    columns = {name: add_row(sample[name]) for name in COLUMN_KINDS if name in sample}
+    return {**columns, "boxes": whole_box(size)}
+
+
+def whole_box(size: tf.Tensor) -> tf.Tensor:
+    """A trial's one object, for the steps that crop only where there is one."""
+    return tf.pad(size[None, ::-1], [[0, 0], [2, 0]])
 
 
 def check_sizes_agree(augment: Augment, source: Source, options: Options) -> None:
@@ -29,6 +51,8 @@ def check_sizes_agree(augment: Augment, source: Source, options: Options) -> Non
     def output_size(size: tf.Tensor, trial: tf.Tensor) -> tf.Tensor:
         request = LoaderRequest({**overrides_of(options), "geometry": True, "logs": False}, {})
         sample = {**source.blank(size), "index": trial, "name": "", "request": request}
+        if "boxes" in sample:
+            sample |= add_object(sample, size)
         sample["pool"] = Pool(trial * 0, trial * 0 + 1, lambda _: sample)
         keys = {"seed": options.seed, "epoch": options.first_epoch, "index": trial}
         return augment(sample, **keys, training=options.training)["geometry"]["size"]

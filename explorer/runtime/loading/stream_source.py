@@ -8,14 +8,17 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..core.pixels import offer_blank
+from ..core.pixels import LazyPixels, offer_blank
 from ..core.scene import SampleDict
 from ..targets.box_formats import to_xyxy
 from ..targets.opening import COLUMN_KINDS
-from .options import Options, evens_out_shards, shard_sizes, warn_unused
+from .options import Options, evens_out_shards, given_facts, shard_sizes, warn_unused
 from .source import DECODED_SHUFFLE_BUFFER, Row, Source, shuffle_in_buffer
 
-SAMPLE_KEYS = ("image", "boxes", "labels", "flags", "mask", "label", "name", "index")
+SAMPLE_KEYS = (
+    *("image", "mask", "maps", "paired", *COLUMN_KINDS),
+    *("flip_pairs", "value_range", "label", "name", "index"),
+)
 
 
 def as_row(position: tf.Tensor, element: Any, options: Options) -> Row:
@@ -63,13 +66,18 @@ def even_out(rows: tf.data.Dataset, workers: int) -> tf.data.Dataset:
 def blank_like(spec: Row, size: tf.Tensor) -> SampleDict:
     """A row of this spec with no objects, and with pixels that cost nothing until asked for."""
 
-    def zeros(name: str, part: tf.TensorSpec) -> tf.Tensor:
+    def blank(name: str, part: tf.TensorSpec) -> tf.Tensor | LazyPixels:
         shape = [length or 0 for length in part.shape] if part.shape else []
+        if name in ("image", "paired"):
+            return offer_blank(shape[2] if shape[2:] and shape[2] not in (0, 1, 4) else 3, tf.uint8)
+        if name in ("mask", "maps"):
+            return offer_blank(1, tf.int32)
         return tf.zeros([0, *shape[1:]] if name in COLUMN_KINDS else shape, part.dtype)
 
-    sample = {name: tf.nest.map_structure(partial(zeros, name), spec[name]) for name in spec}
-    planes = {"image": offer_blank(3, tf.uint8), "mask": offer_blank(1, tf.int32)}
-    return {**sample, **{name: planes[name] for name in planes if name in spec}, "size": size}
+    sample = {name: tf.nest.map_structure(partial(blank, name), spec[name]) for name in spec}
+    if "object_masks" in sample:
+        sample["object_masks"] = tf.zeros([0, size[0], size[1]], tf.bool)
+    return {**sample, "size": size}
 
 
 def stream_source(samples: tf.data.Dataset, options: Options) -> Source:
@@ -93,8 +101,8 @@ def stream_source(samples: tf.data.Dataset, options: Options) -> Source:
     return Source(
         length=shard_sizes(total, options)[1] if total >= 0 else None,
         rows=lambda epoch: shuffle_in_buffer(rows, DECODED_SHUFFLE_BUFFER, epoch, options),
-        open=dict,
-        blank=lambda size: blank_like(rows.element_spec, size),
+        open=lambda row: {**row, **given_facts(options)},
+        blank=lambda size: {**blank_like(rows.element_spec, size), **given_facts(options)},
         examples=lambda: [
             (*row["image"].shape[:2], f"sample {row['index']}") for row in first_rows
         ],

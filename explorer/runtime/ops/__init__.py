@@ -6,7 +6,7 @@ from ..core.draws import start_draws
 from ..core.finishing import finish
 from ..core.values import recolour
 from ..targets.opening import open_scene
-from .choosing import one_of
+from .choosing import one_of, sequence, views
 from .colour import (
     balanced_gamma,
     brightness_contrast,
@@ -18,13 +18,15 @@ from .colour import (
     hsv_jitter,
     jpeg_quality,
 )
-from .cropping import box_crop, class_crop, crop, random_resized_crop, scale_jitter, trim
+from .cropping import box_crop, class_crop, crop, iou_crop, random_resized_crop, scale_jitter, trim
+from .distorting import elastic, perspective
 from .erasing import erase
 from .filters import emboss, gaussian_blur, median_blur, motion_blur, sharpen
 from .labels import remap_labels
-from .mixing import cut_mix, mix_up, mosaic, partners
+from .mixing import copy_paste, cut_mix, mix_up, mosaic, partners
 from .normalizers import group_normalize, normalize
 from .own import image_step, warp_step
-from .resizing import flip, pad, pad_to_multiple, random_scale, resize, resize_shorter
+from .policies import rand_augment, trivial_augment
+from .resizing import flip, pad, pad_to_multiple, random_scale, resize, resize_shorter, zoom_out
 from .tones import auto_contrast, clahe, equalize, invert, posterize, solarize
 from .turning import affine, rotate90

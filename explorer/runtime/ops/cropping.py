@@ -17,10 +17,9 @@ from ..core.numbers import (
     round_nearest,
     round_up,
 )
-from ..core.objects import find_flagged, measure_objects
-from ..core.rectangles import area, as_window, extent
-from ..core.render import hold_pixels, render
-from ..core.resampling import pixels_around
+from ..core.objects import find_flagged, keep_objects, measure_objects
+from ..core.rectangles import area, extent
+from ..core.render import decode_once, render, render_objects
 from ..core.scene import Scene, require
 from ..core.view import View, crop_view, pad_view, scale_view, snap_view, stretch_view
 from ..core.viewing import change_view
@@ -61,8 +60,8 @@ def trim(
 ) -> Scene:
     """Removes rows and columns, split at random between opposite edges."""
     size = scene.view.size - float64([rows, columns])
-    if tf.is_tensor(probability) or probability < 1:
-        size = tf.where(draws.chance(probability), size, scene.view.size)
+    if (happens := draws.happens(probability)) is not True:
+        size = tf.where(happens, size, scene.view.size)
     remedy = "Trim would leave no pixels. Trim fewer rows and columns than"
     with require(tf.reduce_all(size >= 1), scene, remedy, scene.view.size):
         share = tf.identity(draws.uniform(2))
@@ -125,7 +124,7 @@ def box_crop(
     view, size = scene.view, float64([height, width])
     if not scene.columns or not draws.training:
         return crop(scene, draws, height, width)
-    objects = measure_objects(render(scene))
+    objects = measure_objects(render_objects(scene))
     is_candidate = (objects.visibility > 0) & ~find_flagged(scene)
     objects = tf.nest.map_structure(lambda rows: tf.boolean_mask(rows, is_candidate), objects)
     slack, share = view.size - size, draws.uniform(2)
@@ -155,11 +154,9 @@ def class_crop(
     name = next((name for name, plane in scene.planes.items() if plane.kind.holds_classes), None)
     if name is None or not draws.training:
         return crop(scene, draws, height, width)
-    # Every try looks at the plane, so decode it just once.
-    kind, source, _ = scene.planes[name]
-    known = tf.stack(pixels_around(view.readable, view.readable))
-    plane = hold_pixels(kind, source.read(as_window(known)), known)
-    alone, ignore_id = scene._replace(planes={name: plane}, columns={}), as_ids(kind.padding)
+    scene = decode_once(scene, [name])
+    plane = scene.planes[name]
+    alone, ignore_id = scene._replace(planes={name: plane}, columns={}), as_ids(plane.kind.padding)
     shares = draws.uniform(10, 2)
 
     def next_try(tries: tf.Tensor, best: tf.Tensor, lowest: tf.Tensor) -> list[tf.Tensor]:
@@ -178,4 +175,36 @@ def class_crop(
         [tf.constant(0), tf.constant(0), float64(2)],
     )
     view = draw_window(view, size, shares[best], True)
-    return change_view(scene._replace(planes={**scene.planes, name: plane}), view)
+    return change_view(scene, view)
+
+
+def iou_crop(
+    scene: Scene, draws: Draws, scale: Pair, ratio: Pair, probability: Number = 1
+) -> Scene:
+    """SSD's crop: a window that overlaps some box enough. Boxes whose centres it misses go.
+
+    Each round draws the least IoU, or no crop at all, and then tries 40 windows.
+    """
+    view, rounds, tries = scene.view, 16, 40
+    if not scene.columns:
+        return scene
+    boxes, visibility = measure_objects(render_objects(scene))
+    options = float64([0, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
+    least = tf.repeat(tf.gather(options, tf.cast(draws.uniform(rounds) * 7, tf.int32)), tries)
+    sizes = round_down(
+        view.size * between(scale[0], scale[1], draws.of("size").uniform(rounds * tries, 2))
+    )
+    starts = round_down((view.size - sizes) * draws.of("position").uniform(rounds * tries, 2))
+    windows = tf.stack([starts, starts + sizes], 1)[:, None]
+    low, high = tf.unstack(windows, axis=2)
+    centres = tf.reduce_mean(boxes, 1)
+    holds = tf.reduce_all((low < centres) & (centres < high), -1) & (visibility > 0)
+    shared = area(clamp(boxes, low[:, :, None], high[:, :, None]))
+    ious = tf.where(holds, shared / (area(boxes) + area(windows) - shared), -1)
+    shape = sizes[:, 1] / sizes[:, 0]
+    fits = (shape >= float64(ratio[0])) & (shape <= float64(ratio[1])) & (area(windows)[:, 0] > 0)
+    ends = (least >= 1) | (fits & (tf.reduce_max(ious, 1) >= least))
+    first = tf.reduce_min(tf.where(ends, tf.range(rounds * tries), rounds * tries - 1))
+    crops = ends[first] & (least[first] < 1) & draws.chance(probability)
+    start, size = tf.where(crops, starts[first], 0), tf.where(crops, sizes[first], view.size)
+    return change_view(keep_objects(scene, holds[first] | ~crops), crop_view(view, start, size))

@@ -6,11 +6,13 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from ..core.combining import blend, paste_patch, paste_tiles
+from ..core.combining import blend, paste_region, paste_tiles
 from ..core.draws import Draws
 from ..core.numbers import Number, Pair, between, float64, round_nearest
+from ..core.objects import find_flagged, keep_objects, measure_objects, paint_objects
+from ..core.rectangles import paint_rectangle
 from ..core.render import render
-from ..core.scene import SampleDict, Scene
+from ..core.scene import Region, SampleDict, Scene
 from ..core.view import choose_view, crop_view, scale_view
 from ..core.viewing import change_view
 from .cropping import draw_patch
@@ -95,4 +97,22 @@ def cut_mix(
     """Pastes in a rectangle of a partner, with all its targets; the label goes by area."""
     share, size = tf.where(draws.chance(probability), draws.beta(alpha), 0), scene.view.size
     patch = draw_patch(draws, size, size * tf.sqrt(share))
-    return paste_patch(scene, draw_partner_like(scene, draws, partner), patch)
+    region = Region(paint_rectangle(patch, size), patch)
+    return paste_region(scene, draw_partner_like(scene, draws, partner), region)
+
+
+def copy_paste(
+    scene: Scene, draws: Draws, partner: Partner, share: Number, probability: Number = 1
+) -> Scene:
+    """Pastes in some of a partner's objects, where they are (Ghiasi et al., CVPR 2021)."""
+    if not scene.columns:
+        return render(scene)
+    other = render(draw_partner_like(scene, draws, partner))
+    visibility = measure_objects(other).visibility
+    shares = tf.random.stateless_uniform(
+        tf.shape(visibility), draws.of("objects").seed(), dtype=tf.float64
+    )
+    is_taken = (shares < float64(share)) & (visibility > 0) & ~find_flagged(other)
+    is_taken &= draws.chance(probability)
+    region = paint_objects(other, tf.reshape(tf.where(is_taken), [-1]))
+    return paste_region(scene, keep_objects(other, is_taken), region)

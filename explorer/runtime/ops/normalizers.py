@@ -7,7 +7,7 @@ import tensorflow as tf
 from ..core.numbers import Number, Numbers, float64
 from ..core.render import render
 from ..core.scene import Scene
-from ..core.values import add_normaliser, image_pixels
+from ..core.values import add_normaliser, image_pixels, to_levels
 from ..targets.image import output_channels
 
 
@@ -26,7 +26,7 @@ def group_normalize(
     scene = render(scene)
     if not image_pixels(scene):
         return scene
-    image = output_channels(scene)
+    image = to_levels(output_channels(scene), scene.planes["image"].kind)
     channels = image.shape[2]
     count = channels // tf.cast(channels_per_group, tf.int32) if groups is None else groups
     count = tf.cast(count, tf.int32)

@@ -49,11 +49,18 @@ def affine(
     box_rule: str = "corners",
     interpolation: str = "bilinear",
     probability: Number = 1,
+    border: str = "fill",
+    height: Number | None = None,
+    width: Number | None = None,
+    aspect: Pair = (1, 1),
 ) -> Scene:
     """Shears, rotates and scales about the centre and then shifts, all in one warp."""
     linear, shift = draw_affine(draws, rotation, scale, shear, translation)
+    stretch = tf.sqrt(between(aspect[0], aspect[1], draws.of("aspect").uniform()))
     happens = draws.chance(probability)
-    linear = tf.where(happens, linear, float64([[1, 0], [0, 1]]))
-    size = scene.view.size
-    offset = size / 2 + tf.where(happens, shift, 0) * size - tf.linalg.matvec(linear, size / 2)
-    return warp(scene, affine_motion(linear, offset)._replace(box_rule=box_rule), interpolation)
+    linear = tf.where(happens, linear * float64([1 / stretch, stretch]), float64([[1, 0], [0, 1]]))
+    before = scene.view.size
+    size = before if height is None or width is None else float64([height, width])
+    offset = size / 2 + tf.where(happens, shift, 0) * size - tf.linalg.matvec(linear, before / 2)
+    motion = affine_motion(linear, offset)._replace(box_rule=box_rule)
+    return warp(scene, motion, interpolation, border, size)

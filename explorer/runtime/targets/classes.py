@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import tensorflow as tf
 
-from ..core.numbers import as_ids, float64
-from ..core.scene import Column, ColumnKind, Extents, SampleDict, Scene
+from ..core.numbers import as_ids
+from ..core.scene import Column, ColumnKind, SampleDict
 from ..core.settings import Settings
 from .boxes import as_dense
 
@@ -15,16 +15,9 @@ class Labels(ColumnKind):
 
     @classmethod
     def open(cls, sample: SampleDict, settings: Settings) -> Column | None:
-        if sample.get("boxes") is None:
-            return None
         if sample.get("labels") is None:
             return Column(cls(), tf.zeros([tf.size(as_dense(sample["boxes"])) // 4], tf.int32))
         return Column(cls(), as_ids(sample["labels"]))
-
-    def measure(self, values: tf.Tensor, scene: Scene, so_far: Extents | None) -> Extents | None:
-        """A negative label marks a row that only filled somebody's batch."""
-        assert so_far is not None
-        return so_far._replace(visibility=so_far.visibility * float64(values >= 0))
 
 
 class Flags(ColumnKind):
@@ -32,6 +25,6 @@ class Flags(ColumnKind):
 
     @classmethod
     def open(cls, sample: SampleDict, settings: Settings) -> Column | None:
-        if sample.get("boxes") is None or not sample.get("flags"):
+        if not sample.get("flags"):
             return None
         return Column(cls(), {name: tf.cast(v, tf.bool) for name, v in sample["flags"].items()})

@@ -8,18 +8,30 @@ from typing import Any
 import tensorflow as tf
 
 from ..core.numbers import as_ids, float64
+from ..core.objects import PRESENCE, Presence
 from ..core.pixels import LazyPixels
-from ..core.scene import ColumnKind, Facts, LoaderRequest, PlaneKind, SampleDict, Scene
-from ..core.settings import read_settings
+from ..core.scene import Column, ColumnKind, Facts, LoaderRequest, PlaneKind, SampleDict, Scene
+from ..core.settings import Settings, read_settings
 from ..core.view import start_view
 from .boxes import Boxes
 from .classes import Flags, Labels
+from .corners import Corners
 from .image import Image
+from .keypoints import Keypoints
+from .maps import Map
 from .mask import Mask
+from .object_masks import ObjectMasks, Regions, split_into_regions
 
-PLANE_KINDS: tuple[type[PlaneKind], ...] = (Image, Mask)
-# By their keys in a sample. Each measures the objects after those before it.
-COLUMN_KINDS: dict[str, type[ColumnKind]] = {"boxes": Boxes, "labels": Labels, "flags": Flags}
+PLANE_KINDS: tuple[type[PlaneKind], ...] = (Image, Mask, Map, Regions)
+# By their keys in a sample. Each knows the objects' shapes better than those before it.
+COLUMN_KINDS: dict[str, type[ColumnKind]] = {
+    "boxes": Boxes,
+    "labels": Labels,
+    "flags": Flags,
+    "keypoints": Keypoints,
+    "corners": Corners,
+    "object_masks": ObjectMasks,
+}
 
 
 def sample_size(sample: SampleDict) -> tf.Tensor:
@@ -31,6 +43,31 @@ def sample_size(sample: SampleDict) -> tf.Tensor:
     return tf.constant(known.as_list()) if known.is_fully_defined() else tf.shape(image)[:2]
 
 
+def open_columns(sample: SampleDict, settings: Settings) -> dict[str, Column]:
+    if sample.get("boxes") is None:
+        outlines = (kind.outline(sample) for kind in reversed(COLUMN_KINDS.values()))
+        sample = {**sample, "boxes": next((boxes for boxes in outlines if boxes is not None), None)}
+    if sample["boxes"] is None:
+        return {}
+    opened = {name: kind.open(sample, settings) for name, kind in COLUMN_KINDS.items()}
+    columns = {name: column for name, column in opened.items() if column is not None}
+    # A negative label marks a row that only filled somebody's batch.
+    return {**columns, PRESENCE: Column(Presence(), columns["labels"].values >= 0)}
+
+
+def open_label(sample: SampleDict, class_count: int) -> tuple[tf.Tensor | None, tf.Tensor | None]:
+    """The label, and what mixing starts from. Numbers and weights stay floats."""
+    if sample.get("label") is None:
+        return None, None
+    label = tf.convert_to_tensor(sample["label"])
+    is_class = label.shape.rank in (0, None) and (class_count > 1 or not label.dtype.is_floating)
+    if not is_class:
+        label = tf.cast(label, tf.float32) if label.dtype.is_floating else as_ids(label)
+        return label, tf.cast(label, tf.float32) if class_count else None
+    count = sample.get("class_count", class_count)
+    return as_ids(label), tf.one_hot(as_ids(label), count) if class_count else None
+
+
 def open_scene(
     sample: SampleDict, config: Mapping[str, Any], class_count: int = 0, **known: Any
 ) -> Scene:
@@ -38,16 +75,12 @@ def open_scene(
 
     With `class_count` the sample also gets a soft label.
     """
-    sample = {**known, **sample}
+    sample = split_into_regions({**known, **sample})
     request = sample.get("request") or LoaderRequest({}, {})
     settings = read_settings({**config, **request.overrides})
     size = sample_size(sample)
     planes = {n: p for kind in PLANE_KINDS for n, p in kind.open(sample, settings, size).items()}
-    columns = {name: kind.open(sample, settings) for name, kind in COLUMN_KINDS.items()}
-    label = None if sample.get("label") is None else as_ids(sample["label"])
-    soft_label = None
-    if class_count and label is not None:
-        soft_label = tf.one_hot(label, sample.get("class_count", class_count))
+    label, soft_label = open_label(sample, class_count)
     facts = Facts(
         settings=settings,
         name=sample.get("name", ""),
@@ -56,6 +89,7 @@ def open_scene(
         label=label,
         soft_label=soft_label,
         request=request,
+        training=sample.get("training", True),
+        choices=tf.zeros([0], tf.int32),
     )
-    present = {name: column for name, column in columns.items() if column is not None}
-    return Scene(start_view(facts.source_size), planes, present, facts)
+    return Scene(start_view(facts.source_size), planes, open_columns(sample, settings), facts)
