@@ -2,19 +2,24 @@ PYTHON ?= python3
 # TensorFlow 2.15 has no build for Python 3.12 or later.
 OLDEST_PYTHON ?= $(shell for p in python3.11 python3.10; do $$p -c '' 2>/dev/null && echo $$p && break; done)
 PYTEST = -m pytest -n 2 --dist loadfile
+# What exports run on, and the audit of Keras 2's layers.
+OLDEST_TESTS = tests/core tests/audit/test_keras_layers.py
 COMPILE = uv pip compile --quiet --universal --python-version 3.10 --no-header --no-annotate \
 	--extra test pyproject.toml
 
-.PHONY: run test test-oldest lint constraints
+.PHONY: run test test-all test-oldest lint constraints
 
 run: .venv/.installed
 	.venv/bin/augmentation-explorer $(ARGS)
 
 test: .venv/.installed-test
+	.venv/bin/python $(PYTEST) -m 'not slow' $(ARGS)
+
+test-all: .venv/.installed-test
 	.venv/bin/python $(PYTEST) $(ARGS)
 
 test-oldest: .venv-oldest/.installed-test
-	.venv-oldest/bin/python $(PYTEST) --oldest $(ARGS)
+	.venv-oldest/bin/python $(PYTEST) --oldest -m 'not slow or keras_cv' $(or $(ARGS),$(OLDEST_TESTS))
 
 lint: .venv/.installed-test
 	.venv/bin/ruff check

@@ -22,6 +22,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if "browser" in getattr(item, "fixturenames", ()):
             item.add_marker("browser")
+        if {"browser", "start_command"} & set(getattr(item, "fixturenames", ())):
+            item.add_marker("slow")
     foreign = ("newest", "browser") if config.getoption("oldest") else ("keras_cv",)
     deselected = [item for item in items if any(map(item.get_closest_marker, foreign))]
     config.hook.pytest_deselected(items=deselected)
