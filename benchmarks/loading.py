@@ -1,6 +1,6 @@
 """Time and peak memory to a large COCO set's first picture, against pycocotools on the same JSON.
 
-    python benchmarks/loading.py [--images 118000] [--boxes-only] [--folder DIR]
+    python benchmarks/loading.py [--images 118000] [--boxes-only] [--folder DIR] [--against DIR]
 
 Every measurement runs in a fresh process, after its imports. Ours starts TensorFlow and decodes
 one unrelated picture first, so TensorFlow's own share is in neither figure. The files are in
@@ -13,6 +13,7 @@ import argparse
 import contextlib
 import io
 import json
+import os
 import re
 import subprocess
 import sys
@@ -100,11 +101,13 @@ def measure(reader: str, folder: Path) -> dict[str, float]:
     return figures
 
 
-def _in_fresh_process(reader: str, folder: Path) -> dict[str, float]:
+def _in_fresh_process(reader: str, folder: Path, checkout: Path | None = None) -> dict[str, float]:
     for path in folder.rglob("*.*"):  # both readers find the files in the page cache
         path.read_bytes()
     command = [sys.executable, __file__, "--measure", reader, "--folder", str(folder)]
-    figures = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    env = {**os.environ, "PYTHONPATH": str(checkout)} if checkout else None
+    done = subprocess.run(command, check=True, stdout=subprocess.PIPE, env=env)
+    figures = json.loads(done.stdout)
     print(f"{reader:12} {folder.name:18}", *(f"{v:8.1f} {k}" for k, v in figures.items()))
     return figures
 
@@ -113,7 +116,7 @@ def _ratios(title: str, top: dict[str, float], bottom: dict[str, float]) -> None
     print(f"{title}:", ", ".join(f"{key.split()[0]} {top[key] / bottom[key]:.2f}" for key in top))
 
 
-def compare(folder: Path, images: int, outlines: bool) -> None:
+def compare(folder: Path, images: int, outlines: bool, checkout: Path | None) -> None:
     kind = "polygons" if outlines else "boxes"
     large, small = folder / f"{kind}-{images}", folder / f"{kind}-{images // 10}"
     for place, count in ((large, images), (small, images // 10)):
@@ -124,6 +127,8 @@ def compare(folder: Path, images: int, outlines: bool) -> None:
     ours, tenth = _in_fresh_process("explorer", large), _in_fresh_process("explorer", small)
     _ratios("Against pycocotools (target 1.5)", ours, reference)
     _ratios("Against a tenth of the samples (target 12)", ours, tenth)
+    if checkout:
+        _ratios(f"Against {checkout}", ours, _in_fresh_process("explorer", large, checkout))
 
 
 def main() -> None:
@@ -131,13 +136,15 @@ def main() -> None:
     parser.add_argument("--images", type=int, default=118_000)
     parser.add_argument("--boxes-only", action="store_true", help="leave the polygons out")
     parser.add_argument("--folder", type=Path, help="keep the generated data here")
+    parser.add_argument("--against", type=Path, help="another checkout, to compare with too")
     parser.add_argument("--measure", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.measure:
         print(json.dumps(measure(arguments.measure, arguments.folder)))
         return
     with tempfile.TemporaryDirectory() as scratch:
-        compare(arguments.folder or Path(scratch), arguments.images, not arguments.boxes_only)
+        folder = arguments.folder or Path(scratch)
+        compare(folder, arguments.images, not arguments.boxes_only, arguments.against)
 
 
 if __name__ == "__main__":

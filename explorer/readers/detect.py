@@ -45,6 +45,8 @@ _READERS: dict[str, Any] = {
     "dota": object_lines.DOTA,
     "kitti": object_lines.KITTI,
 }
+# Where nothing can be used of these, the images open without them, with the problem.
+_YIELDING = ("cvat", "label_studio", "dota", "kitti")
 # A table may only repeat, or add to, what mask files or class folders say.
 _TABLE_READERS: dict[str, Any] = {"run_lengths": run_lengths, "table": label_table}
 _PET_TRIMAP = re.compile(r"annotations/trimaps/|trimaps/[a-z_]+_\d+\.png")
@@ -109,10 +111,10 @@ def _read_tables(search: Search, pairing: Pairing) -> Found | None:
     splits = {split_along(draft.name) for draft in found.drafts}
     is_slight = 2 * len(found.drafts) < sum(split_along(p) in splits for p in search.photos)
     is_guess = any(each.argument == "label" and each.noted for each in attempt.log.decisions)
-    if plain.format == "class_folders" and (
-        is_slight or is_guess or _repeats_folders(found, plain)
-    ):
-        why = f"The classes are the folders, and not the labels in {some(found.files)}."
+    has_classes = plain.format == "class_folders"
+    if is_slight or (has_classes and (is_guess or _repeats_folders(found, plain))):
+        reason = "few of the images are in it" if is_slight else "the folders give the classes"
+        why = f"No labels are taken from {some(found.files)}, since {reason}."
         search.log.decide("format", plain.format, why, [found.format])
         return None
     search.log.extend(attempt.log)
@@ -126,6 +128,8 @@ def _find(search: Search, pairing: Pairing) -> Found | None:
         return found
     if pairing.masks and (asked not in {*_READERS, *_TABLE_READERS} or asked == "voc"):
         return folders.read_pairs(search, pairing)
+    if found and asked is None and found.format in _YIELDING:
+        found = None
     if found or asked not in (None, "images", "class_folders"):
         return found
     return folders.read_folders(search)

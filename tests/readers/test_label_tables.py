@@ -42,6 +42,9 @@ def labels(data):
         ("filename,scab,rust\na.png,1,0\nb.png,0,1\nc.png,1,0", ["scab", "rust", "scab"]),
         ("file,label\na,x\na,y\nb,x\nb,z\nc,z", [["x", "y"], ["x", "z"], ["z"]]),
         ("file;score\na;0,5\nb;-2\nc;1,25", [0.5, -2.0, 1.25]),
+        ('file,score\na,0.5\nb,"1,234.5"\nc,-2.25', [0.5, 1234.5, -2.25]),
+        ("file,score\na,0.5\nb,#DIV/0!\nc,-2.25", [0.5, None, -2.25]),
+        ("file,p,q\na,1e0,1\nb,0,?\nc,0,1", [["p", "q"], None, ["q"]]),
         ("file,age\na,31\nb,4\nc,n/a", [31.0, 4.0, None]),
     ],
 )
@@ -59,6 +62,15 @@ def test_a_named_column_and_its_form(tmp_path):
     assert labels(ex.load(tmp_path, label="target", label_form="number")) == [1.0, 10.0, 2.0]
     with pytest.raises(ex.ExplorerError, match=r"no column 'kind'.*'age', 'target'"):
         ex.load(tmp_path, label="kind")
+
+
+def test_a_test_table_without_the_column_gives_no_labels(tmp_path):
+    put(tmp_path / "test.csv", "id,age\nc,52")
+    for arguments in ({}, {"label": "target"}):
+        data = load(tmp_path, "id,age,target\na,30,1\nb,41,0", **arguments)
+        assert (labels(data), data.splits) == (["1", "0", None], ["train", "test"])
+    with pytest.raises(ex.ExplorerError, match="other values than 0 and 1 in the column 'age'"):
+        ex.load(tmp_path, label=["age", "target"])
 
 
 def test_ids_and_classes_that_are_both_small_numbers(tmp_path):
@@ -89,7 +101,7 @@ def test_hugging_face_metadata(tmp_path):
     data = load(tmp_path, text, "train_images/metadata.jsonl", classes=["no", "yes"])
     assert (labels(data), kinds(data)) == (["yes", "no", "yes"], ["bad_row"])
     row = {"file_name": "a.png", "objects": {"bbox": [[1, 2, 3, 4]], "categories": [2]}}
-    sample = load(tmp_path, json.dumps(row), "train_images/metadata.jsonl")[0]
+    sample = load(tmp_path, json.dumps(row), "train_images/metadata.jsonl", format="table")[0]
     assert (sample.boxes.tolist(), sample.labels.tolist()) == ([[1, 2, 4, 6]], [2])
 
 

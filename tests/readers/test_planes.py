@@ -87,6 +87,16 @@ def test_pairs_are_found_by_telling_names(tmp_path, image, pair, zoom):
     assert [(p.kind, p.file) for p in data.problems] == [("plane_size", pair.format(2))]
 
 
+@pytest.mark.parametrize(
+    "paths",
+    [("low/", "medium/", "high/"), ("low_risk/", "high_risk/"), ("low/low_", "high/high_")],
+)
+def test_classes_called_low_and_high_are_no_pairs(tmp_path, paths):
+    for path in paths:
+        put(tmp_path / f"{path}1.png")
+    assert len(ex.load(tmp_path).classes) == len(paths)
+
+
 def test_equal_stems_alone_make_no_pairs_and_flat_targets_stay_masks(tmp_path):
     for n in range(3):
         for folder in ("one/day", "one/night", "two/input"):

@@ -191,8 +191,10 @@ def test_cvat_shapes(tmp_path):
 
 
 def test_cvat_for_video_is_refused_by_name(tmp_path):
+    data = load(tmp_path, {"annotations.xml": "<annotations><track/></annotations>"})
+    assert (data.format, kinds(data)) == ("images", ["unreadable_file"])
     with pytest.raises(ex.ExplorerError, match="CVAT for images"):
-        load(tmp_path, {"annotations.xml": "<annotations><track/></annotations>"})
+        ex.load(tmp_path / "annotations.xml")
 
 
 def brush(*runs):
@@ -243,7 +245,7 @@ def test_label_studio_in_short(tmp_path):
     box = {"x": 10, "y": 10, "width": 50, "height": 50, "rectanglelabels": ["cat"]}
     task = {"image": "/data/local-files/?d=pics/a.png", "annotation_id": 1, "label": [box]}
     np.testing.assert_allclose(load(tmp_path, {"x.json": [task]})[0].boxes, [[10, 5, 60, 30]])
-    data = load(tmp_path, {"x.json": [{"image": "a.png", "annotation_id": 1, "choice": "cat"}]})
+    data = load(tmp_path, {"x.json": [{"image": "a.png", "lead_time": 1, "choice": "cat"}]})
     assert (data.classes, data[0].label, data.has_boxes) == (["cat"], 0, False)
 
 

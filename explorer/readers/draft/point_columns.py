@@ -14,6 +14,8 @@ from explorer.base.wording import counted
 from explorer.data.box_table import BoxFrame
 from explorer.readers.draft.drafts import Columns, Found
 
+_FARTHEST = 1e9  # keeps a damaged number finite in float32
+
 
 class PointColumns(NamedTuple):
     columns: dict[str, np.ndarray]  # a row for each object
@@ -97,6 +99,7 @@ def point_columns(
             log.decide("keypoints", False, "The keypoints are left out.", noted=False)
     if rows := [at for at, points in enumerate(objects.points) if points and points.corners]:
         table = np.full((len(owners), 4, 2), np.nan, np.float32)
-        table[rows] = np.reshape([objects.points[at].corners for at in rows], (-1, 4, 2))
+        written = np.reshape([objects.points[at].corners for at in rows], (-1, 4, 2))
+        table[rows] = written.clip(-_FARTHEST, _FARTHEST)
         columns["corners"] = _upright(table, own_frames, found.relative_points)
     return PointColumns(columns, names)

@@ -154,7 +154,7 @@ def lines_of(text: str) -> list[tuple[int, str]]:
 
 def fields_of(line: str) -> list[str]:
     """The words of a label file's line."""
-    fields = [field.strip(",\"'") for field in re.split(r"[\s;]+", line) if field]
+    fields = [field.strip(",\"'") for field in line.replace(";", " ").split()]
     # With spaces between the numbers a comma is a decimal mark; without, it is the separator.
     return fields if len(fields) >= 5 else [f.strip("\"' ") for f in line.strip(",").split(",")]
 

@@ -97,7 +97,7 @@ class ImageTable:
     header: list[str]  # "2" and the like, where the file has none
     first_line: int
     images: int  # the column that names them
-    start: list[list[str]]  # the first rows
+    start: list[list[str]]  # the first rows that name an image
     has_header: bool
 
     @property
@@ -178,7 +178,8 @@ def find_table(file: str, rows: Sequence[Row], ids: Ids) -> ImageTable | None:
     above = [at for at in range(first) if sum(map(bool, rows[at][1])) == fullest > 1]
     header = rows[above[0]][1] if above else [str(at + 1) for at in range(width)]
     body = rows[above[0] + 1 if above else first :]
-    return ImageTable(file, header, body[0][0], column, [cells for _, cells in body], bool(above))
+    start = [cells for _, cells in body if names_image(cells[column])]
+    return ImageTable(file, header, body[0][0], column, start, bool(above))
 
 
 def first_rows(search: Search, file: str) -> list[Row]:

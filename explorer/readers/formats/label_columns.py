@@ -19,17 +19,30 @@ from explorer.readers.formats.csv_layout import NOT_CLASSES
 # The headings of labels; of several, the first listed is taken.
 TELLING = tuple(
     "label labels class classes classname labelname category categories tags tag target "  # noqa: SIM905
-    "targets diagnosis dx breed species classid labelid categoryid attributeids y".split()
+    "targets diagnosis dx breed species classid labelid categoryid attributeids y score".split()
 )
 _PLURAL = ("labels", "classes", "categories", "tags", "targets", "attributeids")
 _NO_LABELS = NOT_CLASSES | {"text", "caption", "prompt", "path", "width", "height", "objects"}
 _MISSING = ("", "nan", "na", "n/a", "null", "#n/a")
-_YES_OR_NO = ("0", "1", "-1", "0.0", "1.0", "0,0", "1,0", "true", "false")
+_YES_OR_NO = ("", "true", "false", "yes", "no")
 _MOST_UNNAMED_CLASSES = 20
 
 
 def is_missing(cell: str) -> bool:
     return cell.lower() in _MISSING
+
+
+def class_name(cell: str) -> str:
+    """pandas writes 3.0 for 3 where a column has a gap."""
+    return as_name(re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell))
+
+
+def is_tick(cell: str) -> bool:
+    return cell.lower() in _YES_OR_NO or number(cell) in (0, 1, -1)
+
+
+def are_ticks(rows: Sequence[Sequence[str]], at: int) -> bool:
+    return 3 * sum(is_tick(row[at]) for row in rows) >= 2 * len(rows)
 
 
 def named_columns(given: str | Sequence[str], spare: Mapping[str, int], file: str) -> list[int]:
@@ -62,7 +75,7 @@ def likely_columns(
     for name in TELLING:
         if headings.get(name) in possible:
             return [headings[name]], True
-    ticked = [at for at in possible if all(row[at].lower() in (*_YES_OR_NO, "") for row in rows)]
+    ticked = [at for at in possible if are_ticks(rows, at)]
     if len(ticked) > 1 and 2 * len(ticked) > len(possible):
         return ticked, False
     return possible if len(possible) == 1 else [], False
@@ -75,7 +88,9 @@ def ticked_classes(
 
 
 def _parts(cell: str, separator: str) -> tuple[str, ...]:
-    parts = (as_name(part.strip().strip("\"'")) for part in cell.strip("[]").split(separator))
+    parts = (
+        as_name(part.strip().strip("\"'")) for part in as_name(cell).strip("[]").split(separator)
+    )
     return tuple(dict.fromkeys(filter(None, parts)))
 
 
@@ -83,7 +98,7 @@ def splitter(
     name: str, cells: Sequence[str], asked: bool
 ) -> Callable[[str], tuple[str, ...]] | None:
     """How cells part into several classes, unless each is one: 'tench, Tinca tinca' is."""
-    distinct = set(cells)
+    distinct = set(map(as_name, cells))
     is_list = all(cell.startswith("[") and cell.endswith("]") for cell in distinct)
     for separator in "|;, ":
         if not any(separator in cell for cell in distinct):
@@ -103,11 +118,11 @@ def likely_form(name: str, cells: Sequence[str]) -> tuple[str, str]:
     """A value of `label_form` for a column's filled cells, and the reason for it."""
     distinct = set(cells)
     is_listed = any(re.search(r"\d \d|,.*,", cell) for cell in distinct)
-    values = [number(cell) for cell in cells]
-    if not is_listed and 10 * sum(map(math.isfinite, values)) >= 9 * len(values) > 0:
-        if not all(value.is_integer() for value in filter(math.isfinite, values)):
-            return "number", "has fractions"
-        says_class = heading(name) in TELLING and heading(name) not in ("target", "y")
+    values = [] if is_listed else [*filter(math.isfinite, map(number, cells))]
+    if 2 * len(values) > len(cells) and not all(value.is_integer() for value in values):
+        return "number", "has fractions"
+    if 10 * len(values) >= 9 * len(cells) > 0:
+        says_class = heading(name) in TELLING and heading(name) not in ("target", "y", "score")
         says_number = {"age", "count", "score", "price", "weight", "angle"} & set(words(name))
         if says_number or (not says_class and len(distinct) > _MOST_UNNAMED_CLASSES):
             return "number", "has amounts"

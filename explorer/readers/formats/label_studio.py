@@ -25,7 +25,7 @@ from explorer.readers.files.text import as_name, declared_size, is_true, number
 from explorer.readers.files.tree import IMAGE_SUFFIXES
 
 _SIGN = re.compile(
-    r'\A\s*\[.*"(from_name|completed_by|annotation_id|was_cancelled|inner_id)"\s*:', re.DOTALL
+    r'"(from_name|completed_by|lead_time|was_cancelled|inner_id|rectanglelabels|polygonlabels)"\s*:'
 )
 _KINDS = ("rectangle", "polygon", "ellipse", "keypoint", "brush")
 Entry = dict[str, Any]
@@ -34,11 +34,11 @@ Entry = dict[str, Any]
 def candidates(search: Search) -> list[str]:
     files = search.like(["json"], _SIGN.search, tries=10)
     is_asked = search.options.format == "label_studio" and search.named
-    return search.documents("json") if is_asked else [f for f in files if is_export(search, f)]
-
-
-def is_export(search: Search, file: str) -> bool:
-    return bool(_SIGN.search(search.texts.peek(file)))
+    return (
+        search.documents("json")
+        if is_asked
+        else [f for f in files if _SIGN.search(search.texts.peek(f))]
+    )
 
 
 def _dicts(value: Any) -> list[Entry]:
@@ -188,7 +188,7 @@ class _Reader:
         return Clicked(draft, clicks, groups)
 
     def _region(self, draft: Draft, parts: list[Entry], clicks: list[Click]) -> None:
-        kinds = {as_name(part.get("type")).removesuffix("labels"): part for part in parts}
+        kinds = {as_name(part.get("type")).lower().removesuffix("labels"): part for part in parts}
         kind = next((each for each in kinds if each in _KINDS), None)
         if kind is None and (tags := kinds.keys() & {"choices", "taxonomy"}):
             names = [name for tag in sorted(tags) for name in _names(kinds[tag]["value"], tag)]
@@ -219,6 +219,8 @@ def read(search: Search, files: Sequence[str]) -> Found:
     for file in files:
         try:
             tasks = read_json(search.texts, file)
+            if isinstance(tasks, dict) and "data" in tasks:
+                tasks = [tasks]
             if not _dicts(tasks):
                 raise FileError(file, "is not a list of tasks", "Export it as JSON.")
         except FileError as error:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 import math
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from explorer.base.problems import FileError
 from explorer.base.progress import progress
 from explorer.base.wording import brief, some
+from explorer.data.names import split_along, split_rank
 from explorer.readers.draft.class_lists import declared_classes, is_class_list
 from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
 from explorer.readers.files.tables import Row, decimal_mark, delimiter_of, heading, without_grouping
@@ -51,8 +51,11 @@ def candidates(search: Search) -> list[str]:
     tables = filter(None, (find_table(f, first_rows(search, f), ids) for f in table_files(search)))
     usable = [table for table in tables if search.named or not _lists_classes(table)]
     wanted = [table.file for table in usable if _is_wanted(search, table)]
-    # A heading that no table has is refused by name.
-    return wanted or ([table.file for table in usable] if search.options.label else [])
+    if not wanted:  # a heading that no table has is refused by name
+        return [table.file for table in usable] if search.options.label else []
+    wanted.sort(key=lambda file: split_rank(split_along(file)))
+    others = (table.file for table in usable if table.file not in wanted)
+    return wanted + [file for file in others if split_along(file) == "test"]
 
 
 def _objects(cell: str, file: str, line: int, search: Search) -> list[Annotation]:
@@ -74,17 +77,23 @@ def _objects(cell: str, file: str, line: int, search: Search) -> list[Annotation
 
 
 class _Reader:
-    """The first table decides the form of the labels for all."""
+    """The first table decides the columns and the form of the labels for all."""
 
     def __init__(self, search: Search, found: Found) -> None:
         self.search, self.log, self.found = search, search.log, found
         self.form = search.options.label_form
         self.ids = Ids(search)
+        self.headings: list[str] = []
 
     def _columns(self, table: ImageTable) -> list[int]:
         given = self.search.options.label
-        chosen, is_sure = columns.likely_columns(table.spare, table.start)
-        if given is not None and given is not True:
+        likely, is_sure = columns.likely_columns(table.spare, table.start)
+        chosen = likely
+        if self.headings:  # a test set's table may lack them, and its other columns are no labels
+            known = {heading(name): at for name, at in table.spare.items()}
+            chosen = [known[name] for name in self.headings if name in known]
+            chosen = chosen or likely * (is_sure and not given)
+        elif given is not None and given is not True:
             chosen = columns.named_columns(given, table.spare, table.file) if given else []
         names = [table.header[at] for at in chosen]
         why = f"The labels are taken from the column {some([*map(brief, names)], 6)}."
@@ -93,7 +102,9 @@ class _Reader:
         is_guess = (
             given is None and not is_sure and table.has_header and _objects_column(table) is None
         )
-        self.log.decide("label", value, why, [*table.spare, False], noted=is_guess)
+        if not self.headings:
+            self.log.decide("label", value, why, [*table.spare, False], noted=is_guess)
+            self.headings = [heading(name) for name in names]
         taken = (*chosen, _objects_column(table))
         others = (n for n, at in table.spare.items() if at not in taken and heading(n) != "id")
         self.log.pass_over(table.file, (f"column {brief(name)}" for name in others))
@@ -123,6 +134,9 @@ class _Reader:
         self, table: ImageTable, rows: Sequence[Row], chosen: list[int]
     ) -> Callable[..., Any]:
         if len(chosen) > 1:
+            if odd := [table.header[at] for at in chosen if not columns.are_ticks(table.start, at)]:
+                what = f"has other values than 0 and 1 in the column {brief(odd[0])}"
+                raise FileError(table.file, what, "For a number, give label= one column.")
             self.found.classes = list(
                 dict.fromkeys([*self.found.classes, *(as_name(table.header[at]) for at in chosen)])
             )
@@ -131,7 +145,12 @@ class _Reader:
             )
             forms = ["class", "classes"] if is_one else ["classes"]
             self._decide_form(forms[0], "", forms)
-            return lambda cells: columns.ticked_classes(cells, table.header, chosen)
+
+            def ticked(cells: Sequence[str]) -> tuple[str, ...] | None:
+                is_sound = all(columns.is_tick(cells[at]) for at in chosen)
+                return columns.ticked_classes(cells, table.header, chosen) if is_sound else None
+
+            return ticked
         at, name = chosen[0], table.header[chosen[0]]
         filled = [cells[at] for _, cells in rows if not columns.is_missing(cells[at])]
         form, reason = columns.likely_form(name, filled)
@@ -150,7 +169,9 @@ class _Reader:
         if form == "classes":
             part = columns.splitter(name, filled, is_asked) or (lambda cell: (as_name(cell),))
             return lambda cells: () if columns.is_missing(cells[at]) else part(cells[at])
-        return lambda cells: None if columns.is_missing(cells[at]) else (_class_name(cells[at]),)
+        return lambda cells: (
+            None if columns.is_missing(cells[at]) else (columns.class_name(cells[at]),)
+        )
 
     def _set(self, draft: Draft, label: Any, line: int, cell: str) -> None:
         if label is None:
@@ -170,20 +191,17 @@ class _Reader:
             self._columns(table),
             _objects_column(table),
         )
-        label_of = self._label_reader(table, rows, chosen) if chosen else None
-        for draft, line, cells in progress(table.drafts(self.ids, rows), "Reading rows", len(rows)):
+        described = list(progress(table.drafts(self.ids, rows), "Reading rows", len(rows)))
+        rows = [(line, cells) for _, line, cells in described]
+        label_of = self._label_reader(table, rows, chosen) if chosen and rows else None
+        for draft, line, cells in described:
             if draft.row == line:
                 self.found.drafts.append(draft)
             if label_of:
-                self._set(draft, label_of(cells), line, cells[chosen[0]])
+                self._set(draft, label_of(cells), line, ", ".join(cells[at] for at in chosen))
             if objects is not None:
                 self.found.box_format = "xywh"
                 draft.objects += _objects(cells[objects], table.file, line, self.search)
-
-
-def _class_name(cell: str) -> str:
-    """pandas writes 3.0 for 3 where a column has a gap."""
-    return as_name(re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell))
 
 
 def _number_the_classes(search: Search, found: Found) -> None:
@@ -211,6 +229,8 @@ def read(search: Search, files: Sequence[str]) -> Found:
                 found.files.append(file)
         except FileError as error:
             search.log.fail("unreadable_file", error)
+            if not found.files:
+                break  # the others would be read by another rule
     if search.options.classes is not None or (reader.form != "number" and not found.classes):
         declared_classes(search, found)
     if not found.classes:

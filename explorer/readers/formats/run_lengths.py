@@ -23,9 +23,8 @@ from explorer.readers.draft.class_lists import declared_classes
 from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
 from explorer.readers.files.images import spread
 from explorer.readers.files.tables import Row, find_columns, heading
-from explorer.readers.files.text import as_name
 from explorer.readers.formats.image_rows import Ids, ImageTable, find_table, first_rows, table_files
-from explorer.readers.formats.label_columns import named_columns
+from explorer.readers.formats.label_columns import class_name, named_columns
 
 _COLUMNS = {
     "runs": "encodedpixels rlemask rle maskrle segmentation annotation encoding mask",
@@ -133,7 +132,7 @@ def _read_table(
         except shapes.ShapeError as error:
             search.log.add("bad_shape", table.file, str(error), "left out", line, draft.name)
             continue
-        label = "object" if column is None else as_name(cells[column])
+        label = "object" if column is None else class_name(cells[column])
         yield _Runs(draft, size, numbers[::2], numbers[1::2], label, line)
 
 

@@ -32,6 +32,7 @@ _DEPTH = frozenset(["depth", "depths", "depthmap", "depthmaps"])
 # The words that mark an image, and those that mark its pair.
 _PAIRS = (({"lr"}, {"hr"}), ({"input", "inputs"}, {"target", "targets"}), ({"low"}, {"high"}))
 _TELLING = _DEPTH.union(*(side for pair in _PAIRS for side in pair))
+_LOW_WORDS = frozenset(["low", "res", "resolution", "light", "train", "val", "test"])
 _MOST = 2 / 3  # of the images must have one, for a guess
 
 
@@ -96,6 +97,17 @@ def _marked(paths: Sequence[str], marks: frozenset[str] | set[str]) -> list[str]
     return [p for p in suspects if not marks.isdisjoint(words(folder_of(p)) + words(stem_of(p)))]
 
 
+def _low_and_high(photos: Sequence[str], files: Sequence[str]) -> list[str]:
+    """Classes have these words too, as in low_risk or low/low_1.jpg."""
+    stems = set(map(stem_of, files))
+
+    def says_no_more(folder: str) -> bool:
+        named = [set(words(part)) for part in folder.split("/")]
+        return any("low" in each and each <= ROLE_WORDS | _LOW_WORDS for each in named)
+
+    return [p for p in photos if stem_of(p) in stems and says_no_more(folder_of(p))]
+
+
 def _fits(tree: Tree, photo: str, file: str, is_map: bool) -> bool:
     try:
         image, plane = (open_plane(tree.root, each) for each in (photo, file))
@@ -129,9 +141,10 @@ class _Finder:
         if not any(_fits(self.tree, *each, argument == "maps") for each in tested):
             return False
         offer = {name: glob_for(self.tree.root, files)}
-        masks = {path for each in series_of(photos).values() for path in each}
-        if len(matches) < _MOST * len(set(photos) - masks):
-            why = f"Only {counted(len(matches), 'image')} of {len(photos):,} would have a {name}."
+        everything = sorted(set(self.photos()).difference(files))
+        masks = {path for each in series_of(everything).values() for path in each}
+        if len(matches) < _MOST * (count := len(everything) - len(masks)):
+            why = f"Only {counted(len(matches), 'image')} of {count:,} would have a {name}."
             self.tree.log.decide(argument, None if wanted else False, why, [offer])
             return False
         matches = {photo: file for photo, file in matches.items() if photo not in masks} or matches
@@ -164,6 +177,8 @@ class _Finder:
             photos, files = (
                 [p for p in self.photos(each) if p not in both] for each in (photos, files)
             )
+            if "low" in first:
+                photos = _low_and_high(photos, files)
             may_be_masks = "target" in second
             if not photos or not files or (may_be_masks and look_like_masks(self.tree, files)):
                 continue
