@@ -49,6 +49,7 @@ def _is_part(folder: Path) -> bool:
     """Whether a folder's name says that it is only a part of a dataset."""
     name = folder.name
     named_so = is_role(name) or split_in(name) or _PART_WORDS.issuperset(words(name))
+    named_so = named_so or words(name)[:1] == ("label",)  # labelTxt, label_2
     return (
         bool(named_so) and not Path.home().is_relative_to(folder.parent) and len(folder.parts) > 3
     )

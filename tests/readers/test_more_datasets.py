@@ -102,6 +102,11 @@ def test_a_dataset_is_found_with_no_arguments_and_agrees(shared, expected, name)
         assert "text" not in image or data.unread == ["train/metadata.jsonl"]
 
 
+@pytest.mark.parametrize("part", ["obb_dota_devkit/labelTxt", "kitti_object/training/label_2"])
+def test_a_folder_of_labels_finds_its_images(shared, part):
+    assert len(ex.load(shared / "more-datasets" / part)) == 1
+
+
 def test_coco_keeps_its_ids_and_its_skeleton(shared):
     data = ex.load(shared / "more-datasets/coco_kp_minicoco")
     assert all(f"{record.source_id:012}.jpg" in record.name for record in data.records)

@@ -147,8 +147,7 @@ class _Finder:
             why = f"Only {counted(len(matches), 'image')} of {count:,} would have a {name}."
             self.tree.log.decide(argument, None if wanted else False, why, [offer])
             return False
-        matches = {photo: file for photo, file in matches.items() if photo not in masks} or matches
-        photo, file = next(iter(matches.items()))
+        photo, file = min(matches.items(), key=lambda match: match[0] in masks)
         if wanted:
             self.take(key, files, matches)
             why = f"Each image has a {name}, by their names: {file} for {photo}."
