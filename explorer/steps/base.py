@@ -234,7 +234,7 @@ def with_keys(steps: Iterable[Step]) -> tuple[Step, ...]:
     taken = [step.key for step in steps if step.key is not None]
     for position, step in enumerate(steps):
         if step.key is None:
-            name = re.sub(r"(?<!^)(?=[A-Z])", "_", type(step).__name__).lower()
+            name = re.sub(r"(?<!^)(?=[A-Z][a-z])", "_", type(step).__name__).lower()
             keys = (name if n == 1 else f"{name}_{n}" for n in range(1, len(steps) + 2))
             taken.append(next(key for key in keys if key not in taken))
             steps[position] = replace(step, key=taken[-1])

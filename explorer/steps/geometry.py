@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from explorer.runtime.core.render import LONGEST_SIDE
@@ -33,6 +33,13 @@ BORDER = Choice(
 )
 ANTIALIAS = Toggle("Smooths when shrinking; slower")
 RATIO = Span("Width over height of the window", 0.01, 100, (0.25, 4))
+ZOOM = Span("Zoom", 0.01, 100, (0.1, 3), unit="x")
+SHEAR = Span("Lean to the right", -80, 80, (-45, 45), 1, symmetric=True, unit="°")
+SHIFT = Span("Shift on each axis, as a share of the size", -1, 1, (-0.5, 0.5), symmetric=True)
+
+
+def vertical(kind: Span, help: str, example: tuple[float, float]) -> Span:
+    return replace(kind, help=help, optional=True, is_new=True, example=example)
 
 
 def factor(help: str, example: float) -> Scalar:
@@ -161,6 +168,21 @@ class Crop(Step, function=cropping.crop, stage="geometry"):
         Position("Random, centred, or (x, y) as shares of the slack", 0, 1, example=(0.5, 0.5)),
         "random",
     )
+    _: KW_ONLY
+    up_to: int | None = setting(
+        side(
+            "Draws the height up to this and the width in proportion, as far as the image goes",
+            optional=True,
+            is_new=True,
+        ),
+        None,
+    )
+    keep_ratio: bool = setting(Toggle("With up_to: one draw for both sides", is_new=True), False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.up_to is not None and self.up_to < self.height:
+            raise self.error(f"up_to ({self.up_to}) is below height ({self.height}). Raise it.")
 
 
 @dataclass(frozen=True)
@@ -171,6 +193,18 @@ class Trim(Step, function=cropping.trim, stage="geometry"):
     columns: int = setting(edge("Columns to remove"))
     _: KW_ONLY
     probability: float = chance()
+    share: float = setting(
+        Scalar("Each edge also loses a random share, up to this", 0, 1, (0, 0.3), is_new=True), 0.0
+    )
+    share_of: str = setting(
+        Choice("Of the side, or of the margin around all boxes", ("side", "margin"), is_new=True),
+        "side",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.share_of == "side" and self.share > 0.5:
+            raise self.error(f"share is {self.share:g}, so the edges could cross. Give up to 0.5.")
 
 
 @dataclass(frozen=True)
@@ -254,14 +288,9 @@ class Affine(Step, function=turning.affine, stage="geometry", effect="warp"):
     rotation: tuple[float, float] = setting(
         Span("Counter-clockwise angle", -360, 360, (-180, 180), 1, symmetric=True, unit="°"), (0, 0)
     )
-    scale: tuple[float, float] = setting(Span("Zoom", 0.01, 100, (0.1, 3), unit="x"), (1, 1))
-    shear: tuple[float, float] = setting(
-        Span("Lean to the right", -80, 80, (-45, 45), 1, symmetric=True, unit="°"), (0, 0)
-    )
-    translation: tuple[float, float] = setting(
-        Span("Shift on each axis, as a share of the size", -1, 1, (-0.5, 0.5), symmetric=True),
-        (0, 0),
-    )
+    scale: tuple[float, float] = setting(ZOOM, (1, 1))
+    shear: tuple[float, float] = setting(SHEAR, (0, 0))
+    translation: tuple[float, float] = setting(SHIFT, (0, 0))
     box_rule: str = setting(
         Choice("Bound the warped corners, or the inscribed ellipse", ("corners", "ellipse")),
         "corners",
@@ -271,8 +300,18 @@ class Affine(Step, function=turning.affine, stage="geometry", effect="warp"):
     probability: float = chance()
     when: str = runs_in("train")
     border: str = setting(BORDER, "fill")
-    aspect: tuple[float, float] = setting(
-        Span("Stretch of the width over that of the height", 0.1, 10, (0.5, 2), is_new=True), (1, 1)
+    scale_y: tuple[float, float] | None = setting(
+        vertical(ZOOM, "Zoom of the height, drawn apart; unset: the width's", (0.9, 1.1)), None
+    )
+    shear_y: tuple[float, float] = setting(
+        replace(SHEAR, help="Rise to the right", is_new=True), (0, 0)
+    )
+    translation_y: tuple[float, float] | None = setting(
+        vertical(SHIFT, "Shift down; unset: as translation", (-0.1, 0.1)), None
+    )
+    keep_whole: bool = setting(
+        Toggle("Scales each axis so that the whole image just fits, before any shift", is_new=True),
+        False,
     )
     height: int | None = setting(
         side("Height of the result; unset: as before", optional=True, is_new=True), None

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 
 from explorer.runtime.ops import mixing
 from explorer.steps.base import Step, runs_in
-from explorer.steps.settings import Scalar, Span, chance, setting, side
+from explorer.steps.settings import Choice, Scalar, Span, Toggle, chance, setting, side
 
 ALPHA = Scalar("The share comes from Beta(alpha, alpha)", 0.05, 100, (0.05, 4), 0.05)
 
@@ -27,6 +27,10 @@ class Mosaic(Step, function=mixing.mosaic, stage="geometry", effect="tile"):
     _: KW_ONLY
     probability: float = chance()
     when: str = runs_in("train")
+    alone: str = setting(
+        Choice("What becomes of a sample that gets no mosaic", ("letterbox", "keep"), is_new=True),
+        "letterbox",
+    )
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,10 @@ class CutMix(Step, function=mixing.cut_mix, stage="colour"):
     _: KW_ONLY
     probability: float = chance()
     when: str = runs_in("train")
+    overhang: bool = setting(
+        Toggle("Centres it anywhere and cuts off the rest, as the paper and timm do", is_new=True),
+        False,
+    )
 
 
 @dataclass(frozen=True)

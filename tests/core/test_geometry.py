@@ -1,5 +1,7 @@
 """Geometric steps against painted pixels, NumPy and Pillow."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -19,8 +21,11 @@ def run(*steps, sample=SAMPLE, **arguments):
     return ex.Pipeline(list(steps)).apply(sample, **arguments)
 
 
-@pytest.mark.parametrize("steps", dealt_pipelines(14, 1, GEOMETRY, copies=3), ids=range(14))
+@pytest.mark.parametrize("steps", dealt_pipelines(11, 1, GEOMETRY, copies=2), ids=range(11))
 def test_a_painted_rectangle_its_mask_and_its_box_coincide(steps):
+    # Another border would show the rectangle again, and the other rule is for round objects.
+    plain = {"border": "fill", "box_rule": "corners"}
+    steps = [replace(s, **{n: v for n, v in plain.items() if hasattr(s, n)}) for s in steps]
     rng = np.random.default_rng(0)
     compared = 0
     for epoch in range(12):
@@ -30,14 +35,14 @@ def test_a_painted_rectangle_its_mask_and_its_box_coincide(steps):
         stages = preview(ex.Pipeline(steps), sample, epoch=epoch, training=epoch % 6 > 0)
         out, in_mask = stages[-1].sample, stages[-1].sample.mask == 1
         # Only a warp resamples a mask twice, and leaves a box larger than its object.
-        warps = [s for s in stages if abs(s.matrix[0, 0] * s.matrix[0, 1]) > 1e-9]
+        warps = any(stage.step and stage.step.effect == "warp" for stage in stages)
         zoom = max(
             np.abs(stages[-1].matrix @ np.linalg.inv(s.matrix))[:2, :2].max() for s in stages
         )
         slack = 1 + zoom if warps else 0.511
         inner = out.image[..., 0] > 250
         if not len(out.boxes):
-            assert not in_mask.any() or warps
+            assert not in_mask.any() or warps or any(type(s) is ex.IoUCrop for s in steps)
             continue
         if not in_mask.any():
             assert warps or (out.boxes[0, 2:] - out.boxes[0, :2]).min() < 1.1

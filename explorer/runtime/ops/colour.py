@@ -10,9 +10,9 @@ import tensorflow as tf
 
 from ..core.draws import Draws
 from ..core.numbers import Number, Pair, between, float64, round_nearest
-from ..core.render import COVERAGE, render
+from ..core.render import render
 from ..core.scene import Scene
-from ..core.values import recolour
+from ..core.values import coverage_for, recolour
 from .kernels import (
     adjust_brightness,
     adjust_contrast,
@@ -39,15 +39,7 @@ def recolour_by_content(
 ) -> Scene:
     """`change` also gets HxWx1 weights, or None, to keep a warp's padding out of its statistics."""
     scene = render(scene)
-    covered = scene.planes[COVERAGE].pixels if COVERAGE in scene.planes else None
-
-    def change_image(image: tf.Tensor) -> tf.Tensor:
-        if covered is None:
-            return change(image, None)
-        # A paired image may be larger.
-        return change(image, tf.image.resize(covered, tf.shape(image)[:2], "nearest"))
-
-    return recolour(scene, change_image, happens)
+    return recolour(scene, lambda image: change(image, coverage_for(scene, image)), happens)
 
 
 def gamma(scene: Scene, draws: Draws, low: Number, high: Number, probability: Number = 1) -> Scene:

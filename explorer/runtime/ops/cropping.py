@@ -13,6 +13,7 @@ from ..core.numbers import (
     between,
     clamp,
     float64,
+    is_fixed,
     round_down,
     round_nearest,
     round_up,
@@ -44,28 +45,68 @@ def draw_patch(draws: Draws, size: tf.Tensor, patch_size: tf.Tensor) -> tf.Tenso
     return tf.stack([start, start + patch_size])
 
 
+def draw_crop_size(
+    draws: Draws, least: tf.Tensor, room: tf.Tensor, up_to: Number, keep_ratio: bool
+) -> tf.Tensor:
+    most = clamp(room, least, round_down(least * (float64(up_to) / least[0])))
+    if keep_ratio:
+        spare = round_down(least[0] * (tf.reduce_min(most / least) - 1))
+        height = least[0] + window_start(spare, draws.uniform(), True)
+        return round_down(least * (height / least[0]))
+    return least + window_start(most - least, draws.uniform(2), True)
+
+
 def crop(
-    scene: Scene, draws: Draws, height: Number, width: Number, position: str | Pair = "random"
+    scene: Scene,
+    draws: Draws,
+    height: Number,
+    width: Number,
+    position: str | Pair = "random",
+    up_to: Number | None = None,
+    keep_ratio: bool = False,
 ) -> Scene:
     """`position` is "random", "center" or (x, y) shares of the slack. A larger crop pads."""
     view, size = scene.view, float64([height, width])
+    if up_to is not None:
+        size = draw_crop_size(draws.of("size"), size, view.size, up_to, keep_ratio)
     if isinstance(position, str) and position == "random":
         return change_view(scene, draw_window(view, size, draws.uniform(2), draws.training))
     share = float64([0.5, 0.5] if isinstance(position, str) else position[::-1])
     return change_view(scene, crop_view(view, window_start(view.size - size, share, False), size))
 
 
+def margins_around_objects(scene: Scene) -> tf.Tensor:
+    """[[top, left], [bottom, right]] widths; none where there is no object."""
+    if not scene.columns:
+        return tf.zeros([2, 2], tf.float64)
+    boxes, visibility = measure_objects(render_objects(scene))
+    low, high = tf.unstack(tf.boolean_mask(boxes, visibility > 0), 2, axis=1)
+    margins = tf.reduce_min(tf.stack([low, scene.view.size - high]), 1)
+    return tf.where(tf.size(low) > 0, tf.maximum(margins, 0), 0)
+
+
 def trim(
-    scene: Scene, draws: Draws, rows: Number, columns: Number, probability: Number = 1
+    scene: Scene,
+    draws: Draws,
+    rows: Number,
+    columns: Number,
+    probability: Number = 1,
+    share: Number = 0,
+    share_of: str = "side",
 ) -> Scene:
-    """Removes rows and columns, split at random between opposite edges."""
-    size = scene.view.size - float64([rows, columns])
-    if (happens := draws.happens(probability)) is not True:
-        size = tf.where(happens, size, scene.view.size)
+    """Removes rows and columns, split at random between opposite edges, and a share of each."""
+    view, happens = scene.view, float64(tf.convert_to_tensor(draws.happens(probability)))
+    if not is_fixed(share, 0):
+        room = view.size - 1 if share_of == "side" else margins_around_objects(scene)
+        before, after = tf.unstack(
+            tf.floor(room * draws.of("edges").uniform(2, 2) * (float64(share) * happens))
+        )
+        view = crop_view(view, before, view.size - before - after)
+    size = view.size - float64([rows, columns]) * happens
     remedy = "Trim would leave no pixels. Trim fewer rows and columns than"
-    with require(tf.reduce_all(size >= 1), scene, remedy, scene.view.size):
-        share = tf.identity(draws.uniform(2))
-    return change_view(scene, draw_window(scene.view, size, share, draws.training))
+    with require(tf.reduce_all(size >= 1), scene, remedy, view.size):
+        place = tf.identity(draws.uniform(2))
+    return change_view(scene, draw_window(view, size, place, draws.training))
 
 
 def random_resized_crop(

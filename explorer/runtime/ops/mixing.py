@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from ..core.combining import blend, paste_region, paste_tiles
 from ..core.draws import Draws
-from ..core.numbers import Number, Pair, between, float64, round_nearest
+from ..core.numbers import Number, Pair, between, clamp, float64, round_nearest
 from ..core.objects import find_flagged, keep_objects, measure_objects, paint_objects
 from ..core.rectangles import paint_rectangle
 from ..core.render import render
@@ -59,9 +59,12 @@ def mosaic(
     scale: Pair,
     center: Pair,
     probability: Number = 1,
+    alone: str = "letterbox",
 ) -> Scene:
-    """Four samples around a random centre. When the chance fails, the sample is letterboxed."""
+    """Four samples around a random centre. `alone` is what happens when the chance fails."""
     size, happens = float64([height, width]), draws.chance(probability)
+    single = resize(scene, height, width, fit="pad").view if alone == "letterbox" else scene.view
+    size = size if alone == "letterbox" else tf.where(happens, size, single.size)
     centre = round_nearest(size * between(center[0], center[1], draws.uniform(2)))
     # Alone, the sample's quarter is the whole canvas and the other three are empty.
     centre = tf.where(happens, centre, size)
@@ -72,8 +75,7 @@ def mosaic(
         mosaic_tile(tile, corner, centre, size, share)
         for tile, corner, share in zip(scenes, corners, shares, strict=True)
     )
-    alone = resize(scene, height, width, fit="pad").view
-    return paste_tiles([change_view(own, choose_view(happens, own.view, alone)), *others], size)
+    return paste_tiles([change_view(own, choose_view(happens, own.view, single)), *others], size)
 
 
 def draw_partner_like(scene: Scene, draws: Draws, partner: Partner) -> Scene:
@@ -92,11 +94,19 @@ def mix_up(
 
 
 def cut_mix(
-    scene: Scene, draws: Draws, partner: Partner, alpha: Number, probability: Number = 1
+    scene: Scene,
+    draws: Draws,
+    partner: Partner,
+    alpha: Number,
+    probability: Number = 1,
+    overhang: bool = False,
 ) -> Scene:
     """Pastes in a rectangle of a partner, with all its targets; the label goes by area."""
     share, size = tf.where(draws.chance(probability), draws.beta(alpha), 0), scene.view.size
     patch = draw_patch(draws, size, size * tf.sqrt(share))
+    if overhang:
+        centre, half = size * draws.of("position").uniform(2), size * tf.sqrt(share) / 2
+        patch = clamp(round_nearest(tf.stack([centre - half, centre + half])), 0, size)
     region = Region(paint_rectangle(patch, size), patch)
     return paste_region(scene, draw_partner_like(scene, draws, partner), region)
 

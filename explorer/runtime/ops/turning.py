@@ -26,17 +26,19 @@ def rotate90(scene: Scene, draws: Draws, turns: Pair, probability: Number = 1) -
     return change_view(scene, flip_view(scene.view, axes))
 
 
-def draw_affine(
-    draws: Draws, rotation: Pair, scale: Pair, shear: Pair, translation: Pair
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """A 2x2 matrix on (y, x), and a shift in shares of the canvas."""
-    shares = tf.unstack(draws.uniform(3))
+def draw_linear(
+    draws: Draws, rotation: Pair, scale: Pair, shear: Pair, scale_y: Pair | None, shear_y: Pair
+) -> tf.Tensor:
+    """A 2x2 matrix on (y, x)."""
+    shares, own = tf.unstack(draws.uniform(3)), tf.unstack(draws.of("vertical").uniform(2))
     angle = between(rotation[0], rotation[1], shares[0]) * (math.pi / 180)
     slant = tf.tan(between(shear[0], shear[1], shares[1]) * (math.pi / 180))
+    rise = tf.tan(between(shear_y[0], shear_y[1], own[0]) * (math.pi / 180))
     cos, sin = tf.cos(angle), tf.sin(angle)
-    linear = float64([[cos + sin * slant, -sin], [sin - cos * slant, cos]])
-    shift = between(translation[0], translation[1], draws.of("shift").uniform(2))
-    return linear * between(scale[0], scale[1], shares[2]), shift
+    down, across = float64([cos + sin * slant, sin - cos * slant]), float64([-sin, cos])
+    zoom = between(scale[0], scale[1], shares[2])
+    zoom_y = zoom if scale_y is None else between(scale_y[0], scale_y[1], own[1])
+    return tf.stack([down * zoom_y, (across - rise * down) * zoom], 1)
 
 
 def affine(
@@ -52,15 +54,20 @@ def affine(
     border: str = "fill",
     height: Number | None = None,
     width: Number | None = None,
-    aspect: Pair = (1, 1),
+    scale_y: Pair | None = None,
+    shear_y: Pair = (0, 0),
+    translation_y: Pair | None = None,
+    keep_whole: bool = False,
 ) -> Scene:
     """Shears, rotates and scales about the centre and then shifts, all in one warp."""
-    linear, shift = draw_affine(draws, rotation, scale, shear, translation)
-    stretch = tf.sqrt(between(aspect[0], aspect[1], draws.of("aspect").uniform()))
-    happens = draws.chance(probability)
-    linear = tf.where(happens, linear * float64([1 / stretch, stretch]), float64([[1, 0], [0, 1]]))
-    before = scene.view.size
+    linear = draw_linear(draws, rotation, scale, shear, scale_y, shear_y)
+    lows, highs = zip(translation_y or translation, translation, strict=True)
+    shift = between(lows, highs, draws.of("shift").uniform(2))
+    before, happens = scene.view.size, draws.chance(probability)
     size = before if height is None or width is None else float64([height, width])
+    if keep_whole:
+        linear *= (size / tf.linalg.matvec(tf.abs(linear), before))[:, None]
+    linear = tf.where(happens, linear, float64([[1, 0], [0, 1]]))
     offset = size / 2 + tf.where(happens, shift, 0) * size - tf.linalg.matvec(linear, before / 2)
     motion = affine_motion(linear, offset)._replace(box_rule=box_rule)
     return warp(scene, motion, interpolation, border, size)
