@@ -15,6 +15,7 @@ _HOMES = {
     "Sample": "data.sample",
     "audit": "diagnostics.audit",
     "export": "exporting.writing",
+    "from_albumentations": "pipeline",
     "image_step": "steps.own",
     "load": "readers.loading",
     "pack": "exporting.shards",

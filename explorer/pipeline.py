@@ -13,6 +13,8 @@ from explorer.drawing.notebook import pipeline_html
 from explorer.engine.preview import apply
 from explorer.exporting.live import live_dataset
 from explorer.exporting.saving import load_pipeline, save_pipeline
+from explorer.importing.albumentations import import_pipeline
+from explorer.importing.sources import is_albumentations_file
 from explorer.steps.base import Step
 from explorer.steps.spec import PipelineSpec
 
@@ -45,11 +47,22 @@ class Pipeline(PipelineSpec):
 
     @classmethod
     def load(cls, path: PathLike, steps: Iterable[type[Step]] = ()) -> Pipeline:
-        """Reads saved JSON, or an export's CONFIG without running it.
+        """Reads saved JSON, an export's CONFIG, or what Albumentations saved, and runs none.
 
         `steps` are your own steps that it names: no code is read from the file.
         """
+        if is_albumentations_file(path):
+            return import_pipeline(cls, path)
         return load_pipeline(cls, path, steps)
 
     def _repr_html_(self) -> str:
         return pipeline_html(self)
+
+
+def from_albumentations(source: Any, skip_unknown: bool = False) -> Pipeline:
+    """The pipeline for a Compose, its dict, or the JSON or YAML file that it was saved as.
+
+    One warning lists what is only approximate. A transform that no step stands for is an error,
+    unless `skip_unknown`.
+    """
+    return import_pipeline(Pipeline, source, skip_unknown)

@@ -1,0 +1,1 @@
+"""Pipelines that were written for another library."""

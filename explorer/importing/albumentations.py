@@ -1,0 +1,241 @@
+"""An Albumentations pipeline as steps: its nesting, its chances and its settings for targets."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from explorer.base.errors import ExplorerError, ExplorerWarning
+from explorer.base.wording import printable
+from explorer.importing.colour import COLOUR_STEPS
+from explorer.importing.geometry import GEOMETRY_STEPS
+from explorer.importing.sources import NAME_KEY, as_saved
+from explorer.importing.transform import Findings, Transform
+from explorer.steps.base import Step
+from explorer.steps.choosing import OneOf, Sequence
+from explorer.steps.geometry import Flip
+from explorer.steps.settings import settings_of
+from explorer.steps.spec import Spec
+
+MOST_TRANSFORMS = 1000
+_BOX_FORMATS = {
+    "pascal_voc": "xyxy",
+    "coco": "xywh",
+    "yolo": "rel_center_xywh",
+    "albumentations": "rel_xyxy",
+    "cxcywh": "center_xywh",
+}
+# With p=1 these prepare an image rather than vary it, so evaluation needs them too.
+_PREPARING = ("AutoContrast", "CLAHE", "Equalize", "InvertImg", "ToGray")
+
+
+class TransformError(ExplorerError):
+    """An error that already names its transform."""
+
+
+def import_pipeline(cls: type[Spec], source: Any, skip_unknown: bool = False) -> Spec:
+    where = f"{source}: " if isinstance(source, str | os.PathLike) else ""
+    too_deep = f"{where}The transforms are nested hundreds deep. Flatten them."
+    try:
+        outermost, version = as_saved(source)
+    except RecursionError:
+        raise ExplorerError(too_deep) from None
+    findings = Findings(tuple(int(part) for part in re.findall(r"\d{1,9}", version)[:3]))
+    try:
+        steps = _normalisers_last(_translate(outermost, findings), findings)
+        pipeline = cls(steps, **findings.settings)
+    except RecursionError:
+        raise ExplorerError(too_deep) from None
+    except ExplorerError as error:
+        raise ExplorerError(f"{where}{error}") from None
+    unknown = [printable(name[:80]) for name in dict.fromkeys(findings.unknown)]
+    if unknown and not skip_unknown:
+        raise ExplorerError(
+            f"{where}No step does what {', '.join(unknown)} {'do' if unknown[1:] else 'does'}. "
+            "Leave that out with ex.from_albumentations(source, skip_unknown=True), and add your "
+            "own step with @ex.image_step or @ex.warp_step (docs/own-steps.md)."
+        )
+    notes = [f"{name}: left out, as no step does that" for name in unknown]
+    if notes := notes + [printable(note) for note in dict.fromkeys(findings.notes)]:
+        heading = f"{where}These parts differ from Albumentations:"
+        warnings.warn("\n- ".join([heading, *notes]), ExplorerWarning, stacklevel=3)
+    return pipeline
+
+
+def _translate(saved: Any, findings: Findings, is_chosen: bool = False) -> list[Step]:
+    """A transform's steps. One that a OneOf has chosen happens whatever its p."""
+    t = Transform(saved, findings)
+    findings.transforms_read += 1
+    if findings.transforms_read > MOST_TRANSFORMS:
+        raise TransformError(f"It has over {MOST_TRANSFORMS:,} transforms. Use fewer.")
+    make = _NESTS.get(t.name) or GEOMETRY_STEPS.get(t.name) or COLOUR_STEPS.get(t.name)
+    try:
+        probability = t.probability
+        if is_chosen or t.get("always_apply") or t.name in ("OneOrOther", "ToTensorV2"):
+            probability = 1
+        if probability == 0:
+            return []
+        if make is None:
+            findings.unknown.append(t.name)
+            return []
+        size_before = findings.size
+        made = make(t)
+        if (is_chosen or probability < 1) and findings.size != size_before:
+            findings.size = None
+        steps = made if isinstance(made, list) else [made]
+        if t.name in _PREPARING and probability == 1 and not is_chosen:
+            steps = [replace(step, when="always") for step in steps]
+        t.note_unread()
+        return _with_chance(t, steps, probability)
+    except TransformError:
+        raise
+    except ExplorerError as error:
+        message = str(error).removeprefix(f"{t.name}: ")
+        raise TransformError(f"{t.name}: {message}") from None
+    except (TypeError, ValueError, ArithmeticError) as error:
+        raise TransformError(
+            f"{t.name} has an argument that Albumentations would not save ({error}). Correct it."
+        ) from None
+
+
+def _with_chance(t: Transform, steps: list[Step], probability: float) -> list[Step]:
+    if probability == 1:
+        return steps
+    normalisers = [step for step in steps if step.stage == "output"]
+    steps = [step for step in steps if step.stage != "output"]
+    if normalisers:
+        t.note("every image is normalised, whatever p is")
+    if not steps:
+        return normalisers
+    step, is_alone = steps[0], len(steps) == 1
+    if is_alone and isinstance(step, Flip) and 0 in (step.horizontal, step.vertical):
+        step = Flip(step.horizontal * probability, step.vertical * probability)
+    elif is_alone and "probability" in settings_of(step):
+        both: dict[str, Any] = {"probability": step.arguments()["probability"] * probability}
+        step = replace(step, **both, when="train")
+    else:
+        step = Sequence(tuple(steps), probability=probability, when="train")
+    return [step, *normalisers]
+
+
+def _normalisers_last(steps: list[Step], findings: Findings) -> list[Step]:
+    first = next((n for n, step in enumerate(steps) if step.stage == "output"), len(steps))
+    unaffected = ("Flip", "Rotate90", "Resize", "ResizeShorter", "Crop", "RandomResizedCrop")
+    later = [type(step).__name__ for step in steps[first:] if step.stage != "output"]
+    if affected := [name for name in dict.fromkeys(later) if name not in unaffected]:
+        findings.notes.append(f"Normalize: moved to the end, after {', '.join(affected)}")
+    return sorted(steps, key=lambda step: step.stage == "output")
+
+
+def _inner(t: Transform) -> list[Any]:
+    if not isinstance(inner := t.get("transforms"), list):
+        raise t.unfit("transforms", inner, "a list of transforms")
+    return inner
+
+
+def _in_turn(t: Transform) -> list[Step]:
+    return [step for saved in _inner(t) for step in _translate(saved, t.findings)]
+
+
+def _compose(t: Transform) -> list[Step]:
+    for name, keep in (("bbox_params", _keep_box_settings), ("keypoint_params", _keep_keypoints)):
+        if isinstance(params := t.get(name), Mapping):
+            t.findings.has_objects = True
+            settings = Transform({**params, NAME_KEY: name}, t.findings)
+            settings.get("label_fields check_each_transform angle_in_degrees")
+            keep(settings)
+            settings.note_unread()
+    if t.get("additional_targets"):
+        t.note("additional_targets is ignored: a sample's masks and paired image always follow")
+    return _in_turn(t)
+
+
+def _keep_box_settings(t: Transform) -> None:
+    t.get("clip clip_bboxes_on_input clip_after_transform filter_invalid_bboxes bbox_type")
+    t.share_setting("box_format", t.choice("format coord_format", _BOX_FORMATS, "pascal_voc"))
+    t.share_setting("min_visibility", t.number("min_visibility", 0))
+    width, height = t.number("min_width", 0), t.number("min_height", 0)
+    area = t.number("min_area", 0)
+    side = max(min(width, height), round(math.sqrt(area / 2), 1))
+    t.share_setting("min_size", side)
+    if width != height or area:
+        t.note(f"min_area, min_width and min_height became min_size={side:g}, for the shorter side")
+
+
+def _keep_keypoints(t: Transform) -> None:
+    t.choice("format coord_format", {"xy": "xy"}, "xy")
+    t.share_setting("keypoints_at", "centers")
+    if t.get("remove_invisible", True):
+        t.note("a keypoint that leaves the image keeps its row, marked as not visible")
+    t.get("label_mapping")
+    t.note("a flip swaps left and right keypoints, where the data says which they are")
+
+
+def _choose(t: Transform, choices: list[list[Step]], weights: list[float]) -> list[Step]:
+    """A choice that was left out, or does nothing, keeps its share."""
+    if any(step.stage == "output" for steps in choices for step in steps):
+        raise ExplorerError("a normaliser cannot be left to chance. Put it after the choice.")
+    kept = [
+        (steps, weight) for steps, weight in zip(choices, weights, strict=True) if steps and weight
+    ]
+    if not kept:
+        return []
+    options = [steps[0] if len(steps) == 1 else Sequence(tuple(steps)) for steps, _ in kept]
+    shares = [weight for _, weight in kept]
+    probability = sum(shares) / sum(weights)
+    # If every choice sets the size, evaluation needs one of them.
+    sets_size = all(any(s.stage == "geometry" and s.when == "always" for s in c) for c in choices)
+    return [
+        OneOf(
+            tuple(options),
+            weights=None if len({*shares}) == 1 else tuple(shares),
+            probability=probability,
+            when="always" if sets_size else "train",
+        )
+    ]
+
+
+def _one_of(t: Transform) -> list[Step]:
+    if not (inner := _inner(t)):
+        raise ExplorerError("it has nothing to choose from. Give it transforms, or remove it.")
+    weights = [Transform(saved, t.findings).probability for saved in inner]
+    if t.name == "OneOrOther":
+        inner, weights = [inner[0], inner[-1]], [t.probability, 1 - t.probability]
+    return _choose(t, [_translate(saved, t.findings, True) for saved in inner], weights)
+
+
+def _some_of(t: Transform) -> list[Step]:
+    inner, count = _inner(t), t.number("n", 1)
+    t.get("replace")
+    chances = [Transform(saved, t.findings).probability for saved in inner]
+    # Earlier versions take p as a weight. Later ones choose evenly, and then ask p.
+    is_weighted = (0,) < t.findings.version < (2,)
+    if count == 1 and is_weighted:
+        return _one_of(t)
+    if count == 1:
+        return _choose(t, [_translate(saved, t.findings) for saved in inner], [1] * len(inner))
+    t.note(f"runs {count:g} on average, in the listed order, each by its own chance")
+    total = sum(chances) if is_weighted else len(inner)
+    return [
+        step
+        for saved, chance in zip(inner, chances, strict=True)
+        for step in _translate(
+            {**saved, "p": min(chance * count / total, 1 if is_weighted else chance)}, t.findings
+        )
+    ]
+
+
+_NESTS: dict[str, Callable[[Transform], Step | list[Step]]] = {
+    "Compose": _compose,
+    "OneOf": _one_of,
+    "OneOrOther": _one_of,
+    "RandomOrder": _some_of,
+    "ReplayCompose": _compose,
+    "Sequential": _in_turn,
+    "SomeOf": _some_of,
+}
