@@ -9,6 +9,8 @@ from explorer.base.errors import ExplorerError
 
 _PACKAGE = Path(__file__).resolve().parent
 _SETS_OF_PRESETS = {
+    "deit": "imagenet",
+    "dino": "imagenet",
     "yolov8_pose": "keypoints",
     "yolov8_obb": "oriented",
     "mask_rcnn": "objects",

@@ -9,7 +9,6 @@ from PIL import Image
 import explorer as ex
 from explorer.bundled import sample_data
 from explorer.engine.preview import preview
-from explorer.presets import NAMES
 from tests.core.reference import bilinear, nearest, source_window, with_coordinates
 from tests.core.support import assert_matches_preview
 
@@ -114,7 +113,7 @@ def test_the_long_recipes_letterbox_in_evaluation(name, side, fill):
     np.testing.assert_array_equal(out.mask, mask)
 
 
-@pytest.mark.parametrize("name", NAMES[-2:])
+@pytest.mark.parametrize("name", ["yolo", "segmentation"])
 def test_the_long_recipes_train_on_their_preview(name):
     pipeline, data, _ = opened(name)
     batch = next(iter(pipeline.dataset(data, batch_size=2, box_format="xyxy", prefetch=0)))
