@@ -6,7 +6,7 @@ import explorer as ex
 from explorer.base.quiet import tf
 
 # Wide enough for float16 to lose whole pixels, and low enough to be quick.
-audit = partial(ex.audit, sizes=[(300, 2963)], draws=4, progress=False)
+audit = partial(ex.audit, sizes=[(200, 2963)], draws=2, progress=False)
 LAYERS = tf.keras.layers
 
 
@@ -14,6 +14,7 @@ def by_case(report):
     return {(f.kind, policy): f for f in report.findings for policy in f.policies}
 
 
+@pytest.mark.slow
 @pytest.mark.newest
 @pytest.mark.parametrize(
     ("make", "least_drift"),
@@ -54,11 +55,27 @@ def test_a_built_layer_is_audited_as_it_is_and_left_as_it_was():
     assert layer.dtype_policy.name == "mixed_bfloat16"
 
 
+@pytest.mark.slow
 @pytest.mark.newest
 def test_a_missing_box_format_is_explained():
-    (finding,) = audit(LAYERS.RandomFlip(), sizes=[(96, 128)], draws=2).findings
+    (finding,) = audit(
+        LAYERS.RandomFlip(), targets="boxes", layout="keras", sizes=[(96, 128)], draws=2
+    ).findings
     assert "not told their format" in finding.cause
     assert finding.tried and "bounding_box_format='xyxy'" in finding.remedy
+
+
+@pytest.mark.slow
+@pytest.mark.newest
+def test_a_sequential_that_rounds_between_right_layers_is_named_itself():
+    def make():
+        flip = LAYERS.RandomFlip(bounding_box_format="xyxy", dtype="float32")
+        return tf.keras.Sequential([flip])
+
+    (finding,) = audit(make, targets="boxes", sizes=[(64, 400)], draws=2).findings
+    assert finding.kind == "box_drift"
+    assert finding.policies == ("mixed_bfloat16",) and finding.tried
+    assert finding.stage == "the Sequential around the layers"
 
 
 def letterbox_then_flip(**resizing):

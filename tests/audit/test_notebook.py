@@ -7,6 +7,7 @@ from nbclient import NotebookClient
 NOTEBOOK = Path(__file__).parents[2] / "notebooks" / "box_dtypes.ipynb"
 
 
+@pytest.mark.slow
 @pytest.mark.newest
 def test_the_notebook_goes_from_the_crash_to_the_fix_in_pictures(tmp_path):
     notebook = nbformat.read(NOTEBOOK, as_version=4)

@@ -11,7 +11,15 @@ HOSTILE = "<script>alert(1)</script> $\\notacommand{$"
 
 
 def audit(function, progress=False):
-    return ex.audit(function, sizes=[(96, 128)], draws=2, progress=progress)
+    return ex.audit(
+        function,
+        "xyxy",
+        layout="dict",
+        pixels="uint8",
+        sizes=[(96, 128)],
+        draws=2,
+        progress=progress,
+    )
 
 
 def red_pixels(png):
@@ -19,6 +27,8 @@ def red_pixels(png):
     return int((np.abs(pixels - (224, 0, 0)).max(axis=2) < 20).sum())
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("float32_alone")
 def test_a_faulty_box_is_drawn_in_the_picture_and_the_saved_sheet(tmp_path):
     report = audit(f.keeping("boxes", f.mirror))
     assert red_pixels(io.BytesIO(report.findings[0].picture)) > 500
@@ -33,6 +43,7 @@ def test_a_faulty_box_is_drawn_in_the_picture_and_the_saved_sheet(tmp_path):
     assert red_pixels(tmp_path / "audit.png") == 0
 
 
+@pytest.mark.slow
 def test_an_error_message_stays_text(tmp_path):
     def fails(sample):
         raise ValueError(HOSTILE)
@@ -48,4 +59,4 @@ def test_progress_is_shown_unless_it_is_switched_off(capsys):
     audit(f.mirror)
     assert "Audit" not in capsys.readouterr().err
     audit(f.mirror, progress=True)
-    assert "mixed_bfloat16, 96x128" in capsys.readouterr().err
+    assert "mixed_bfloat16" in capsys.readouterr().err

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image, ImageFilter, ImageOps
 
 from explorer.diagnostics.audit.probes import TINTS, default_pitch, make_probe
-from explorer.diagnostics.audit.views import locate, project
+from explorer.diagnostics.audit.views import in_words, locate, project
 
 PROBE = make_probe((240, 320), default_pitch((240, 320)))
 COLOURS = [
@@ -44,3 +44,24 @@ def test_the_dots_of_another_probe_are_not_taken_for_this_one():
     for height in range(200, 206):
         other = make_probe((height, 300), PROBE.pitch)
         assert locate(PROBE, other.image) == []
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (ImageOps.mirror, "mirrored left to right"),
+        (ImageOps.flip, "mirrored top to bottom"),
+        (lambda image: image.rotate(12, Image.Resampling.BILINEAR), "rotated by 12° anticlockwise"),
+        (lambda image: image.resize((160, 180)), "scaled by 0.50 in x and 0.75 in y"),
+        (lambda image: image.rotate(0, translate=(30, 0)), "moved by +30 px in x and +0 px in y"),
+        (
+            lambda image: image.transform(
+                image.size, Image.Transform.AFFINE, (1, 0.25, -30, 0, 1, 0)
+            ),
+            "sheared by 14° along x",
+        ),
+    ],
+)
+def test_a_transform_is_put_into_words(change, words):
+    image = np.asarray(change(Image.fromarray(PROBE.image)))
+    assert in_words(locate(PROBE, image)[0], PROBE, image.shape[:2]) == words

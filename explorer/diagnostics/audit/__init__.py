@@ -8,19 +8,17 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
+from explorer.base.quiet import tf
+from explorer.diagnostics.audit.doubts import Reading
 from explorer.diagnostics.audit.examiner import Examiner
+from explorer.diagnostics.audit.faults import HEADINGS
 from explorer.diagnostics.audit.findings import Findings
-from explorer.diagnostics.audit.judging import Verdict
-from explorer.diagnostics.audit.report import Report
-from explorer.diagnostics.audit.settings import (
-    LABELS,
-    MASK_IDS,
-    SIZES,
-    TARGETS,
-    IdTable,
-    check_settings,
-)
-from explorer.diagnostics.audit.subject import Subject, global_seed, layers_in, subject_of
+from explorer.diagnostics.audit.likeness import resembling
+from explorer.diagnostics.audit.report import Finding, Report
+from explorer.diagnostics.audit.running import Run
+from explorer.diagnostics.audit.search import find_calls
+from explorer.diagnostics.audit.settings import IdTable, check_settings
+from explorer.diagnostics.audit.subject import Subject, global_seed, parameters_of, subject_of
 
 __all__ = ["audit"]
 
@@ -29,100 +27,107 @@ def audit(
     make_layer: Any,
     box_format: str | None = None,
     *,
-    output_box_format: str | None = None,
+    like: Any = None,
+    roles: Any = None,
     layout: str | None = None,
-    targets: Iterable[str] | str = TARGETS,
-    sizes: Iterable[tuple[int, int]] = SIZES,
-    labels: IdTable = LABELS,
-    mask_ids: IdTable = MASK_IDS,
+    targets: Iterable[str] | str | None = None,
+    pixels: str | None = None,
+    padding: bool | None = None,
+    output_box_format: str | None = None,
+    keypoint_format: str | None = None,
+    flip_pairs: Iterable[tuple[int, int]] | None = None,
+    sizes: Iterable[tuple[int, int]] | None = None,
+    labels: IdTable | None = None,
+    mask_ids: IdTable | None = None,
     ignore_id: int = 255,
     draws: int = 24,
     progress: bool = True,
 ) -> Report:
-    """Runs a Keras layer, model or map function in tf.data, and reports what it gets wrong.
+    """Runs your augmentation on probe images, and reports what it gets wrong.
 
-    make_layer: takes no arguments and returns the thing to audit, which is then built anew under
-        float32, mixed_float16 and mixed_bfloat16. A layer that is already built is run as it is.
+    make_layer: a map function, Keras layer or model, a list of them, a NumPy function or an
+        Albumentations Compose; or a function without arguments that returns one, which is then
+        built anew under float32, mixed_float16 and mixed_bfloat16.
     box_format: of the boxes going in, and coming out unless `output_box_format` is given.
-        By default the layers' own `bounding_box_format`, or else xyxy.
-    layout: dict, dict_batch, arguments, keras or keras_cv. Found by trial if not given.
-    targets: what your data has: "boxes", "mask" or both.
-    sizes: the (height, width) of each probe. draws: how many on a small probe.
+    like: the tf.data.Dataset that it is mapped over, which the probes then resemble.
+    roles, layout, targets, pixels, padding, sizes: the same, said by hand, as in
+        roles=("image", "mask"), pixels="unit". What nothing says is found by trial.
+    flip_pairs: the keypoints that change places in a mirror.
     labels, mask_ids: the ids to put in, or a dict from each to the id that it should become.
+    draws: how many on the smallest probe.
 
     The global policy and seeds are as before when it returns or raises.
     """
-    subject = subject_of(make_layer)
+    given = {name: value for name, value in locals().items() if value is not None}
+    subject = subject_of(given.pop("make_layer"))
+    given.pop("progress", None)
     settings = check_settings(
-        box_format=_own_box_format(subject) if box_format is None else box_format,
-        output_box_format=output_box_format,
-        layout=layout,
-        targets=targets,
-        sizes=sizes,
-        labels=labels,
-        mask_ids=mask_ids,
-        ignore_id=ignore_id,
-        draws=draws,
+        **{**subject.declared(), **given, "ignore_id": ignore_id, "draws": draws}
     )
-    policies = subject.policies
-    bar = tqdm(
-        total=len(policies) + 2,
+    if like is not None:
+        settings = resembling(settings, parameters_of(subject.first_stage))
+    examiner = Examiner(subject, settings)
+    found: list[Finding] = []
+    notes: list[str] = []
+    steps, bar_format = len(subject.policies) + 2, "{l_bar}{bar}| {elapsed}{postfix}"
+    with tqdm(
         desc="Audit",
+        total=steps,
         leave=False,
         disable=not progress,
         file=sys.stderr,
-        bar_format="{l_bar}{bar}| {elapsed}{postfix}",
-    )
-    with bar:
-        examiner = Examiner(subject, settings, bar.set_postfix_str)
-        findings = Findings(examiner)
-        feeds = examiner.choose_feeds()
-        baseline: list[Verdict] = []
-        found = count = 0
-        for policy in policies:
-            bar.update()
-            verdicts = examiner.examine(policy, feeds, baseline)
-            findings.add_policy(policy, verdicts)
-            baseline = baseline or verdicts
-            found += sum(verdict.run.found for verdict in verdicts)
-            count += sum(verdict.run.count for verdict in verdicts)
-        bar.update()
-        examiner.step("comparing epochs")
-        findings.add_repetition()
-        bar.update()
-    notes = [
-        f"Probes of {', '.join(f'{height}x{width}' for height, width in settings.sizes)} went in "
-        f"under {', '.join(policies)}, in {' and in '.join(map(str, feeds))}"
-        f"{f' ({settings.box_format})' * ('boxes' in settings.targets)}.",
-        f"They were found again in {found} of {count} draws.",
-        *examiner.notes,
-        *_caveats(subject, baseline),
-    ]
-    return Report(subject.name, findings.ordered(), notes)
+        bar_format=bar_format,
+    ) as bar:
+
+        def step(text: str) -> None:
+            bar.update(bar.n < steps)
+            bar.set_postfix_str(text)
+
+        for first in find_calls(examiner):
+            if isinstance(first.error, NotImplementedError) and first.feed.targets == ("mask",):
+                notes.append("The layer says that it does not take masks; none was checked.")
+                continue
+            step(subject.policies[0])
+            reading = Reading(examiner, first)
+            findings = Findings(examiner, reading)
+            for policy in subject.policies[1:]:
+                step(policy)
+                findings.add_policy(policy, examiner.examine_under(policy, reading.verdicts))
+            step("comparing epochs")
+            findings.add_repetition()
+            found += findings.found
+            notes += [
+                *_notes(subject, [verdict.run for verdict in reading.verdicts]),
+                *reading.notes,
+            ]
+    found.sort(key=lambda finding: list(HEADINGS).index(finding.kind))
+    return Report(subject.name, found, list(dict.fromkeys(notes)))
 
 
-def _own_box_format(subject: Subject) -> str:
-    formats = (getattr(layer, "bounding_box_format", None) for layer in layers_in(subject.example))
-    return next(filter(None, formats), "xyxy").lower()
-
-
-def _caveats(subject: Subject, verdicts: list[Verdict]) -> Iterator[str]:
-    runs = [verdict.run for verdict in verdicts if verdict.run.draws]
+def _notes(subject: Subject, runs: list[Run]) -> Iterator[str]:
+    feed, sizes = runs[0].feed, ", ".join("{}x{}".format(*run.probe.size_hw) for run in runs)
+    runs = [run for run in runs if run.draws]
+    if not runs:
+        return
+    yield f"Probes of {sizes} went in under {', '.join(subject.policies)}, in {feed}."
+    found, count = sum(run.found for run in runs), sum(run.count for run in runs)
+    yield f"They were found again in {found} of {count} draws."
     if subject.built:
         yield "The layer was already built. To try every policy, pass a function that builds it."
-    absent = {
-        part
-        for run in runs
-        for part, target in (("boxes", "boxes"), ("labels", "boxes"), ("mask", "mask"))
-        if target in run.feed.targets and getattr(run.draws[0].output, part) is None
-    }
-    if absent:
-        yield f"Not returned, so not checked: {', '.join(sorted(absent))}."
+    if feed.eager and not subject.eager:
+        yield "It was called as a NumPy function; in tf.data it needs tf.numpy_function around it."
+    parts = [*feed.targets, *["labels"] * bool("boxes" in feed.targets and feed.slot("labels"))]
+    if absent := [part for part in parts if getattr(runs[0].draws[0].output, part) is None]:
+        yield f"Not returned, so not checked: {', '.join(absent)}."
+    if any(slot and not slot.role and "H" in slot.form for slot in tf.nest.flatten(feed.slots)):
+        yield "A second image, or a map that holds no ids, was passed on and not checked."
+    if not feed.targets:
+        yield "With no boxes, mask or keypoints, only its pixels and its draws were checked."
     if any(len(draw.views) > 1 for run in runs for draw in run.draws):
         yield "Some outputs show an object twice, as with mirrored padding; one box will do."
-    if any(run.drew_in_numpy for run in runs):
+    if runs[0].stream and runs[0].stream.drew_in_numpy:
         yield "It calls np.random while it is traced; such a draw is made once, not per sample."
-    if global_seed() is not None and any(len(run.draws) > 1 for run in runs):
+    if global_seed() is not None and not feed.eager and any(len(run.draws) > 1 for run in runs):
         yield (
             "Epochs were compared without your global seed. With it, tf.random ops in a map "
             "restart on every pass over the dataset."

@@ -10,10 +10,7 @@ import numpy as np
 from explorer.base.quiet import tf
 from explorer.diagnostics.audit.expected_boxes import Expected
 from explorer.diagnostics.audit.faults import Fault, changes_text, number, row_text
-from explorer.diagnostics.audit.feeds import PADDING_ROWS
-from explorer.diagnostics.audit.probes import OBJECTS
 from explorer.diagnostics.audit.running import DrawResult
-from explorer.diagnostics.audit.settings import Settings
 from explorer.diagnostics.audit.views import project
 
 # No filter for small boxes would drop one with sides this long, in pixels.
@@ -35,33 +32,39 @@ def rounded_forms(ids: np.ndarray) -> np.ndarray:
         return np.stack([ids.astype(dtype).astype(np.float64) for dtype in dtypes], axis=1)
 
 
-def live_rows(draw: DrawResult, settings: Settings) -> list[int]:
+def live_rows(draw: DrawResult) -> list[int]:
     """The rows that a consumer would take for boxes."""
     boxes, labels = draw.output.boxes, draw.output.labels
     assert boxes is not None
     finite = np.isfinite(boxes).all(axis=1)
+    live = finite & (boxes[:, 2:] != boxes[:, :2]).all(axis=1)
     if labels is not None and len(labels) == len(boxes):
-        return np.flatnonzero(finite & (labels >= 0)).tolist()
-    sides = np.abs(boxes[:, 2:] - boxes[:, :2])
-    live = finite & (sides > 0).all(axis=1)
-    if len(boxes) == OBJECTS + PADDING_ROWS:
-        live[OBJECTS:] = False  # without labels, nothing marks padding but its place
+        # Where the data pads with a label of 0, only the lack of an area marks padding.
+        live = (labels >= 0) & (finite if draw.feed.padding[1] < 0 else live)
+        live &= (labels != 0) | boxes.any(axis=1)  # as tf.pad and padded_batch leave it
+    elif len(boxes) == len(draw.feed.objects):
+        live &= np.array(draw.feed.objects) >= 0  # without labels, nothing marks it but its place
     return np.flatnonzero(live).tolist()
 
 
 def pair_rows(
-    draw: DrawResult, views: list[list[Expected]], settings: Settings, turned: bool
+    draw: DrawResult, views: list[list[Expected]], turned: bool
 ) -> tuple[list[BoxMatch], list[Expected]]:
     """Pairs rows with objects, and returns the view that the boxes follow best."""
     boxes = draw.output.boxes
     assert boxes is not None
-    rows = live_rows(draw, settings)
+    rows = live_rows(draw)
     fits = {
         row: [e for view in views for e in view if e.accepts(boxes[row], turned)] for row in rows
     }
-    followed = [{fit.view for fit in fits[row] if fit.exact_edges} for row in rows]
-    main = max(views, key=lambda view: sum(view[0].view in found for found in followed))
-    return [_pair(row, draw, fits[row], [main, *views], settings) for row in rows], main
+
+    def following(view: list[Expected]) -> tuple[int, float]:
+        exact = sum(any(f.view is view[0].view and f.exact_edges for f in fits[r]) for r in rows)
+        misses = np.abs(boxes[rows, None] - [e.clipped for e in view]).max(axis=2)
+        return exact + int((misses.min(axis=1) < 3).sum()), len(view[0].view.found)
+
+    main = max(views, key=following) if len(views) > 1 else views[0]
+    return [_pair(row, draw, fits[row], [main, *views]) for row in rows], main
 
 
 def _pair(
@@ -69,14 +72,13 @@ def _pair(
     draw: DrawResult,
     fits: list[Expected],
     views: list[list[Expected]],
-    settings: Settings,
 ) -> BoxMatch:
     main = views[0]
     boxes, labels = draw.output.boxes, draw.output.labels
     assert boxes is not None
     box, named = boxes[row], []
     if labels is not None and len(labels) == len(boxes):
-        forms = rounded_forms(settings.labels.expected) == labels[row]
+        forms = rounded_forms(draw.feed.labels.expected) == labels[row]
         named = np.flatnonzero(forms[:, 0] if forms[:, 0].any() else forms.any(axis=1)).tolist()
     for fit in fits:
         if fit.position in named:
@@ -90,25 +92,28 @@ def _pair(
     if convincing:
         return BoxMatch(row, max(convincing, key=lambda fit: fit.exact_edges), True)
     # In a mosaic, a box that is slightly off belongs to the copy beside it.
-    for copy in (view[position] for view in views for position in named):
-        if copy.inner is not None and (copy.misses(box) < 3 * copy.tolerance).all():
+    for copy in (view[position] for view in views for position in named or range(len(main))):
+        if (copy.inner is not None if named else copy.exact_edges > 1) and (
+            copy.misses(box) < 3 * copy.tolerance
+        ).all():
             return BoxMatch(row, copy, False)
-    in_place = len(boxes) in (OBJECTS, OBJECTS + PADDING_ROWS)
+    objects = draw.feed.objects
+    in_place = len(boxes) in (len(objects), len(objects) - objects.count(-1))
+    own = main[objects[row]] if in_place and objects[row] >= 0 else None
     empty = (np.abs(box[2:] - box[:2]) < 1e-6).any() or (box[2:] <= 0).all()
-    if (in_place and row >= OBJECTS and (empty or not named)) or (empty and not named):
-        return BoxMatch(row, main[row] if in_place and row < OBJECTS else None, False)
-    if in_place and row < OBJECTS and (row in named or not named):
-        return BoxMatch(row, main[row], False)
+    is_padding = in_place and own is None and (empty or not named or draw.feed.padding[1] >= 0)
+    if is_padding or (empty and not named):
+        return BoxMatch(row, own, False)
+    if own is not None and (own.position in named or not named):
+        return BoxMatch(row, own, False)
     choices = [main[position] for position in named] or main
     return BoxMatch(row, min(choices, key=lambda e: np.abs(e.clipped - box).max()), False)
 
 
-def check_boxes(
-    draw: DrawResult, views: list[list[Expected]], settings: Settings, turned: bool
-) -> Iterator[Fault]:
+def check_boxes(draw: DrawResult, views: list[list[Expected]], turned: bool) -> Iterator[Fault]:
     boxes, labels = draw.output.boxes, draw.output.labels
     assert boxes is not None
-    pairings, main = pair_rows(draw, views, settings, turned)
+    pairings, main = pair_rows(draw, views, turned)
     truth = np.array([e.clipped for e in main if not e.gone]).reshape(-1, 4)
     drifted: dict[int, Expected] = {}
     kept, padding = [], []
@@ -132,7 +137,7 @@ def check_boxes(
         message = f"{_row(draw, padding[0])} stands for no object; padding needs the label -1."
         yield Fault("padding_rows", message, draw, rows=padding, truth=truth)
     if labels is not None:
-        yield from _check_labels(draw, pairings, settings, truth)
+        yield from _check_labels(draw, pairings, truth)
     if not drifted and np.isfinite(boxes).all():
         yield from _check_lost(draw, pairings, main)
 
@@ -150,7 +155,8 @@ def _outlives(box: np.ndarray, expected: Expected, draw: DrawResult) -> bool:
 
 def _mixes_samples(draw: DrawResult, pairings: list[BoxMatch]) -> bool:
     positions = [pairing.expected.position for pairing in pairings if pairing.expected]
-    return len(draw.views) > 1 or len(set(positions)) < len(positions)
+    given = draw.feed.objects
+    return len(draw.views) > 1 or any(positions.count(at) > given.count(at) for at in positions)
 
 
 def _in_a_view(box: np.ndarray, draw: DrawResult) -> bool:
@@ -190,12 +196,11 @@ def _drift(draw: DrawResult, drifted: dict[int, Expected], truth: np.ndarray) ->
         f"A box is {pixels:.1f} px off: it is at xyxy {row_text(boxes[worst].round(1))} and its "
         f"object is at {row_text(place.round(1))}."
     )
-    return Fault("box_drift", message, draw, pixels, not hidden[worst], rows, truth, focus)
+    details = (not hidden[worst], rows, truth, focus)
+    return Fault("box_drift", message, draw, pixels, *details, view=expected.view)
 
 
-def _check_labels(
-    draw: DrawResult, pairings: list[BoxMatch], settings: Settings, truth: np.ndarray
-) -> Iterator[Fault]:
+def _check_labels(draw: DrawResult, pairings: list[BoxMatch], truth: np.ndarray) -> Iterator[Fault]:
     boxes, labels = draw.output.boxes, draw.output.labels
     assert boxes is not None and labels is not None
     if len(labels) != len(boxes):
@@ -207,12 +212,14 @@ def _check_labels(
         return
     changes, rows = {}, []
     for row, expected, _ in pairings:
-        if expected is not None and labels[row] != settings.labels.expected[expected.position]:
-            changes[float(settings.labels.given[expected.position])] = float(labels[row])
+        if expected is not None and labels[row] != draw.feed.labels.expected[expected.position]:
+            changes[float(draw.feed.labels.given[expected.position])] = float(labels[row])
             rows.append(row)
     if changes:
         message = f"Label {changes_text(changes)}."
-        yield Fault("label_changed", message, draw, weight=len(changes), rows=rows, truth=truth)
+        yield Fault(
+            "label_changed", message, draw, None, len(changes), rows, truth, changes=changes
+        )
 
 
 def _check_lost(
@@ -224,6 +231,7 @@ def _check_lost(
         e
         for e in main
         if e.whole
+        and e.position in draw.feed.objects
         and e.position not in {other.position for other in boxed}
         and any(
             (e.full[2:] - e.full[:2] >= sides).all() for sides in [NEVER_TOO_SMALL, *kept_sides]

@@ -8,6 +8,7 @@ from explorer.diagnostics.audit.running import Run
 
 # Keras 3 and Keras 2 name the layers that an error passed through, each in its own words.
 LAYER_NAMES = re.compile(r"when calling (\w+)\.call\(\)|when calling layer .*?\(type (\w+)\)")
+UNKNOWN_SIZE = re.compile(r"None values|operand.*NoneType|convert (a value \()?None")
 HALF = re.compile(r"\b(b?float16|half)\b")
 
 
@@ -31,8 +32,9 @@ def gist(error: Exception) -> str:
     return f"{type(error).__name__}: {text[:240]}{'…' * (len(text) > 240)}"
 
 
-def is_missing_key(error: Exception) -> bool:
-    return isinstance(error, KeyError) or "KeyError" in str(error)[-300:]
+def missing_key(error: Exception) -> str | None:
+    keys = re.findall(r"KeyError: '?([^'\n]*)", f"{type(error).__name__}: {error}")
+    return keys[-1] if keys else None
 
 
 def cause_of(run: Run, *, works_in_float32: bool, works_at: list[tuple[int, int]]) -> str:
@@ -55,10 +57,10 @@ def cause_of(run: Run, *, works_in_float32: bool, works_at: list[tuple[int, int]
         return f"{who} fails on a {height}x{width} image and works at other sizes."
     if "bounding_box_format" in text:
         return f"{who} was given boxes but was not told their format."
-    if re.search("non-tensor type|to a Tensor|[Tt]ype.*dict|'dict' object", text):
-        return f"{who} expects a tensor, and was given a dict."
-    if is_missing_key(run.error):
-        return f"{who} asks for a key that the probe, in {run.feed}, does not have."
+    if UNKNOWN_SIZE.search(text):
+        return f"{who} reads a size that is unknown when tf.data traces it; tf.shape has it."
+    if missing_key(run.error):
+        return f"{who} asks for a key that the sample does not have."
     if re.search(r"(?i)\bd?type\b.*(float|int)\d+", text):
         return f"{who} combines tensors of different dtypes without a cast."
     if re.search(r"(?i)symbolic|Graph execution|attribute 'numpy'", text):
@@ -67,4 +69,4 @@ def cause_of(run: Run, *, works_in_float32: bool, works_at: list[tuple[int, int]
         return f"{who} looks up an id beyond the end of a table."
     if re.search(r"(?i)shape|dimension|rank", text):
         return f"{who} expects another shape than it gets."
-    return f"{who} raises an error on a probe in {run.feed}."
+    return f"{who} raises an error."

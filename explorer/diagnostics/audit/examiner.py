@@ -1,153 +1,123 @@
-"""Decides which probes to run, in which layout, and collects the verdicts."""
+"""Runs probes and collects the verdicts, tracing and searching nothing twice."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
 
-from explorer.base.errors import ExplorerError
-from explorer.diagnostics.audit.crashes import gist, is_missing_key
-from explorer.diagnostics.audit.feeds import (
-    Feed,
-    UnreadableOutputError,
-    argument_roles,
-    likely_layouts,
-    variants,
-)
+from explorer.diagnostics.audit.feeds import Feed, known_shape
 from explorer.diagnostics.audit.judging import Verdict, judge
+from explorer.diagnostics.audit.outputs import Output, roles_by_path
 from explorer.diagnostics.audit.probes import Probe, default_pitch, make_probe
-from explorer.diagnostics.audit.running import TRACED, DrawResult, Run, run_probe
+from explorer.diagnostics.audit.running import ENOUGH, DrawResult, Run, Stream, tensors_for
 from explorer.diagnostics.audit.settings import Settings
-from explorer.diagnostics.audit.spots import candidate_spots
-from explorer.diagnostics.audit.subject import Subject
+from explorer.diagnostics.audit.subject import Subject, environment
+from explorer.diagnostics.audit.views import Sighting, locate
 
-Size = tuple[int, int]
-# The share of a run's draws in which the probe must be found for the run to count as checked.
-ENOUGH = 0.9
+# Builds the function, possibly in a mended form, and keeps it so while it is traced.
+Builder = Callable[[Subject], AbstractContextManager[Any]]
+# After this many outputs in which the probe was not found, and none in which it was, a run ends.
+PATIENCE = 4
 MOST_DOTS = 25_000
 
 
+def as_written(subject: Subject) -> AbstractContextManager[Any]:
+    return nullcontext(subject.make())
+
+
+def usual_probe(size_hw: tuple[int, int]) -> Probe:
+    return make_probe(size_hw, default_pitch(size_hw))
+
+
 class Examiner:
-    def __init__(self, subject: Subject, settings: Settings, step: Callable[[str], None]) -> None:
-        self.subject, self.settings, self.step = subject, settings, step
-        self.notes: list[str] = []
-        self._first_runs: dict[tuple[Feed, Size], Run] = {}
+    def __init__(self, subject: Subject, settings: Settings) -> None:
+        self.subject, self.settings = subject, settings
+        self._streams: dict[Any, Stream] = {}
+        self._views: dict[Any, list[Sighting]] = {}
+        self._tensors = lru_cache(maxsize=4)(tensors_for)
 
-    def run(self, policy: str, feed: Feed, probe: Probe, known: Sequence[DrawResult] = ()) -> Run:
-        run = Run(policy, feed, probe)
-        return run_probe(self.subject, self.settings, run, known=known)
-
-    def choose_feeds(self) -> list[Feed]:
-        """One feed for all targets or, where the layer fails on that, one for each."""
-        self.step("finding the layout")
-        targets = self.settings.targets
-        layouts = (
-            [self.settings.layout] if self.settings.layout else likely_layouts(self.subject.example)
-        )
-        if layouts == ["arguments"]:
-            roles = argument_roles(self.subject.example)
-            targets = tuple(target for target in targets if target in roles)
-            if not targets:
-                raise ExplorerError(
-                    f"{self.subject.name} takes no {' or '.join(self.settings.targets)}. Name its "
-                    "parameters image, boxes, labels and mask, or let it take one dict."
-                )
-        together = self._search(layouts, targets)
-        if together.error is None or len(targets) == 1:
-            return [together.feed]
-        apart = [self._search([together.feed.layout], (target,)) for target in targets]
-        if all(run.error or not _returns_target(run) for run in apart):
-            return [together.feed]
-        feeds = []
-        for run in apart:
-            if isinstance(run.error, NotImplementedError) and run.feed.targets == ("mask",):
-                self.notes.append("The layer says that it does not take masks; none was checked.")
-            else:
-                feeds.append(run.feed)
-        if not any(run.error for run in apart):
-            self.notes.append("It fails on boxes and a mask together, so each was checked alone.")
-        return feeds
-
-    def _search(self, layouts: list[str], targets: tuple[str, ...]) -> Run:
-        """The first run that works and shows dots, or else the one that got furthest."""
-        failures: list[Run] = []
-        for layout in layouts:
-            for size in self.settings.sizes:
-                working: list[Run] = []
-                for feed in variants(layout, targets):
-                    if working and feed._replace(pixels=working[0].feed.pixels) != working[0].feed:
-                        continue
-                    run = self._first_run(feed, size)
-                    if run.error is None and _shows_dots(run):
-                        return run
-                    (failures if run.error else working).append(run)
-                    if run.error and is_missing_key(run.error):
-                        break
-                if working:
-                    return working[0]
-                if any(isinstance(run.error, UnreadableOutputError) for run in failures):
-                    return _most_telling(failures)
-                if failures[-1].error and is_missing_key(failures[-1].error):
+    def run(
+        self,
+        feed: Feed,
+        probe: Probe,
+        policy: str = "",
+        builder: Builder = as_written,
+        count: int | None = None,
+    ) -> Run:
+        """The draws, and any error that ended them. The policy is the subject's first."""
+        run = Run(policy or self.subject.policies[0], feed, probe)
+        if count is None:
+            count = self.settings.draws_at(probe.size_hw)
+            if probe.pitch < default_pitch(probe.size_hw) / 2:
+                count = max(count, self.settings.draws // 2)  # a small crop seldom shows an edge
+        draws: dict[tuple[int, ...], DrawResult] = {}
+        with environment(run.policy, seed=0):
+            for output in self._outputs(run, builder, count):
+                digest = output.digest()
+                if (probe, digest[0]) not in self._views:
+                    self._views[probe, digest[0]] = locate(probe, output.image)
+                draw = DrawResult(probe, feed, output, self._views[probe, digest[0]])
+                run.times[draws.setdefault(digest, draw)] += 1
+                if len(draws) >= PATIENCE and not run.found:
                     break
-        return _most_telling(failures)
+        return run
 
-    def _first_run(self, feed: Feed, size: Size) -> Run:
-        if (feed, size) not in self._first_runs:
-            probe = make_probe(size, default_pitch(size))
-            self._first_runs[feed, size] = self.run(self.subject.policies[0], feed, probe)
-        return self._first_runs[feed, size]
+    def _outputs(self, run: Run, builder: Builder, count: int) -> Iterator[Output]:
+        """Catches what the user's code raises, but not a fault in the code that takes outputs."""
+        feed, tensors = run.feed, self._tensors(run.probe, run.feed)
+        specs = [(s.dtype, s.ragged_rank, known_shape(s, feed, a.shape)) for s, a in tensors]
+        key = run.policy, builder, feed.eager, str(roles_by_path(feed.slots)), str(specs)
+        try:
+            run.stream = None if feed.eager else self._streams.get(key)
+            if run.stream is None:
+                with builder(self.subject) as function:
+                    run.stream = Stream(function, feed, tensors)
+                    if not feed.eager:
+                        run.stream.trace()
+                self._streams[key] = run.stream
+            if count:
+                yield from run.stream.outputs(tensors, feed, count if run.stream.may_vary else 1)
+        except Exception as error:
+            run.error = error
 
-    def examine(self, policy: str, feeds: list[Feed], baseline: list[Verdict]) -> list[Verdict]:
-        """A verdict for each feed and size. `baseline` holds those of the first policy."""
-        verdicts = []
-        for position, (feed, size) in enumerate((f, s) for f in feeds for s in self.settings.sizes):
-            self.step(f"{policy}, {size[0]}x{size[1]}")
-            if baseline:
-                twin = baseline[position]
-                run = self.run(policy, feed, twin.run.probe, known=twin.run.draws)
-                verdicts.append(judge(run, self.settings, twin))
-            else:
-                verdicts.append(judge(self._clearest_run(feed, size), self.settings))
-        self._first_runs.clear()
-        return verdicts
+    def examine(self, feed: Feed, known: Run | None = None) -> list[Verdict]:
+        """A verdict for each size, under the first policy. `known` is not run again."""
+        probes = map(usual_probe, self.settings.sizes)
+        runs = (known if known and known.probe is p else self.run(feed, p) for p in probes)
+        return [judge(self._clearest(run)) for run in runs]
 
-    def _clearest_run(self, feed: Feed, size: Size) -> Run:
+    def examine_under(self, policy: str, baseline: list[Verdict]) -> list[Verdict]:
+        """The baseline's runs again, unless the policy leaves no mark on the graph."""
+        working = [verdict for verdict in baseline if not verdict.run.error]
+        runs = [verdict.run for verdict in working]
+        if not runs:
+            return []
+        traced = self.run(runs[0].feed, runs[0].probe, policy, count=0)
+        if traced.error or traced.stream is None:
+            return [judge(traced)]
+        if traced.stream.ignores_policy:
+            return [
+                replace(verdict, run=replace(verdict.run, policy=policy)) for verdict in working
+            ]
+        if policy == "mixed_bfloat16" and not self.settings.knows("sizes"):
+            runs = runs[:2]  # it loses whole pixels from 256 on; the largest probe is for float16
+        return [judge(self.run(run.feed, run.probe, policy), run) for run in runs]
+
+    def _clearest(self, best: Run) -> Run:
         """Where the dots are too few or too small to be found, tries other dots."""
-        best = self._first_run(feed, size)
-        if best.error or best.found_share >= ENOUGH:
+        if best.error or best.found_share >= ENOUGH or not best.feed.targets:
             return best
         for pitch in _other_pitches(best):
-            run = self.run(best.policy, feed, make_probe(size, pitch))
+            run = self.run(best.feed, make_probe(best.probe.size_hw, pitch))
             if run.error is None and run.found_share > best.found_share:
                 best = run
             if best.found_share >= ENOUGH:
                 break
         return best
-
-
-def _returns_target(run: Run) -> bool:
-    return getattr(run.draws[0].output, run.feed.targets[0]) is not None
-
-
-def _shows_dots(run: Run) -> bool:
-    """False for a layer that clips 0-255 pixels to 0-1, for instance."""
-    return bool(run.found) or any(any(candidate_spots(d.output.image)) for d in run.draws)
-
-
-def _most_telling(failures: list[Run]) -> Run:
-    """The error that the user would meet, not one that an unsuitable feed provoked."""
-    errors = {run: run.error for run in failures if run.error}
-    understood = [
-        run
-        for run, error in errors.items()
-        if not is_missing_key(error) and (run.feed.layout != "dict_batch" or run.progress >= TRACED)
-    ] or failures
-    traced = [run for run in understood if run.progress >= TRACED]
-    likeliest = traced or [
-        run for run in understood if run.feed.layout == understood[0].feed.layout
-    ]
-    furthest = gist(errors[max(likeliest, key=lambda run: run.progress)])
-    return next(run for run in likeliest if gist(errors[run]) == furthest)
 
 
 def _other_pitches(run: Run) -> Iterator[float]:

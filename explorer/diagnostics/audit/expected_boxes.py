@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -61,6 +62,7 @@ def corners(box: np.ndarray) -> np.ndarray:
     return box[[[0, 1], [2, 1], [2, 3], [0, 3]]]
 
 
+@lru_cache(maxsize=64)
 def expect(probe: Probe, view: Sighting, size_hw: tuple[int, int]) -> list[Expected]:
     angles = np.linspace(0, 2 * np.pi, 32, endpoint=False)
     circle = np.stack([np.cos(angles), np.sin(angles)], axis=1)

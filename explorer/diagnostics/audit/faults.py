@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from explorer.diagnostics.audit.running import DrawResult
+from explorer.diagnostics.audit.views import Sighting
 
 # Each kind with its heading in the report, in the report's order.
 HEADINGS = {
@@ -21,6 +22,8 @@ HEADINGS = {
     "mask_blended": "Mask ids are blended",
     "mask_changed": "Mask ids have changed",
     "mask_invented": "Mask ids are invented",
+    "keypoint_drift": "Keypoints have left their places",
+    "keypoints_not_swapped": "Left and right keypoints are confused",
     "same_draws": "The same draws every epoch",
     "unchecked": "Could not check",
 }
@@ -35,9 +38,12 @@ class Fault:
     # Of many faults, the one with the highest weight is shown, and then the most distant.
     weight: float = 0
     rows: list[int] = field(default_factory=list)  # the output rows that are wrong
-    truth: np.ndarray | None = None  # N x 4: where boxes belong, for the picture
+    truth: np.ndarray | None = (
+        None  # N x 4: where boxes belong; or a keypoint's place, and where it is
+    )
     focus: np.ndarray | None = None  # the x, y to magnify
-    slight: bool = False  # within the tolerance, and known only by comparison with float32
+    view: Sighting | None = None  # of several, the one that it was judged against
+    changes: dict[float, float] = field(default_factory=dict)  # ids, from old to new
 
 
 def number(value: float) -> str:

@@ -1,189 +1,158 @@
-"""Puts a probe into the layout that a layer expects, and reads the layer's answer."""
+"""One way of handing a probe to the function: structure, dtypes, shapes, formats and ids."""
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from explorer.base.quiet import tf
-from explorer.data.box_formats import from_xyxy, to_xyxy
-from explorer.diagnostics.audit.probes import Probe
-from explorer.diagnostics.audit.settings import Settings
-from explorer.diagnostics.audit.subject import is_layer, layers_in, parameters_of
-from explorer.readers.memory.elements import find_parts, role_of, split_batch
+from explorer.data.box_formats import from_xyxy
+from explorer.diagnostics.audit.probes import OBJECTS, Probe
+from explorer.readers.memory.pixel_range import PixelRange
 
-PADDING_ROWS = 2
-
-
-class Feed(NamedTuple):
-    """One way of handing over a probe."""
-
-    layout: str
-    targets: tuple[str, ...]
-    pixels: str = "uint8"  # or "float32" (0-255) or "unit" (float32, 0-1)
-    flat_mask: bool = False
-    ragged: bool = False
-
-    @property
-    def batched(self) -> bool:
-        return self.layout in ("dict_batch", "keras", "keras_cv")
-
-    def __str__(self) -> str:
-        pixels = "float32 pixels from 0 to 1" if self.pixels == "unit" else f"{self.pixels} pixels"
-        targets = " and ".join("a mask" if target == "mask" else target for target in self.targets)
-        return f"the {self.layout} layout, with {pixels}, {'ragged ' * self.ragged}{targets}"
+PIXELS = {
+    "uint8": PixelRange(1, 0, "0-255"),
+    "float32": PixelRange(1, 0, "0-255"),
+    "unit": PixelRange(255, 0, "0-1"),
+    "signed": PixelRange(127.5, 127.5, "-1 to 1"),
+}
+TARGETS = ("boxes", "mask", "keypoints")
+KEYPOINT_FORMATS = ("xy", "rel_xy", "yx", "rel_yx")
 
 
-class UnreadableOutputError(Exception):
-    """The layer ran, but what it returned is not a sample."""
+class Ids(NamedTuple):
+    """The id of each probe object, going in and as it should come out."""
+
+    given: np.ndarray
+    expected: np.ndarray
+
+    @classmethod
+    def of(cls, table: Mapping[int, int], *, ground: bool = False) -> Ids:
+        """From the whole range, since the highest are rounded first. The lowest is the ground."""
+        pairs, first = sorted(table.items()), int(ground)
+        picks = np.rint(np.linspace(first, len(pairs) - 1, OBJECTS)).astype(int)
+        return cls(*np.array(pairs[:first] + [pairs[pick] for pick in picks]).T)
 
 
 @dataclass(frozen=True, eq=False)
-class Output:
-    """One sample as the layer returned it, channels last."""
+class Slot:
+    """One tensor of an element. In `form`, one sample's shape, H, W and N stand for sizes."""
 
-    image: np.ndarray
-    raw_boxes: np.ndarray | None  # in their own format and dtype
-    boxes: np.ndarray | None  # float64 xyxy
-    labels: np.ndarray | None
-    mask: np.ndarray | None
-
-    @property
-    def size_hw(self) -> tuple[int, int]:
-        return self.image.shape[0], self.image.shape[1]
-
-    def digest(self) -> tuple[int, ...]:
-        parts = (self.image, self.raw_boxes, self.labels, self.mask)
-        return tuple(
-            zlib.crc32(part[:: len(part) // 256 + 1].tobytes())
-            for part in parts
-            if part is not None
-        )
+    role: str
+    dtype: str
+    form: tuple[int | str, ...]
+    spec: Any = None  # the user's own, which says what is known at tracing
+    ragged_rank: int = 0
+    values: Any = None  # the user's own, if it is not checked; for a mask, whether it is one-hot
 
 
-def argument_roles(function: Any) -> list[str]:
-    """The roles of a function's leading parameters, if it takes (image, boxes, ...)."""
-    roles: list[str] = []
-    for name, parameter in ({} if is_layer(function) else parameters_of(function)).items():
-        role = role_of(name)
-        if role is None or parameter.kind is parameter.KEYWORD_ONLY:
-            break
-        roles.append("labels" if role == "label" else role)
-    return roles if len(roles) > 1 and "image" in roles else []
+@dataclass(frozen=True, eq=False)
+class Feed:
+    layout: str
+    slots: Any  # an element, with a Slot for each tensor
+    targets: tuple[str, ...]  # those that are checked
+    labels: Ids
+    mask_ids: Ids  # the ground comes first
+    ignore_id: int
+    box_format: str
+    output_box_format: str | None
+    keypoint_format: str
+    flip_pairs: tuple[tuple[int, int], ...] | None
+    keypoints: tuple[int, int]  # how many an object has, and the numbers in each
+    pixels: PixelRange = PIXELS["uint8"]
+    batch: int = 0
+    objects: tuple[int, ...] = tuple(range(OBJECTS))  # for each row; -1 is padding
+    padding: tuple[float, float] = (-1, -1)  # in the boxes and in the labels
+    static: bool = False  # every shape is known at tracing
+    eager: bool = False  # called on NumPy arrays, outside tf.data
+    guessed: bool = False  # nothing but trial says what the arguments are
 
+    def slot(self, role: str) -> Slot | None:
+        held = (slot for slot in tf.nest.flatten(self.slots) if slot)
+        return next((slot for slot in held if role in slot.role.split("+")), None)
 
-def likely_layouts(function: Any) -> list[str]:
-    if argument_roles(function):
-        return ["arguments"]
-    homes = {
-        cls.__module__.partition(".")[0]
-        for layer in layers_in(function)
-        for cls in type(layer).__mro__
-    }
-    keras = ["keras_cv", "keras"] if "keras_cv" in homes else ["keras", "keras_cv"]
-    return [*keras, "dict", "dict_batch"] if is_layer(function) else ["dict", *keras, "dict_batch"]
+    def with_slot(self, role: str, **changes: Any) -> Feed:
+        old = self.slot(role)
+        change = lambda slot: replace(slot, **changes) if old and slot is old else slot  # noqa: E731
+        return replace(self, slots=tf.nest.map_structure(change, self.slots))
 
+    def with_pixels(self, name: str) -> Feed:
+        dtype = "uint8" if name == "uint8" else "float32"
+        return replace(self.with_slot("image", dtype=dtype), pixels=PIXELS[name])
 
-def variants(layout: str, targets: tuple[str, ...]) -> list[Feed]:
-    """The feeds to try for a layout, the most usual first."""
-    if layout in ("keras", "keras_cv"):
-        raggeds = [False, True] if layout == "keras_cv" and "boxes" in targets else [False]
-        return [
-            Feed(layout, targets, pixels, ragged=ragged)
-            for pixels in ("float32", "uint8", "unit")
-            for ragged in raggeds
-        ]
-    return [
-        Feed(layout, targets, pixels, flat_mask=flat)
-        for pixels in ("uint8", "float32", "unit")
-        for flat in ([True, False] if "mask" in targets else [True])
-    ]
-
-
-def given_boxes(probe: Probe, settings: Settings) -> np.ndarray:
-    return from_xyxy(probe.boxes, settings.box_format, *probe.size_hw).astype(np.float32)
-
-
-def encode(probe: Probe, feed: Feed, settings: Settings, batch_size: int) -> dict[str, Any]:
-    """The probe as tensors. The arguments layout is a dict too, until the call."""
-    image = probe.image if feed.pixels == "uint8" else probe.image.astype(np.float32)
-    parts = {"image": image / 255 if feed.pixels == "unit" else image}
-    if "boxes" in feed.targets:
-        padding = 0 if feed.ragged else PADDING_ROWS
-        rows = np.pad(given_boxes(probe, settings), [(0, padding), (0, 0)], constant_values=-1)
-        labels = np.pad(settings.labels.given, (0, padding), constant_values=-1)
-        parts["boxes"] = rows
-        parts["labels"] = labels.astype(np.float32 if feed.layout == "keras_cv" else np.int32)
-    if "mask" in feed.targets:
-        mask = settings.mask_ids.given.astype(np.int32).take(probe.object_map)
-        parts["mask"] = mask if feed.flat_mask else mask[..., None]
-    if feed.batched:
-        parts = {key: np.broadcast_to(v, (batch_size, *v.shape)) for key, v in parts.items()}
-    tensors = {key: tf.constant(value) for key, value in parts.items()}
-    if feed.layout not in ("keras", "keras_cv"):
-        return tensors
-    element = {"images": tensors["image"]}
-    if "boxes" in tensors:
-        pack = tf.RaggedTensor.from_tensor if feed.ragged else lambda tensor: tensor
-        label_key = "labels" if feed.layout == "keras" else "classes"
-        element["bounding_boxes"] = {
-            "boxes": pack(tensors["boxes"]),
-            label_key: pack(tensors["labels"]),
+    def __str__(self) -> str:
+        image = self.slot("image")
+        assert image is not None
+        words = {
+            "boxes": f"{'padded ' * (-1 in self.objects)}boxes ({self.box_format})",
+            "mask": "a mask",
+            "keypoints": f"keypoints ({self.keypoint_format})",
         }
-    if "mask" in tensors:
-        element["segmentation_masks"] = tensors["mask"]
-    return element
+        parts = [f"{image.dtype} pixels ({self.pixels.reading})", *map(words.get, self.targets)]
+        how = " as NumPy arrays" * self.eager + " in batches" * bool(self.batch)
+        return f"{self.layout}{how}, with {', '.join(map(str, parts))}"
 
 
-def decode(element: Any, settings: Settings, roles: list[str]) -> list[Output]:
-    """The samples in what the layer returned."""
-    if isinstance(element, tuple) and len(element) == len(roles):
-        tensors_only = not any(isinstance(part, Mapping) for part in element)
-        element = dict(zip(roles, element, strict=True)) if tensors_only else element
-    parts = {role: part.value for role, part in find_parts(element).items()}
-    if "image" not in parts:
-        raise UnreadableOutputError("no image was found in what it returned")
-    parts.pop("label", None)
-    try:
-        samples = split_batch(parts, batched=parts["image"].shape.rank == 4)
-    except ValueError as error:
-        raise UnreadableOutputError(str(error)) from None
-    if not samples:
-        raise UnreadableOutputError("it returned an empty batch")
-    return [_output(sample, settings) for sample in samples]
+def array_for(slot: Slot, probe: Probe, feed: Feed) -> np.ndarray:
+    """What the slot holds for one sample."""
+    (height, width), objects = probe.size_hw, np.array(feed.objects)
+    sizes = {"H": height, "W": width, "N": len(objects)}
+    shape = [sizes[side] if isinstance(side, str) else side for side in slot.form]
+    if slot.role == "image":
+        values = _pixels(probe, feed, slot)
+    elif slot.role == "mask":
+        values = feed.mask_ids.given.astype(slot.dtype).take(probe.object_map)
+        if slot.values:
+            values = values[..., None] == np.arange(shape[-1])
+        elif slot.form[-1] != "W":
+            values = np.broadcast_to(values[..., None], shape)
+    elif slot.role == "keypoints":
+        points = probe.keypoints(feed.keypoints[0])
+        points = points / (width, height) if "rel" in feed.keypoint_format else points
+        points = points[..., ::-1] if "yx" in feed.keypoint_format else points
+        values = np.dstack([points, np.full(points.shape[:2], 2)])[objects, :, : feed.keypoints[1]]
+        values[objects < 0] = 0
+    elif {"boxes", "labels"} & set(slot.role.split("+")):
+        boxes = from_xyxy(probe.boxes, feed.box_format, height, width)[objects]
+        columns = {"boxes": boxes, "labels": feed.labels.given[objects, None]}
+        boxes[objects < 0], columns["labels"][objects < 0] = feed.padding
+        values = np.hstack([columns[name] for name in slot.role.split("+")])
+    else:
+        own = {"height": height, "width": width, "label": 1}.get(slot.role, slot.values)
+        return np.resize(np.asarray(own, object if slot.dtype == "string" else slot.dtype), shape)
+    if slot.dtype == "string":
+        return np.array(tf.io.encode_png(values).numpy(), object)
+    if values.dtype.kind == "f" and "float" not in slot.dtype:
+        values = np.rint(values)
+    # A slot without N takes the first object alone.
+    return (
+        values.reshape(-1)[: np.prod(shape, dtype=int)]
+        .reshape(shape)
+        .astype(slot.dtype, copy=False)
+    )
 
 
-def _output(parts: dict[str, np.ndarray], settings: Settings) -> Output:
-    image = np.atleast_3d(parts["image"])
-    if image.shape[0] in (1, 3) and image.shape[2] > 4:
-        image = np.moveaxis(image, 0, -1)
-    if image.ndim != 3 or not image.size or image.dtype.kind in "OSU":
-        raise UnreadableOutputError(f"the image came back as {image.dtype}{list(image.shape)}")
-    raw, boxes, labels, mask = parts.get("boxes"), None, parts.get("labels"), parts.get("mask")
-    if raw is not None:
-        if raw.size and (raw.ndim != 2 or raw.shape[1] != 4):
-            raise UnreadableOutputError(f"the boxes came back with the shape {list(raw.shape)}")
-        raw = raw.reshape(-1, 4)
-        boxes = to_xyxy(raw, settings.output_box_format, image.shape[0], image.shape[1])
-    if labels is not None:
-        if labels.dtype.kind in "OSU" or labels.size != len(np.atleast_1d(labels)):
-            raise UnreadableOutputError(
-                f"the labels came back as {labels.dtype}{list(labels.shape)}, not one id per box"
-            )
-        labels = labels.reshape(-1).astype(np.float64)
-    if mask is not None:
-        if mask.squeeze().ndim != 2:
-            raise UnreadableOutputError(
-                f"the mask came back with the shape {list(mask.shape)}, not one id per pixel"
-            )
-        mask = _widened(mask.squeeze())
-    return Output(image, raw, boxes, labels, mask)
+def _pixels(probe: Probe, feed: Feed, slot: Slot) -> np.ndarray:
+    image = probe.image
+    if feed.pixels[:2] != (1, 0):
+        scale, offset = (np.float32(part) for part in feed.pixels[:2])  # type: ignore[arg-type]
+        image = (image - offset) / scale
+    channels = next((side for side in slot.form if isinstance(side, int)), 1)
+    if channels != 3:
+        image = image.mean(axis=2, keepdims=True).astype(image.dtype).repeat(channels, axis=2)
+    return image if slot.form[0] == "H" else np.moveaxis(image, 2, 0)
 
 
-def _widened(values: np.ndarray) -> np.ndarray:
-    """NumPy is slow in half precision, and would round the ids that it compares with."""
-    return values.astype(np.float32) if values.itemsize < 4 else values
+def known_shape(slot: Slot, feed: Feed, actual: tuple[int, ...]) -> Any:
+    """What tf.data knows of the slot's shape when it traces."""
+    if slot.spec is None:
+        form = ("B",) * bool(feed.batch) + slot.form
+        unknown = [isinstance(side, str) and not feed.static for side in form]
+    elif slot.spec.shape.rank is None:
+        return tf.TensorShape(None)
+    else:
+        unknown = [side is None for side in slot.spec.shape]
+    return tf.TensorShape([None if no else side for no, side in zip(unknown, actual, strict=True)])

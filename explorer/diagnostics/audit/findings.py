@@ -4,172 +4,194 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from explorer.diagnostics.audit.crashes import cause_of, gist
-from explorer.diagnostics.audit.examiner import ENOUGH, Examiner
+from explorer.diagnostics.audit.doubts import DRIFTS, Doubt, Reading
+from explorer.diagnostics.audit.examiner import Examiner
 from explorer.diagnostics.audit.faults import HEADINGS, Fault
-from explorer.diagnostics.audit.feeds import UnreadableOutputError
 from explorer.diagnostics.audit.judging import Verdict
+from explorer.diagnostics.audit.likeness import SAMPLES
+from explorer.diagnostics.audit.outputs import UnreadableOutputError
 from explorer.diagnostics.audit.pictures import scene_of_draw, scene_of_fault, scene_of_probe
 from explorer.diagnostics.audit.remedies import Diagnostician
 from explorer.diagnostics.audit.repeats import find_repetition
 from explorer.diagnostics.audit.report import Finding
+from explorer.diagnostics.audit.running import Run
+from explorer.diagnostics.audit.stages import Stages
+from explorer.diagnostics.audit.subject import environment
+from explorer.diagnostics.audit.views import in_words
 
 ID_KINDS = ("label_changed", "mask_changed")
+SAY_HOW = (
+    "Pass like= with the dataset that it is mapped over, or say what it takes, as in "
+    "ex.audit(function, roles=('image', 'boxes', 'labels'), pixels='unit', box_format='rel_yxyx')."
+)
 
 
 class Findings:
-    """Takes one policy after another, the first being the baseline for the rest."""
+    """Starts from the verdicts of the first policy, which are the baseline for the rest."""
 
-    def __init__(self, examiner: Examiner) -> None:
-        self.examiner = examiner
-        self._diagnostician = Diagnostician(examiner)
-        self._found: list[Finding] = []
-        self._baseline: list[Verdict] = []
-
-    def ordered(self) -> list[Finding]:
-        return sorted(self._found, key=lambda finding: list(HEADINGS).index(finding.kind))
+    def __init__(self, examiner: Examiner, reading: Reading) -> None:
+        self.examiner, self.baseline = examiner, reading.verdicts
+        self.policies = examiner.subject.policies
+        self._diagnostician, self._stages = Diagnostician(examiner), Stages(examiner)
+        self.found: list[Finding] = []
+        self.add_policy(self.policies[0], self.baseline)
+        self.found += [
+            _unchecked(self.baseline[0].run, doubt, self.policies) for doubt in reading.doubts
+        ]
 
     def add_policy(self, policy: str, verdicts: list[Verdict]) -> None:
         for kind in HEADINGS:
-            if any(kind in verdict.kinds for verdict in verdicts) and kind != "crash":
-                self._add_faults(kind, policy, verdicts)
-        self._add_crash(policy, verdicts)
-        gap = next(_gaps(policy, verdicts), None)
+            cases = [
+                (f, v.run) for v in verdicts for f in v.faults if f.kind == kind != "unchecked"
+            ]
+            if cases:
+                self._add_fault(
+                    *max(cases, key=lambda c: (c[0].weight, c[0].pixels or 0)), verdicts
+                )
+        crashed = next((verdict.run for verdict in verdicts if _crashed(verdict.run)), None)
+        if verdicts is self.baseline and self._own_error:
+            own = replace(crashed or verdicts[0].run, error=self._own_error)
+            self.found.append(self._failure(own, [Verdict(own)]))
+        elif crashed:
+            self.found.append(self._failure(crashed, verdicts))
+        gap = next(_gaps(verdicts), None)
         if gap and not self._extends("unchecked", policy):
-            self._found.append(gap)
-        self._baseline = self._baseline or verdicts
+            self.found.append(_unchecked(*gap, (policy,)))
 
     def add_repetition(self) -> None:
-        runs = [verdict.run for verdict in self._baseline if not verdict.run.error]
-        if not runs:
-            return
-        subject = self.examiner.subject
-        try:
-            found = find_repetition(subject, self.examiner.settings, runs)
-        except Exception as error:  # a rare draw on which the user's code fails
-            cause = "It works on most draws and fails on a few."
-            remedy = "Look at the extremes of its random ranges, such as an empty crop."
-            details = (gist(error), cause, remedy, False, scene_of_probe(runs[0].probe))
-            self._found.append(Finding("crash", (runs[0].policy,), *details, error=error))
-            return
+        runs = [verdict.run for verdict in self.baseline if not verdict.run.error]
+        found = find_repetition(self.examiner, runs) if runs else None
         if found:
-            scene = scene_of_draw(runs[0].draws[0])
+            scene, stage = (
+                scene_of_draw(runs[0].draws[0]),
+                self._stages.first_wrong("same_draws", runs[0]),
+            )
             details = (found.message, "", found.remedy, found.tried, scene)
-            self._found.append(Finding("same_draws", subject.policies, *details))
+            self.found.append(Finding("same_draws", self.policies, *details, stage=stage))
 
     def _extends(self, kind: str, policy: str, fault: Fault | None = None) -> bool:
-        """Adds the policy to the baseline's findings, if this is the same fault again."""
-        first = self.examiner.subject.policies[0]
-        olds = [old for old in self._found if old.kind == kind and old.policies[0] == first]
-        if not olds:
+        """Adds the policy to the baseline's finding, if this is the same fault again."""
+        olds = (old for old in self.found if old.kind == kind and old.policies[0] != policy)
+        old = next((old for old in olds if old.policies[0] == self.policies[0]), None)
+        worst = max(
+            (f.pixels or 0 for v in self.baseline for f in v.faults if f.kind == kind), default=0
+        )
+        if old is None or (fault and kind in ID_KINDS and fault.message != old.message):
             return False
-        if fault and kind in ID_KINDS and fault.message not in [old.message for old in olds]:
+        if fault and (fault.pixels or 0) > 1.5 * worst + 0.5:
             return False
-        worst = [
-            f.pixels or 0 for verdict in self._baseline for f in verdict.faults if f.kind == kind
-        ]
-        if fault and (fault.pixels or 0) > 1.5 * max(worst, default=0) + 0.5:
-            return False
-        self._found = [
-            replace(old, policies=(*old.policies, policy)) if old in olds else old
-            for old in self._found
-        ]
+        self.found[self.found.index(old)] = replace(
+            old, policies=tuple(dict.fromkeys((*old.policies, policy)))
+        )
         return True
 
-    def _add_faults(self, kind: str, policy: str, verdicts: list[Verdict]) -> None:
-        """One finding for the worst case, and one for each other cause on another probe."""
-        cases = [
-            (max(faults, key=_severity), verdict)
-            for verdict in verdicts
-            if (faults := [fault for fault in verdict.faults if fault.kind == kind])
-        ]
-        cases.sort(key=lambda case: _severity(case[0]), reverse=True)
-        if self._extends(kind, policy, cases[0][0]):
+    def _add_fault(self, fault: Fault, run: Run, verdicts: list[Verdict]) -> None:
+        kind, message, draw = fault.kind, fault.message, fault.draw
+        if self._extends(kind, run.policy, fault):
             return
-        self.examiner.step(f"{policy}, trying remedies")
-        inherent = any(kind in old.kinds for old in self._baseline)
-        # What only a mixed policy brings about has one cause, whatever the size.
-        several = kind == "box_drift" and policy == "float32"
-        causes: list[str] = []
-        for fault, verdict in cases if several else cases[:1]:
-            found = self._diagnostician.diagnose(kind, verdict, fault, verdicts, inherent)
-            is_new = found.tried and found.cause not in ["", *causes] and not found.fitted
-            if not causes or (is_new and fault.weight):
-                causes.append(found.cause)
-                scene = scene_of_fault(fault, self.examiner.settings)
-                details = (fault.message, found.cause, found.remedy, found.tried, scene)
-                self._found.append(Finding(kind, (policy,), *details, pixels=fault.pixels))
+        by_policy = not any(kind in verdict.kinds for verdict in self.baseline)
+        found = self._diagnostician.diagnose(kind, verdicts, by_policy=by_policy)
+        if kind in (*DRIFTS.values(), "box_kept", "box_lost", "keypoints_not_swapped"):
+            faulty = {f.draw for v in verdicts for f in v.faults if f.kind == kind}
+            moved = in_words(fault.view or draw.views[0], draw.probe, draw.output.size_hw)
+            message += " In that draw the {}x{} image was {}.".format(*run.probe.size_hw, moved)
+            if run.count > 1:
+                message += f" {sum(run.times[one] for one in faulty)} of {run.count} draws show it."
+        details = (message, found.cause, found.remedy, found.tried, scene_of_fault(fault))
+        stage = self._stages.first_wrong(kind, run)
+        self.found.append(Finding(kind, (run.policy,), *details, pixels=fault.pixels, stage=stage))
 
-    def _add_crash(self, policy: str, verdicts: list[Verdict]) -> None:
-        crashed = [position for position, verdict in enumerate(verdicts) if _crashed(verdict)]
-        new = [at for at in crashed if not (self._baseline and _crashed(self._baseline[at]))]
-        if len(new) < len(crashed):
-            self._extends("crash", policy)
-        if not new:
-            return
-        self.examiner.step(f"{policy}, trying remedies")
-        verdict = verdicts[new[0]]
-        run = verdict.run
+    def _failure(self, run: Run, verdicts: list[Verdict]) -> Finding:
+        """A crash where the user's data would meet it, and otherwise the call that would work."""
+        said, by_policy = self.examiner.settings.said, run.policy != self.policies[0]
         assert run.error is not None
-        sizes = [
-            v.run.probe.size_hw for v in verdicts if not v.run.error and v.run.feed == run.feed
-        ]
-        found = self._diagnostician.diagnose("crash", verdict, None, verdicts, inherent=False)
-        self._found.append(
-            Finding(
-                "crash",
-                (policy,),
-                gist(run.error),
-                cause_of(run, works_in_float32=bool(self._baseline), works_at=sizes),
-                found.remedy,
-                found.tried,
-                scene_of_probe(run.probe),
-                not_enough=found.not_enough,
-                error=run.error,
+        sizes = [verdict.run.probe.size_hw for verdict in verdicts if not verdict.run.error]
+        mend = self._diagnostician.diagnose("crash", verdicts, by_policy=by_policy)
+        cause, call = cause_of(run, works_in_float32=by_policy, works_at=sizes), ""
+        if by_policy or (mend.tried and mend.cause):
+            pass  # half precision is to blame, whatever the data
+        elif "like" in said:
+            if not (self._own_error or run.feed.eager):
+                cause = "It runs on your own samples, and fails on a probe."
+                call = "Pass only the steps that augment, and as like= the dataset before them."
+        elif sizes:
+            call = (
+                ""
+                if "sizes" in said
+                else f"If your images are never that size, pass sizes={sizes}."
             )
+        elif mend.tried:
+            has_boxes = "targets" in said or "box_format" in said
+            call = "" if has_boxes else f"{mend.remedy} If you have no boxes, pass targets='mask'."
+        elif not (run.count or ("pixels" in said and ("roles" in said or "layout" in said))):
+            cause, call = f"No way to call it was found. It got furthest in {run.feed}.", SAY_HOW
+        return Finding(
+            "unchecked" if call else "crash",
+            (run.policy,) if by_policy else self.policies,
+            *(gist(run.error), cause, call or mend.remedy),
+            mend.tried or bool(call and sizes and "like" not in said),
+            scene_of_probe(run.probe),
+            not_enough=mend.not_enough,
+            error=run.error,
+            stage=None
+            if run.count and run.error is self._own_error
+            else self._stages.first_wrong("crash", run),
         )
 
+    @cached_property
+    def _own_error(self) -> Exception | None:
+        """What it raises on the samples of `like`, which may hold what no probe does."""
+        run, settings = self.baseline[0].run, self.examiner.settings
+        if run.stream is None or run.feed.eager or "like" not in settings.said:
+            return None
+        try:
+            with environment(run.policy, seed=0):
+                count = max(SAMPLES, settings.draws) // max(1, run.feed.batch)
+                run.stream.try_on(settings.said["like"], count + 1)
+        except Exception as error:
+            return error
+        return None
 
-def _severity(fault: Fault) -> tuple[float, float]:
-    return fault.weight, fault.pixels or 0
+
+def _crashed(run: Run) -> bool:
+    return run.error is not None and not isinstance(run.error, UnreadableOutputError)
 
 
-def _crashed(verdict: Verdict) -> bool:
-    error = verdict.run.error
-    return error is not None and not isinstance(error, UnreadableOutputError)
+def _unchecked(run: Run, doubt: Doubt, policies: tuple[str, ...]) -> Finding:
+    draws = [draw for draw in run.draws if not draw.views] or run.draws
+    scene = scene_of_draw(draws[0]) if draws else scene_of_probe(run.probe)
+    return Finding("unchecked", policies, doubt.message, "", doubt.remedy, doubt.tried, scene)
 
 
-def _gaps(policy: str, verdicts: list[Verdict]) -> Iterator[Finding]:
+def _gaps(verdicts: list[Verdict]) -> Iterator[tuple[Run, Doubt]]:
     """What stands between these verdicts and a clean bill."""
-
-    def gap(verdict: Verdict, message: str, remedy: str) -> Finding:
-        run = verdict.run
-        draws = [draw for draw in run.draws if not draw.views] or run.draws
-        scene = scene_of_draw(draws[0]) if draws else scene_of_probe(run.probe)
-        return Finding("unchecked", (policy,), message, "", remedy, False, scene)
-
-    ran = [verdict for verdict in verdicts if not _crashed(verdict)]
+    ran = [verdict for verdict in verdicts if not _crashed(verdict.run)]
     for verdict in ran:
         run = verdict.run
         if run.error:
-            remedy = "Return a sample in the layout that came in, or audit the steps before that."
-            yield gap(verdict, f"The output could not be read: {run.error}.", remedy)
-        elif run.found_share < ENOUGH:
-            height, width = run.probe.size_hw
-            message = (
-                f"The {height}x{width} probe could not be found again in "
-                f"{run.count - run.found} of {run.count} draws."
+            remedy = "Pass like=, or audit the steps before the one that changes this."
+            yield run, Doubt(f"The output could not be read: {run.error}.", remedy)
+        elif not verdict.checked:
+            size, missed = "{}x{}".format(*run.probe.size_hw), run.count - run.found
+            message = f"The {size} probe could not be found again in {missed} of {run.count} draws."
+            yield (
+                run,
+                Doubt(message, "Leave out steps that erase or bend the image, or pass like=."),
             )
-            remedy = (
-                "Leave out steps that erase or bend the image, or pass sizes= like your data's."
-            )
-            yield gap(verdict, message, remedy)
-    targets = {target for verdict in ran for target in verdict.edges}
-    if ran and not targets:
-        remedy = "Return the boxes or the mask together with the image."
-        yield gap(ran[0], "Neither boxes nor a mask came back.", remedy)
+        for fault in verdict.faults:
+            if fault.kind == "unchecked":
+                yield (
+                    run,
+                    Doubt(fault.message, "Pass flip_pairs=[(left, right), ...], or [] for none."),
+                )
+    targets = {target for verdict in ran for target in verdict.compared}
+    if ran and not targets and ran[0].run.feed.targets:
+        remedy = "Return the boxes, mask or keypoints together with the image."
+        yield ran[0].run, Doubt("Neither boxes nor a mask came back.", remedy)
     for target in sorted(targets):
-        if not any(verdict.edges.get(target) for verdict in ran):
-            message = f"No draw showed an object's edge to compare the {target} with."
-            yield gap(ran[0], message, "Pass more draws=, or sizes= nearer to the output's.")
+        if not any(verdict.compared[target] for verdict in ran):
+            message = f"No draw showed enough of an object to compare the {target} with."
+            yield ran[0].run, Doubt(message, "Pass more draws=, or sizes= nearer to the output's.")

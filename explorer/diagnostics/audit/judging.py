@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -10,81 +11,83 @@ import numpy as np
 from explorer.diagnostics.audit.box_checks import check_boxes, live_rows
 from explorer.diagnostics.audit.expected_boxes import Expected, expect
 from explorer.diagnostics.audit.faults import Fault, row_text
+from explorer.diagnostics.audit.keypoint_checks import check_keypoints
 from explorer.diagnostics.audit.mask_checks import check_mask
-from explorer.diagnostics.audit.running import DrawResult, Run
-from explorer.diagnostics.audit.settings import Settings
+from explorer.diagnostics.audit.running import ENOUGH, DrawResult, Run
 
 
 @dataclass(eq=False)
 class Verdict:
     run: Run
-    turned: bool  # whether any draw is rotated or sheared
     faults: list[Fault] = field(default_factory=list)
-    edges_by_draw: dict[DrawResult, dict[str, int]] = field(default_factory=dict)
-
-    @property
-    def edges(self) -> dict[str, int]:
-        """By target: how many object edges there were to compare."""
-        counts = self.edges_by_draw.values()
-        return {
-            target: sum(c.get(target, 0) for c in counts) for count in counts for target in count
-        }
+    compared: Counter[str] = field(default_factory=Counter)  # edges or points, by target
 
     @property
     def kinds(self) -> set[str]:
-        return {fault.kind for fault in self.faults} | ({"crash"} if self.run.error else set())
+        return {fault.kind for fault in self.faults}
+
+    @property
+    def checked(self) -> bool:
+        return not self.run.error and (self.run.found_share >= ENOUGH or not self.run.feed.targets)
+
+    def draws_to_clear(self, *kinds: str) -> int:
+        """After this many more, a fault that has not shown again is not hiding by chance."""
+        faulty = {fault.draw for fault in self.faults if fault.kind in kinds}
+        share = sum(self.run.times[draw] for draw in faulty) / max(1, self.run.count)
+        return max(1, self.run.count, min(96, round(8 / share)) if 0 < share < 1 else 0)
+
+    def clears(self, *kinds: str) -> bool:
+        return self.checked and self.kinds.isdisjoint(kinds)
 
 
-def judge(run: Run, settings: Settings, baseline: Verdict | None = None) -> Verdict:
-    """`baseline` is the same probe in float32, against which the smallest drift shows."""
-    verdict = Verdict(run, any(not view.upright for draw in run.draws for view in draw.views))
-    judged = baseline.run.draws if baseline and baseline.turned == verdict.turned else []
-    for draw in run.draws:
-        if baseline and draw in judged:
-            verdict.faults += [fault for fault in baseline.faults if fault.draw is draw]
-            verdict.edges_by_draw[draw] = baseline.edges_by_draw[draw]
-            continue
-        faults, verdict.edges_by_draw[draw] = judge_draw(draw, settings, verdict.turned)
-        if draw.views and not any(fault.kind == "box_drift" for fault in faults):
-            faults += _rounding(draw, settings, baseline.run if baseline else None)
-        verdict.faults += faults
-    return verdict
+def is_turned(run: Run) -> bool:
+    """Whether any draw is rotated or sheared."""
+    return any(not view.upright for draw in run.draws for view in draw.views)
 
 
 def expected_in(draw: DrawResult) -> list[list[Expected]]:
     return [expect(draw.probe, view, draw.output.size_hw) for view in draw.views]
 
 
-def judge_draw(
-    draw: DrawResult, settings: Settings, turned: bool
-) -> tuple[list[Fault], dict[str, int]]:
-    faults, edges = list(_not_finite(draw)), {}
-    if draw.views and draw.output.boxes is not None:
-        views = expected_in(draw)
-        faults += check_boxes(draw, views, settings, turned)
-        edges["boxes"] = sum(expected.exact_edges for expected in views[0])
-    if draw.views and draw.output.mask is not None:
-        found, edges["mask"] = check_mask(draw, settings)
-        faults += found
-    return faults, edges
+def judge(run: Run, baseline: Run | None = None) -> Verdict:
+    """`baseline` is the same probe in float32, against which the smallest drift shows."""
+    verdict, turned = Verdict(run), is_turned(run)
+    for draw in run.draws:
+        verdict.faults += _not_finite(draw)
+        if draw.views and draw.output.boxes is not None:
+            views = expected_in(draw)
+            faults = list(check_boxes(draw, views, turned))
+            if not any(fault.kind == "box_drift" for fault in faults):
+                faults += _rounding(draw, baseline)
+            verdict.faults += faults
+            verdict.compared["boxes"] += sum(expected.exact_edges for expected in views[0])
+        for target, check in (("mask", check_mask), ("keypoints", check_keypoints)):
+            if draw.views and getattr(draw.output, target) is not None:
+                faults, count = check(draw)
+                verdict.faults += faults
+                verdict.compared[target] += count
+    return verdict
 
 
 def _not_finite(draw: DrawResult) -> Iterator[Fault]:
     output = draw.output
-    parts = {"image": output.image, "boxes": output.raw_boxes}
-    for name, values in {**parts, "labels": output.labels, "mask": output.mask}.items():
+    for name in ("image", "boxes", "labels", "mask", "keypoints"):
+        values = getattr(output, name)
         if values is None or values.dtype.kind in "biu":
             continue
+        values = values[:: values.size // 1_000_000 + 1]
         broken = values.size - np.count_nonzero(np.isfinite(values))
         if broken:
-            message = f"{broken:,} of the {values.size:,} values in the {name} are not finite."
+            message = (
+                f"{100 * broken / values.size:.3g}% of the values in the {name} are not finite."
+            )
             yield Fault("nan", message, draw, weight=broken / values.size)
 
 
-def _rounding(draw: DrawResult, settings: Settings, baseline: Run | None) -> Iterator[Fault]:
+def _rounding(draw: DrawResult, baseline: Run | None) -> Iterator[Fault]:
     """Drift below the tolerance, which a resize has shrunk but which half precision caused."""
     raw, boxes = draw.output.raw_boxes, draw.output.boxes
-    rows = [] if boxes is None else live_rows(draw, settings)
+    rows = [] if boxes is None else live_rows(draw)
     if raw is None or boxes is None or not rows:
         return
     for twin in baseline.draws if baseline else []:
@@ -99,20 +102,11 @@ def _rounding(draw: DrawResult, settings: Settings, baseline: Run | None) -> Ite
                 f"at {row_text(exact[row])} in float32."
             )
             pixels, focus = float(misses.max()), exact[row].reshape(2, 2)[misses.argmax() % 4 // 2]
-            yield Fault(
-                "box_drift",
-                message,
-                draw,
-                pixels,
-                rows=[row],
-                truth=exact[rows],
-                focus=focus,
-                slight=True,
-            )
+            yield Fault("box_drift", message, draw, pixels, 0, [row], exact[rows], focus)
             return
     if raw.dtype.name in ("float16", "bfloat16"):
         message = f"The boxes come back as {raw.dtype.name}, such as {row_text(raw[rows[-1]])}."
-        yield Fault("box_drift", message, draw, rows=rows[-1:], slight=True)
+        yield Fault("box_drift", message, draw, rows=rows[-1:])
 
 
 def _same_view(draw: DrawResult, twin: DrawResult) -> bool:

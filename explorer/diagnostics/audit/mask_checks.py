@@ -6,19 +6,17 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage
 
 from explorer.diagnostics.audit.box_checks import rounded_forms
 from explorer.diagnostics.audit.expected_boxes import TOLERANCE, corners
 from explorer.diagnostics.audit.faults import Fault, changes_text, number
 from explorer.diagnostics.audit.running import DrawResult
-from explorer.diagnostics.audit.settings import Settings
 from explorer.diagnostics.audit.views import Sighting, project
 
 GRID = 64  # pixels are compared at about this many places along each side
 
 
-def check_mask(draw: DrawResult, settings: Settings) -> tuple[list[Fault], int]:
+def check_mask(draw: DrawResult) -> tuple[list[Fault], int]:
     """The faults, and how many object edges there were to compare."""
     mask = draw.output.mask
     assert mask is not None
@@ -30,7 +28,7 @@ def check_mask(draw: DrawResult, settings: Settings) -> tuple[list[Fault], int]:
     # Under mirrored padding the mask need follow only one of the views.
     results = []
     for view in draw.views:
-        comparison = _Comparison(draw, view, settings)
+        comparison = _Comparison(draw, view)
         results.append((list(comparison.faults()), comparison.edges_seen))
         if not results[-1][0] and results[-1][1]:
             return results[-1]
@@ -38,13 +36,12 @@ def check_mask(draw: DrawResult, settings: Settings) -> tuple[list[Fault], int]:
 
 
 class _Comparison:
-    def __init__(self, draw: DrawResult, view: Sighting, settings: Settings) -> None:
+    def __init__(self, draw: DrawResult, view: Sighting) -> None:
         assert draw.output.mask is not None
         self.draw, self.view, self.probe, self.mask = draw, view, draw.probe, draw.output.mask
-        self.settings = settings
         self.stride = draw.output.size_hw[0] // self.mask.shape[0]
         self.rectangles = np.rint(self.probe.boxes)
-        self.ignored = [settings.ignore_id, -1]
+        self.ignored = [draw.feed.ignore_id, -1]
         # The coarsest pixel that the sample has passed through, which no mask can be finer than.
         self.grain = max(self.stride, view.zoom, view.edge_width / 1.6, 3 * view.scatter)
 
@@ -62,7 +59,7 @@ class _Comparison:
         return len(np.unique(self.regions)) - 1 if len(self.regions) else 0
 
     def faults(self) -> Iterator[Fault]:
-        wanted = self.settings.mask_ids
+        wanted = self.draw.feed.mask_ids
         changes = {
             float(given): float(now)
             for given, expected, now in zip(wanted.given, wanted.expected, self.ids, strict=True)
@@ -70,9 +67,10 @@ class _Comparison:
         }
         if changes:
             message = f"Mask id {changes_text(changes)}."
-            yield Fault("mask_changed", message, self.draw, weight=len(changes))
-        yield from self._strange_ids()
-        misplaced = self._displacement() or self._shift()
+            yield Fault("mask_changed", message, self.draw, weight=len(changes), changes=changes)
+        strange = list(self._strange_ids())
+        yield from strange
+        misplaced = self._displacement() or (None if strange else self._fringe() or self._shift())
         if misplaced:
             yield misplaced
 
@@ -107,9 +105,9 @@ class _Comparison:
     @cached_property
     def ids(self) -> np.ndarray:
         """The id that the ground and each object have now."""
-        ids = self.settings.mask_ids.expected.astype(np.float64)
+        ids = self.draw.feed.mask_ids.expected.astype(np.float64)
         present = np.unique(self.runs[1])
-        for region, forms in enumerate(rounded_forms(self.settings.mask_ids.expected)):
+        for region, forms in enumerate(rounded_forms(self.draw.feed.mask_ids.expected)):
             others = [form for form in forms if form in present and form not in ids]
             if forms[0] not in present and others and (self.regions == region).any():
                 ids[region] = others[0]
@@ -122,13 +120,14 @@ class _Comparison:
                 commonest[region] = values[counts.argmax()]
         agrees = np.isclose(self.values, commonest[self.regions], rtol=1e-3)[self.interior]
         # An object wholly on the ground's id is more likely moved than renamed.
-        vanished = (commonest != ids) & np.isin(ids, present) & (commonest == ids[0])
-        in_place = len(agrees) and agrees.mean() > 0.99 and not vanished.any()
+        changed = commonest != ids
+        vanished = (commonest[changed] == ids[0]).all() and np.isin(ids[changed], present).any()
+        in_place = len(agrees) and agrees.mean() > 0.99 and not vanished
         return commonest if in_place and np.isfinite(commonest).all() else ids
 
     def _strange_ids(self) -> Iterator[Fault]:
         points, values = self.runs
-        expected = self.settings.mask_ids.expected
+        expected = self.draw.feed.mask_ids.expected
         known = [0, *self.ids, *self.ignored, *expected]
         strange = ~np.isin(values, known) & np.isfinite(values)
         # A sliver of an object, too thin to be compared above, shows its rounded id here.
@@ -166,7 +165,12 @@ class _Comparison:
                 "mask_misaligned", "Most of the visible image is marked ignore.", self.draw
             )
         distance = np.where(owners, self.distances, np.inf).min(axis=1)
-        distance[~owners.any(axis=1)] = 0
+        # Interpolation rings around an edge, through values that happen to be ids.
+        around = self.points[:, None] + 1.5 * self.grain * np.array(
+            [[1, 0], [0, 1], [-1, 0], [0, -1]]
+        )
+        flat = (self._values_at(around) == self.values[:, None]).all(axis=1)
+        distance[~(owners.any(axis=1) & flat)] = 0
         if (distance > 1.5 * self.grain + self.view.uncertainty).sum() < 3 + 0.002 * len(distance):
             return None
         pixels = float(distance.max())
@@ -174,41 +178,43 @@ class _Comparison:
         focus = self.points[distance.argmax()]
         return Fault("mask_misaligned", message, self.draw, pixels, focus=focus)
 
+    def _fringe(self) -> Fault | None:
+        """Finds blending among small ids, which lines one object with the id of another."""
+        points, values = (part[:: len(part) // 1000 + 1] for part in self.runs)
+        distances, owners = self._distances(points), values[:, None] == self.ids
+        foreign = owners.any(axis=1) & ~np.isin(values, [0, self.ids[0], *self.ignored])
+        foreign &= np.where(owners, distances, np.inf).min(axis=1) > 6 * self.grain
+        foreign &= np.sort(distances, axis=1)[:, 1] < 1.5 * self.grain
+        if foreign.sum() < 10 or self._trusted(points[foreign]).sum() < 10:
+            return None
+        message = (
+            f"The id {number(values[foreign][0])} lines the edge of an object with another id."
+        )
+        return Fault("mask_blended", message, self.draw, focus=points[foreign][0])
+
     def _shift(self) -> Fault | None:
         """Finds a small shift of the whole mask, by scanning across the objects' edges."""
         steps = np.linspace(-4, 4, 65) * self.grain
-        normals, offsets, places = [], [], []
-        for region, rectangle in enumerate(self.rectangles, start=1):
-            outline = project(self.view.matrix, corners(rectangle))
-            for start, end in zip(outline, np.roll(outline, -1, axis=0), strict=True):
-                normal = (end - start)[::-1] * [1, -1] / np.linalg.norm(end - start)
-                feet = start + np.linspace(0.15, 0.85, 9)[:, None] * (end - start)
-                inside = (
-                    self._values_at(feet[:, None] + steps[:, None] * normal) == self.ids[region]
-                )
-                clean = (np.diff(inside, axis=1).sum(axis=1) == 1) & self._trusted(feet)
-                if clean.sum() >= 2:
-                    crossings = np.diff(inside[clean], axis=1).argmax(axis=1)
-                    normals.append(normal)
-                    offsets.append(np.median(steps[crossings] + steps[crossings + 1]) / 2)
-                    places.append(feet[clean][0])
-        if not normals or not np.isin(self.runs[1], [0, *self.ids, *self.ignored]).all():
+        outlines = project(self.view.matrix, np.array([corners(box) for box in self.rectangles]))
+        starts = outlines.reshape(-1, 2)
+        sides = np.roll(outlines, -1, axis=1).reshape(-1, 2) - starts
+        outward = sides[:, ::-1] * [1, -1] / np.linalg.norm(sides, axis=1, keepdims=True)
+        feet = starts[:, None] + np.linspace(0.15, 0.85, 9)[:, None] * sides[:, None]
+        scans = self._values_at(feet[:, :, None] + steps[:, None] * outward[:, None, None])
+        changes = np.diff(scans == self.ids[1:].repeat(4)[:, None, None], axis=2)
+        clean = (changes.sum(axis=2) == 1) & self._trusted(feet)
+        crossings = (steps[:-1] + steps[1:])[changes.argmax(axis=2)] / 2
+        edges = np.flatnonzero(clean.sum(axis=1) >= 2)
+        offsets = [np.median(crossings[edge, clean[edge]]) for edge in edges]
+        if not offsets:
             return None
-        across = np.array(normals)
+        across = outward[edges]
         # The ridge keeps one or two edges, each off by its own rounding, from raising an alarm.
         cautious = np.linalg.solve(across.T @ across + 0.3 * np.eye(2), across.T @ offsets)
         if np.abs(cautious).max() <= TOLERANCE * self.grain + self.view.uncertainty:
             return None
         dx, dy = np.linalg.lstsq(across, np.array(offsets), rcond=0.1)[0].round(1) + 0.0
         message = f"The mask is shifted by {dx:+.1f} px in x and {dy:+.1f} px in y."
-        focus = places[int(np.abs(offsets).argmax())]
+        worst = edges[np.abs(offsets).argmax()]
+        focus = feet[worst, clean[worst].argmax()]
         return Fault("mask_misaligned", message, self.draw, float(np.hypot(dx, dy)), focus=focus)
-
-
-def boxes_of_mask(mask: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    """The xyxy box of each id; NaN where the mask lacks it."""
-    boxes = np.full((len(ids), 4), np.nan)
-    for row, id_ in enumerate(ids):
-        for rows, columns in ndimage.find_objects((mask == id_).view(np.uint8)):
-            boxes[row] = columns.start, rows.start, columns.stop, rows.stop
-    return boxes

@@ -17,7 +17,6 @@ from explorer.diagnostics.audit.box_checks import live_rows
 from explorer.diagnostics.audit.faults import Fault, number
 from explorer.diagnostics.audit.probes import TINTS, Probe
 from explorer.diagnostics.audit.running import DrawResult
-from explorer.diagnostics.audit.settings import Settings
 from explorer.diagnostics.audit.views import project
 
 RIGHT, WRONG, OTHER, STRANGE = "#0057d9", "#e00000", "#ffffff", (255, 0, 0)
@@ -85,21 +84,26 @@ def scene_of_draw(draw: DrawResult) -> Exhibit:
     return Exhibit([*scene_of_probe(draw.probe).panels, output])
 
 
-def scene_of_fault(fault: Fault, settings: Settings) -> Exhibit:
+def scene_of_fault(fault: Fault) -> Exhibit:
     draw = fault.draw
     source, result = scene_of_draw(draw).panels
     if fault.kind.startswith("mask"):
-        return _mask_scene(fault, settings, result)
+        return _mask_scene(fault, result)
+    if fault.kind.startswith("keypoint") and fault.truth is not None:
+        pairs = zip(fault.truth, (RIGHT, WRONG), strict=True)
+        marks = [Box(np.tile(point, 2), colour) for point, colour in pairs]
+        legend = {RIGHT: "its place", WRONG: "the faulty keypoint"}
+        return Exhibit([source, replace(result, boxes=marks)], legend)
     boxes, labels = draw.output.boxes, draw.output.labels
     if boxes is None or fault.kind == "nan":
         return Exhibit([source, result], {WRONG: "not finite"})
     named = fault.kind != "box_drift" and labels is not None and len(labels) == len(boxes)
     drawn = [Box(box, RIGHT) for box in ([] if fault.truth is None else fault.truth)]
-    for row in live_rows(draw, settings):
+    for row in live_rows(draw):
         text = number(labels[row]) if named and labels is not None else ""
         drawn.append(Box(boxes[row], WRONG if row in fault.rows else OTHER, text))
     if named:
-        given = zip(source.boxes, settings.labels.given, strict=True)
+        given = zip(source.boxes, draw.feed.labels.given, strict=True)
         source = replace(source, boxes=[box._replace(text=str(label)) for box, label in given])
     panels = [source, replace(result, boxes=drawn)]
     if fault.focus is not None and (fault.pixels or 0) < max(draw.output.size_hw) / 25:
@@ -115,14 +119,14 @@ def _detail(window: Sequence[int]) -> str:
     return f"Detail, {window[2] - window[0]} px across, at x={window[0]}, y={window[1]}"
 
 
-def _mask_scene(fault: Fault, settings: Settings, image: Panel) -> Exhibit:
+def _mask_scene(fault: Fault, image: Panel) -> Exhibit:
     draw, mask = fault.draw, fault.draw.output.mask
     assert mask is not None
 
     def paint(ids: np.ndarray, _: np.ndarray) -> np.ndarray:
         colours = np.broadcast_to(STRANGE, (*ids.shape, 3)).copy()
-        colours[np.isin(ids, [settings.ignore_id, -1])] = 40
-        for id_, tint in zip(settings.mask_ids.expected, [(235, 235, 235), *TINTS], strict=True):
+        colours[np.isin(ids, [draw.feed.ignore_id, -1])] = 40
+        for id_, tint in zip(draw.feed.mask_ids.expected, [(235, 235, 235), *TINTS], strict=True):
             colours[ids == id_] = tint
         return colours
 
@@ -156,9 +160,9 @@ def _draw_scene(figure: Any, scene: Exhibit) -> None:
             axes.add_patch(
                 Rectangle((corners[0], corners[1]), *size, fill=False, ec=colour, lw=1.6, ls=dashes)
             )
-            if colour == WRONG and not size.all():
+            if colour != OTHER and not size.all():
                 spot = np.clip(corners[:2], (x0, y0), (x1, y1))
-                axes.plot(*spot, "x", color=WRONG, ms=9, mew=2.5, clip_on=False)
+                axes.plot(*spot, "x", color=colour, ms=9, mew=2.5, clip_on=False)
             if text:
                 plate = {"fc": "black" if colour == OTHER else colour, "pad": 1, "lw": 0}
                 spot = np.clip((corners[:2] + corners[2:]) / 2, (x0, y0), (x1, y1))

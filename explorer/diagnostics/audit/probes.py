@@ -54,6 +54,13 @@ class Probe:
         """Per pixel, the object's position plus one, or 0 for the ground."""
         return _object_map(self.size_hw, self.boxes)
 
+    def keypoints(self, count: int) -> np.ndarray:
+        """Objects x count x 2, along a spiral within each box, which keeps them apart."""
+        turns = np.arange(count)
+        spiral = np.sqrt((turns + 1) / count) * np.exp(2.4j * turns + 0.5j)
+        shares = 0.5 + 0.45 * np.stack([spiral.real, spiral.imag], axis=1)
+        return self.boxes[:, None, :2] + shares * (self.boxes[:, 2:] - self.boxes[:, :2])[:, None]
+
 
 def default_pitch(size_hw: tuple[int, int]) -> float:
     return math.sqrt(size_hw[0] * size_hw[1]) / 14

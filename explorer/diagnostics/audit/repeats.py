@@ -3,59 +3,67 @@
 from __future__ import annotations
 
 import random
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from explorer.diagnostics.audit.running import Run, Stream
-from explorer.diagnostics.audit.settings import Settings
-from explorer.diagnostics.audit.subject import Subject, environment
+from explorer.base.quiet import tf
+from explorer.diagnostics.audit.examiner import Examiner
+from explorer.diagnostics.audit.outputs import UnreadableOutputError
+from explorer.diagnostics.audit.running import Run, Stream, tensors_for
+from explorer.diagnostics.audit.subject import environment
 
-EPOCH_LENGTH = 16
+EPOCH_LENGTH = 8
+Digests = Callable[[int, int], list[tuple[int, ...]]]  # of so many outputs, in that epoch
 
 
 class Repetition(NamedTuple):
     message: str
     remedy: str
-    tried: bool
+    tried: bool = False
 
 
-def find_repetition(subject: Subject, settings: Settings, runs: list[Run]) -> Repetition | None:
+def find_repetition(examiner: Examiner, runs: list[Run]) -> Repetition | None:
     """`runs` are the working runs under one policy, the cheapest first."""
     varied = [run for run in runs if len(run.draws) > 1]
     like = (varied or runs)[0]
-    # With a global seed, every stateful op would restart with each epoch.
-    with environment(like.policy, seed=None):
-        function = subject.make()
-        if varied:
-            return _restarts(function, like, settings)
-        if _has_constant_seed(like.graph):
-            return Repetition(
-                "A stateless random op has a constant seed, so every sample in every epoch gets "
-                "the same draw.",
-                "Derive the seed from the epoch and the sample's index.",
-                False,
-            )
-        return _frozen_by_tracing(function, like, settings)
-
-
-def _stream(function: Any, like: Run, settings: Settings) -> Stream:
-    return Stream(function, Run(like.policy, like.feed, like.probe), settings)
-
-
-def _digests(stream: Stream, count: int, epoch: int = 0) -> list[tuple[int, ...]]:
-    return [output.digest() for output in stream.outputs(count, epoch)]
-
-
-def _restarts(function: Any, like: Run, settings: Settings) -> Repetition | None:
-    stream = _stream(function, like, settings)
-    first = _digests(stream, EPOCH_LENGTH)
-    # A rare step can leave two short epochs alike by chance, but not several long ones.
-    if first != _digests(stream, EPOCH_LENGTH, epoch=1):
+    if like.stream is None or like.feed.eager:
         return None
-    length = 4 * EPOCH_LENGTH
-    long = _digests(stream, 2 * length)
-    if len(set(long)) == 1 or any(long[:length] != _digests(stream, length, e) for e in (1, 2)):
+    # An endless dataset is passed over once, and state in a variable outlasts an epoch.
+    keeps_state = any(node.op.startswith("Assign") for node in like.stream.nodes)
+    if varied and (examiner.settings.endless or keeps_state):
+        return None
+    if not varied and _has_constant_seed(like.stream.graph):
+        return Repetition(
+            "A stateless random op has a constant seed, so every sample in every epoch gets the "
+            "same draw.",
+            "Derive the seed from the epoch and the sample's index.",
+        )
+    # With a global seed, every stateful op would restart with each epoch.
+    with environment(like.policy, seed=None), suppress(tf.errors.OpError, UnreadableOutputError):
+        function = examiner.subject.make()
+        return _restarts(_traced(function, like)) if varied else _frozen(function, like)
+    return None  # a rare draw failed, which says nothing of repetition
+
+
+def _traced(function: Any, like: Run) -> Digests:
+    tensors = tensors_for(like.probe, like.feed)
+    stream = Stream(function, like.feed, tensors)
+    stream.trace()
+    return lambda count, epoch: [
+        one.digest() for one in stream.outputs(tensors, like.feed, count, epoch)
+    ]
+
+
+def _restarts(digests: Digests) -> Repetition | None:
+    # A rare step can leave two short epochs alike by chance, but not several long ones.
+    if digests(EPOCH_LENGTH, 0) != digests(EPOCH_LENGTH, 1):
+        return None
+    length = 8 * EPOCH_LENGTH
+    long = digests(2 * length, 0)
+    if len(set(long)) == 1 or any(long[:length] != digests(length, epoch) for epoch in (1, 2)):
         return None
     return Repetition(
         "Samples get different draws, but each new pass over the dataset repeats them in order. "
@@ -66,23 +74,23 @@ def _restarts(function: Any, like: Run, settings: Settings) -> Repetition | None
     )
 
 
-def _frozen_by_tracing(function: Any, like: Run, settings: Settings) -> Repetition | None:
+def _frozen(function: Any, like: Run) -> Repetition | None:
     """Python's and NumPy's random numbers are drawn once, when tf.data traces the function."""
-    usual = like.draws[0].digest
+    usual = like.draws[0].output.digest()
     # A generator of the user's own leaves no trace in the global ones, so look twice anyway.
-    for seed in range(12 if like.drew_in_numpy or like.drew_in_python else 2):
+    drew = like.stream and (like.stream.drew_in_numpy or like.stream.drew_in_python)
+    for seed in range(12 if drew else 2):
         random.seed(seed)
         np.random.seed(seed)
-        stream = _stream(function, like, settings)
-        if _digests(stream, 1) == [usual]:
+        digests = _traced(function, like)
+        if digests(1, 0) == [usual]:
             continue
-        if len({digest for epoch in range(4) for digest in _digests(stream, 4, epoch)}) > 1:
+        if len({digest for epoch in range(4) for digest in digests(4, epoch)}) > 1:
             return None
         return Repetition(
             "Every sample gets the same draw, and tracing the function again changes it: the "
             "random numbers come from Python or NumPy, which run once, when tf.data traces.",
             "Draw with tf.random and branch with tf.cond.",
-            False,
         )
     return None
 

@@ -19,8 +19,9 @@ from explorer.diagnostics.audit.pictures import Exhibit, scene_png, sheet_png
 class Finding:
     """One kind of fault, shown by its worst case.
 
-    tried: the remedy was applied and the fault went away. pixels: the distance, where there is one.
+    tried: run again with the remedy, the fault went away. pixels: the distance, where there is one.
     not_enough: remedies that were tried and fall short. error: the exception of a crash.
+    stage: in a list or Sequential, the first that goes wrong.
     """
 
     kind: str
@@ -33,6 +34,7 @@ class Finding:
     pixels: float | None = None
     not_enough: tuple[str, ...] = ()
     error: Exception | None = None
+    stage: str | None = None
 
     @cached_property
     def picture(self) -> bytes:
@@ -44,9 +46,10 @@ class Finding:
             remedy = f"To check it: {self.remedy}"
         else:
             remedy = f"Remedy ({'tried: it works' if self.tried else 'not tried'}): {self.remedy}"
-        facts = [self.cause, self.message] if self.kind == "crash" else [self.message, self.cause]
+        facts = [self.cause, self.message] if self.error else [self.message, self.cause]
         return [
-            f"Under {', '.join(self.policies)}.",
+            f"Under {', '.join(self.policies)}."
+            + (f" It first goes wrong at {self.stage}." if self.stage else ""),
             *filter(None, facts),
             *(f"Not enough (tried): {text}" for text in self.not_enough),
             remedy,

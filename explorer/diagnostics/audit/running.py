@@ -1,42 +1,30 @@
-"""Runs the layer on one probe inside tf.data, as training would."""
+"""Runs the function on probes inside tf.data, as training would."""
 
 from __future__ import annotations
 
+import itertools
 import random
+import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from explorer.base.quiet import tf
-from explorer.diagnostics.audit.feeds import (
-    Feed,
-    Output,
-    UnreadableOutputError,
-    argument_roles,
-    decode,
-    encode,
-)
-from explorer.diagnostics.audit.probes import Probe, default_pitch
-from explorer.diagnostics.audit.settings import Settings
+from explorer.data.box_formats import to_xyxy
+from explorer.diagnostics.audit.feeds import Feed, Slot, array_for, known_shape
+from explorer.diagnostics.audit.outputs import Output, as_tensors, decode
+from explorer.diagnostics.audit.probes import Probe
 from explorer.diagnostics.audit.spots import is_blank
-from explorer.diagnostics.audit.subject import Subject, environment, is_layer, parameters_of
-from explorer.diagnostics.audit.views import Sighting, locate
+from explorer.diagnostics.audit.subject import is_layer, parameters_of
+from explorer.diagnostics.audit.views import Sighting
 
-# Builds the layer, possibly in a mended form, and keeps it so while it is traced.
-Builder = Callable[[Subject], AbstractContextManager[Any]]
-# After this many outputs in which the probe was not found, and none in which it was, a run ends.
-PATIENCE = 4
-# The progress of a run that failed after tracing; before that, it is the number of ops traced.
-TRACED = 1e9
-
-
-@contextmanager
-def as_written(subject: Subject) -> Iterator[Any]:
-    yield subject.make()
+# The share of a run's draws in which the probe must be found for the run to count as checked.
+ENOUGH = 0.9
+VARYING = re.compile("Rand|Rng|Sample|Normal|Multinomial|Stateful[^P]|Assign|PyFunc|Iterator|Time")
 
 
 @dataclass(eq=False)
@@ -44,9 +32,16 @@ class DrawResult:
     """One distinct output, with where the probe was found in it."""
 
     probe: Probe
+    feed: Feed
     output: Output
     views: list[Sighting]
-    digest: tuple[int, ...]
+
+    def read_as(self, feed: Feed) -> DrawResult:
+        """The same output, where other ids or another format of boxes are expected."""
+        output, box_format = self.output, feed.output_box_format or feed.box_format
+        if output.raw_boxes is not None:
+            output = replace(output, boxes=to_xyxy(output.raw_boxes, box_format, *output.size_hw))
+        return replace(self, feed=feed, output=output)
 
 
 @dataclass(eq=False)
@@ -56,14 +51,13 @@ class Run:
     policy: str
     feed: Feed
     probe: Probe
-    draws: list[DrawResult] = field(default_factory=list)
     times: Counter[DrawResult] = field(default_factory=Counter)
     error: Exception | None = None
-    # How far it got: a feed that suits the layer fails later than one that does not.
-    progress: float = 0
-    graph: Any = None
-    drew_in_numpy: bool = False
-    drew_in_python: bool = False
+    stream: Stream | None = None
+
+    @property
+    def draws(self) -> list[DrawResult]:
+        return list(self.times)
 
     @property
     def count(self) -> int:
@@ -71,7 +65,7 @@ class Run:
 
     @property
     def found(self) -> int:
-        return sum(self.times[draw] for draw in self.draws if draw.views)
+        return sum(times for draw, times in self.times.items() if draw.views)
 
     @property
     def found_share(self) -> float:
@@ -79,99 +73,131 @@ class Run:
         blank = sum(self.times[d] for d in self.draws if not d.views and is_blank(d.output.image))
         return self.found / max(1, self.count - (blank if 2 * blank <= self.count else 0))
 
+    def read_as(self, feed: Feed) -> Run:
+        times = Counter({draw.read_as(feed): times for draw, times in self.times.items()})
+        return replace(self, feed=feed, times=times)
+
+
+def tensors_for(probe: Probe, feed: Feed) -> list[tuple[Slot, Any]]:
+    """For each slot that changes with the probe."""
+    slots = [slot for slot in tf.nest.flatten(feed.slots) if slot and slot.role != "cycled"]
+    arrays = [array_for(slot, probe, feed) for slot in slots]
+    if feed.batch:
+        is_free = not feed.static and slots[0].spec is None
+        alone = feed.batch == 1 or (is_free and probe.image.size > 3_000_000)
+        arrays = [one[None] if alone else np.stack([one] * feed.batch) for one in arrays]
+    with tf.device("CPU"):
+        return [
+            (slot, tf.constant(one, slot.dtype)) for slot, one in zip(slots, arrays, strict=True)
+        ]
+
 
 class Stream:
-    """The user's function mapped over an endless repetition of one probe."""
+    """The function mapped over an endless repetition of a probe.
 
-    def __init__(self, function: Any, run: Run, settings: Settings) -> None:
-        self.settings = settings
-        self.roles = argument_roles(function) if run.feed.layout == "arguments" else []
-        self.epoch = tf.Variable(0, dtype=tf.int64, trainable=False)
-        batch_size = 2 if run.probe.image.size < 3_000_000 else 1
-        element = encode(run.probe, run.feed, settings, batch_size)
+    The probe lies in variables, so that one trace serves every size, format and set of ids.
+    """
 
-        def apply(index: tf.Tensor, sample: dict[str, Any]) -> Any:
-            run.graph = tf.compat.v1.get_default_graph()
-            arguments, keywords = self._arguments(function, sample, index)
-            return function(*arguments, **keywords)
+    def __init__(self, function: Any, feed: Feed, tensors: list[tuple[Slot, Any]]) -> None:
+        self.stages = function if isinstance(function, list | tuple) else [function]
+        self.feed = feed
+        self.graph: Any = None
+        self.dataset: Any = None
+        self.drew_in_python = self.drew_in_numpy = False  # while it was traced
+        with tf.device("CPU"):
+            self.epoch = tf.Variable(0, dtype=tf.int64, trainable=False)
+            self.held = [
+                tf.Variable(one, False, shape=known_shape(slot, feed, one.shape))
+                for slot, one in tensors
+            ]
 
+    def trace(self) -> None:
+        def apply(index: tf.Tensor) -> Any:
+            self.graph = tf.compat.v1.get_default_graph()
+            return self._call(self._element(index), index)
+
+        # Reading ahead would cost draws that nobody looks at.
+        options = tf.data.Options()
+        options.autotune.enabled = options.experimental_optimization.apply_default_optimizations = (
+            False
+        )
         before = random.getstate(), np.random.get_state()
-        self.dataset = tf.data.Dataset.from_tensors(element).repeat().enumerate().map(apply)
-        run.drew_in_python = random.getstate() != before[0]
-        run.drew_in_numpy = not all(map(np.array_equal, np.random.get_state(), before[1]))
+        self.dataset = tf.data.Dataset.range(2**62).map(apply).with_options(options)
+        self.drew_in_python = random.getstate() != before[0]
+        self.drew_in_numpy = not all(map(np.array_equal, np.random.get_state(), before[1]))
+
+    def _call(self, element: Any, index: Any) -> Any:
+        for stage in self.stages:
+            arguments, keywords = self._arguments(stage, element, index)
+            element = stage(*arguments, **keywords)
+        return element
 
     @tf.autograph.experimental.do_not_convert
-    def _arguments(
-        self, function: Any, sample: dict[str, Any], index: tf.Tensor
-    ) -> tuple[list[Any], dict[str, Any]]:
-        arguments = [sample.get(role) for role in self.roles] or [sample]
-        if is_layer(function):
-            return arguments, {"training": True}
+    def _element(self, index: Any) -> Any:
+        held = iter(self.held)
+
+        def fill(slot: Slot | None) -> Any:
+            if slot is None or not slot.dtype:
+                return slot and slot.values
+            if slot.role == "cycled":
+                value = tf.gather(slot.values, (index + self.epoch) % len(slot.values))
+            else:
+                value = next(held).read_value()
+            if slot.ragged_rank:
+                value = tf.RaggedTensor.from_tensor(value, ragged_rank=slot.ragged_rank)
+            return value.numpy() if self.feed.eager else value
+
+        return tf.nest.map_structure(fill, self.feed.slots)
+
+    @tf.autograph.experimental.do_not_convert
+    def _arguments(self, function: Any, element: Any, index: Any) -> tuple[Any, dict[str, Any]]:
+        arguments = element if type(element) in (tuple, list) else (element,)
         wanted = dict(list(parameters_of(function).items())[len(arguments) :])
         epoch = self.epoch.read_value() if {"epoch", "seed"} & set(wanted) else None
         offered = {"epoch": epoch, "index": index, "training": True}
         if "seed" in wanted and wanted["seed"].default is wanted["seed"].empty:
             # Beside an epoch or an index it is the run's seed, alone a stateless op's.
             offered["seed"] = 0 if {"epoch", "index"} & set(wanted) else tf.stack([epoch, index])
-        for name, parameter in wanted.items():
-            if name == "training" and parameter.kind is parameter.KEYWORD_ONLY:
-                # Such as partial(augment, training=False), which means what it says.
-                offered[name] = parameter.default is not False
-        return arguments, {name: value for name, value in offered.items() if name in wanted}
+        if "training" in wanted and wanted["training"].kind is wanted["training"].KEYWORD_ONLY:
+            # Such as partial(augment, training=False), which means what it says.
+            offered["training"] = wanted["training"].default is not False
+        always = ["training"] if is_layer(function) else []
+        return arguments, {name: offered[name] for name in offered if name in (*wanted, *always)}
 
-    def outputs(self, count: int, epoch: int = 0) -> Iterator[Output]:
+    def outputs(
+        self, tensors: list[tuple[Slot, Any]], feed: Feed, count: int, epoch: int = 0
+    ) -> Iterator[Output]:
         """A new pass over the dataset."""
         self.epoch.assign(epoch)
-        for element in self.dataset.take(count):
-            samples = decode(element, self.settings, self.roles)[:count]
-            yield from samples
-            count -= len(samples)
-            if not count:
-                return
+        for variable, (_, value) in zip(self.held, tensors, strict=True):
+            variable.assign(value)
+        results = (self._call(self._element(index), index) for index in range(count))
+        calls = (as_tensors(tuple(one) if isinstance(one, list) else one) for one in results)
+        elements = calls if self.dataset is None else self.dataset
+        return itertools.islice((one for e in elements for one in decode(e, feed)), count)
 
+    def try_on(self, dataset: Any, count: int) -> None:
+        """Raises what the function raises on the user's own elements."""
+        for _ in dataset.repeat().take(count).enumerate().map(lambda i, one: self._call(one, i)):
+            pass
 
-def run_probe(
-    subject: Subject,
-    settings: Settings,
-    run: Run,
-    builder: Builder = as_written,
-    known: Sequence[DrawResult] = (),
-) -> Run:
-    """Fills `run` with draws, or with the error that ended it.
+    @cached_property
+    def nodes(self) -> list[Any]:
+        graph = self.graph.as_graph_def()
+        return [*graph.node, *(node for one in graph.library.function for node in one.node_def)]
 
-    An output that equals one of the `known` draws of this probe is not searched again.
-    """
-    count = settings.draws_at(run.probe.size_hw)
-    if run.probe.pitch < default_pitch(run.probe.size_hw) / 2:
-        count = max(count, settings.draws // 2)  # a small crop seldom shows an edge
-    draws = {draw.digest: draw for draw in known}
-    with environment(run.policy, seed=sum(run.probe.size_hw)):
-        for output in _guarded(subject, settings, run, count, builder):
-            digest = output.digest()
-            if digest not in draws:
-                draws[digest] = DrawResult(
-                    run.probe, output, locate(run.probe, output.image), digest
-                )
-            if draws[digest] not in run.times:
-                run.draws.append(draws[digest])
-            run.times[draws[digest]] += 1
-            if len(run.draws) >= PATIENCE and not run.found:
-                break
-    return run
+    @property
+    def ignores_policy(self) -> bool:
+        """Whether its graph holds neither half precision nor Python code."""
+        half = (tf.float16.as_datatype_enum, tf.bfloat16.as_datatype_enum)
+        return self.feed.eager or not any(
+            "PyFunc" in node.op or any(value.type in half for value in node.attr.values())
+            for node in self.nodes
+        )
 
-
-def _guarded(
-    subject: Subject, settings: Settings, run: Run, count: int, builder: Builder
-) -> Iterator[Output]:
-    """Catches what the user's code raises, but not a fault in the code that takes the outputs."""
-    stream = None
-    try:
-        with builder(subject) as function:
-            stream = Stream(function, run, settings)
-        yield from stream.outputs(count)
-    except Exception as error:
-        run.error = error
-        if isinstance(error, UnreadableOutputError):
-            run.progress = np.inf
-        elif run.graph is not None:
-            run.progress = TRACED if stream else len(run.graph.get_operations())
+    @property
+    def may_vary(self) -> bool:
+        """Whether it draws, keeps state or reads the index. Otherwise one draw says all."""
+        if self.feed.eager or self.graph.inputs[0].consumers():
+            return True
+        return any(VARYING.search(node.op) for node in self.nodes)

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from explorer.base.errors import ExplorerError
+from explorer.base.quiet import tf
 from explorer.data.box_formats import BOX_FORMATS
-from explorer.diagnostics.audit.probes import OBJECTS
+from explorer.diagnostics.audit.feeds import KEYPOINT_FORMATS, PIXELS, TARGETS, Feed, Ids
 
-LAYOUTS = ("dict", "dict_batch", "arguments", "keras", "keras_cv")
-TARGETS = ("boxes", "mask")
+LAYOUTS = ("dict", "dict_batch", "arguments", "keras", "keras_cv", "tfds")
+ROLES = ("image", *TARGETS, "labels", "boxes+labels", "labels+boxes", "label")
 # Smaller than common crops; upright and odd; wide enough for a left edge beyond 2048, where
 # float16 loses whole pixels.
 SIZES = ((192, 192), (701, 467), (1050, 2963))
+SHORTEST_SIDE, LONGEST_SIDE = 64, 8192
 # bfloat16 loses 257 and float16 loses 2049. 26001 is a Cityscapes instance.
 LABELS = (3, 12, 90, 257, 1203, 2049)
 MASK_IDS = (7, 26, 150, 257, 2049, 26001)
@@ -26,73 +28,65 @@ IdTable = Iterable[int] | Mapping[int, int]
 
 
 @dataclass(frozen=True, eq=False)
-class Ids:
-    """The id of each probe object, going in and as it should come out."""
-
-    given: np.ndarray
-    expected: np.ndarray
-
-
-@dataclass(frozen=True, eq=False)
 class Settings:
-    box_format: str
-    output_box_format: str
-    layout: str | None
-    targets: tuple[str, ...]
+    said: Mapping[str, Any]  # the arguments that were given; the rest is the audit's to find out
+    feed: Feed  # with slots only under `like`
     sizes: tuple[tuple[int, int], ...]
-    labels: Ids
-    mask_ids: Ids  # the ground comes first
-    ignore_id: int
     draws: int
+    box_formats: tuple[str, ...]  # those that the user's data may have
+    endless: bool = False  # whether `like` repeats for ever
+
+    def knows(self, name: str) -> bool:
+        return name in self.said or "like" in self.said
 
     def draws_at(self, size_hw: tuple[int, int]) -> int:
-        """Rare branches are caught on small probes, where a draw costs least."""
-        pixels = size_hw[0] * size_hw[1]
-        return max(2, self.draws // (1 if pixels < 100_000 else 4 if pixels < 1_000_000 else 8))
+        """Rare branches are caught on the smallest probe, where a draw costs least."""
+        pixels = 0 if size_hw == self.sizes[0] else size_hw[0] * size_hw[1]
+        return -(-self.draws // (1 if pixels < 100_000 else 6 if pixels < 1_000_000 else 24))
 
 
-def check_settings(
-    *,
-    box_format: str,
-    output_box_format: str | None,
-    layout: str | None,
-    targets: Iterable[str] | str,
-    sizes: Iterable[tuple[int, int]],
-    labels: IdTable,
-    mask_ids: IdTable,
-    ignore_id: int,
-    draws: int,
-) -> Settings:
+def check_settings(*, ignore_id: int, draws: int, **arguments: Any) -> Settings:
+    said = {name: value for name, value in arguments.items() if value is not None}
+    choices = {"box_format": BOX_FORMATS, "output_box_format": BOX_FORMATS, "layout": LAYOUTS}
+    for name, allowed in {**choices, "pixels": PIXELS, "keypoint_format": KEYPOINT_FORMATS}.items():
+        if name in said:
+            _one_of(name, said[name], allowed)
+    targets = said.get("targets", TARGETS if "flip_pairs" in said else TARGETS[:2])
     targets = (targets,) if isinstance(targets, str) else _listed("targets", targets)
     for target in targets:
         _one_of("targets", target, TARGETS)
-    _one_of("box_format", box_format, BOX_FORMATS)
-    _one_of("output_box_format", output_box_format or box_format, BOX_FORMATS)
-    if layout is not None:
-        _one_of("layout", layout, LAYOUTS)
+    if "roles" in said:
+        said["roles"] = _roles(said["roles"])
+    if not isinstance(said.get("padding", False), bool):
+        raise ExplorerError(f"padding is {said['padding']!r}. Give True or False.")
     if not _is_whole(draws) or draws < 2:
         raise ExplorerError(f"draws is {draws!r}. Give a whole number, 2 or more.")
     if not _is_whole(ignore_id):
         raise ExplorerError(f"ignore_id is {ignore_id!r}. Give a whole number, such as 255.")
-    mask_table = _table("mask_ids", mask_ids)
-    ground = mask_table.pop(0, 0)
-    return Settings(
-        box_format=box_format,
-        output_box_format=output_box_format or box_format,
-        layout=layout,
+    mask_ids = _table("mask_ids", said.get("mask_ids", MASK_IDS))
+    if not isinstance(said.get("mask_ids"), Mapping) or len(mask_ids) < 2:
+        mask_ids.setdefault(0, 0)
+    if len(mask_ids) < 2:
+        raise ExplorerError("mask_ids holds only 0, the background. Add the id of an object.")
+    pairs = _pairs(said["flip_pairs"]) if "flip_pairs" in said else None
+    feed = Feed(
+        layout="",
+        slots=None,
         targets=tuple(target for target in TARGETS if target in targets),
-        sizes=tuple(sorted({_size(size) for size in _listed("sizes", sizes)}, key=np.prod)),
-        labels=_spread("labels", _table("labels", labels), []),
-        mask_ids=_spread("mask_ids", mask_table, [(0, ground)]),
+        labels=Ids.of(_table("labels", said.get("labels", LABELS))),
+        mask_ids=Ids.of(mask_ids, ground=True),
         ignore_id=ignore_id,
-        draws=draws,
+        box_format=said.get("box_format", "xyxy"),
+        output_box_format=said.get("output_box_format"),
+        keypoint_format=said.get("keypoint_format", "xy"),
+        flip_pairs=pairs,
+        keypoints=(int(np.max(pairs)) + 1 if pairs else 17, 3),
     )
-
-
-def with_ids_below(settings: Settings, limit: int) -> Settings:
-    ids = np.linspace(1, limit - 1, OBJECTS).astype(int)
-    with_ground = np.append(0, ids)
-    return replace(settings, labels=Ids(ids, ids), mask_ids=Ids(with_ground, with_ground))
+    sizes = sorted(
+        {_size(size) for size in _listed("sizes", said.get("sizes", SIZES))}, key=np.prod
+    )
+    formats = (feed.box_format,) if "box_format" in said else tuple(BOX_FORMATS)
+    return Settings(said, feed, tuple(sizes), draws, formats)
 
 
 def _is_whole(value: Any) -> bool:
@@ -111,12 +105,34 @@ def _listed(name: str, values: Any) -> tuple[Any, ...]:
     return listed
 
 
+def _roles(roles: Any) -> Any:
+    names = [name for name in tf.nest.flatten(roles) if name is not None]
+    for name in names:
+        _one_of("an entry of roles", name, ROLES)
+    if "image" not in names or len(set(names)) < len(names):
+        raise ExplorerError(f"roles is {roles!r}. Name the image, and no role twice.")
+    return tuple(roles) if isinstance(roles, list) else roles
+
+
+def _pairs(given: Any) -> tuple[tuple[int, int], ...]:
+    pairs = list(given) if isinstance(given, Iterable) else [given]
+    ends = [end for pair in pairs if np.shape(pair) == (2,) for end in pair]
+    if len({end for end in ends if _is_whole(end) and 0 <= end < 1000}) != 2 * len(pairs):
+        raise ExplorerError(
+            f"flip_pairs is {given!r}. Give pairs of positions from 0 to 999, each position "
+            "once, such as [(1, 2), (3, 4)]."
+        )
+    return tuple(zip(ends[::2], ends[1::2], strict=True))
+
+
 def _size(size: Any) -> tuple[int, int]:
     sides = tuple(size) if isinstance(size, Iterable) else ()
-    if len(sides) != 2 or not all(_is_whole(side) and 64 <= side <= 8192 for side in sides):
+    if len(sides) != 2 or not all(
+        _is_whole(s) and SHORTEST_SIDE <= s <= LONGEST_SIDE for s in sides
+    ):
         raise ExplorerError(
-            f"sizes holds {size!r}. Give (height, width) pairs with sides from 64 to 8192, "
-            "such as sizes=[(480, 640)]."
+            f"sizes holds {size!r}. Give (height, width) pairs with sides from {SHORTEST_SIDE} to "
+            f"{LONGEST_SIDE}, such as sizes=[(480, 640)]."
         )
     if max(sides) > 16 * min(sides):
         raise ExplorerError(f"sizes holds {size!r}. Keep one side within 16 times the other.")
@@ -133,12 +149,3 @@ def _table(name: str, ids: IdTable) -> dict[int, int]:
                 "from each id to the id that it should become."
             )
     return dict(pairs)
-
-
-def _spread(name: str, table: dict[int, int], first: list[tuple[int, int]]) -> Ids:
-    """One id per object, from the whole range: the highest are the first to be rounded."""
-    if not table:
-        raise ExplorerError(f"{name} holds only 0, the background. Add the id of an object.")
-    pairs = sorted(table.items())
-    picks = np.rint(np.linspace(0, len(pairs) - 1, OBJECTS)).astype(int)
-    return Ids(*np.array(first + [pairs[pick] for pick in picks]).T)

@@ -7,7 +7,7 @@ import logging
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,26 +15,45 @@ import numpy as np
 
 from explorer.base.errors import ExplorerError
 from explorer.base.quiet import tf
+from explorer.diagnostics.audit.albumentations import Composed, is_compose
 
 POLICIES = ("float32", "mixed_float16", "mixed_bfloat16")
+# Parameters that the audit fills itself.
+OFFERED = ("epoch", "index", "seed", "training")
 
 
 def is_layer(thing: Any) -> bool:
     return isinstance(thing, tf.keras.layers.Layer)
 
 
-def parameters_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+def parameters_of(function: Any) -> dict[str, inspect.Parameter]:
     """The named parameters; none where Python cannot tell."""
     try:
-        found = inspect.signature(function).parameters
+        found = inspect.signature(function.call if is_layer(function) else function).parameters
     except (TypeError, ValueError):
         return {}
     return {name: p for name, p in found.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
 
 
+def name_of(thing: Any) -> str:
+    named = thing.func if isinstance(thing, partial) else thing
+    name = getattr(named, "__name__", type(named).__name__)
+    return {"<lambda>": "a function", "list": "the stages", "tuple": "the stages"}.get(name, name)
+
+
+def stages_of(thing: Any) -> list[Any]:
+    """The functions or layers that are applied in turn; none where it is all one."""
+    if isinstance(thing, Composed):
+        return list(thing.compose.transforms)
+    chained = (tf.keras.Sequential, getattr(tf.keras.layers, "Pipeline", tf.keras.Sequential))
+    if isinstance(thing, chained):
+        return list(thing.layers)
+    return list(thing) if isinstance(thing, list | tuple) else []
+
+
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """`make` gives the layer or function; `built` says that it is the same layer every time."""
+    """`make` gives the layer, function or list; `built` says that it is always the same layer."""
 
     make: Callable[[], Any]
     built: bool
@@ -42,14 +61,42 @@ class Subject:
     name: str
     example: Any
 
+    @property
+    def eager(self) -> bool:
+        return isinstance(self.example, Composed)
+
+    @property
+    def first_stage(self) -> Any:
+        return self.example[0] if isinstance(self.example, list | tuple) else self.example
+
+    def declared(self) -> dict[str, Any]:
+        """The arguments of `audit` that its own settings imply."""
+        if self.eager:
+            return dict(self.example.declared())
+        formats = (getattr(layer, "bounding_box_format", None) for layer in layers_in(self.example))
+        return {"box_format": next((name.lower() for name in formats if name), None)}
+
+    def up_to(self, count: int) -> Subject:
+        """Its first stages alone."""
+        if self.eager:
+            return replace(self, make=lambda: Composed(self.example.compose, count))
+        return replace(self, make=lambda: stages_of(self.make())[:count])
+
+
+def _can_run(thing: Any) -> bool:
+    return callable(thing) or (bool(stages_of(thing)) and all(map(callable, thing)))
+
 
 def subject_of(make_layer: Any) -> Subject:
-    if not callable(make_layer):
+    if not _can_run(make_layer):
         raise ExplorerError(
-            f"make_layer is {make_layer!r}. Give a Keras layer, a map function, or a function "
-            "without arguments that returns one."
+            f"make_layer is {make_layer!r}. Give a Keras layer, a map function, a list of them, "
+            "or a function without arguments that returns one."
         )
-    is_factory = not is_layer(make_layer) and all(
+    if type(make_layer).__module__.startswith("albumentations") and not is_compose(make_layer):
+        raise ExplorerError(f"make_layer is a {name_of(make_layer)}. Put it in a Compose.")
+    is_ready = is_layer(make_layer) or is_compose(make_layer) or not callable(make_layer)
+    is_factory = not is_ready and all(
         p.default is not p.empty for p in parameters_of(make_layer).values()
     )
     make = make_layer if is_factory else lambda: make_layer
@@ -61,17 +108,18 @@ def subject_of(make_layer: Any) -> Subject:
                 f"make_layer() raised {type(error).__name__}: {error}. It must take no arguments "
                 "and return the layer or map function."
             ) from error
-    if not callable(example):
+    if not _can_run(example):
         raise ExplorerError(
             f"make_layer() returned {example!r}. Return one Keras layer, model or map function."
         )
+    name = name_of(example)
+    if is_compose(example):
+        return Subject(partial(Composed, example), False, POLICIES[:1], name, Composed(example))
     if is_layer(example) and example is again:
         names = [layer.dtype_policy.name for layer in layers_in(example)]
         policy = next((name for name in names if name != "float32"), "float32")
-        return Subject(make, True, (policy,), type(example).__name__, example)
-    named = example.func if isinstance(example, partial) else example
-    name = getattr(named, "__name__", type(named).__name__)
-    return Subject(make, False, POLICIES, "a function" if name == "<lambda>" else name, example)
+        return Subject(make, True, (policy,), name, example)
+    return Subject(make, False, POLICIES, name, example)
 
 
 def layers_in(thing: Any, depth: int = 4) -> list[Any]:

@@ -72,6 +72,30 @@ class Sighting:
         return (points @ sides[:, :2].T + sides[:, 2]).max(axis=-1)
 
 
+def in_words(view: Sighting, probe: Probe, size_hw: tuple[int, int]) -> str:
+    """What was done to the probe, such as "mirrored left to right and rotated by 12°"."""
+    linear, words = view.linear, []
+    if np.linalg.det(linear) < 0:
+        across = linear[0, 0] < linear[1, 1]
+        words.append("mirrored left to right" if across else "mirrored top to bottom")
+        linear = linear * ([-1, 1] if across else [1, -1])
+    (a, b), (c, d) = linear
+    turns = np.degrees([np.arctan2(c, a), np.arctan2(-b, d)])  # of the x and of the y axis
+    shear, scales = (turns[1] - turns[0] + 180) % 360 - 180, np.hypot([a, b], [c, d])
+    if abs(turn := min(turns, key=abs)) > 179.5:
+        words.append("mirrored both ways")
+    elif abs(turn) >= 0.5:
+        words.append(f"rotated by {abs(turn):.0f}° {'clockwise' if turn > 0 else 'anticlockwise'}")
+    if abs(shear) >= 0.5:
+        words.append(f"sheared by {abs(shear):.0f}° along {'xy'[int(np.abs(turns).argmax() == 0)]}")
+    if np.abs(scales - 1).max() >= 0.05 or (abs(shear) < 0.5 and np.abs(scales - 1).max() >= 0.005):
+        words.append("scaled by {:.2f} in x and {:.2f} in y".format(*scales))
+    shift = project(view.matrix, np.divide(probe.size_hw[::-1], 2)) - np.divide(size_hw[::-1], 2)
+    if np.abs(shift).max() >= 1:
+        words.append("moved by {:+.0f} px in x and {:+.0f} px in y".format(*shift.round() + 0.0))
+    return ", ".join(words + ["put in perspective"] * bool(view.matrix[2, :2].any())) or "not moved"
+
+
 def locate(probe: Probe, image: np.ndarray) -> list[Sighting]:
     """Every appearance of the probe in `image`, the largest first."""
     best: list[Sighting] = []

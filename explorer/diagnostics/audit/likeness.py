@@ -1,0 +1,253 @@
+"""Makes the probes resemble the user's own dataset."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from explorer.base.errors import ExplorerError
+from explorer.base.quiet import tf
+from explorer.data.box_formats import to_xyxy
+from explorer.diagnostics.audit.crashes import gist
+from explorer.diagnostics.audit.feeds import TARGETS, Ids, Slot
+from explorer.diagnostics.audit.outputs import name_parts, role_named, roles_by_path
+from explorer.diagnostics.audit.probes import OBJECTS
+from explorer.diagnostics.audit.settings import LONGEST_SIDE, SHORTEST_SIDE, Settings
+from explorer.readers.memory.elements import CHANNELS, Part, is_batch, leaves, split_batch
+from explorer.readers.memory.pixel_range import guess_range
+
+SAMPLES = 32  # how many are looked at
+
+
+def resembling(settings: Settings, parameters: Iterable[str]) -> Settings:
+    """The settings with all that `like` shows and no other argument says."""
+    said, look = settings.said, _Look(settings, parameters)
+    own, formats = look.own, settings.box_formats
+    if "targets" in said and (absent := set(settings.feed.targets) - set(own)):
+        raise ExplorerError(f"like has no {absent.pop()} that the audit can tell. Give roles=.")
+    thumbnails = [
+        np.resize(one[::4, ::4].T, (3, *one[::4, ::4].T.shape[1:])).T for one in look.images
+    ]
+    found: dict[str, Any] = {"pixels": guess_range(thumbnails)[0], "batch": look.probe_batch}
+    if "keypoints" in own:
+        found |= look.keypoints()
+    if "boxes" in own:
+        formats, boxes = look.boxes(formats)
+        found |= {**boxes, "box_format": formats[0]}
+    if rows := look.parts.get("boxes") or look.parts.get("keypoints"):
+        shape, padded = look.specs[rows.path].shape, said.get("padding", "padding" in found)
+        fixed = (shape[int(bool(look.batch))] if shape.rank else None) if look.counts else 1
+        count = fixed or OBJECTS + 2 * padded
+        real = min(OBJECTS, max(1, count - 1)) if padded else count
+        found["objects"] = (*(row % OBJECTS for row in range(real)), *[-1] * (count - real))
+    if "mask" in own:
+        ids = {int(id_) for mask in own["mask"] for id_ in np.unique(mask)}
+        ids = set(range(own["mask"][0].shape[-1])) if look.one_hot else ids
+        ids |= set() if len(ids) > 1 else {0, 1}
+        found["mask_ids"] = Ids.of({id_: id_ for id_ in ids}, ground=True)
+    feed = replace(
+        settings.feed,
+        layout="the form of your dataset",
+        slots=tf.nest.pack_sequence_as(look.start.element_spec, [*map(look.slot, look.specs)]),
+        targets=settings.feed.targets
+        if "targets" in said
+        else tuple(t for t in TARGETS if t in own),
+        **{name: value for name, value in found.items() if name not in said or name == "padding"},
+    )
+    if feed.flip_pairs and np.max(feed.flip_pairs) >= feed.keypoints[0]:
+        raise ExplorerError(
+            f"flip_pairs goes past like's {feed.keypoints[0]} keypoints. Count from 0."
+        )
+    sizes = sorted((image.shape[:2] for image in look.images), key=np.prod)
+    ends = np.clip([sizes[0], sizes[-1]], SHORTEST_SIDE, LONGEST_SIDE).tolist()
+    return replace(
+        settings,
+        said={**said, "like": look.start},
+        feed=feed.with_pixels(said["pixels"]) if "pixels" in said else feed,
+        sizes=settings.sizes if "sizes" in said else tuple(dict.fromkeys(map(tuple, ends))),
+        box_formats=formats,
+        endless=bool(said["like"].cardinality() == tf.data.INFINITE_CARDINALITY),
+    )
+
+
+class _Look:
+    """The first samples of `like`."""
+
+    def __init__(self, settings: Settings, parameters: Iterable[str]) -> None:
+        names = (role if role in TARGETS else None for role in map(role_named, parameters))
+        self.hints = roles_by_path(settings.said.get("roles", tuple(names)))
+        self.start, elements, self.parts = _beginning(settings, self.hints)
+        image = self.parts["image"]
+        self.batch = int(image.value.shape[0]) if is_batch(image) else 0
+        self.specs = dict(
+            zip(_paths(self.start), tf.nest.flatten(self.start.element_spec), strict=True)
+        )
+        shape = self.specs[image.path].shape
+        self.probe_batch = self.batch and ((shape.rank and shape[0]) or min(self.batch, 2))
+        self.elements = [{part.path: part.value for part in leaves(one)} for one in elements]
+        self.own = {role: self._samples(part.path) for role, part in self.parts.items()}
+        self.own.pop("label", None)
+        labels = self.own.get("labels", [np.zeros(0)])[0]
+        if labels.dtype == object or labels.shape[1:] not in ((), (1,)):
+            del self.own["labels"]  # names and one-hot rows are passed on as they are
+        if "mask" in self.own:
+            path, masks = self.parts["mask"].path, [np.atleast_3d(one) for one in self.own["mask"]]
+            is_named = path in self.hints or isinstance(path[-1], str)
+            self.one_hot = masks[0].shape[2] > 1 and all(
+                (one.sum(axis=2) == 1).all() for one in masks
+            )
+            if not self.one_hot and not _holds_ids(masks[0], most=2**31 if is_named else 64):
+                del self.own["mask"]  # such as depth, or a second image
+        self.roles = {self.parts[role].path: role for role in self.own}
+        if image.value.dtype == tf.string:
+            decode = partial(tf.io.decode_image, channels=3, expand_animations=False)
+            self.own["image"] = [decode(data.item()).numpy() for data in self.own["image"]]
+        images = [np.atleast_3d(one) for one in self.own["image"]]
+        self.images = [
+            one if one.shape[2] in CHANNELS else np.moveaxis(one, 0, 2) for one in images
+        ]
+        self.counts: list[int] | None = None  # of each sample's rows, unless it has just one object
+
+    def _samples(self, path: Any) -> list[np.ndarray]:
+        rows = (split_batch({"": one[path]}, bool(self.batch)) for one in self.elements)
+        return [row[""] for batch in rows for row in batch]
+
+    def keypoints(self) -> dict[str, Any]:
+        points = max(self.own["keypoints"], key=np.size)
+        is_flat = points.shape[-1] > 3
+        columns = (2 if points.shape[-1] % 3 else 3) if is_flat else points.shape[-1]
+        count = points.shape[-1] // columns if is_flat else points.shape[-2]
+        if points.ndim > 2 - is_flat:
+            self.counts = [len(one) for one in self.own["keypoints"]]
+        is_relative = 0 < points.reshape(-1, columns)[:, :2].max(initial=0) <= 2
+        return {"keypoints": (count, columns), "keypoint_format": "rel_" * bool(is_relative) + "xy"}
+
+    def boxes(self, formats: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, Any]]:
+        """The formats that fit them, and their labels and padding."""
+        path, found = self.parts["boxes"].path, dict[str, Any]()
+        tables = [np.atleast_2d(one).astype(np.float64) for one in self.own["boxes"]]
+        self.counts = [len(one) for one in tables] if self.own["boxes"][0].ndim > 1 else None
+        if (columns := {one.shape[-1] for one in tables if one.size} or {4}) not in ({4}, {5}):
+            raise ExplorerError(
+                f"like's boxes have {max(columns)} columns. Give 4, or 5 with the class."
+            )
+        rows = np.vstack([one.reshape(-1, *columns) for one in tables])
+        labels = np.concatenate([one.ravel() for one in self.own.get("labels", [np.zeros(0)])])
+        if columns == {5}:
+            first = self.hints.get(path) == "labels+boxes" or (rows[:, 4] % 1).any()
+            self.roles[path] = "labels+boxes" if first else "boxes+labels"
+            rows, labels = (rows[:, 1:], rows[:, 0]) if first else (rows[:, :4], rows[:, 4])
+        labels = labels if len(labels) == len(rows) else np.zeros(len(rows))
+        padding = (labels < 0) | ((rows == rows[:, :1]).all(axis=1) & (rows[:, 0] <= 0))
+        if padding.any():
+            found["padding"] = rows[padding][0, 0], labels[padding][0]
+        if padding.all():
+            return formats, found
+        found["labels"] = Ids.of({int(label): int(label) for label in labels[~padding]})
+        sizes = np.repeat(
+            [one.shape[:2] for one in self.images], [one.size // max(columns) for one in tables], 0
+        )
+        rows, sizes = rows[~padding], sizes[~padding]
+
+        def fits(box_format: str) -> bool:
+            shares = to_xyxy(rows, box_format, *sizes.T) / np.tile(sizes[:, ::-1], 2)
+            inside = (np.abs(shares - 0.5) < 0.55).all(axis=1)
+            return bool((inside & (shares[:, 2:] >= shares[:, :2]).all(axis=1)).mean() >= 0.95)
+
+        scaled = tuple(name for name in formats if ("rel_" in name) == (rows.max() <= 2))
+        if path == ("objects", "bbox") and "rel_yxyx" in scaled:  # as TFDS writes them
+            return ("rel_yxyx",), found
+        if self.roles[path] == "labels+boxes":  # as YOLO writes them
+            scaled = tuple(sorted(scaled, key=lambda name: "center" not in name))
+        return tuple(filter(fits, scaled)) or scaled or formats, found
+
+    def slot(self, path: Any) -> Slot:
+        spec, role = self.specs[path], self.roles.get(path, "")
+        values = [element[path] for element in self.elements]
+        if not role and not isinstance(spec, tf.TensorSpec | tf.RaggedTensorSpec):
+            return Slot("cycled", "", (), spec, values=values[0])
+        per_sample = not self.batch or values[0].shape[:1] == [self.batch]
+        arrays = self.own.get(role) or (self._samples(path) if per_sample else [])
+        form = _form(arrays, self.images, None if role in ("image", "mask") else self.counts)
+        if role == "mask" and form[:2] != ("H", "W"):
+            raise ExplorerError(
+                f"like's mask has the shape {list(arrays[0].shape)}, not one id for each pixel of "
+                "the image. Give such a mask, or name the other tensors alone in roles=."
+            )
+        if role == "mask":
+            return Slot(
+                role, spec.dtype.name, form, spec, getattr(spec, "ragged_rank", 0), self.one_hot
+            )
+        key = str(path[-1]).rpartition("/")[2] if path else ""
+        role = role or (key if key in ("height", "width") else "")
+        if role or {"H", "N"} & set(form) or not isinstance(spec, tf.TensorSpec):
+            example = max(arrays, key=np.size)
+            if form == ("N",) and example.size:  # the usual value of a flag such as is_crowd
+                example = Counter(np.concatenate(arrays).tolist()).most_common(1)[0][0]
+            return Slot(role, spec.dtype.name, form, spec, getattr(spec, "ragged_rank", 0), example)
+        # Such as a class or a seed, which must change from draw to draw as it does in the data.
+        alike = [one for one in values if one.shape == values[0].shape]
+        alike = [one[: self.probe_batch] if self.batch and per_sample else one for one in alike]
+        return Slot("cycled", spec.dtype.name, (), spec, values=tf.stack(alike))
+
+
+def _paths(dataset: Any) -> list[Any]:
+    """In the order of `tf.nest.flatten`."""
+    marks = tf.nest.map_structure(lambda _: object(), dataset.element_spec)
+    paths = {mark: path for path, mark in roles_by_path(marks).items()}
+    return [paths[mark] for mark in tf.nest.flatten(marks)]
+
+
+def _beginning(settings: Settings, hints: dict[Any, str]) -> tuple[Any, list[Any], dict[str, Part]]:
+    """The dataset's beginning, its elements, and the parts of the first."""
+    dataset = settings.said["like"]
+    if not isinstance(dataset, tf.data.Dataset):
+        raise ExplorerError(
+            f"like is a {type(dataset).__name__}. Give the tf.data.Dataset that is mapped over."
+        )
+    try:
+        first = next(iter(dataset), None)
+        encoded = {part.path: "image" for part in leaves(first) if _is_encoded(part.value)}
+        parts = name_parts(first, dict([*encoded.items()][:1]) | hints, settings.feed.targets)
+        parts = {
+            role: part
+            for role, part in parts.items()
+            if "roles" not in settings.said or part.path in hints
+        }
+        image = parts.get("image")
+        if image is None or (image.value.dtype == tf.string and image.path not in encoded):
+            has = "is empty" if first is None else f"has elements of {dataset.element_spec}"
+            raise ExplorerError(f"like {has}. Give decoded images, and name them in roles=.")
+        start = dataset.take(
+            -(-SAMPLES // (image.value.shape[0] if is_batch(image) else 1))
+        ).cache()
+        return start, list(start), parts
+    except tf.errors.OpError as error:
+        raise ExplorerError(f"like failed while it was read. Mend it: {gist(error)}") from error
+
+
+def _holds_ids(mask: np.ndarray, most: int) -> bool:
+    values = np.unique(mask).astype(np.float64)
+    return bool((mask == mask[..., :1]).all() and not (values % 1).any() and len(values) <= most)
+
+
+def _is_encoded(value: Any) -> bool:
+    is_text = isinstance(value, tf.Tensor) and value.dtype == tf.string
+    return is_text and np.ravel(value)[:1].astype("S3").tolist() in ([b"\xff\xd8\xff"], [b"\x89PN"])
+
+
+def _form(arrays: list[np.ndarray], images: list[np.ndarray], counts: Any) -> tuple[int | str, ...]:
+    """The shape of these arrays, with H, W and N for the sides that follow the image and rows."""
+    form: list[Any] = list(max(arrays, key=np.size).shape) if arrays else []
+    for at in range(len(form) - 1):
+        if all(a.shape[at : at + 2] == i.shape[:2] for a, i in zip(arrays, images, strict=True)):
+            form[at : at + 2] = "H", "W"
+            break
+    if form and form[0] != "H" and [len(array) for array in arrays] == counts:
+        form[0] = "N"
+    return tuple(form)
