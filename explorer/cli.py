@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import ast
 import os
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import explorer as ex
@@ -21,32 +25,70 @@ _PROGRAM = "augmentation-explorer"
 _MOST_PROBLEMS = 10
 _DATA_HELP = "a folder, an annotation file, a quoted glob, or tfds:NAME"
 _COMMANDS = {
-    "export": "write a standalone tf.data module and its index",
+    "export": "write a standalone tf.data package with the index of DATA",
     "preview": "write a sheet of augmented samples as an image",
     "check": "list a dataset's problems; the exit status is 1 if there are any",
     "pack": "write a dataset as TFRecord shards",
+    "audit": "check your own augmentation; the exit status is 1 if there are findings",
+}
+# The arguments of `ex.audit`, each with an example.
+_AUDIT_OPTIONS = {
+    "box_format": "rel_yxyx",
+    "output_box_format": "xywh",
+    "keypoint_format": "rel_xy",
+    "roles": "image,boxes,labels",
+    "layout": "keras",
+    "targets": "boxes,mask",
+    "pixels": "unit",
+    "padding": "True",
+    "flip_pairs": "'[(1, 2), (3, 4)]'",
+    "sizes": "'[(480, 640)]'",
+    "labels": "1,2,90",
+    "mask_ids": "'{1: 0, 2: 1}'",
+    "ignore_id": "255",
+    "draws": "100",
 }
 _PLACEHOLDERS = {"path": "PATH", "names": "FILE", "number": "N"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Exit status: 0 fine, 1 problems found by `check`, 2 wrong input, 130 interrupted."""
+    """Exit status: 0 fine, 1 problems or findings, 2 wrong input, 130 or 143 stopped."""
     words = list(sys.argv[1:] if argv is None else argv)
     use_plain_warnings()
     try:
         arguments = _parse(words)
-        status = arguments.run(arguments) or 0
+        if arguments.run not in (_launch, _audit):  # these two run the user's own code
+            os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+        with nullcontext() if arguments.run is _launch else _sigterm_as_interrupt():
+            status = arguments.run(arguments) or 0
         sys.stdout.flush()
         return status
     except ExplorerError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
-        return 130
+    except KeyboardInterrupt as stop:
+        return 128 + (signal.SIGTERM if stop.args == (signal.SIGTERM,) else signal.SIGINT)
     except BrokenPipeError:
         # The reader, such as `head`, has left. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+
+
+@contextmanager
+def _sigterm_as_interrupt() -> Iterator[None]:
+    """Python's own way is to die at once, which leaves the drafts of unfinished files."""
+
+    def interrupt(number: int, _: object) -> NoReturn:
+        raise KeyboardInterrupt(number)
+
+    if threading.current_thread() is not threading.main_thread():  # which alone gets signals
+        yield
+        return
+    usual = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, usual)
 
 
 def use_plain_warnings() -> None:
@@ -77,6 +119,8 @@ def _parse(words: list[str]) -> argparse.Namespace:
     arguments, extra = parser.parse_known_args(words[1:] if is_command else words)
     if extra and extra[0].startswith("-"):
         parser.error(f"there is no option {extra[0]}")
+    if extra and "data" not in arguments:
+        parser.error(f"{extra[0]!r} follows {arguments.function!r}. Give one MODULE:FUNCTION")
     if extra:
         commands = "" if is_command else f", or start with a command: {', '.join(_COMMANDS)}"
         parser.error(
@@ -90,7 +134,8 @@ def _launch_parser() -> _Parser:
     commands = "\n".join(f"  {name:9}{summary}" for name, summary in _COMMANDS.items())
     parser = _Parser(
         prog=_PROGRAM,
-        usage="%(prog)s [DATA] [options]\n       %(prog)s COMMAND DATA [options]",
+        usage="%(prog)s [DATA] [options]\n       %(prog)s COMMAND DATA [options]\n"
+        "       %(prog)s audit MODULE:FUNCTION [options]",
         description="Tune image augmentation live in JupyterLab and export it as a tf.data module.",
         epilog=f"commands, each with its own --help:\n{commands}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -107,6 +152,8 @@ def _launch_parser() -> _Parser:
 
 def _command_parser(command: str) -> _Parser:
     parser = _Parser(prog=f"{_PROGRAM} {command}", description=_COMMANDS[command])
+    if command == "audit":
+        return _with_audit_options(parser)
     parser.add_argument("data", metavar="DATA", help=_DATA_HELP)
     runners = {"export": _export, "preview": _preview, "check": _check, "pack": _pack}
     parser.set_defaults(run=runners[command])
@@ -115,17 +162,57 @@ def _command_parser(command: str) -> _Parser:
     if command == "check":
         parser.add_argument("--json", action="store_true", help="print the report as JSON")
     else:
-        output = {"export": "pipeline.py", "preview": "sheet.png", "pack": "FOLDER"}[command]
-        parser.add_argument("-o", dest="output", metavar=output, required=True, help="the output")
+        output, meaning = {
+            "export": ("NAME", "a package, such as my_pipeline; NAME.py gives one file"),
+            "preview": ("sheet.png", "the output"),
+            "pack": ("FOLDER", "the output"),
+        }[command]
+        parser.add_argument("-o", dest="output", metavar=output, required=True, help=meaning)
         parser.add_argument("--overwrite", action="store_true", help="replace existing output")
+        _add_split_options(parser)
     _add_load_options(parser)
     return parser
+
+
+def _with_audit_options(parser: _Parser) -> _Parser:
+    parser.set_defaults(run=_audit)
+    parser.add_argument(
+        "function", metavar="MODULE:FUNCTION", help="such as train.data:augment, or data.py:augment"
+    )
+    parser.add_argument(
+        "--like",
+        metavar="MODULE:NAME",
+        help="the dataset that it is mapped over, or a function that returns it",
+    )
+    parser.add_argument("-o", dest="output", metavar="report.png", help="save the pictures too")
+    parser.add_argument("--overwrite", action="store_true", help="replace existing output")
+    group = parser.add_argument_group("the arguments of ex.audit, as words or Python literals")
+    for name, example in _AUDIT_OPTIONS.items():
+        group.add_argument(_flag(name), metavar="VALUE", type=_literal, help=f"such as {example}")
+    return parser
+
+
+def _literal(text: str) -> Any:
+    with suppress(ValueError, SyntaxError, TypeError):
+        return ast.literal_eval(text)
+    return tuple(word.strip() for word in text.split(",")) if "," in text else text
 
 
 def _add_pipeline_options(parser: _Parser, *, required: bool) -> None:
     group = parser.add_mutually_exclusive_group(required=required)
     group.add_argument("--preset", metavar="NAME", help="a built-in pipeline, such as detection")
-    group.add_argument("--config", metavar="FILE", help="a saved pipeline or an exported module")
+    group.add_argument(
+        "--config", metavar="PATH", help="a saved pipeline, or an exported package or module"
+    )
+
+
+def _add_split_options(parser: _Parser) -> None:
+    group = parser.add_argument_group("setting training samples aside")
+    for name in ("val", "test"):
+        group.add_argument(
+            f"--{name}", metavar="SHARE", type=float, help=f"a new {name} split, such as 0.2"
+        )
+    group.add_argument("--split-seed", metavar="N", type=int, help="chooses them (default: 0)")
 
 
 def _add_load_options(parser: _Parser) -> None:
@@ -161,7 +248,12 @@ def _load_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def _data(arguments: argparse.Namespace) -> Dataset:
     """Loads DATA and says what was guessed or left out, since no app is there to show it."""
+    val, test, seed = arguments.val, arguments.test, arguments.split_seed
+    if seed is not None and val is None and test is None:
+        raise ExplorerError("--split-seed chooses the samples for --val or --test. Give one too.")
     data = ex.load(arguments.data, **_load_options(arguments))
+    if val is not None or test is not None:
+        data = data.with_splits(val or 0.0, test or 0.0, seed=seed or 0)
     lines = [f"note: {note}" for note in data.notes]
     lines += [f"warning: {problem}" for problem in data.problems[:_MOST_PROBLEMS]]
     if (rest := len(data.problems) - _MOST_PROBLEMS) > 0:
@@ -190,10 +282,12 @@ def _launch(arguments: argparse.Namespace) -> None:
 
 
 def _export(arguments: argparse.Namespace) -> None:
+    from explorer.exporting.writing import index_path, usage_lines
+
     pipeline, data = _pipeline(arguments), _data(arguments)
-    module = ex.export(pipeline, arguments.output, data, overwrite=arguments.overwrite)
-    index = module.with_suffix(".index.jsonl")
-    print(f"Wrote {module}" if data.source_hint else f"Wrote {module} and {index}")
+    path = ex.export(pipeline, arguments.output, data, overwrite=arguments.overwrite)
+    print(f"Wrote {path}" if data.source_hint else f"Wrote {path} and {index_path(path)}")
+    print(f"\n{usage_lines(path, pipeline, data)}")
 
 
 def _preview(arguments: argparse.Namespace) -> None:
@@ -214,3 +308,11 @@ def _pack(arguments: argparse.Namespace) -> None:
     data = _data(arguments)
     ex.pack(data, arguments.output, overwrite=arguments.overwrite)
     print(f"Packed {len(data)} samples into {arguments.output}")
+
+
+def _audit(arguments: argparse.Namespace) -> int:
+    from explorer.diagnostics.audit.command import run
+
+    given = {name: getattr(arguments, name) for name in _AUDIT_OPTIONS}
+    options = {name: value for name, value in given.items() if value is not None}
+    return run(arguments.function, arguments.like, arguments.output, arguments.overwrite, options)

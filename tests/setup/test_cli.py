@@ -1,6 +1,8 @@
 import json
+import os
 import runpy
 import shutil
+import signal
 import subprocess
 import sys
 import warnings
@@ -12,6 +14,7 @@ import pytest
 from PIL import Image
 
 import explorer as ex
+from explorer import cli
 from explorer.base.load_arguments import FILE_ARGUMENTS
 from explorer.bundled import sample_data
 from explorer.cli import main
@@ -28,6 +31,8 @@ def command(tmp_path, monkeypatch, capsys):
         Image.new("RGB", (32, 24), (level,) * 3).save(tmp_path / f"data/{level:03}.png")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(warnings, "formatwarning", warnings.formatwarning)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    monkeypatch.setattr(sys, "path", list(sys.path))
 
     def run(*words):
         status = main([str(word) for word in words])
@@ -67,10 +72,17 @@ def test_help_and_version_import_nothing_heavy(words, expected):
         ("pack data -o shards --format nonsense", "nonsense"),
         ("pack data -o shards --split nonsense", "nonsense"),
         ("pack data -o shards --box-format nonsense", "nonsense"),
+        ("pack data -o shards --val 20", "20"),
+        ("pack data -o shards --split-seed 1", "--val"),
         ("check gone", "gone"),
         ("check", "DATA"),
         ("check data/040.png data/120.png", "quotes"),
         ("check data --jso", "--jso"),
+        ("audit augment", "MODULE:NAME"),
+        ("audit gone:augment", "No module named 'gone'"),
+        ("audit json:gone", "no attribute 'gone'"),
+        ("audit json:loads more", "'more' follows"),
+        ("audit copy:copy --draws many", "draws is 'many'"),
         ("--port 70000", "70000"),
         ("--split val", "DATA"),
         ("exprot data --preset yolo -o p.py", "export"),
@@ -94,6 +106,64 @@ def test_export_writes_a_module_that_runs_and_serves_as_a_config(command):
     assert np.mean(batch["image"], axis=(1, 2, 3)) == pytest.approx([40, 120, 200])
     assert command("export", "data", "--config", "out/p.py", "-o", "again.py")[0] == 0
     assert ex.Pipeline.load("again.py") == ex.Pipeline.load("p.json")
+
+
+def test_export_writes_a_package_and_prints_the_lines_that_use_it(command):
+    ex.Pipeline([ex.Resize(6, 8)]).save("p.json")
+    status, out, _ = command("export", "data", "--config", "p.json", "-o", "out/from_the_command")
+    wrote, usage = out.split("\n\n")
+    assert (status, wrote) == (0, "Wrote out/from_the_command and out/from_the_command/index.jsonl")
+    names = {}
+    exec(usage, names)
+    assert next(iter(names["make_dataset"](batch_size=3)))["image"].shape == (3, 6, 8, 3)
+    assert command("export", "data", "--config", "out/from_the_command", "-o", "again")[0] == 0
+    assert ex.Pipeline.load("again") == ex.Pipeline.load("p.json")
+
+
+@pytest.mark.parametrize(
+    ("words", "runner", "devices"),
+    [
+        ("export data --preset yolo -o p", "_export", "-1"),
+        ("preview data --preset yolo -o s.png", "_preview", "-1"),
+        ("check data", "_check", "-1"),
+        ("pack data -o shards", "_pack", "-1"),
+        ("audit mine:augment", "_audit", "0"),
+        ("data", "_launch", "0"),
+    ],
+)
+def test_the_gpu_is_hidden_unless_the_users_code_runs(command, monkeypatch, words, runner, devices):
+    monkeypatch.setattr(cli, runner, lambda _: print(os.environ["CUDA_VISIBLE_DEVICES"]))
+    assert command(*words.split()) == (0, f"{devices}\n", "")
+
+
+@pytest.mark.parametrize("output", ["p", "p.py"])
+def test_sigterm_leaves_no_draft(command, monkeypatch, output):
+    def terminate(*_):
+        assert list(Path().glob(".draft-*"))
+        signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr("explorer.exporting.writing.write_index", terminate)
+    usual = signal.getsignal(signal.SIGTERM)
+    assert command("export", "data", "--preset", "detection", "-o", output)[0] == 143
+    assert [path.name for path in Path().iterdir()] == ["data"]
+    assert signal.getsignal(signal.SIGTERM) is usual
+
+
+def test_audit_exits_with_one_only_for_findings(command):
+    Path("src").mkdir()
+    Path("src/audited_by_command.py").write_text(
+        "import tensorflow as tf\n"
+        "def data(): return tf.data.Dataset.from_tensors((tf.ones((90, 99, 3)), tf.eye(90, 99)))\n"
+        "def right(x, y): return x[::-1], y[::-1]\n"
+        "def wrong(x, y): return x[::-1], y\n"
+    )
+    module = "src/audited_by_command.py"
+    status, out, _ = command("audit", f"{module}:right", "--like", f"{module}:data")
+    assert status == 0 and out.startswith("Audit of right: ok\n  Probes of 90x99")
+    said = ["--roles", "image,mask", "--sizes", "[(80, 70)]", "-o", "report.png"]
+    status, out, _ = command("audit", "audited_by_command:wrong", *said)
+    assert status == 1 and "80x70" in out and "flipped but the mask is not" in out
+    assert Image.open("report.png").height > 300
 
 
 @pytest.mark.parametrize(("name", "output"), [("export", "p.py"), ("preview", "sheet.png")])
@@ -123,6 +193,21 @@ def test_pack_writes_the_chosen_split(command):
     assert len(list(tf.data.TFRecordDataset(shards))) == 24
     assert command(*line)[0] == 2
     assert command(*line, "--overwrite")[0] == 0
+
+
+def test_shares_of_the_data_are_set_aside(command):
+    for level in range(7):
+        Image.new("RGB", (32, 24), (level,) * 3).save(f"data/{level:03}.png")
+    pipeline = ex.Pipeline([ex.Resize(6, 8)])
+    pipeline.save("p.json")
+    flags = ["--val", "0.2", "--test", "0.3", "--split-seed", "4"]
+    assert command("export", "data", "--config", "p.json", "-o", "p.py", *flags)[0] == 0
+    make_dataset = runpy.run_path("p.py")["make_dataset"]
+    expected = ex.load("data").with_splits(0.2, 0.3, seed=4)
+    for split, count in (("val", 2), ("test", 3)):
+        [batch] = make_dataset(split=split, batch_size=count, shuffle=False)
+        levels = [sample.image.mean() for sample in expected.filter(split=split)]
+        assert np.mean(batch["image"], axis=(1, 2, 3)) == pytest.approx(levels)
 
 
 def test_the_settings_of_load_have_flags(command):
