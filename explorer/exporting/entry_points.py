@@ -1,6 +1,6 @@
 """The public functions of an export, which are copied into it like the runtime's.
 
-The four names that are only declared here are written out for each export.
+The five names that are only declared here are written out for each export.
 """
 
 # ruff: noqa: F821
@@ -14,10 +14,13 @@ import tensorflow as tf
 
 from explorer.runtime.loading.loader import build_dataset, count_steps
 from explorer.runtime.loading.options import resolve_options
-from explorer.runtime.targets.box_formats import map_boxes_back
+from explorer.runtime.loading.photos import DataFacts
+from explorer.runtime.loading.preprocessing import preprocess_image
+from explorer.runtime.targets.predictions import return_boxes, return_masks, return_points
 
 CONFIG: dict[str, Any]
 FILES: Any
+data_facts: Callable[[], DataFacts]
 augment: Callable[..., dict[str, Any]]
 default_source: Callable[[], str]
 
@@ -32,6 +35,9 @@ def make_dataset(
     first_epoch: int = 0,
     num_shards: int = 1,
     shard_index: int = 0,
+    keys: Mapping[str, Any] | None = None,
+    keep: Any = None,
+    ids: bool = False,
     seed: int | None = None,
     shuffle: bool | None = None,
     batch_size: int | None = None,
@@ -44,19 +50,22 @@ def make_dataset(
     """Batches of augmented samples. From `seed` on, None means as in CONFIG.
 
     source: an index (by default the one exported with this), a folder of TFRecord
-        shards, or a tf.data.Dataset of samples as `augment` takes them.
+        shards, a folder or a list of image files, or a tf.data.Dataset of samples.
     root: the folder that the images are in now.
     split: by default the training or the validation split. "all" takes everything.
     epochs: with None, each new iterator is the next epoch, as `model.fit` needs.
         With n, exactly the n epochs from `first_epoch` on, the same every time.
     num_shards, shard_index: this worker's part of the data.
+    keys: where a dataset of your own has what, as in {"boxes": "objects/bbox"}.
+    keep: its other keys that the batches are to have, as in ["weight"].
+    ids: adds `name`, and `source_id` where the data has one.
     remainder: "keep", "drop" or "fill" a last, partial batch. `valid` marks repeats.
     cache: "memory", a folder, or False. It holds decoded images, before any draw.
     layout: "dict", "keras", "keras_cv", or "tuple" for (image, target).
     target: "label", "mask", "boxes" or another key of a batch, if there are several.
     more: any other setting of CONFIG, such as box_format, ragged, max_boxes, geometry
         or precision. For a dataset of your own: source_box_format, flip_pairs,
-        value_range, and zooms for paired images.
+        value_range, class_count, and zooms for paired images.
     """
     FILES.check()
     options = resolve_options(
@@ -68,6 +77,9 @@ def make_dataset(
         first_epoch=first_epoch,
         num_shards=num_shards,
         shard_index=shard_index,
+        keys=keys,
+        keep=keep,
+        ids=bool(ids),
         seed=seed,
         shuffle=shuffle,
         batch_size=batch_size,
@@ -77,7 +89,8 @@ def make_dataset(
         target=target,
         **more,
     )
-    return build_dataset(augment, default_source() if source is None else source, options)
+    source = default_source() if source is None else source
+    return build_dataset(augment, source, options, data_facts())
 
 
 def steps_per_epoch(
@@ -120,11 +133,42 @@ def make_dataset_fn(
     return dataset_fn
 
 
+def preprocess(image: Any) -> dict[str, Any]:
+    """`image` and `geometry` as evaluation would give them, as a batch of one.
+
+    It takes a file's path, its bytes, or decoded pixels, and also works in a tf.function.
+    """
+    return preprocess_image(augment, image, resolve_options(CONFIG, training=False), data_facts())
+
+
 def boxes_to_source(
     boxes: tf.Tensor, geometry: Mapping[str, tf.Tensor], box_format: str | None = None
 ) -> tf.Tensor:
     """Takes predicted boxes, [B, N, 4] or [N, 4], to xyxy in source pixels.
 
-    `geometry` is that entry of a batch from `make_dataset(geometry=True)`.
+    `geometry` is that entry of a batch from `preprocess` or `make_dataset(geometry=True)`.
     """
-    return map_boxes_back(boxes, geometry, box_format or CONFIG["box_format"])
+    return return_boxes(boxes, geometry, box_format or CONFIG["box_format"])
+
+
+def points_to_source(
+    points: tf.Tensor, geometry: Mapping[str, tf.Tensor], keypoints_at: str | None = None
+) -> tf.Tensor:
+    """Takes [B, ..., 2] x and y in output pixels to source pixels. A third number is kept."""
+    return return_points(points, geometry, keypoints_at or CONFIG.get("keypoints_at", "edges"))
+
+
+def masks_to_source(
+    masks: tf.Tensor,
+    geometry: Mapping[str, tf.Tensor],
+    *,
+    channels_first: bool | None = None,
+    fill: float | None = None,
+) -> list[tf.Tensor]:
+    """Takes ids or scores, [B, H, W] or [B, H, W, C], to a tensor at each source's size.
+
+    What a crop has cut away is `fill`: by default the ignore id, or 0 for scores.
+    """
+    first = CONFIG.get("channels_first", False) if channels_first is None else channels_first
+    ignore_id = data_facts().ignore_id if CONFIG.get("ignore_id") is None else CONFIG["ignore_id"]
+    return return_masks(masks, geometry, first, fill, ignore_id)

@@ -8,6 +8,7 @@ from explorer.data.dataset import Dataset
 from explorer.engine.concerns import batch_targets
 from explorer.exporting.copying import Module, join_definitions, read_module
 from explorer.exporting.literals import CallCode, literal, wrap_value
+from explorer.runtime.loading.photos import DataFacts
 from explorer.steps.spec import PipelineSpec
 
 GENERAL_HINT = 'make_dataset(source=dataset.map(lambda element: {"image": element["image"]}))'
@@ -64,7 +65,23 @@ def all_source() -> str:
 
 
 def entry_source(data: Dataset | None) -> str:
-    return f"{join_definitions(entry_points().definitions)}\n\n\n{_default_source(data)}"
+    entries = join_definitions(entry_points().definitions)
+    return "\n\n\n".join([entries, _default_source(data), _data_facts(data)])
+
+
+def _data_facts(data: Dataset | None) -> str:
+    facts = DataFacts()
+    if data is not None:
+        whites = [d.chosen for d in data.decisions if d.argument == "white_level" and d.chosen]
+        bands = data.plane_forms["image"].channels if data.value_range else None
+        facts = DataFacts(
+            int(whites[0]) if whites else facts.white_level, bands, int(data.ignore_id)
+        )
+    return (
+        "def data_facts():\n"
+        '    """How the data was read, so that new images are read alike."""\n'
+        f"    return {facts!r}"
+    )
 
 
 def _default_source(data: Dataset | None) -> str:

@@ -63,6 +63,7 @@ def write_index(data: Dataset, path: Path, copies: Path, copies_name: str) -> No
             lines.write(writer.line(prepared, made, inline_mask).encode() + b"\n")
         whereabouts = _whereabouts(data, path.parent.resolve(), annotation_files)
         header = writer.header(**whereabouts, example_files=writer.example_files)
+        header |= writer.packed_source_ids()
         lines.seek(0)
         with path.open("wb") as index:
             index.write(json.dumps(header).encode() + b"\n")

@@ -45,6 +45,10 @@ def example_bytes(features: Mapping[str, bytes]) -> bytes:
     return example.SerializeToString(deterministic=True)
 
 
+def source_id_bytes(source_id: int | str | None) -> bytes:
+    return str(-1 if source_id is None else source_id).encode(errors="backslashreplace")
+
+
 def _quick_mask(record: Record, data: Dataset) -> Encoded | None:
     """TensorFlow takes longer over a GIF mask than over its JPEG, so convert binary ones once."""
     mask = record.mask
@@ -70,6 +74,7 @@ class LineWriter:
         self.splits: list[dict[str, Any]] = []
         self.example_files: list[str] = []
         self.turned = self.escaped = False
+        self.source_ids: list[int | str | None] = []  # in the order of the lines
 
     def prepare(self, record: Record) -> Prepared:
         files = {"image": record.image, **record.planes}
@@ -94,6 +99,7 @@ class LineWriter:
         """`copies` says where planes are beside the index, if not under the root."""
         record, files, _ = prepared
         self._count(record)
+        self.source_ids.append(record.source_id)
         image, mask = record.image, files.get("mask")
         self.turned |= any(file.orientation > 1 for file in files.values())
         mask_path = None if mask is None else mask.path
@@ -164,6 +170,22 @@ class LineWriter:
         if path and len(self.example_files) < 8:
             self.example_files.append(path)
 
+    def source_id_dtype(self) -> str | None:
+        known = [each for each in self.source_ids if each is not None]
+        are_numbers = all(isinstance(each, int) and abs(each) < 2**63 for each in known)
+        return None if not known else "int64" if are_numbers else "string"
+
+    def packed_source_ids(self) -> dict[str, str]:
+        """For an index's header, since a line of version 1 has no place for them."""
+        if (dtype := self.source_id_dtype()) is None:
+            return {}
+        if dtype == "int64":
+            ids = np.array([-1 if each is None else each for each in self.source_ids], np.int64)
+        else:
+            ids = np.array([source_id_bytes(each) for each in self.source_ids], object)
+        packed = zlib.compress(tf.make_tensor_proto(ids).SerializeToString())
+        return {"source_ids": base64.urlsafe_b64encode(packed).decode()}
+
     def header(self, **more: Any) -> dict[str, Any]:
         data = self.data
         return {
@@ -182,6 +204,7 @@ class LineWriter:
             **{f"{plane}_encodings": known for plane, known in self.encodings.items()},
             "facts": dict(self.schema.facts),
             **({} if self.version == 1 else {"schema": self._stored_schema()}),
+            **({"source_id_dtype": dtype} if (dtype := self.source_id_dtype()) else {}),
             "turned": self.turned,
             "escaped": self.escaped,
         }

@@ -38,7 +38,8 @@ def _head(pipeline: PipelineSpec, data: Dataset | None) -> tuple[str, dict[str, 
     imports = {name: origin for module in modules for name, origin in module.imports.items()}
     defined = [d.name for module in modules for d in module.definitions]
     plan = make_plan(pipeline.steps)
-    own = copy_own_code(plan, imports, {*defined, *RECIPE_NAMES, "FILES", "default_source"})
+    written = ("FILES", "default_source", "data_facts")
+    own = copy_own_code(plan, imports, {*defined, *RECIPE_NAMES, *written})
     config = "\n".join(wrap_value("CONFIG = ", pipeline.to_dict()))
     augment = RecipePrinter("", own.names).augment(pipeline, data)
     return "\n\n\n".join([config, augment, *own.sources]), imports | own.imports

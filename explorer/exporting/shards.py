@@ -17,7 +17,7 @@ from explorer.base.quiet import tf
 from explorer.data.dataset import Dataset
 from explorer.data.decoding import read_content
 from explorer.exporting.guarding import refuse_inside_data, warn_if_loaded_before_edits
-from explorer.exporting.lines import LineWriter, Prepared, example_bytes
+from explorer.exporting.lines import LineWriter, Prepared, example_bytes, source_id_bytes
 from explorer.readers.loading import as_dataset
 from explorer.runtime.loading.shard_source import MANIFEST
 from explorer.steps.settings import Scalar, clean_value
@@ -90,8 +90,10 @@ def pack(data: Any, folder: PathLike, overwrite: bool = False, shards: int | Non
                 with _shard_writer(draft / name) as shard:
                     for position in positions[number::count]:
                         prepared = writer.prepare(data.records[position])
-                        line = writer.line(prepared, {}).encode()
-                        shard.write(example_bytes({"line": line, **_contents(prepared, data)}))
+                        parts = {"line": writer.line(prepared, {}).encode()}
+                        if prepared.record.source_id is not None:
+                            parts["source_id"] = source_id_bytes(prepared.record.source_id)
+                        shard.write(example_bytes(parts | _contents(prepared, data)))
                         progress.update()
             start = positions.stop
         header = writer.header()

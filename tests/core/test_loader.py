@@ -81,7 +81,9 @@ def test_fixed_epochs_replay_resume_and_ignore_the_global_seed(module, source):
 
 
 def test_evaluation_keeps_the_order(module, source):
-    assert column(module.make_dataset(source, training=False), "index") == list(range(10))
+    assert column(module.make_dataset(source, training=False, split="all"), "index") == list(
+        range(10)
+    )
 
 
 @pytest.mark.parametrize(("remainder", "sizes"), [("drop", [4, 4]), ("fill", [4, 4, 4])])
@@ -127,7 +129,7 @@ def test_the_epochs_order_is_a_permutation(count):
 
 def test_layouts(module):
     def first(**options):
-        return next(iter(module.make_dataset(training=False, **options)))
+        return next(iter(module.make_dataset(training=False, split="all", **options)))
 
     plain = first()
     assert set(plain) == {"image", "index", "epoch", "boxes", "labels", "mask", "label"}
@@ -180,7 +182,7 @@ def test_augment_works_in_the_users_own_map_and_eagerly(module, data):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"layout": "tuple"}, r"Set target to one of \['label', 'mask', 'boxes'\]"),
+        ({"layout": "tuple"}, "Set target to mask or boxes or label"),
         ({"layout": "torch"}, "layout is 'torch'"),
         ({"batch_size": 0}, "batch_size is 0"),
         ({"batchsize": 2}, "no loader argument 'batchsize'"),

@@ -5,8 +5,7 @@ import pytest
 from PIL import Image
 
 import explorer as ex
-from explorer.base.quiet import tf
-from tests.core.support import assert_matches_preview, bounds, painted, photo
+from tests.core.support import assert_matches_preview, bounds, exported, painted, photo
 
 
 def flat(number):
@@ -93,9 +92,11 @@ def test_partners_stay_in_their_split_and_shards_see_the_previews_mix(tmp_path):
             assert_matches_preview(batch, row, expected)
 
 
-def test_mixing_says_what_it_needs():
+def test_mixing_says_what_it_needs(tmp_path):
     pipeline = ex.Pipeline([ex.MixUp()])
     with pytest.raises(ex.ExplorerError, match=r"MixUp.*Pass data="):
         pipeline.apply(FLAT[0])
-    with pytest.raises(ex.ExplorerError, match="partners from the index"):
-        pipeline.dataset(tf.data.Dataset.from_tensors(tf.zeros([4, 4, 3])))
+    with pytest.raises(ValueError, match="Pass your dataset to make_dataset"):
+        exported(pipeline, None, tmp_path).augment(
+            {"image": FLAT[0].image}, seed=0, epoch=0, index=0
+        )

@@ -104,6 +104,11 @@ def offer_reductions(pixels: LazyPixels, jpeg: Stored, is_upright_jpeg: tf.Tenso
     return pixels._replace(most_reduction=tf.where(is_upright_jpeg, 8, 1), read_reduced=read)
 
 
+def scale_to_bytes(deep: tf.Tensor, white: tf.Tensor | int) -> tf.Tensor:
+    deep, white = tf.cast(deep, tf.int32), tf.cast(white, tf.int32)
+    return tf.cast(tf.minimum((deep * 255 + white // 2) // white, 255), tf.uint8)
+
+
 def decode_image(stored: Stored, window: tf.Tensor | None = None) -> tf.Tensor:
     """An image, or a window of it, as HxWx3 uint8. Alpha is dropped."""
 
@@ -113,9 +118,7 @@ def decode_image(stored: Stored, window: tf.Tensor | None = None) -> tf.Tensor:
         if encoding == "plain":
             return cut_upright(decode_rgb(stored.content), stored, window)
         deep = tf.io.decode_png(stored.content, channels=3, dtype=tf.uint16)
-        deep = tf.cast(cut_upright(deep, stored, window), tf.int32)
-        white = tf.cast(stored.white, tf.int32)
-        return tf.cast(tf.minimum((deep * 255 + white // 2) // white, 255), tf.uint8)
+        return scale_to_bytes(cut_upright(deep, stored, window), stored.white)
 
     return by_encoding(stored, decode)
 

@@ -55,6 +55,16 @@ def choose_splits(header: Header, options: Options) -> list[Header]:
     )
 
 
+def warn_of_training_images(header: Header, options: Options) -> None:
+    names = [split["name"] for split in header["splits"]]
+    if not options.training and options.split is None and names in ([None], ["train"]):
+        warnings.warn(
+            "The data has no validation split, so this evaluates on the training images. Export "
+            "data.with_splits(val=0.2), or pass split='all' if that is what you want.",
+            stacklevel=2,
+        )
+
+
 def find_root(header: Header, folder: str, root: str | os.PathLike[str] | None) -> str:
     """Where the images are: as given, else as seen from the index, else where they were."""
     if root is not None:

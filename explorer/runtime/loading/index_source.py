@@ -7,14 +7,20 @@ import os
 
 import tensorflow as tf
 
-from ..core.numbers import Number
 from ..core.scene import Pool, SampleDict
 from .freshness import stamp_file, warn_if_stale
-from .header import Header, choose_splits, find_root, read_header, warn_of_truncation
+from .header import (
+    Header,
+    choose_splits,
+    find_root,
+    read_header,
+    warn_of_training_images,
+    warn_of_truncation,
+)
 from .lines import ParsedLine, parse_line
-from .options import Options, shard_sizes
+from .options import Options
 from .records import SampleOpener, list_sizes
-from .source import Row, Source, shuffle_places
+from .source import Row, Source, rows_in_any_order
 
 
 class LineTable:
@@ -66,6 +72,15 @@ class IndexFiles:
     def parse(self, row: Row) -> ParsedLine:
         return parse_line(self.lines.lookup(row["position"] + 1), self.header)
 
+    def read_source_ids(self) -> tf.Tensor:
+        """Of all samples. They are cut from the header's line, so as to stay out of the graph."""
+        text = self.header["source_ids"].encode()
+        with tf.init_scope():
+            start = self.lines.lookup(tf.constant(0, tf.int64)).numpy().rindex(text)
+        packed = tf.strings.substr(self.lines.lookup(tf.constant(0, tf.int64)), start, len(text))
+        stored = tf.io.decode_compressed(tf.io.decode_base64(packed), "ZLIB")
+        return tf.ensure_shape(tf.io.parse_tensor(stored, self.header["source_id_dtype"]), [None])
+
     def name_files(self, row: Row) -> tf.Tensor:
         line = self.parse(row)
         name = tf.strings.join([os.fsencode(self.root), line["name"]], "/")
@@ -94,7 +109,8 @@ class IndexFiles:
         own = tf.reduce_sum(tf.cast(starts <= position, tf.int32)) - 1
         start = starts[own]
         pool = Pool(position - start, counts[own], lambda at: self.open({"position": start + at}))
-        return {**sample, "pool": pool}
+        carried = {"source_id": row["source_id"]} if "source_id" in row else {}
+        return {**sample, "pool": pool, "carried": carried}
 
 
 def index_source(path: str, options: Options) -> Source:
@@ -102,21 +118,17 @@ def index_source(path: str, options: Options) -> Source:
     header = read_header(path)
     splits = choose_splits(header, options)
     warn_of_truncation(splits, options)
+    warn_of_training_images(header, options)
     files = IndexFiles(path, header, options)
+
+    def rows_at(places: tf.Tensor) -> Row:
+        rows = {"position": splits[0]["start"] + places}
+        if options.ids and "source_ids" in header:
+            rows["source_id"] = tf.gather(files.read_source_ids(), rows["position"])
+        return rows
+
     total = sum(split["count"] for split in splits)
-    own, count = shard_sizes(total, options)
-
-    def stretch(epoch: tf.Tensor, start: Number, stop: Number) -> tf.data.Dataset:
-        slots = tf.range(start, stop, dtype=tf.int64)
-        places = shuffle_places(slots % max(own, 1), own, epoch, options)
-        places = (options.shard_index + places * options.num_shards) % total
-        rows = {"position": splits[0]["start"] + places, "valid": slots < own}
-        return tf.data.Dataset.from_tensor_slices(rows)
-
-    def rows(epoch: tf.Tensor) -> tf.data.Dataset:
-        # Inside a function, so that the positions never become a constant of the graph.
-        return tf.data.Dataset.from_tensors(epoch).flat_map(lambda e: stretch(e, 0, count))
-
+    count, rows, stretch = rows_in_any_order(total, options, rows_at)
     return Source(
         length=count,
         rows=rows,

@@ -14,6 +14,8 @@ from .options import TARGETS, Options
 
 # The keys of a batch that say something about it, or belong to its boxes.
 NO_TARGETS = ("image", "index", "epoch", "valid", "labels", "flags", "geometry", "padding_mask")
+# What the tuple layout puts third, where Keras takes it as the sample weight.
+WEIGHT_KEYS = ("sample_weight", "weight")
 
 
 class Packed(NamedTuple):
@@ -23,6 +25,7 @@ class Packed(NamedTuple):
     padding: Number
     is_column: bool
     row_axis: int | None = None  # of its pixels, where the batch is padded to its largest
+    is_of_objects: bool = True  # whether max_boxes applies to a column
 
 
 def map_nested(function: Callable[..., Any], first: Any, *others: Any) -> Any:
@@ -64,7 +67,8 @@ def unpack_tensor(
 ) -> Any:
     """Columns come as [B, N, ...], ragged or padded. Pixels are padded to `sides`, if given."""
     spec, axis, most = packed.spec, packed.row_axis, options.settings.max_boxes
-    shape, padding = spec.shape.as_list(), tf.cast(packed.padding, spec.dtype)
+    shape, most = spec.shape.as_list(), most if packed.is_of_objects else None
+    padding = "" if spec.dtype == tf.string else tf.cast(packed.padding, spec.dtype)
     if sides is not None and axis is not None:
         shape[axis : axis + 2] = [None, None]
 
@@ -101,6 +105,8 @@ def unpack_batch(batch: dict[str, Any], packed: dict[str, Any], options: Options
     sides = -(-tf.reduce_max(own, 0) // options.pad_batch) * options.pad_batch
     rows, columns = (tf.range(sides[axis]) >= own[:, axis, None] for axis in (0, 1))
     batch["padding_mask"] = rows[:, :, None] | columns[:, None, :]
+    if "geometry" in batch:
+        batch["geometry"] = {**batch["geometry"], "padded_size": tf.zeros_like(own) + sides}
 
     def unpack(name: str) -> Any:
         zoomed = None if name == "views" else sides * (sizes.get(name, own)[0] // own[0])
@@ -129,12 +135,16 @@ def check_layout(options: Options) -> None:
             f"The {options.layout} layout has no place for geometry or flags. Switch them off, "
             "or use layout='dict'."
         )
+    if options.layout != "dict" and options.ids:
+        raise ValueError(f"The {options.layout} layout has no place for ids. Use layout='dict'.")
 
 
-def choose_target(present: Sequence[str], target: str | None) -> str:
+def choose_target(present: Sequence[str], target: str | None, guessed: Sequence[str] = ()) -> str:
     usual = [name for name in TARGETS if name in present]
     # Mixed images need the mixed labels.
     natural = [name for name in usual if name != "label" or "soft_label" not in usual] or present
+    # A target that the user has called by its own name goes before one that was found beside it.
+    natural = [n for n in natural if n.removeprefix("soft_") not in guessed] or natural
     if target is None and len(natural) == 1:
         return natural[0]
     if target is None or target not in present:
@@ -144,11 +154,15 @@ def choose_target(present: Sequence[str], target: str | None) -> str:
     return target
 
 
-def tuple_layout(batch: dict[str, Any], options: Options) -> tuple[tf.Tensor, Any]:
-    target = choose_target([name for name in batch if name not in NO_TARGETS], options.target)
-    if target == "boxes":
-        return batch["image"], {"boxes": batch["boxes"], "labels": batch["labels"]}
-    return batch["image"], batch[target]
+def tuple_layout(batch: dict[str, Any], options: Options, guessed: Sequence[str]) -> Any:
+    present = [name for name in batch if name not in NO_TARGETS]
+    target = choose_target(present, options.target, guessed)
+    weights = [name for name in WEIGHT_KEYS if name in batch and name != target][:1]
+    if options.keep and (others := [n for n in present if n not in (*TARGETS, target, *weights)]):
+        message = f"The tuple layout has no place for {', '.join(others)}."
+        warnings.warn(f"{message} Use layout='dict' to get it.", stacklevel=2)
+    boxes = {name: batch.get(name) for name in ("boxes", "labels")}
+    return batch["image"], boxes if target == "boxes" else batch[target], *map(batch.get, weights)
 
 
 def keras_layout(batch: dict[str, Any], options: Options) -> dict[str, Any]:
@@ -167,12 +181,24 @@ def keras_layout(batch: dict[str, Any], options: Options) -> dict[str, Any]:
     return laid_out
 
 
-def lay_out(batch: dict[str, Any], packed: dict[str, Any], options: Options) -> Any:
+def lift_kept(batch: dict[str, Any]) -> dict[str, Any]:
+    """The objects' kept fields under their own names, also within views."""
+    lifted = {key: part for key, part in batch.items() if key != "kept"} | batch.get("kept", {})
+    if "views" in batch:
+        lifted["views"] = {name: lift_kept(view) for name, view in batch["views"].items()}
+    return lifted
+
+
+def lay_out(
+    batch: dict[str, Any], packed: dict[str, Any], options: Options, guessed: Sequence[str]
+) -> Any:
     if options.remainder == "fill":
         batch = fill_batch(batch, options.batch_size)
     elif options.num_shards == 1:
         batch = {key: part for key, part in batch.items() if key != "valid"}
-    batch = unpack_batch(batch, packed, options)
+    batch = lift_kept(unpack_batch(batch, packed, options))
     if options.layout == "dict":
         return batch
-    return (tuple_layout if options.layout == "tuple" else keras_layout)(batch, options)
+    if options.layout == "tuple":
+        return tuple_layout(batch, options, guessed)
+    return keras_layout(batch, options)

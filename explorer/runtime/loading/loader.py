@@ -3,25 +3,39 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
-from ..core.scene import LoaderRequest
+from ..core.scene import LoaderRequest, SampleDict
+from ..ops.mixing import NoPartnersError
 from .header import choose_splits, read_header
 from .index_source import index_source
 from .layouts import Packed, check_layout, find_columns, lay_out, pack_sample
 from .options import Options, check_a_batch_is_left, count_batches, overrides_of, shard_sizes
+from .photo_source import find_photos, photo_source
+from .photos import DataFacts
 from .shard_source import MANIFEST, shards_folder, shards_source
 from .sizes import Augment, check_sizes_agree
 from .source import Row, Source, batch_watching_for_gaps, map_naming_failures, parallel_calls
 from .stream_source import stream_source
+from .window import with_window
+
+# What the loader itself adds to a batch, or uses on the way to one.
+LOADER_KEYS = ("index", "epoch", "valid", "sizes", "padding_mask", "kept", "views", "geometry")
+UNMIXED_LABELS = (
+    "The images are mixed and their labels are not, since the number of classes is unknown. Pass "
+    "class_count= to get soft_label."
+)
 
 
-def open_source(source: Any, options: Options) -> Source:
+def open_source(source: Any, options: Options, facts: DataFacts) -> Source:
     if isinstance(source, tf.data.Dataset):
-        return stream_source(source, options)
+        return stream_source(source, options, facts)
+    if (photos := find_photos(source)) is not None:
+        return photo_source(photos, options, facts)
     folder = shards_folder(source)
     if folder is not None:
         return shards_source(folder, options)
@@ -36,6 +50,8 @@ def count_steps(source: Any, options: Options) -> int:
             raise ValueError(
                 "The source does not know its length. Give it one: assert_cardinality."
             )
+    elif (photos := find_photos(source)) is not None:
+        total = len(photos.names)
     else:
         folder = shards_folder(source)
         path = os.path.expanduser(source) if folder is None else tf.io.gfile.join(folder, MANIFEST)
@@ -51,6 +67,19 @@ class BatchMaker:
         self.widenings: dict[str, Callable[..., tf.Tensor]] = {}
         self.packed: dict[str, Any] = {}
 
+    def carry(self, sample: SampleDict, result: dict[str, Any]) -> dict[str, Any]:
+        """What goes past the steps into the batch."""
+        carried = dict(sample.get("carried", {}))
+        if self.options.ids:
+            carried["name"] = sample.get("name", tf.strings.as_string(sample["index"]))
+        for name in [*carried, *result.get("kept", {})]:
+            if name in result or name in LOADER_KEYS:
+                raise ValueError(f"keep names {name!r}, which a batch has already. Rename it.")
+        for name, part in carried.items():
+            if part.shape.rank and not part.shape.is_fully_defined():
+                self.packed[name] = Packed(tf.TensorSpec.from_tensor(part), 0, True, None, False)
+        return carried
+
     def work(self, row: Row, epoch: tf.Tensor) -> dict[str, Any]:
         options = self.options
         request = LoaderRequest(overrides_of(options), {})
@@ -62,6 +91,9 @@ class BatchMaker:
         if not options.flags:
             result.pop("flags", None)
         self.packed, sizes = find_columns(result), {}
+        result |= self.carry(sample, result)
+        if "window" in row and "label" in result and "soft_label" not in result:
+            warnings.warn(UNMIXED_LABELS, stacklevel=2)
         for name, (finished, output) in request.outputs.items():
             is_narrow = output.parts[0].dtype == tf.uint8 != finished.dtype
             if options.pad_batch is not None and name in result:
@@ -76,7 +108,7 @@ class BatchMaker:
 
     def complete(self, batch: dict[str, Any]) -> Any:
         widened = {name: widen(*batch[name]) for name, widen in self.widenings.items()}
-        return lay_out({**batch, **widened}, self.packed, self.options)
+        return lay_out({**batch, **widened}, self.packed, self.options, self.source.guessed)
 
     def stack(self, rows: tf.data.Dataset, epoch: tf.Tensor) -> tf.data.Dataset:
         source, options = self.source, self.options
@@ -145,21 +177,31 @@ def tune_dataset(dataset: tf.data.Dataset, options: Options) -> tf.data.Dataset:
     return dataset.with_options(tuning)
 
 
+def stack_epochs(maker: BatchMaker) -> tf.data.Dataset:
+    source, options = maker.source, maker.options
+    if options.epochs is not None:
+        return fixed_epochs(maker.stack, source, options)
+    per_pass = options.repeats if options.training else 1
+    epochs = count_epochs(options.first_epoch, per_pass)
+    dataset = epochs.flat_map(lambda epoch: maker.stack(source.rows(epoch), epoch))
+    if source.length is None or options.skip_errors:
+        return dataset
+    steps = count_batches(source.length, options)
+    return dataset.apply(tf.data.experimental.assert_cardinality(steps * per_pass))
+
+
 @tf.autograph.experimental.do_not_convert
-def build_dataset(augment: Augment, samples: Any, options: Options) -> tf.data.Dataset:
-    source = open_source(samples, options)
-    steps = None if source.length is None else count_batches(source.length, options)
+def build_dataset(
+    augment: Augment, samples: Any, options: Options, facts: DataFacts | None = None
+) -> tf.data.Dataset:
+    source = open_source(samples, options, facts or DataFacts())
     check_layout(options)
     check_a_batch_is_left(source.length, options)
-    maker = BatchMaker(augment, source, options)
-    if options.epochs is not None:
-        dataset = fixed_epochs(maker.stack, source, options)
-    else:
-        per_pass = options.repeats if options.training else 1
-        epochs = count_epochs(options.first_epoch, per_pass)
-        dataset = epochs.flat_map(lambda epoch: maker.stack(source.rows(epoch), epoch))
-        if steps is not None and not options.skip_errors:
-            dataset = dataset.apply(tf.data.experimental.assert_cardinality(steps * per_pass))
+    try:
+        dataset = stack_epochs(maker := BatchMaker(augment, source, options))
+    except NoPartnersError:
+        # The recipe is the user's to edit, so only tracing it tells whether it mixes.
+        dataset = stack_epochs(maker := BatchMaker(augment, with_window(source), options))
     image = tf.nest.flatten(dataset.element_spec["image"])[0]
     if (
         options.batch_size > 1

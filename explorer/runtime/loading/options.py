@@ -19,6 +19,7 @@ REMAINDERS = ("keep", "drop", "fill")
 TARGETS = ("label", "soft_label", "mask", "boxes")
 # CONFIG has these so that the explorer can open it again. They steer nothing.
 RECORD_KEYS = ("format", "version", "steps")
+OWN_DATASET_OPTIONS = ("keys", "keep", "source_box_format", "zooms")
 ALLOWED_VALUES = {
     "layout": LAYOUTS,
     "remainder": REMAINDERS,
@@ -26,14 +27,14 @@ ALLOWED_VALUES = {
     "keypoints_at": ("edges", "centers"),
     "filter_boxes": ("always", "train"),
     "box_format": BOX_FORMATS,
-    "source_box_format": BOX_FORMATS,
+    "source_box_format": (*BOX_FORMATS, None),
     "channels": (3, 1),
     "precision": tuple(OUTPUT_DTYPES),
 }
 LEAST_VALUES = {
     **dict.fromkeys(["seed", "first_epoch", "shard_index", "prefetch"], 0),
     **dict.fromkeys(["batch_size", "epochs", "repeats", "num_shards"], 1),
-    **dict.fromkeys(["max_boxes", "parallelism", "pad_batch"], 1),
+    **dict.fromkeys(["max_boxes", "parallelism", "pad_batch", "class_count"], 1),
 }
 
 
@@ -49,7 +50,7 @@ class Options(NamedTuple):
     shard_index: int = 0
     root: str | os.PathLike[str] | None = None
     split: str | None = None
-    source_box_format: str = "xyxy"
+    source_box_format: str | None = None
     seed: int = 0
     shuffle: bool = True
     batch_size: int = 8
@@ -68,6 +69,10 @@ class Options(NamedTuple):
     flip_pairs: Sequence[Sequence[int]] | None = None
     value_range: Sequence[float] | None = None
     zooms: Mapping[str, int] | None = None
+    keys: Mapping[str, str | int | None] | None = None
+    keep: Sequence[str] | Mapping[str, str] | None = None
+    class_count: int | None = None
+    ids: bool = False
 
 
 def warn_unused(options: Options, reason: str, *names: str) -> None:
@@ -124,9 +129,9 @@ def overrides_of(options: Options) -> dict[str, Any]:
 
 def given_facts(options: Options) -> dict[str, Any]:
     """What the arguments say of every sample."""
-    return {
-        n: options.given[n] for n in ("flip_pairs", "value_range", "zooms") if n in options.given
-    }
+    names = ("flip_pairs", "value_range", "zooms", "class_count")
+    facts = {name: options.given[name] for name in names if name in options.given}
+    return facts | ({"soft_classes": options.class_count} if options.class_count else {})
 
 
 def evens_out_shards(options: Options) -> bool:

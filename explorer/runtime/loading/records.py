@@ -26,6 +26,7 @@ class SampleOpener:
         self.facts = {"ignore_id": header["ignore_id"], "class_count": len(header["classes"])}
         self.facts |= dict(self.schema.facts) | given_facts(options)
         warn_unused(options, "the index knows them", "zooms")
+        warn_unused(options, "it is for a dataset of your own", "keys", "keep")
         warn_unused(options, "the boxes were converted when they were loaded", "source_box_format")
         if not header["has_boxes"]:
             of_boxes = ("box_format", "ragged", "max_boxes", "flags", "drop_flags", "min_size")

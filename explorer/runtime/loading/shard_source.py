@@ -8,11 +8,19 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from .header import Header, choose_splits, read_header, read_schema, warn_of_truncation
+from ..core.scene import SampleDict
+from .header import (
+    Header,
+    choose_splits,
+    read_header,
+    read_schema,
+    warn_of_training_images,
+    warn_of_truncation,
+)
 from .lines import parse_line
 from .options import Options, shard_sizes, warn_unused
 from .records import SampleOpener, list_sizes
-from .source import SHUFFLE_BUFFER, Source, shuffle_in_buffer, shuffle_places
+from .source import SHUFFLE_BUFFER, Row, Source, shuffle_in_buffer, shuffle_places
 
 MANIFEST = "shards.json"
 Place = str | os.PathLike[str]
@@ -50,6 +58,8 @@ def shard_rows(
     paths = tf.constant([tf.io.gfile.join(folder, name) for name in names])
     keys = ["line", *(field.name for field in read_schema(header).planes)]
     features = dict.fromkeys(keys, tf.io.FixedLenFeature([], tf.string))
+    if options.ids and "source_id_dtype" in header:
+        features["source_id"] = tf.io.FixedLenFeature([], tf.string, "-1")
 
     def read(number: tf.Tensor) -> tf.data.Dataset:
         promised = -((number - split["count"]) // len(names))
@@ -66,6 +76,7 @@ def shards_source(folder: str, options: Options) -> Source:
     header = read_header(tf.io.gfile.join(folder, MANIFEST))
     splits = choose_splits(header, options)
     warn_of_truncation(splits, options)
+    warn_of_training_images(header, options)
     warn_unused(options, "shards hold the images themselves", "root")
     opener = SampleOpener(header, options)
     own, count = shard_sizes(sum(split["count"] for split in splits), options)
@@ -83,16 +94,29 @@ def shards_source(folder: str, options: Options) -> Source:
         repeat = of_split(splits[0], options._replace(num_shards=1)).take(count - own)
         return records.concatenate(repeat.map(lambda row: {**row, "valid": False}))
 
+    def open_row(row: Row) -> SampleDict:
+        sample = opener.open(parse_line(row["line"], header), row.__getitem__)
+        if (source_id := row.get("source_id")) is None:
+            return sample
+        if header["source_id_dtype"] == "int64":
+            source_id = tf.strings.to_number(source_id, tf.int64)
+        return {**sample, "carried": {"source_id": source_id}}
+
     return Source(
         length=count,
         rows=rows,
-        open=lambda row: opener.open(parse_line(row["line"], header), row.__getitem__),
+        open=open_row,
         blank=opener.blank,
         examples=list_sizes(splits),
         files=lambda row: tf.strings.join(
             [parse_line(row["line"], header)["name"], folder], " in "
         ),
     )
+
+
+def names_shards(path: str) -> bool:
+    base = os.path.basename(path)
+    return not base.endswith(".jsonl") and (base == MANIFEST or ".tfrecord" in base or "*" in base)
 
 
 def shards_folder(source: Place | Sequence[Place]) -> str | None:
@@ -102,7 +126,7 @@ def shards_folder(source: Place | Sequence[Place]) -> str | None:
     if len(names) == 1 and tf.io.gfile.isdir(names[0]):
         return names[0]
     folder, base = os.path.split(names[0])
-    if base.endswith(".jsonl") or not (base == MANIFEST or ".tfrecord" in base or "*" in base):
+    if not names_shards(base):
         return None
     if base != MANIFEST:
         # The manifest fixes the counts and the order, so part of a pack cannot be read.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from ..core.scene import SampleDict
-from .options import Options
+from .options import Options, shard_sizes
 
 SHUFFLE_BUFFER = 1024
 # Decoded images are large, so fewer of them wait.
@@ -28,6 +28,7 @@ class Source(NamedTuple):
     files: Callable[[Row], tf.Tensor] | None = None  # names a row's files, if `open` decodes
     # Rows from one place to another in an epoch, where that is cheap.
     stretch: Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.data.Dataset] | None = None
+    guessed: Sequence[str] = ()  # the targets that were found under another name
 
 
 def parallel_calls(options: Options) -> int:
@@ -58,6 +59,25 @@ def shuffle_places(places: tf.Tensor, count: int, epoch: Any, options: Options) 
     return tf.where(others < count, others, permute(tf.constant(count, tf.int64), count))
 
 
+def rows_in_any_order(
+    total: int, options: Options, rows_at: Callable[[tf.Tensor], Row]
+) -> tuple[int, Callable[..., tf.data.Dataset], Callable[..., tf.data.Dataset]]:
+    """`length`, `rows` and `stretch` of a source that can give the rows at any of its places."""
+    own, count = shard_sizes(total, options)
+
+    def stretch(epoch: tf.Tensor, start: Any, stop: Any) -> tf.data.Dataset:
+        slots = tf.range(start, stop, dtype=tf.int64)
+        places = shuffle_places(slots % max(own, 1), own, epoch, options)
+        places = (options.shard_index + places * options.num_shards) % total
+        return tf.data.Dataset.from_tensor_slices({**rows_at(places), "valid": slots < own})
+
+    def rows(epoch: tf.Tensor) -> tf.data.Dataset:
+        # Inside a function, so that the positions never become a constant of the graph.
+        return tf.data.Dataset.from_tensors(epoch).flat_map(lambda e: stretch(e, 0, count))
+
+    return count, rows, stretch
+
+
 def shuffle_in_buffer(
     rows: tf.data.Dataset, size: int, epoch: Any, options: Options
 ) -> tf.data.Dataset:
@@ -86,7 +106,8 @@ def match_file(path: tf.Tensor) -> tf.Tensor:
 def fail_on(files: tf.Tensor, fine: Any = False) -> tf.Operation:
     message = (
         "is missing, damaged or changed, or a step does not fit it; TensorFlow has logged the "
-        "cause. Mend it and export again, or pass skip_errors=True."
+        "cause. Mend it and export again, or pass skip_errors=True. A new photo has to be a "
+        "JPEG or PNG, or of another kind that TensorFlow decodes."
     )
     return tf.raw_ops.Assert(condition=fine, data=[files, message])
 

@@ -1,8 +1,7 @@
-"""A source that the user brings: a tf.data.Dataset of decoded samples."""
+"""A source that the user brings: a tf.data.Dataset of samples."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -10,43 +9,69 @@ import tensorflow as tf
 
 from ..core.pixels import LazyPixels, offer_blank
 from ..core.scene import SampleDict
+from ..core.schema import nest_fields
 from ..targets.box_formats import to_xyxy
 from ..targets.opening import COLUMN_KINDS
-from .options import Options, evens_out_shards, given_facts, shard_sizes, warn_unused
-from .source import DECODED_SHUFFLE_BUFFER, Row, Source, shuffle_in_buffer
-
-SAMPLE_KEYS = (
-    *("image", "mask", "maps", "paired", *COLUMN_KINDS),
-    *("flip_pairs", "value_range", "label", "name", "index"),
-)
+from .keys import OBJECT_ROLES, KeyPlan, flatten_element, plan_keys
+from .options import TARGETS, Options, evens_out_shards, given_facts, shard_sizes, warn_unused
+from .photos import DataFacts, decode_photo
+from .source import DECODED_SHUFFLE_BUFFER, Row, Source, parallel_calls, shuffle_in_buffer
+from .window import with_soft_label
 
 
-def as_row(position: tf.Tensor, element: Any, options: Options) -> Row:
-    """From a dict, a bare image, or a pair of an image and its label or mask."""
-    if isinstance(element, tuple) and len(element) == 2 and all(map(tf.is_tensor, element)):
-        element = {
-            "image": element[0],
-            "label" if element[1].shape.rank == 0 else "mask": element[1],
-        }
-    elif tf.is_tensor(element):
-        element = {"image": element}
-    if not isinstance(element, Mapping) or "image" not in element:
+def as_plain_tensor(part: Any) -> tf.Tensor:
+    if isinstance(part, tf.SparseTensor):
+        return tf.sparse.to_dense(part)
+    return part.to_tensor() if isinstance(part, tf.RaggedTensor) else part
+
+
+def read_own_boxes(row: Row, plan: KeyPlan, options: Options) -> tf.Tensor:
+    boxes, path = tf.reshape(row["boxes"], [-1, 4]), plan.roles["boxes"]
+    box_format, checks = options.source_box_format or "xyxy", []
+    if not options.source_box_format and path.split("/")[-1] == "bbox" and boxes.dtype.is_floating:
+        box_format, fits = "rel_yxyx", tf.reduce_all(boxes <= 2)
+        doubt = f"{path} is read as TFDS writes it, from 0 to 1. Pass source_box_format= for:"
+        # Boxes that nobody asked for, beside another target, must not stop the training.
+        if "boxes" in plan.guessed and any(plan.roles.get(name) == name for name in TARGETS):
+            checks.append(tf.cond(fits, tf.no_op, lambda: tf.print(doubt, boxes)))
+        else:
+            checks.append(tf.Assert(fits, [doubt, boxes], summarize=4))
+    with tf.control_dependencies(checks):
+        return to_xyxy(tf.identity(boxes), box_format, tf.shape(row["image"])[:2])
+
+
+def read_object_fields(flat: Row, row: Row, plan: KeyPlan) -> dict[str, tf.Tensor]:
+    count = tf.shape(next(row[role] for role in OBJECT_ROLES if role in row))[0]
+    fields = {}
+    for name, path in plan.of_objects.items():
+        values = as_plain_tensor(flat[path])
+        problem = f"{path} has no row for each object. Say keep={{{path!r}: 'image'}}."
+        with tf.control_dependencies([tf.Assert(tf.equal(tf.shape(values)[0], count), [problem])]):
+            fields[name] = tf.identity(values)
+    return fields
+
+
+def as_row(at: tf.Tensor, element: Any, plan: KeyPlan, options: Options, facts: DataFacts) -> Row:
+    flat = flatten_element(element)
+    row = nest_fields({role: as_plain_tensor(flat[path]) for role, path in plan.roles.items()})
+    row = {"index": at, **row, "valid": True}
+    if row["image"].dtype == tf.string and row["image"].shape.rank == 0:
+        name = tf.strings.join(["The image of sample", tf.strings.as_string(at)], " ")
+        row["image"] = decode_photo(row["image"], facts, name)
+    if row["image"].shape.rank not in (None, 2, 3):
         raise ValueError(
-            f"The source's elements have no 'image'. Map them to dicts of {SAMPLE_KEYS}."
+            f"The source's images have shape {row['image'].shape}. Give single images, encoded or "
+            "as height x width x channels; unbatch() a batched source."
         )
-    if element["image"].shape.rank not in (None, 2, 3):
-        raise ValueError(
-            f"The source's images have shape {element['image'].shape}. Give decoded, single "
-            "images, height x width x channels; unbatch() a batched source."
-        )
-    row = tf.nest.map_structure(
-        lambda part: part.to_tensor() if isinstance(part, tf.RaggedTensor) else part,
-        {key: element[key] for key in SAMPLE_KEYS if key in element},
-    )
+    if "label" in row and row["label"].shape.rank and row["label"].shape.num_elements() == 1:
+        row["label"] = tf.reshape(row["label"], [])
     if "boxes" in row:
-        size = tf.shape(row["image"])[:2]
-        row["boxes"] = to_xyxy(tf.reshape(row["boxes"], [-1, 4]), options.source_box_format, size)
-    return {"index": position, **row, "valid": True}
+        row["boxes"] = read_own_boxes(row, plan, options)
+    if plan.of_objects:
+        row["kept"] = read_object_fields(flat, row, plan)
+    if plan.of_image:
+        row["carried"] = {name: as_plain_tensor(flat[path]) for name, path in plan.of_image.items()}
+    return row
 
 
 def even_out(rows: tf.data.Dataset, workers: int) -> tf.data.Dataset:
@@ -80,12 +105,17 @@ def blank_like(spec: Row, size: tf.Tensor) -> SampleDict:
     return {**sample, "size": size}
 
 
-def stream_source(samples: tf.data.Dataset, options: Options) -> Source:
+def stream_source(samples: tf.data.Dataset, options: Options, facts: DataFacts) -> Source:
     if options.split not in (None, "all"):
         raise ValueError("A tf.data.Dataset has no splits. Leave split out, and pass that part.")
     warn_unused(options, "a tf.data.Dataset has no files", "root", "fast_jpeg", "skip_errors")
     total = int(samples.cardinality())
-    rows = samples.enumerate().map(lambda position, element: as_row(position, element, options))
+    plan = plan_keys(samples.element_spec, options)
+    is_encoded = flatten_element(samples.element_spec)[plan.roles["image"]].dtype == tf.string
+    rows = samples.enumerate().map(
+        lambda at, element: as_row(at, element, plan, options, facts),
+        parallel_calls(options) if is_encoded else None,
+    )
     first_rows = rows.take(8)
     if evens_out_shards(options):
         rows = even_out(rows, options.num_shards)
@@ -98,12 +128,18 @@ def stream_source(samples: tf.data.Dataset, options: Options) -> Source:
         )
     if options.cache:
         rows = rows.cache()
+
+    def open_row(row: Row) -> SampleDict:
+        sample = {**row, **given_facts(options)}
+        return with_soft_label(sample) if options.settings.label_smoothing else sample
+
     return Source(
         length=shard_sizes(total, options)[1] if total >= 0 else None,
         rows=lambda epoch: shuffle_in_buffer(rows, DECODED_SHUFFLE_BUFFER, epoch, options),
-        open=lambda row: {**row, **given_facts(options)},
+        open=open_row,
         blank=lambda size: {**blank_like(rows.element_spec, size), **given_facts(options)},
         examples=lambda: [
             (*row["image"].shape[:2], f"sample {row['index']}") for row in first_rows
         ],
+        guessed=plan.guessed,
     )

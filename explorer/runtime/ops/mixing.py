@@ -22,11 +22,15 @@ from .resizing import resize
 Partner = Callable[[Draws], Scene]
 
 
+class NoPartnersError(ValueError):
+    """The loader answers it by giving each sample a pool."""
+
+
 def partners(sample: SampleDict, earlier_steps: Callable[[SampleDict, Draws], Scene]) -> Partner:
     if "pool" not in sample:
-        raise ValueError(
-            "Steps that mix samples draw their partners from the index, so they work neither with "
-            "another source nor in your own Dataset.map. Use make_dataset() with the index."
+        raise NoPartnersError(
+            "Steps that mix samples get their partners from the loader, so they do not work on a "
+            "sample alone or in your own Dataset.map. Pass your dataset to make_dataset()."
         )
     pool = sample["pool"]
 

@@ -1,4 +1,4 @@
-"""The eight ways to write a box as four numbers, and the way from predictions to the source."""
+"""The eight ways to write a box as four numbers, and the way back to the source."""
 
 from __future__ import annotations
 

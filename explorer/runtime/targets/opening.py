@@ -22,6 +22,15 @@ from .maps import Map
 from .mask import Mask
 from .object_masks import ObjectMasks, Regions, split_into_regions
 
+
+class KeptFields(ColumnKind):
+    """Whatever else the user has for each object, by name."""
+
+    @classmethod
+    def open(cls, sample: SampleDict, settings: Settings) -> Column | None:
+        return Column(cls(), dict(sample["kept"])) if sample.get("kept") else None
+
+
 PLANE_KINDS: tuple[type[PlaneKind], ...] = (Image, Mask, Map, Regions)
 # By their keys in a sample. Each knows the objects' shapes better than those before it.
 COLUMN_KINDS: dict[str, type[ColumnKind]] = {
@@ -31,6 +40,7 @@ COLUMN_KINDS: dict[str, type[ColumnKind]] = {
     "keypoints": Keypoints,
     "corners": Corners,
     "object_masks": ObjectMasks,
+    "kept": KeptFields,
 }
 
 
@@ -73,14 +83,14 @@ def open_scene(
 ) -> Scene:
     """`known` is what holds for the data unless the sample says otherwise, such as `ignore_id`.
 
-    With `class_count` the sample also gets a soft label.
+    With `class_count`, or with `soft_classes` in the sample, it also gets a soft label.
     """
     sample = split_into_regions({**known, **sample})
     request = sample.get("request") or LoaderRequest({}, {})
     settings = read_settings({**config, **request.overrides})
     size = sample_size(sample)
     planes = {n: p for kind in PLANE_KINDS for n, p in kind.open(sample, settings, size).items()}
-    label, soft_label = open_label(sample, class_count)
+    label, soft_label = open_label(sample, class_count or sample.get("soft_classes", 0))
     facts = Facts(
         settings=settings,
         name=sample.get("name", ""),
