@@ -4,11 +4,12 @@ import explorer as ex
 from tests.audit.zoo import ZOO
 
 pytestmark = pytest.mark.usefixtures("float32_alone")
-WITH_LAYERS = [pytest.mark.slow, pytest.mark.newest]
-NAMES = [
-    pytest.param(name, marks=WITH_LAYERS if "keras" in name or "layer" in name else ())
-    for name in ZOO
-]
+WITH_LAYERS = ("layer_with_twin_seeds", "keras_sequential", "keras_flip")
+MARKS = {
+    **dict.fromkeys(WITH_LAYERS, (pytest.mark.slow, pytest.mark.newest)),
+    **dict.fromkeys(("patch_and_labels", "scipy_in_a_py_function"), (pytest.mark.slow,)),
+}
+NAMES = [pytest.param(name, marks=MARKS.get(name, ())) for name in ZOO]
 
 
 def audit(name, fault):
