@@ -125,6 +125,7 @@ def _shift_scale_rotate(t: Transform) -> Step:
 
 
 def _rotate(t: Transform) -> Step:
+    t.get("fit_output rotate scale shear translate_px")  # SafeRotate saves these of Affine's too
     rotation = t.span("limit angle", 90, start="-")
     return _affine(t, rotation=rotation, keep_whole=t.name == "SafeRotate")
 

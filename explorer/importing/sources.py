@@ -70,17 +70,21 @@ def _typed(value: Any) -> Any:
 
 def _describe(transform: Any) -> Any:
     """One transform at a time, so that one which cannot be saved is still named."""
-    if not hasattr(transform, "to_dict_private"):
+    # The second name is that of the first releases of 1.4.
+    method = next((n for n in ("to_dict_private", "_to_dict") if hasattr(transform, n)), None)
+    if method is None:
+        name = getattr(transform, "__name__", type(transform).__name__)
         return (
-            {NAME_KEY: getattr(transform, "__name__", type(transform).__name__)}
+            {NAME_KEY: f"{getattr(transform, '__module__', '')}.{name}"}
             if callable(transform)
             else transform
         )
-    if isinstance(inner := getattr(transform, "transforms", None), list | tuple):
+    if hasattr(transform, "__getitem__"):
         hollow = copy.copy(transform)
         hollow.transforms = []
-        return {**hollow.to_dict_private(), "transforms": [_describe(item) for item in inner]}
+        inner = [_describe(item) for item in transform.transforms]
+        return {**getattr(hollow, method)(), "transforms": inner}
     try:
-        return transform.to_dict_private()
+        return getattr(transform, method)()
     except (NotImplementedError, ValueError):
         return {NAME_KEY: f"{type(transform).__module__}.{type(transform).__name__}"}

@@ -224,20 +224,31 @@ def test_nothing_in_a_file_is_run(tmp_path):
 
 def test_live_objects_describe_themselves_and_those_that_cannot_are_named():
     class Live:
-        def __init__(self, name, *transforms):
+        transforms = [len]  # noqa: RUF012 (ColorJitter has such a list, and holds no transforms)
+
+        def __init__(self, name):
             self.name = name
-            if transforms:
-                self.transforms = list(transforms)
 
         def to_dict_private(self):
             if self.name is None:
                 raise NotImplementedError
-            inner = [one.to_dict_private() for one in getattr(self, "transforms", [])]
-            return saved(self.name, *inner)
+            return saved(self.name)
 
-    live = Live("Compose", Live("VerticalFlip"), Live(None))
+    class Compose:
+        def __init__(self, *transforms):
+            self.transforms = transforms
+
+        def __getitem__(self, place):
+            return self.transforms[place]
+
+        def to_dict_private(self):
+            return saved("Compose", *(one.to_dict_private() for one in self.transforms))
+
+    live = Compose(Live("VerticalFlip"), Live(None))
     pipeline, notes = with_notes(live, skip_unknown=True)
-    assert pipeline.steps == (ex.Flip(0, 0.5),) and ".Live: left out" in notes
+    assert pipeline.steps == (ex.Flip(0, 0.5),) and notes.endswith(
+        ".Live: left out, as no step does that"
+    )
     assert len(live.transforms) == 2
 
 
