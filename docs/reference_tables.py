@@ -26,6 +26,9 @@ from explorer.steps.settings import Span, defaults_of, settings_of
 
 DOCS = Path(__file__).resolve().parent
 TILE = (168, 140)
+SHOWN_ONCE = ("AutoContrast", "Equalize", "Invert", "Posterize", "ResizeShorter", "Solarize")
+# The two ends of these steps' draws show nothing in particular.
+SHOWN_BY_EPOCH = ("ChannelShuffle", "Elastic", "IoUCrop", "Perspective", "ZoomOut")
 
 INTRODUCTION = """\
 # Steps
@@ -38,8 +41,9 @@ import explorer as ex
 pipeline = ex.Pipeline([ex.Resize(480, 640, fit="pad"), ex.Flip()], precision="mixed_float16")
 ```
 
-Steps come in the order of their stages. Sizes are height, width. Pixels are 0-255 until a step of \
-the output stage. Boxes and masks follow every geometric step.
+Steps come in any order, except that those of the output group come last. Sizes are height, \
+width. Pixels are 0-255 until a step of the output group. Every target follows every geometric \
+step. [Recipes](recipes.md) puts them together as published work does.
 
 {contents}
 
@@ -90,6 +94,8 @@ def signature(step_type: type[Step]) -> str:
 def evaluation_rule(step_type: type[Step]) -> str:
     kinds = settings_of(step_type)
     skipped = defaults_of(step_type)["when"] == "train"
+    if step_type.is_last:
+        return "Every view is made, and the steps within draw nothing."
     if not step_type.takes("draws"):
         return "Skipped." if skipped else "The same as in training."
     ranges = [f"`{name}`" for name, kind in kinds.items() if isinstance(kind, Span)]
@@ -127,7 +133,7 @@ def step_section(step_type: type[Step]) -> str:
 
 def page() -> str:
     stages = {s: [t for t in STEP_TYPES.values() if t.stage == s] for s in STAGES}
-    contents = [["Stage", "Steps"]] + [
+    contents = [["Group", "Steps"]] + [
         [stage, ", ".join(f"[{t.__name__}](#{t.__name__.lower()})" for t in types)]
         for stage, types in stages.items()
     ]
@@ -145,15 +151,18 @@ def page() -> str:
 
 def stages_to_show(step: Step, data: Dataset) -> dict[str, Stage]:
     # Colour steps work at the size that is shown, or blur and noise would be scaled away.
-    first = [ex.Resize(112, TILE[0])] * (step.stage in ("colour", "output"))
+    first = [ex.Resize(112, TILE[0])] * (step.stage in ("colour", "choice", "output"))
+    first *= not step.is_last
     sample = data[len(data) // 2]
 
     def after(*steps: Step, **draw: Any) -> Stage:
         return preview(Pipeline([*first, *steps]), sample, data=data, **draw)[-1]
 
-    if not step.takes("draws"):
+    if not step.takes("draws") or type(step).__name__ in SHOWN_ONCE:
         return {"source": after(), "result": after(step)}
-    if step.takes("partner"):
+    if step.is_last:
+        return {"source": after(), **{str(view.key): after(view) for view in step.inner_steps()}}
+    if step.takes("partner") or step.stage == "choice" or type(step).__name__ in SHOWN_BY_EPOCH:
         draws = {f"epoch {epoch}": after(step, epoch=epoch) for epoch in range(3)}
     else:
         draws = {
