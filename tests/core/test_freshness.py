@@ -126,6 +126,7 @@ def test_an_index_is_stale_by_content_and_not_by_time(project, tmp_path, recwarn
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_any_sequence_of_work_gives_the_current_data_or_says_otherwise(seed, project, tmp_path):
     rng, name = random.Random(seed), ["mine", "mine.py"][seed]
     module, reads = import_export(project.export(name)), 0
@@ -183,3 +184,10 @@ def test_annotations_are_never_replaced_by_a_saved_pipeline(project):
         PLAIN.save(path, overwrite=True)
     assert path.read_bytes() == before
     np.testing.assert_equal(read(PLAIN.dataset(path))[1], [2, 2, 2])
+
+
+def test_data_that_was_loaded_before_an_edit_is_not_exported_in_silence(project):
+    data = ex.load(project.folder / "data")
+    project.add()
+    with pytest.warns(ex.ExplorerWarning, match=r"annotations\.json has changed since this data"):
+        project.export(data=data)

@@ -127,8 +127,7 @@ def test_a_pair_stays_aligned_at_its_own_scale_and_takes_colour_on_request():
 
 def test_a_mosaic_keeps_instances_apart():
     sample = ex.Sample(BLANK[:8, :8], mask=np.tile([0, 1, 2, 255], (8, 2)))
-    data = ex.load([sample] * 2)
-    data = replace(data, has_instance_ids=True)
+    data = replace(ex.load([sample] * 2), has_instance_ids=True)
     mosaic = ex.Pipeline([ex.Mosaic(16, 16, (0.5, 0.5), (0.5, 0.5))])
     assert np.unique(mosaic.apply(data[0], data=data).mask).tolist() == [*range(9), 255]
 
@@ -272,3 +271,19 @@ def test_a_small_model_learns_from_the_export(target, scenes, tmp_path):
     batches = import_export(ex.export(pipeline, tmp_path / "mine", scenes)).make_dataset(repeats=8)
     losses = model.fit(batches, epochs=4, verbose=0).history["loss"]
     assert losses[-1] < losses[0] / 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("coco_kp_minicoco", {"object_masks": True}),
+        ("pair_depth_7scenes", {}),
+        ("tiff_sen1floods", {"bands": "all"}),
+    ],
+)
+def test_real_sets_of_the_new_kinds_train_on_their_preview(name, options, shared, tmp_path):
+    data = ex.load(shared / "more-datasets" / name, **options)
+    data = data.filter(name=data.records[0].name)
+    pipeline = ex.Pipeline([ex.RandomResizedCrop(48, 64, (0.3, 1))])
+    assert_exports_its_preview(pipeline, data, tmp_path / "mine", split="all")
