@@ -16,7 +16,15 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/pipelines.md", "docs/export.md", "docs/own-steps.md"]
+    "page",
+    [
+        "README.md",
+        "docs/pipelines.md",
+        "docs/export.md",
+        "docs/own-steps.md",
+        "docs/targets.md",
+        "docs/deploying.md",
+    ],
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
