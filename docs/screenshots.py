@@ -15,6 +15,11 @@ IMAGES = Path(__file__).with_name("images")
 TUNED = """app.pipeline = ex.Pipeline([
     ex.RandomResizedCrop(480, 640, scale=(0.45, 0.8)), ex.Flip(), ex.Gamma(0.6, 1.6)
 ])"""
+NESTED = """app.pipeline = ex.Pipeline([ex.Views({
+    "whole": [ex.Flip(1), ex.OneOf([ex.Gamma(1.5, 2), ex.Solarize()], weights=(3, 1))],
+    "close": [ex.RandomResizedCrop(256, 256, scale=(0.3, 0.4))],
+})])"""
+TURNED = "app.pipeline = ex.Pipeline([ex.Flip(1), ex.Affine(rotation=(15, 15))])"
 
 
 def save(ui: AppPage, name: str) -> None:
@@ -34,7 +39,25 @@ def show(ui: AppPage, view: str, name: str, panel: str = "Steps") -> None:
     save(ui, name)
 
 
+def open_sample_set(ui: AppPage, name: str) -> None:
+    ui.change(f"app._session.choose_data(ex.ui.origin.sample_origin({name!r}))")
+
+
+def retake_targets(ui: AppPage) -> None:
+    open_sample_set(ui, "keypoints")
+    ui.change(NESTED)
+    ui.button("Sequence").first.click()
+    ui.button("OneOf").click()
+    show(ui, "Preview", "keypoints")
+    ui.change(TURNED)
+    open_sample_set(ui, "depth")
+    show(ui, "Preview", "depth", "Data")
+    open_sample_set(ui, "default")
+    ui.panel("Steps")
+
+
 def retake(ui: AppPage) -> None:
+    retake_targets(ui)
     ui.change(TUNED)
     ui.go_to(3)
     show(ui, "Preview", "app")
@@ -42,7 +65,7 @@ def retake(ui: AppPage) -> None:
     ui.page.mouse.wheel(0, -950)
     save(ui, "zoom")
     ui.button("Add a step").click()
-    ui.find('.ax-entry[data-name="Gamma"] img').wait_for()
+    ui.find(".ax-entry img:visible").nth(7).wait_for()
     save(ui, "picker")
     ui.button("Close").click()
     show(ui, "Draws", "draws")

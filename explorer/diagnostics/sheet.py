@@ -17,8 +17,9 @@ from explorer.data.sample import Sample
 from explorer.drawing.lettering import PALE_INK, Key, caption, legend, png_bytes, stacked
 from explorer.drawing.markup import save_png
 from explorer.drawing.masks import output_palette
-from explorer.drawing.overlay import overlay
 from explorer.drawing.palette import Palette
+from explorer.drawing.shapes import count_points
+from explorer.drawing.tiles import sample_tiles
 from explorer.engine.preview import preview
 from explorer.exporting.guarding import refuse_inside_data
 from explorer.pipeline import Pipeline
@@ -32,13 +33,19 @@ def _facts(sample: Sample, data: Dataset) -> str:
     facts = ["{}x{}".format(*sample.image.shape)]
     if data.has_boxes:
         facts.append(counted(len(sample.boxes), "box", "boxes"))
+    if data.keypoint_names:
+        facts.append(counted(count_points(sample), "point"))
     if sample.label is not None:
-        facts.append(Palette(data.classes).box_name(sample.label))
+        facts.append(Palette(data.classes).label_name(sample.label))
     return ", ".join(facts)
 
 
-def _tile(picture: Image.Image, title: str, facts: str) -> Image.Image:
-    return stacked([caption(title, TILE[0]), caption(facts, TILE[0], 11, PALE_INK), picture])
+def _tile(pictures: list[tuple[str, Image.Image]], title: str, facts: str) -> Image.Image:
+    """Views, pairs and maps stand below the image, each with its name."""
+    parts = [caption(title, TILE[0]), caption(facts, TILE[0], 11, PALE_INK)]
+    for name, picture in pictures:
+        parts += [caption(name, TILE[0], 11, PALE_INK), picture] if name else [picture]
+    return stacked(parts)
 
 
 def draw_sheet(pipeline: Pipeline, data: Dataset, seed: int | None, training: bool) -> Image.Image:
@@ -46,22 +53,23 @@ def draw_sheet(pipeline: Pipeline, data: Dataset, seed: int | None, training: bo
     before, after = Palette.of(data), output_palette(pipeline, data, training)
     keys: list[Key] = []
     rows = []
+    shift = 0.5 * (pipeline.keypoints_at == "centers")
     for position in positions:
         sample = data[position]
-        picture, found = overlay(sample, before, TILE)
+        pictures, found = sample_tiles(sample, before, TILE, shift=shift)
         name = f"{position}: {sample.name.rpartition('/')[2]}"
-        tiles = [_tile(picture, name, _facts(sample, data))]
+        tiles = [_tile(pictures, name, _facts(sample, data))]
         keys += found
         for epoch in range(EPOCHS if training else 1):
             last = preview(pipeline, sample, seed=seed, epoch=epoch, training=training, data=data)[
                 -1
             ]
             assert last.sample is not None
-            picture, found = overlay(
-                last.sample, after, TILE, display=last.display, padding=last.padding
+            pictures, found = sample_tiles(
+                last.sample, after, TILE, stage=last, source=sample, shift=shift
             )
             title = f"epoch {epoch}" if training else "evaluation"
-            tiles.append(_tile(picture, title, _facts(last.sample, data)))
+            tiles.append(_tile(pictures, title, _facts(last.sample, data)))
             keys += found
         rows.append(stacked(tiles, GAP, across=True))
     if not training:

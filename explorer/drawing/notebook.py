@@ -7,24 +7,31 @@ from typing import TYPE_CHECKING, Any
 from explorer.data.sample import Sample
 from explorer.drawing import markup
 from explorer.drawing.fonts import shortened
-from explorer.drawing.lettering import legend, png_bytes, stacked
-from explorer.drawing.overlay import displayable, overlay
+from explorer.drawing.lettering import caption, legend, png_bytes, stacked
+from explorer.drawing.overlay import sample_display
 from explorer.drawing.palette import Palette
+from explorer.drawing.tiles import sample_tiles
 
 if TYPE_CHECKING:
     from explorer.steps.spec import PipelineSpec
 
-SHORTEST, LONGEST = 256, 560  # of the picture's longer side
+SHORTEST, LONGEST, LONGEST_OF_SEVERAL = 256, 560, 320  # of the picture's longer side
 RUNS_IN = {"always": "both", "train": "training", "eval": "evaluation"}
 
 
 def sample_html(sample: Sample) -> str:
     """Classes go by number: their names are the dataset's."""
-    display, note = displayable(sample.image)
-    side = min(max(*display.shape[:2], SHORTEST), LONGEST)
-    picture, keys = overlay(sample, Palette(), (side, side), display=display)
-    keys = [key if key.slant else key._replace(name=f"mask {key.name}") for key in keys]
-    picture = stacked([picture, legend(keys, max(picture.width, 160))])
+    note = sample_display(sample)[1]
+    has_more = sample.views or sample.paired or sample.maps
+    side = min(max(*sample.image.shape[:2], SHORTEST), LONGEST_OF_SEVERAL if has_more else LONGEST)
+    tiles, keys = sample_tiles(sample, Palette(), (side, side))
+    named = [
+        stacked([caption(name or "image", max(tile.width, 60)), tile]) if has_more else tile
+        for name, tile in tiles
+    ]
+    rows = [stacked(named[at : at + 3], 8, across=True) for at in range(0, len(named), 3)]
+    keys = [key._replace(name=f"mask {key.name}") if key.name.isdigit() else key for key in keys]
+    picture = stacked([stacked(rows, 8), legend(keys, max(rows[0].width, 160))])
     return markup.html_block(
         markup.html_image(png_bytes(picture), sample.name or "A sample"),
         markup.html_paragraph("; ".join(filter(None, [repr(sample)[1:-1], note]))),

@@ -1,4 +1,4 @@
-"""An image with its boxes, mask and padding drawn on it."""
+"""An image with its boxes, shapes, masks and padding drawn on it."""
 
 from __future__ import annotations
 
@@ -11,32 +11,13 @@ from PIL import Image, ImageDraw
 from explorer.data.sample import Sample
 from explorer.drawing.lettering import Key, text_width, write
 from explorer.drawing.masks import count_ids
-from explorer.drawing.palette import Colour, Palette, text_colour
+from explorer.drawing.palette import Colour, Palette, object_colour, text_colour
+from explorer.drawing.planes import choose_bands, displayable, object_ids
+from explorer.drawing.shapes import Shape, shapes_of
 
 MASK_OPACITY, LINE_WIDTH, NAME_SIZE = 0.25, 1.5, 11
-NOT_FINITE = (255, 0, 255)
+OBJECT_OPACITY, DOT_RADIUS, FINER = 0.5, 2.6, 3
 PADDING_KEY = Key("padding", (0, 0, 0), slant=1)
-
-
-def displayable(image: np.ndarray) -> tuple[np.ndarray, str]:
-    """HxWxC of any dtype and range as uint8, and a note on what that took."""
-    if image.dtype == np.uint8:
-        return image, ""
-    values = image.astype(np.float32)
-    finite = np.isfinite(values)
-    numbers = values if finite.all() else values[finite]
-    low, high = (float(numbers.min()), float(numbers.max())) if numbers.size else (0, 0)
-    notes = []
-    # No photograph on the 0-255 scale is as dark as a normalised one looks on it.
-    if low < 0 or high > 255.5 or 0 < high < 16:
-        low, high = (0, 1) if low >= 0 and high <= 1 else (low, high)
-        values = (values - low) * (255 / (high - low or 1))
-        notes.append(f"{low:.3g} is shown as black and {high:.3g} as white")
-    shown = np.clip(np.where(finite, values, 0) + 0.5, 0, 255).astype(np.uint8)
-    if not finite.all():
-        shown = np.where(finite.all(2, keepdims=True), shown, NOT_FINITE).astype(np.uint8)
-        notes.append("NaN and inf are magenta")
-    return shown, "; ".join(notes)
 
 
 def _nearest(values: np.ndarray, width: int, height: int) -> np.ndarray:
@@ -57,7 +38,7 @@ def _hatch(pixels: np.ndarray, where: np.ndarray, slant: int) -> None:
     )
 
 
-def _tint(pixels: np.ndarray, mask: np.ndarray, colours: dict[int, Colour]) -> None:
+def _tint(pixels: np.ndarray, mask: np.ndarray, colours: dict[int, Colour], inside: float) -> None:
     if not colours:
         return
     ids = np.array(sorted(colours))
@@ -66,7 +47,7 @@ def _tint(pixels: np.ndarray, mask: np.ndarray, colours: dict[int, Colour]) -> N
     around = np.pad(mask, 1, "edge")
     sides = (around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:])
     is_edge = np.any([side != mask for side in sides], 0)
-    opacity = (np.where(is_edge, 0.9, MASK_OPACITY) * (ids[places] == mask))[..., None]
+    opacity = (np.where(is_edge, 0.9, inside) * (ids[places] == mask))[..., None]
     pixels[:] = pixels + (tints - pixels) * opacity + 0.5
 
 
@@ -90,6 +71,22 @@ def outline(image: Image.Image, box: Sequence[float], colour: Colour, width: flo
         _fill(image, (x0 - half, y - half, x1 + half, y + half), colour)
     for x in (x0, x1):
         _fill(image, (x - half, y0 + half, x + half, y1 - half), colour)
+
+
+def _draw_shapes(image: Image.Image, shapes: Sequence[Shape], scale: np.ndarray) -> None:
+    """Drawn finer and then reduced, since Pillow's lines have no fractions."""
+    layer = Image.new("RGBA", (image.width * FINER, image.height * FINER))
+    draw, radius = ImageDraw.Draw(layer), DOT_RADIUS * FINER
+    for shape in sorted(shapes, key=lambda shape: len(shape.points) == 1):
+        points = ((shape.points + shape.shift) * scale * FINER - 0.5).clip(-1e5, 1e5).round()
+        colour = shape.pen.colour
+        if len(points) > 1:
+            draw.line([*points.ravel().tolist(), *points[0]], colour, round(LINE_WIDTH * FINER))
+        else:
+            fill, edge = ("black", colour) if shape.pen.is_broken else (colour, "black")
+            draw.ellipse([*points[0] - radius - 1, *points[0] + radius + 1], fill, edge, FINER)
+    layer = layer.reduce(FINER)
+    image.paste(layer, mask=layer)
 
 
 def _name_boxes(
@@ -117,6 +114,19 @@ def _name_boxes(
                 break
 
 
+def sample_display(sample: Sample) -> tuple[np.ndarray, str]:
+    """For a sample that may have been normalised, which leaves its `value_range` behind."""
+    image, known = choose_bands(sample.image), sample.value_range
+    is_as_loaded = image.dtype.kind in "iu" or sample.provenance.decoded is sample.image
+    if known is not None and not is_as_loaded:
+        numbers = np.nan_to_num(image.astype(np.float32)).clip(*known)
+        known = known if np.ptp(numbers) > (known[1] - known[0]) / 16 else None
+    display, note = displayable(image, known)
+    count = sample.image.shape[2]
+    bands = f"the picture has {image.shape[2]} of the {count} bands" * (count != image.shape[2])
+    return display, "; ".join(filter(None, [bands, note]))
+
+
 def overlay(
     sample: Sample,
     palette: Palette,
@@ -125,16 +135,20 @@ def overlay(
     display: np.ndarray | None = None,
     padding: np.ndarray | None = None,
     names: bool = True,
+    rows: Sequence[int] | None = None,
+    shift: float = 0.0,
 ) -> tuple[Image.Image, list[Key]]:
     """The sample scaled to fit a (width, height), and the keys of its legend.
 
-    `display` and `padding` are those of a preview's stage, where there is one.
+    `display` and `padding` are those of a preview's stage, where there is one. `rows` is for
+    `object_ids`, and `shift` for `shapes_of`.
     """
-    shown = displayable(sample.image)[0] if display is None else display
+    shown = sample_display(sample)[0] if display is None else display
     image = Image.fromarray(shown[..., 0] if shown.shape[2] == 1 else shown).convert("RGB")
     scale = min(within[0] / image.width, within[1] / image.height)
     size = max(round(image.width * scale), 1), max(round(image.height * scale), 1)
-    boxes = sample.boxes.astype(float) * np.tile(np.divide(size, image.size), 2)
+    stretch = np.divide(size, image.size)
+    boxes = sample.boxes.astype(float) * np.tile(stretch, 2)
     how = Image.Resampling.NEAREST if scale >= 3 else Image.Resampling.BILINEAR
     pixels = np.array(image.resize(size, how, reducing_gap=3))
 
@@ -144,19 +158,27 @@ def overlay(
         mask = _nearest(sample.mask, *size)
         ids = [id_ for id_ in count_ids(mask[~is_padding]) if not palette.is_clear(id_)]
         colours = {id_: palette.mask_colour(id_) for id_ in ids if id_ != sample.ignore_id}
-        _tint(pixels, mask, colours)
+        _tint(pixels, mask, colours, MASK_OPACITY)
         keys = [Key(palette.mask_name(id_), colour) for id_, colour in colours.items()]
         if sample.ignore_id in ids:
             _hatch(pixels, (mask == sample.ignore_id) & ~is_padding, -1)
             keys.append(Key(f"ignored ({sample.ignore_id})", (0, 0, 0), slant=-1))
+    if (objects := object_ids(sample, rows)) is not None:
+        objects = _nearest(objects, *size)
+        colours = {id_: object_colour(id_) for id_ in count_ids(objects) if id_}
+        _tint(pixels, objects, colours, OBJECT_OPACITY)
     if is_padding.any():
         _hatch(pixels, is_padding, PADDING_KEY.slant)
         keys.append(PADDING_KEY)
 
     image, drawn = Image.fromarray(pixels), np.isfinite(boxes).all(1) & (sample.labels >= 0)
     boxes, labels = boxes[drawn], sample.labels[drawn]
+    width = LINE_WIDTH if sample.corners is None else LINE_WIDTH / 4
     for box, label in zip(boxes.tolist(), labels.tolist(), strict=True):
-        outline(image, box, palette.box_colour(label), LINE_WIDTH)
+        outline(image, box, palette.box_colour(label), width)
+    if shapes := shapes_of(sample, palette, shift):
+        _draw_shapes(image, shapes, stretch)
+        keys += [Key(pen.name, pen.colour) for pen in sorted({s.pen for s in shapes}) if pen.name]
     if names:
         _name_boxes(image, boxes, labels, palette)
     return image, keys

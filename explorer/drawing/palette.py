@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from copy import copy
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 if TYPE_CHECKING:
     from explorer.data.dataset import Dataset
@@ -19,11 +22,16 @@ _HEX = (
 )
 COLOURS: tuple[Colour, ...] = tuple((r, g, b) for r, g, b in map(bytes.fromhex, _HEX.split()))
 NEUTRAL: Colour = (128, 128, 128)
+WEIGHTS_NAMED = 4
 _BACKGROUND_NAMES = ("background", "__background__", "_background_", "bg")
 
 
 def css(colour: Colour) -> str:
     return "#" + bytes(colour).hex()
+
+
+def object_colour(object_id: int) -> Colour:
+    return COLOURS[(object_id - 1) % len(COLOURS)]
 
 
 def text_colour(behind: Colour) -> Colour:
@@ -42,22 +50,41 @@ class Palette:
         mask_names = [n for id_, n in sorted(self.mask_classes.items()) if not self.is_clear(id_)]
         names = dict.fromkeys([*self.classes, *mask_names])
         self._places = {name: place for place, name in enumerate(names)}
+        self.keypoint_names: Sequence[str] = ()
+        self.skeleton: Sequence[tuple[int, int]] = ()
 
     @classmethod
     def of(cls, data: Dataset | None) -> Palette:
-        return cls() if data is None else cls(data.classes, data.mask_classes)
+        if data is None:
+            return cls()
+        palette = cls(data.classes, data.mask_classes)
+        palette.keypoint_names, palette.skeleton = data.keypoint_names, data.skeleton
+        return palette
 
     def remapped(self, mapping: Mapping[int, int]) -> Palette:
         """For masks whose ids went through a table. A merged class takes its first name."""
-        new = Palette(self.classes)
+        new = copy(self)
+        new.mask_classes = {}
         for old, name in sorted(self.mask_classes.items(), reverse=True):
             if old in mapping:
                 new.mask_classes[mapping[old]] = name
-        new._places = self._places
         return new
 
     def box_name(self, label: int) -> str:
         return self.classes[label] if 0 <= label < len(self.classes) else str(label)
+
+    def label_name(self, label: Any) -> str:
+        """A whole image's label: a class, a number, or a weight for each class."""
+        if not np.ndim(label):
+            is_class = isinstance(label, int | np.integer)
+            return self.box_name(int(label)) if is_class else f"{float(label):.6g}"
+        held = np.argsort(-label, kind="stable")[: np.count_nonzero(label)].tolist()
+        names = [
+            f"{label[at]:.2f} " * bool(label[at] != 1) + self.box_name(at)
+            for at in sorted(held[:WEIGHTS_NAMED])
+        ]
+        rest = len(held) - len(names)
+        return " + ".join(names + [f"{rest} more"] * bool(rest)) or "none"
 
     def mask_name(self, mask_id: int) -> str:
         return self.mask_classes.get(mask_id, str(mask_id))

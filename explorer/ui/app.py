@@ -14,6 +14,7 @@ from explorer.pipeline import Pipeline
 from explorer.steps.colour import Gamma
 from explorer.steps.geometry import Flip, Resize
 from explorer.ui import parts
+from explorer.ui.band_menu import BandMenu
 from explorer.ui.data_panel import DataPanel
 from explorer.ui.export_panel import ExportPanel
 from explorer.ui.forms import loader_panel, mark_faulty, output_panel, panel_of
@@ -106,7 +107,8 @@ class Explorer(w.Box):
         self._tabs.open(PreviewView.title)
 
         side = [self._panels.bar, self._panels.body, session.notices.widget]
-        main = [self._toolbar.widget, self._tabs.bar, self._show, self._picker.widget]
+        bands = BandMenu(session).widget
+        main = [self._toolbar.widget, self._tabs.bar, bands, self._show, self._picker.widget]
         super().__init__(
             [parts.column(*side, classes="ax-side"), parts.column(*main, classes="ax-main")],
             _dom_classes=["ax-app"],

@@ -40,6 +40,9 @@ class Control:
         with self.inputs.writing():
             self.write(value)
 
+    def suggest(self, values: Sequence[Any]) -> None:
+        """Takes the values that suit the data or the step just now, if it has a use for them."""
+
     def enter(self, value: Any, slider: object = None) -> None:
         self.changed(value, slider)  # first, so that the picture is the first thing on its way
         self.show(value)
@@ -208,12 +211,18 @@ class PositionControl(Control):
 
 class ChoiceControl(Control):
     def build(self) -> None:
-        options = [(str(choice), choice) for choice in self.kind.choices]
+        self.choices = self.kind.choices
+        options = [(str(choice), choice) for choice in self.choices]
         self.widgets = [self.input(w.Dropdown, self.changed, options=options)]
 
+    def suggest(self, values: Sequence[Any]) -> None:
+        self.choices = values
+
     def write(self, value: Any) -> None:
-        if value not in self.kind.choices:  # an open choice, such as a map's name for the target
-            self.widgets[0].options = [(str(one), one) for one in (*self.kind.choices, value)]
+        # An open choice may hold any name, such as that of a map in other data.
+        options = tuple((str(one), one) for one in dict.fromkeys([*self.choices, value]))
+        if options != self.widgets[0].options:
+            self.widgets[0].options = options
         super().write(value)
 
 
@@ -284,6 +293,11 @@ class OptionalControl(Control):
         self.unset = parts.text("not set", "ax-faint", self.kind.help)
         self.widgets = [self.switch, self.unset, *self.inner.widgets]
         self.below = [parts.column(*self.inner.below)] if self.inner.below else []
+
+    def suggest(self, values: Sequence[Any]) -> None:
+        self.inner.suggest(values)
+        if self.last == self.kind.example or self.last not in values:
+            self.last = values[0]
 
     def entered(self, value: Any, slider: object = None) -> None:
         self.last = value

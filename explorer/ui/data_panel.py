@@ -18,12 +18,22 @@ from explorer.ui.folder_browser import FolderBrowser
 from explorer.ui.notices import explain
 from explorer.ui.origin import Origin, sample_origin
 from explorer.ui.session import Session
+from explorer.ui.split_rows import SplitRows
 
 PROBLEMS_LISTED = 100
 
 
 def _facts(data: Dataset) -> str:
-    holds = {"boxes": data.has_boxes, "masks": data.has_masks, "labels": data.has_label}
+    holds = {
+        counted(data.plane_forms["image"].channels, "band"): data.value_range,
+        "boxes": data.has_boxes,
+        counted(len(data.keypoint_names), "keypoint"): data.keypoint_names,
+        "corners": data.has_corners,
+        "masks": data.has_masks,
+        "object masks": data.has_object_masks,
+        "labels": data.has_label,
+        **{name.partition("/")[2]: True for name in data.plane_forms if "/" in name},
+    }
     return parts.facts(
         {
             "samples": f"{len(data):,}",
@@ -91,6 +101,7 @@ class DataPanel:
             self._facts,
             self._decisions_heading,
             self._decisions.widget,
+            SplitRows(session, self._split_up).widget,
             self._filters,
             self._remarks,
             classes="ax-spaced",
@@ -115,6 +126,10 @@ class DataPanel:
 
     def _decide(self, argument: str, value: Any) -> None:
         self._load(self._session.work.wanted.choosing(**{argument: value}), "the data again")
+
+    def _split_up(self, origin: Origin) -> None:
+        with self._session.notices.reporting():
+            self._session.choose_data(origin)
 
     def _stay(self) -> None:
         self._session.choose_data(self._session.origin)

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import threading
-from bisect import bisect_left
 from collections import OrderedDict
 from dataclasses import fields
+
+import numpy as np
 
 from explorer.data.dataset import Dataset
 from explorer.data.sample import Sample
 
 SAMPLES_KEPT = 64  # a grid of mosaics shows 48
-PIXELS_KEPT = 40_000_000
+BYTES_KEPT = 280_000_000  # 40 megapixels of RGB with a mask
+
+
+def _planes(sample: Sample) -> list[np.ndarray]:
+    held = [sample.image, sample.mask, sample.object_masks]
+    return [a for a in (*held, *sample.maps.values(), *sample.paired.values()) if a is not None]
 
 
 class DecodedDataset(Dataset):
@@ -25,9 +31,8 @@ class DecodedDataset(Dataset):
             if position not in self._samples:
                 sample = super().__getitem__(position)
                 # The preview copies a read-only array into TensorFlow only once.
-                for array in (sample.image, sample.mask):
-                    if array is not None:
-                        array.setflags(write=False)
+                for array in _planes(sample):
+                    array.setflags(write=False)
                 self._samples[position] = sample
                 while len(self._samples) > 1 and self._is_full():
                     self._samples.popitem(last=False)
@@ -35,11 +40,5 @@ class DecodedDataset(Dataset):
             return self._samples[position]
 
     def _is_full(self) -> bool:
-        pixels = sum(one.image.shape[0] * one.image.shape[1] for one in self._samples.values())
-        return len(self._samples) > SAMPLES_KEPT or pixels > PIXELS_KEPT
-
-
-def position_of(data: Dataset, index: int) -> int | None:
-    """Where the sample with this `Sample.index` is, if the data holds it."""
-    position = bisect_left(data.records, index, key=lambda record: record.index)
-    return position if position < len(data) and data.records[position].index == index else None
+        size = sum(array.nbytes for one in self._samples.values() for array in _planes(one))
+        return len(self._samples) > SAMPLES_KEPT or size > BYTES_KEPT

@@ -52,7 +52,11 @@ class ExportPanel:
             self._batch,
             self._lines,
             parts.text("Pipeline", "ax-heading"),
-            parts.text("The settings alone. Load also reads an export.", "ax-hint"),
+            parts.text(
+                "The settings alone. Load also reads an export, and the JSON or YAML of an "
+                "Albumentations pipeline.",
+                "ax-hint",
+            ),
             parts.row(
                 self._file,
                 parts.button("Save", "Save the pipeline as JSON", self._save),

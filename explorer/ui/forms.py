@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
 
 import ipywidgets as w
 
+from explorer.data.dataset import Dataset
+from explorer.engine.concerns import batch_targets
 from explorer.pipeline import Pipeline
-from explorer.steps.settings import settings_of
+from explorer.runtime.loading.options import TARGETS
+from explorer.steps.settings import defaults_of, settings_of
 from explorer.ui import parts
 from explorer.ui.controls import control_for
 from explorer.ui.drafts import LOADER_SETTINGS, OUTPUT_SETTINGS, Draft, DraftFault, value_in
@@ -70,6 +73,17 @@ class Form:
         for name, control in self._controls.items():
             control.show(value_in(values, self._owner, name))
 
+    def suggest(self, name: str, values: Sequence[Any]) -> None:
+        self._controls[name].suggest(values)
+        self._controls[name].show(value_in(self._values, self._owner, name))
+
+    def leave_out(self, idle: Collection[str]) -> None:
+        """Hides settings that would change nothing, unless they have been set."""
+        defaults = defaults_of(self._owner)
+        for name, row in self._rows.items():
+            is_idle = name in idle and value_in(self._values, self._owner, name) == defaults[name]
+            parts.set_visible(row, not is_idle)
+
     def mark(self, faults: Sequence[DraftFault]) -> None:
         """Puts each fault's message under its control."""
         for name, row in self._rows.items():
@@ -81,17 +95,36 @@ class Form:
                 show_faults(self._messages[name], own)
 
 
-def _settings_panel(session: Session, hint: str, names: list[str]) -> w.Widget:
+def _settings_form(session: Session, names: list[str]) -> Form:
     form = Form(Pipeline, names, session.draft_edited, spelt_out=True)
     session.follow("draft", lambda: form.show(session.draft))
     session.follow("any", lambda: form.mark(session.faults))
-    return parts.column(parts.text(hint, "ax-hint"), form.widget)
+    return form
+
+
+def _idle_settings(data: Dataset) -> list[str]:
+    has_use = {
+        "label_smoothing": data.has_label and data.label_form != "number",
+        "keypoints_at": bool(data.keypoint_names),
+        "corners_format": data.has_corners,
+        "paired_color": any(name.startswith("paired/") for name in data.plane_forms),
+    }
+    return [name for name in has_use if not has_use[name]]
 
 
 def output_panel(session: Session) -> w.Widget:
-    return _settings_panel(session, "What each finished sample is like.", OUTPUT_SETTINGS)
+    form = _settings_form(session, OUTPUT_SETTINGS)
+    # An undo or other data replaces the draft, so a row never goes from under the pointer.
+    session.follow("draft", lambda: form.leave_out(_idle_settings(session.data)))
+    return parts.column(parts.text("What each finished sample is like.", "ax-hint"), form.widget)
 
 
 def loader_panel(session: Session) -> w.Widget:
+    def offer_targets() -> None:
+        held = batch_targets(session.pipeline, session.data)
+        form.suggest("target", list(dict.fromkeys([*held, *TARGETS])))
+
+    form = _settings_form(session, LOADER_SETTINGS)
+    session.follow("any", offer_targets)
     hint = "How samples become batches. make_dataset can override each of these."
-    return _settings_panel(session, hint, LOADER_SETTINGS)
+    return parts.column(parts.text(hint, "ax-hint"), form.widget)

@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.drawing.palette import Palette
+from explorer.drawing.planes import Scale
+from explorer.drawing.shapes import Shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +21,9 @@ class Raster:
     padding: np.ndarray | None = None
     palette: Palette = field(default_factory=Palette)
     ignore_id: int | None = None
+    objects: np.ndarray | None = None  # HxW, from `object_ids`
+    object_masks: np.ndarray | None = None  # NxHxW, for the read-out
+    scale: Scale | None = None  # of a map
 
 
 class BoxStyle(NamedTuple):
@@ -27,6 +32,7 @@ class BoxStyle(NamedTuple):
     note: str = ""  # stands after the name
     dashed: bool = False
     named: bool = True  # whether the name is written on the picture
+    faint: bool = False  # where an oriented outline says more
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +50,7 @@ class PicturePane:
     picture: Raster
     caption: str = ""
     boxes: Boxes = field(default_factory=Boxes)
+    shapes: Sequence[Shape] = ()
     window: np.ndarray | None = None  # corners (x, y) of the part to leave undimmed
     focus: Sequence[float] | None = None  # xyxy to magnify, in place of the whole
     on_click: Callable[[], object] | None = None
@@ -100,3 +107,4 @@ class Frame:
     headline: str = ""
     tables: Sequence[TextTable] = ()
     tables_beside: bool = False  # and not below the panes
+    together: int = 1  # so many panes at a time belong in one row

@@ -15,6 +15,7 @@ from explorer.readers.loading import load
 from explorer.ui.reloading import call_that_gave
 
 DATASETS_KEPT = 4  # so that Undo need not read the files again
+SPLITS_MADE = ("val", "test")
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Origin:
     sample_set: str | None = None
     path: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)  # of `load`, as JSON
+    shares: Mapping[str, float] = field(default_factory=dict, hash=False)  # of `with_splits`
 
     @property
     def format(self) -> str | None:
@@ -35,7 +37,7 @@ class Origin:
 
     @property
     def source(self) -> Origin:
-        return replace(self, options={})
+        return replace(self, options={}, shares={})
 
     def choosing(self, **options: Any) -> Origin:
         """None takes a choice back."""
@@ -71,13 +73,19 @@ class Datasets:
         return self._latest[origin]
 
     def _load(self, origin: Origin, afresh: bool) -> Dataset:
+        if origin.shares:
+            whole = self.open(replace(origin, shares={}), afresh)
+            return whole.with_splits(*(origin.shares.get(name, 0) for name in SPLITS_MADE))
         rest = origin.choosing(box_format=None)
         if origin.box_format and not afresh:
             for other, data in self._latest.items():
                 if other.choosing(box_format=None) == rest:
                     return data.with_box_format(origin.box_format)  # reads no file
-        if origin.path or origin.sample_set:
-            return load(origin.path or bundled.sample_data(origin.sample_set), **origin.options)
+        if origin.path:
+            return load(origin.path, **origin.options)
+        if name := origin.sample_set:
+            options = {**bundled.sample_options(name), **origin.options}
+            return load(bundled.sample_data(name), **options)
         if self._given is None:
             raise ExplorerError("The notebook's cell gives no data. Open some in the Data tab.")
         if not rest.options:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,32 +14,37 @@ from explorer.base.wording import counted, printable
 from explorer.data.dataset import Dataset
 from explorer.data.sample import Sample
 from explorer.drawing.palette import Palette, css
+from explorer.drawing.planes import further_planes, image_plane, kept_rows, object_ids
+from explorer.drawing.shapes import count_points, shapes_of
 from explorer.engine.preview import Stage
 from explorer.steps.settings import Table, settings_of
 from explorer.ui.frames import Boxes, BoxStyle, PicturePane, Raster
+from explorer.ui.looks import Look
 from explorer.ui.source_window import source_window
 
 FARTHEST_EDGE = 100_000
 LONGEST_NAME = 48
+# The viewer sends a source again only if its arrays are others than before.
+_sources: WeakKeyDictionary[Sample, tuple[object, dict[str, Raster]]] = WeakKeyDictionary()
 
 
 def shape_of(array: np.ndarray) -> str:
     return f"{array.dtype.name} {list(array.shape)}"
 
 
-def class_boxes(
-    xyxy: np.ndarray, labels: np.ndarray, palette: Palette, fates: Sequence[str] | None = None
-) -> Boxes:
+def class_boxes(sample: Sample, palette: Palette, fates: Sequence[str] | None = None) -> Boxes:
     """Boxes in their classes' colours. Those that `fates` drops are dashed and say why."""
 
     def style(label: int, fate: str) -> BoxStyle:
         note = "" if fate == "kept" else f"dropped: {fate}"
         name = printable(palette.box_name(label))
-        return BoxStyle(name, css(palette.box_colour(label)), note, dashed=bool(note))
+        colour, faint = css(palette.box_colour(label)), sample.corners is not None
+        return BoxStyle(name, colour, note, dashed=bool(note), faint=faint)
 
-    kinds = list(zip(labels.tolist(), fates or ["kept"] * len(labels), strict=True))
+    labels = sample.labels.tolist()
+    kinds = list(zip(labels, fates or ["kept"] * len(labels), strict=True))
     styles = {kind: style(*kind) for kind in set(kinds)}
-    return Boxes(xyxy, [styles[kind] for kind in kinds])
+    return Boxes(sample.boxes, [styles[kind] for kind in kinds])
 
 
 def uniform_boxes(xyxy: np.ndarray, style: BoxStyle) -> Boxes:
@@ -59,13 +65,16 @@ def _palette_after(stages: Sequence[Stage], data: Dataset) -> Palette:
 
 
 def _label(sample: Sample, palette: Palette) -> list[str]:
-    if sample.soft_label is not None:
-        weights = sample.soft_label
-        mixed = (
-            f"{weights[i]:.2f} {palette.box_name(i)}" for i in np.flatnonzero(weights).tolist()
-        )
-        return [f"label {' + '.join(mixed)}"]
-    return [] if sample.label is None else [f"label {palette.box_name(sample.label)}"]
+    label = sample.label if sample.soft_label is None else sample.soft_label
+    return [] if label is None else [f"label {palette.label_name(label)}"]
+
+
+def choices_made(stages: Sequence[Stage]) -> list[str]:
+    return [
+        f"{type(stage.step).__name__} drew {', '.join(stage.drawn) or 'nothing'}"
+        for stage in stages
+        if stage.step is not None and stage.step.stage == "choice"
+    ]
 
 
 def source_title(sample: Sample) -> str:
@@ -74,42 +83,122 @@ def source_title(sample: Sample) -> str:
     return f"Source: {name if len(name) <= LONGEST_NAME else '…' + name[-LONGEST_NAME:]}"
 
 
-def source_picture(sample: Sample, data: Dataset) -> Raster:
-    return Raster(sample.image, sample.image, sample.mask, None, Palette.of(data), data.ignore_id)
+def _further_pictures(sample: Sample, look: Look, stage: Stage | None = None) -> dict[str, Raster]:
+    source = None
+    if stage is not None and sample.maps:
+        source = look.data[look.data.position_of_index(sample.index) or 0]
+    pictures = {}
+    for plane in further_planes(sample, source, stage.levels if stage else None, look.bands):
+        padding = None
+        if stage is not None and stage.padding is not None and stage.padding.any():
+            zoom = len(plane.display) // len(stage.padding)
+            padding = stage.padding.repeat(zoom, 0).repeat(zoom, 1)
+        pictures[plane.name] = Raster(plane.display, plane.values, None, padding, scale=plane.scale)
+    return pictures
 
 
-def source_pane(sample: Sample, stages: Sequence[Stage], data: Dataset) -> PicturePane:
-    """The sample as loaded, with the window that the result shows and the boxes that it lost."""
-    picture = source_picture(sample, data)
-    fates = stages[-1].fates[: len(sample.boxes)]
-    facts = [shape_of(sample.image), *_label(sample, picture.palette)]
-    if data.has_boxes:
+def _source_pictures(sample: Sample, look: Look) -> dict[str, Raster]:
+    """The image, under no name, and the further planes."""
+    if sample not in _sources or _sources[sample][0] != look.bands:
+        image = Raster(
+            image_plane("", sample.image, sample.value_range, bands=look.bands).display,
+            sample.image,
+            sample.mask,
+            palette=Palette.of(look.data),
+            ignore_id=look.data.ignore_id,
+            objects=object_ids(sample),
+            object_masks=sample.object_masks,
+        )
+        pictures = {"": image, **_further_pictures(sample, look)}
+        for picture in pictures.values():
+            if picture.display is not picture.values:
+                picture.display.setflags(write=False)
+        _sources[sample] = look.bands, pictures
+    return _sources[sample][1]
+
+
+def without_masks(picture: Raster) -> Raster:
+    return replace(picture, mask=None, objects=None, object_masks=None)
+
+
+def source_picture(sample: Sample, look: Look) -> Raster:
+    return _source_pictures(sample, look)[""]
+
+
+def source_panes(sample: Sample, stages: Sequence[Stage], look: Look) -> list[PicturePane]:
+    """The sample as loaded, with the window that the result shows and what it lost."""
+    pictures, window = dict(_source_pictures(sample, look)), source_window(stages)
+    image, count = pictures.pop(""), len(sample.boxes)
+    fates = stages[-1].fates[:count]
+    facts = [shape_of(sample.image), *_label(sample, image.palette)]
+    if look.data.has_boxes:
         facts.append(counted(len(fates), "box", "boxes"))
         dropped = Counter(fate for fate in fates if fate != "kept")
-        facts += [f"{count} dropped: {fate}" for fate, count in dropped.items()]
-    return PicturePane(
+        facts += [f"{number} dropped: {fate}" for fate, number in dropped.items()]
+    if points := count_points(sample):
+        left = (stages[-1].columns["keypoints"][kept_rows(fates), :, 2] > 0).sum()
+        facts.append(counted(points, "point") + f", {points - left} lost" * bool(left < points))
+    first = PicturePane(
         source_title(sample),
-        picture,
+        image,
         " · ".join(facts),
-        class_boxes(sample.boxes, sample.labels, picture.palette, fates),
-        window=source_window(stages),
+        class_boxes(sample, image.palette, fates),
+        shapes_of(sample, image.palette, look.shift, fates),
+        window=window,
         is_source=True,
     )
+    return [first] + [
+        PicturePane(
+            f"Source: {name}",
+            picture,
+            shape_of(picture.values),
+            window=None if window is None else window * (len(picture.values) / len(sample.image)),
+            is_source=True,
+        )
+        for name, picture in pictures.items()
+    ]
 
 
-def result_pane(stages: Sequence[Stage], data: Dataset, title: str, **changes: Any) -> PicturePane:
-    """The last of the stages, with its shapes and dtypes."""
-    stage, palette = stages[-1], _palette_after(stages, data)
-    sample = stage.sample
-    assert sample is not None and stage.display is not None
+def _finished_pane(
+    sample: Sample, levels: np.ndarray, stage: Stage | None, palette: Palette, look: Look
+) -> PicturePane:
+    """A result, or one of its views. A stage tells only of the first of those."""
     picture = Raster(
-        stage.display, sample.image, sample.mask, stage.padding, palette, sample.ignore_id
+        image_plane("", sample.image, None, levels, look.bands).display,
+        sample.image,
+        sample.mask,
+        None if stage is None else stage.padding,
+        palette,
+        sample.ignore_id,
+        object_ids(sample, None if stage is None else kept_rows(stage.fates)),
+        sample.object_masks,
     )
-    facts = [f"image {shape_of(sample.image)}"]
-    if sample.mask is not None:
-        facts.append(f"mask {shape_of(sample.mask)}")
-    if data.has_boxes:
-        facts += [f"boxes {shape_of(sample.boxes)}", f"labels {shape_of(sample.labels)}"]
+    names = ["image", "mask", *["boxes", "labels"] * look.data.has_boxes]
+    arrays = {n: getattr(sample, n) for n in [*names, "keypoints", "corners", "object_masks"]}
+    facts = [f"{name} {shape_of(array)}" for name, array in arrays.items() if array is not None]
     caption = " · ".join([*facts, *_label(sample, palette)])
-    pane = PicturePane(title, picture, caption, class_boxes(sample.boxes, sample.labels, palette))
-    return replace(pane, **changes)
+    shapes = shapes_of(sample, palette, look.shift)
+    return PicturePane("", picture, caption, class_boxes(sample, palette), shapes)
+
+
+def result_pane(stages: Sequence[Stage], look: Look, title: str, **changes: Any) -> PicturePane:
+    """The image of the last of the stages, with its shapes and dtypes."""
+    stage, palette = stages[-1], _palette_after(stages, look.data)
+    assert stage.sample is not None
+    pane = _finished_pane(stage.sample, stage.levels["image"], stage, palette, look)
+    caption = " · ".join([*choices_made(stages), pane.caption])
+    return replace(pane, **{"title": title, "caption": caption, **changes})
+
+
+def result_panes(stages: Sequence[Stage], look: Look, title: str) -> list[PicturePane]:
+    """The result's image or its views, and then its pairs and maps."""
+    stage = stages[-1]
+    assert stage.sample is not None
+    views = list(stage.sample.views.items())
+    panes = [result_pane(stages, look, f"{title}, {views[0][0]}" if views else title)]
+    for name, view in views[1:]:
+        levels, palette = stage.levels[f"views/{name}"], panes[0].picture.palette
+        panes.append(replace(_finished_pane(view, levels, None, palette, look), title=name))
+    for name, picture in _further_pictures(stage.sample, look, stage).items():
+        panes.append(PicturePane(name, picture, shape_of(picture.values)))
+    return panes

@@ -14,7 +14,7 @@ from explorer.data.sample import Sample
 from explorer.engine.concerns import Concern, find_concerns
 from explorer.engine.preview import Stage, preview
 from explorer.pipeline import Pipeline
-from explorer.ui.decoded import DecodedDataset, position_of
+from explorer.ui.decoded import DecodedDataset
 from explorer.ui.drafts import (
     Draft,
     DraftFault,
@@ -27,6 +27,7 @@ from explorer.ui.drafts import (
     types_with,
 )
 from explorer.ui.history import History
+from explorer.ui.looks import Look
 from explorer.ui.notices import Notices, explain
 from explorer.ui.origin import Datasets, Origin
 from explorer.ui.work import Work
@@ -58,6 +59,7 @@ class Session:
         self.impossibilities: list[DraftFault] = []
         self._checked: tuple[Pipeline, Dataset, list[Concern]] | None = None
         self.draw = Draw()
+        self.bands: tuple[int, ...] | None = None  # those shown as red, green and blue
         self.export_name = "my_pipeline"
         # JupyterLab runs widget callbacks in one thread and cells in another.
         self.lock = threading.RLock()
@@ -204,18 +206,24 @@ class Session:
         # A filter is only for looking: partners, scans and exports come from the whole.
         self.shown = data
         self.decoded = DecodedDataset(data)
-        self.draw = replace(self.draw, position=position_of(data, index) or 0)
+        if data.value_range is None or max(self.bands or [0]) >= data.plane_forms["image"].channels:
+            self.bands = None
+        self.draw = replace(self.draw, position=data.position_of_index(index) or 0)
 
     def filter(self, **conditions: Any) -> int:
         """Shows the samples that match, unless there are none. Returns their number."""
         matching = self.data.filter(**conditions)
         if len(matching):
-            position = position_of(matching, self.shown.records[self.draw.position].index)
+            position = matching.position_of_index(self.shown.records[self.draw.position].index)
             self.shown = matching
             self.go(position=position or 0)
         return len(matching)
 
     # The picture
+
+    @property
+    def look(self) -> Look:
+        return Look(self.decoded, self.bands, 0.5 * (self.pipeline.keypoints_at == "centers"))
 
     def go(self, **changes: Any) -> None:
         draw = replace(self.draw, extreme=None, **changes)
@@ -224,15 +232,15 @@ class Session:
 
     def go_to_index(self, index: int, **changes: Any) -> None:
         """Shows the sample with this `Sample.index`, and lifts a filter that hides it."""
-        if position_of(self.shown, index) is None:
+        if self.shown.position_of_index(index) is None:
             self.shown = self.data
             self.changed("data")
-        self.go(position=position_of(self.shown, index) or 0, **changes)
+        self.go(position=self.shown.position_of_index(index) or 0, **changes)
 
     def sample(self, position: int | None = None) -> Sample:
         position = self.draw.position if position is None else position
         if self.shown is not self.data:
-            position = position_of(self.data, self.shown.records[position].index) or 0
+            position = self.data.position_of_index(self.shown.records[position].index) or 0
         return self.decoded[position]
 
     def stages(

@@ -11,6 +11,7 @@ import ipywidgets as w
 from explorer.engine.plan import further_resamplings
 from explorer.steps import STAGES, Step
 from explorer.steps.base import COMMON_FIELDS, Steps, with_keys
+from explorer.steps.choosing import OneOf, Sequence, Views
 from explorer.steps.settings import defaults_of, settings_of
 from explorer.ui import parts
 from explorer.ui.drafts import Draft, DraftFault, draft_of, steps_within, value_in
@@ -19,6 +20,7 @@ from explorer.ui.session import Session
 from explorer.ui.step_menu import StepMenu, sentence_of
 
 MOST_OPEN_AT_FIRST = 3
+VIEW_NAME = 'Its key in batch["views"], which also names its draws'
 RESAMPLED = "Resamples the picture once more"
 WHY_RESAMPLED = (
     "Geometric steps in a row share one resampling. Each further one takes time and softens the "
@@ -36,11 +38,18 @@ def _brief(value: Any) -> str:
 
 def _summary(step: Draft, step_type: type[Step]) -> str:
     """The settings that say most: those without a default, or away from it, or else the first."""
+    if step_type is Views:
+        return ", ".join(view["key"] for view in step["steps"])
     defaults = defaults_of(step_type)
     names = [name for name in settings_of(step_type) if name not in COMMON_FIELDS]
     values = {name: _brief(value_in(step, step_type, name)) for name in names}
     telling = [n for n in names if n not in defaults or values[n] != _brief(defaults[n])]
     return ", ".join(f"{name} {values[name]}" for name in telling or names[:2])
+
+
+def _rank(step_type: type[Step]) -> int:
+    """Any order goes, but that views and then normalisers come last."""
+    return 2 if step_type.stage == "output" else int(step_type.is_last)
 
 
 class StepCard:
@@ -63,9 +72,15 @@ class StepCard:
         self._body = parts.column(classes="ax-hidden")
         self._refusal = parts.text(classes="ax-refusal ax-hidden")
         self.resampling = parts.text(RESAMPLED, "ax-faint ax-resampling ax-hidden", WHY_RESAMPLED)
+        self._name = None
+        if owner.holds_views:
+            name = parts.make(w.Text, "ax-view-name", continuous_update=False)
+            self._name = self._inputs.on(name, self._renamed)
+        naming = [parts.field("name", VIEW_NAME, self._name)] if self._name else []
         classes = f"ax-card ax-stage-{self.type.stage} ax-step-{step['type']}"
         self.widget = parts.column(
             parts.row(self._switch, self._title, self._note, self.up, self.down, remove),
+            *naming,
             self.resampling,
             self._summary,
             self._body,
@@ -76,6 +91,18 @@ class StepCard:
     def _switched(self, on: bool) -> None:
         self.step["enabled"] = on
         self.owner.session.draft_edited()
+
+    def _renamed(self, typed: str) -> None:
+        name, session = typed.strip(), self.owner.session
+        others = [step["key"] for step in self.owner.steps if step is not self.step]
+        if name and name.isprintable() and name not in others:
+            self.step["key"] = name
+            session.draft_edited()
+        else:
+            session.notices.say(
+                f"A view cannot be named {name!r}. Give each its own name.", "warning"
+            )
+        self.show(self.step)
 
     def toggle(self) -> None:
         self.is_open = not self.is_open
@@ -91,9 +118,11 @@ class StepCard:
         names = [name for name in kinds if name not in COMMON_FIELDS]
         if not owner.is_nested:  # the outer step's `when` decides for those within
             names.append("when")
+        if not _rank(self.type):
+            names.append("until_epoch")
         for name in names:
             if isinstance(kind := kinds[name], Steps):
-                self._inner[name] = StepList(owner.session, owner.menu, kind)
+                self._inner[name] = StepList(owner.session, owner.menu, kind, self)
         plain = [name for name in names if name not in self._inner]
         self._form = Form(self.type, plain, owner.session.draft_edited)
         self._form.show(self.step)
@@ -104,8 +133,12 @@ class StepCard:
         self.step = step
         with self._inputs.writing():
             self._switch.value = step["enabled"]
+            if self._name is not None:
+                self._name.value = step["key"]
         if self._form is not None:
             self._form.show(step)
+            if self.type is OneOf and step.get("weights") is None:
+                self._form.suggest("weights", [[1.0] * len(step["steps"])])
         for name, inner in self._inner.items():
             inner.show(step.setdefault(name, []))
         self._summary.value = parts.markup(_summary(step, self.type))
@@ -116,8 +149,12 @@ class StepCard:
         session = self.owner.session
         when = "always" if self.owner.is_nested else self.step["when"]
         runs = self.step["enabled"] and when != ("eval" if session.draw.training else "train")
+        note = "" if when == "always" else f"{when} only"
+        if when != "eval" and isinstance(until := self.step.get("until_epoch"), int):
+            note = f"until epoch {until}"
+            runs = runs and not (session.draw.training and session.draw.epoch >= until)
         parts.set_class(self.widget, "ax-idle", not runs)
-        self._note.value = parts.markup("" if when == "always" else f"{when} only")
+        self._note.value = parts.markup(note)
         within = list(steps_within([self.step], session.step_types)) if faults else []
         faults = [fault for fault in faults if any(fault.owner is step for step in within)]
         mark_faulty(self.widget, faults)
@@ -130,14 +167,22 @@ class StepCard:
 
 
 class StepList:
-    """Edits a list of steps in place. `kind` is the setting that holds it, within a step."""
+    """Edits a list of steps in place. Within a step, `kind` is the setting of `holder`."""
 
-    def __init__(self, session: Session, menu: StepMenu, kind: Steps | None = None) -> None:
+    def __init__(
+        self,
+        session: Session,
+        menu: StepMenu,
+        kind: Steps | None = None,
+        holder: StepCard | None = None,
+    ) -> None:
         self.session, self.menu, self.is_nested = session, menu, kind is not None
-        self._steps: list[Draft] = []
+        self._holder = holder
+        self.holds_views = holder is not None and holder.type is Views
+        self.steps: list[Draft] = []
         self._cards: list[StepCard] = []
         self.add_button = parts.button(
-            "Add a step",
+            "Add a view" if self.holds_views else "Add a step",
             "Search the steps, and see each one's effect",
             lambda: menu.open(kind.allows if kind else lambda _: True, self.add),
             "plus",
@@ -150,7 +195,7 @@ class StepList:
         if len(known.keys() ^ {(step["type"], step["key"]) for step in steps}) > 1:
             known = {}  # another pipeline, whose cards start afresh
         few = len(steps) <= MOST_OPEN_AT_FIRST and not self.is_nested
-        self._steps, self._cards = steps, []
+        self.steps, self._cards = steps, []
         for position, step in enumerate(steps):
             card = old = known.get((step["type"], step["key"]))
             if card is None or card.type is not self.type_of(step):  # new, or defined again
@@ -174,35 +219,52 @@ class StepList:
         return self.session.step_types[step["type"]]
 
     def _can_swap(self, first: int) -> bool:
-        """Any order goes, but that normalisers come last."""
-        pair = self._steps[first : first + 2] if first >= 0 else []
-        return len(pair) == 2 and len({self.type_of(one).stage == "output" for one in pair}) == 1
+        pair = self.steps[first : first + 2] if first >= 0 else []
+        return len(pair) == 2 and len({_rank(self.type_of(one)) for one in pair}) == 1
 
     def add(self, step_type: type[Step]) -> None:
         example = step_type.example()
-        holders = [replace(example, key=step["key"]) for step in self._steps]
-        step = draft_of(with_keys([*holders, example])[-1])
-        # After the last step of its own group or an earlier one, which spares a resampling.
-        earlier = STAGES[: STAGES.index(step_type.stage) + 1]
-        fitting = (
-            at for at, one in enumerate(self._steps, 1) if self.type_of(one).stage in earlier
-        )
-        self._steps.insert(max(fitting, default=0), step)
-        self._rearranged(step)
+        holders = [replace(example, key=step["key"]) for step in self.steps]
+        added = with_keys([*holders, example])[-1]
+        if self.holds_views and step_type is not Sequence:  # so that it can take more steps
+            added = Sequence((example,), key=added.key)
+        step, before = draft_of(added), list(self.steps)
+        self.steps.insert(self._place_for(step_type), step)
+        self._rearranged(before, step)
+
+    def _place_for(self, step_type: type[Step]) -> int:
+        """After the last step of its own group or an earlier one, which spares a resampling."""
+        if self._holder is not None and self._holder.type is not Sequence:
+            return len(self.steps)
+
+        def order(one: type[Step]) -> tuple[int, int]:
+            return _rank(one), STAGES.index(one.stage)
+
+        types = enumerate(map(self.type_of, self.steps), 1)
+        return max((at for at, one in types if order(one) <= order(step_type)), default=0)
 
     def remove(self, card: StepCard) -> None:
         if card in self._cards:  # a double click comes twice
-            del self._steps[self._cards.index(card)]
-            self._rearranged()
+            before = list(self.steps)
+            del self.steps[self._cards.index(card)]
+            self._rearranged(before)
 
     def move(self, card: StepCard, by: int) -> None:
-        position = self._cards.index(card)
+        position, before = self._cards.index(card), list(self.steps)
         if self._can_swap(min(position, position + by)):
-            self._steps.insert(position + by, self._steps.pop(position))
-            self._rearranged()
+            self.steps.insert(position + by, self.steps.pop(position))
+            self._rearranged(before)
 
-    def _rearranged(self, added: Draft | None = None) -> None:
-        self.show(self._steps, added)
+    def _rearranged(self, before: list[Draft], added: Draft | None = None) -> None:
+        self.show(self.steps, added)
+        if (holder := self._holder) is not None:
+            weights = holder.step.get("weights") if holder.type is OneOf else None
+            if isinstance(weights, list) and len(weights) == len(before):
+                # Each step keeps its weight, and a new one is as likely as the average.
+                known = {id(step): weight for step, weight in zip(before, weights, strict=True)}
+                usual = round(sum(weights) / len(weights), 4) if weights else 1.0
+                holder.step["weights"] = [known.get(id(step), usual) for step in self.steps]
+            holder.show(holder.step)
         self.session.draft_edited()
 
 

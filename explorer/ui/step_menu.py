@@ -24,6 +24,7 @@ _GROUPS = {
     "own": "Your own",
     "geometry": "Size and geometry",
     "colour": "Colour and detail",
+    "choice": "Choices, groups and views",
     "mixing": "Mixing samples",
     "labels": "Mask ids",
     "output": "Normalisers, which come last",
@@ -59,7 +60,11 @@ def _effect(step_type: type[Step], sample: Sample, data: Dataset) -> Thumbnail:
     if "probability" in settings_of(step):
         step = replace(step, probability=1)  # type: ignore[call-arg]
     if step.stage in ("colour", "output") and not step.takes("partner"):
-        sample = Sample(np.asarray(_shrunk(sample.image, LARGEST_COLOUR_SIDE)))
+        if sample.value_range is None:
+            sample = Sample(np.asarray(_shrunk(sample.image, LARGEST_COLOUR_SIDE)))
+        else:
+            stride = -(-max(sample.image.shape[:2]) // LARGEST_COLOUR_SIDE)
+            sample = Sample(sample.image[::stride, ::stride], value_range=sample.value_range)
     source, *_, result = preview(Pipeline([step]), sample, data=data, extreme=TELLING_DRAW)
     assert result.display is not None
     encoded = io.BytesIO()

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from explorer.drawing.palette import css
+from explorer.drawing.palette import css, object_colour
 from explorer.ui.frames import Raster
 
-_PADDING = np.iinfo(np.int32).min
+_PADDING = np.iinfo(np.int32).min  # the ids of objects are counted on from here
+_MOST_OBJECTS = 2**24
 _MOST_DETAIL_PIXELS = 4_000_000
 
 
@@ -58,8 +59,11 @@ def _placed(picture: Raster, window: tuple[int, int, int, int], step: int) -> di
 
 
 def _regions(picture: Raster, part: tuple[slice, slice]) -> dict[str, Any] | None:
-    """Mask classes and padding as runs along the rows. The browser colours and outlines them."""
+    """Mask classes, objects and padding as runs along the rows, for the browser to paint."""
     ids = None if picture.mask is None else picture.mask[part]
+    if picture.objects is not None:
+        objects = picture.objects[part]
+        ids = np.where(objects > 0, objects + np.int32(_PADDING), 0 if ids is None else ids)
     if picture.padding is not None and picture.padding[part].any():
         ids = np.where(picture.padding[part], np.int32(_PADDING), 0 if ids is None else ids)
     if ids is None:
@@ -75,6 +79,8 @@ def _regions(picture: Raster, part: tuple[slice, slice]) -> dict[str, Any] | Non
 def _region_class(picture: Raster, mask_id: int) -> dict[str, Any]:
     if mask_id == _PADDING:
         return {"name": "padding", "colour": "#969696", "hatched": True}
+    if mask_id < _PADDING + _MOST_OBJECTS:
+        return {"name": "", "colour": css(object_colour(mask_id - _PADDING)), "strong": True}
     if picture.mask is None or picture.palette.is_clear(mask_id):
         return {"name": "", "colour": None}
     if is_ignored(picture, mask_id):

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import time
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import anywidget
 import numpy as np
 import traitlets
 
+from explorer.drawing.palette import css
+from explorer.drawing.planes import Scale, scale_colours, scale_end
+from explorer.drawing.shapes import Shape
 from explorer.ui import scripts, tiles
 from explorer.ui.frames import Boxes, ChartPane, FigurePane, Frame, Pane, PicturePane, Raster, Row
 from explorer.ui.readout import read_out
@@ -26,6 +29,29 @@ def _boxes(boxes: Boxes) -> dict[str, Any]:
     packed = rows.astype("<f4").tobytes()
     key = zlib.crc32(packed + repr(list(styles)).encode())
     return {"key": key, "rows": packed, "styles": [style._asdict() for style in styles]}
+
+
+def _shapes(shapes: Sequence[Shape]) -> dict[str, Any] | None:
+    if not shapes:
+        return None
+    pens = {pen: place for place, pen in enumerate(dict.fromkeys(one.pen for one in shapes))}
+    numbers: list[float] = []
+    for points, pen, _, shift in shapes:
+        numbers += [pens[pen], len(points), *(end + shift for end in points.ravel().tolist())]
+    packed = np.array(numbers, "<f4").tobytes()
+    return {
+        "key": zlib.crc32(packed + repr(list(pens)).encode()),
+        "numbers": packed,
+        "pens": [{"name": p.name, "colour": css(p.colour), "broken": p.is_broken} for p in pens],
+        "hasHidden": any(one.pen.is_broken and len(one.points) == 1 for one in shapes),
+    }
+
+
+def _scale(scale: Scale | None) -> dict[str, Any] | None:
+    if scale is None:
+        return None
+    colours = [css(colour) for colour in scale_colours()[::51].tolist()]
+    return {"low": scale_end(scale[0]), "high": scale_end(scale[1]), "colours": colours}
 
 
 def _chart(pane: ChartPane) -> dict[str, Any]:
@@ -80,6 +106,7 @@ class Viewer(anywidget.AnyWidget):
             "subject": subject,
             "headline": frame.headline,
             "tablesBeside": frame.tables_beside,
+            "together": frame.together,
             "tiles": fresh,
             "panes": [self._pane(pane, keys) for pane in frame.panes],
             "tables": [
@@ -98,6 +125,7 @@ class Viewer(anywidget.AnyWidget):
         for key in self.stills:
             old = self._pictures[key]
             same = old.display is picture.display and old.mask is picture.mask
+            same = same and old.objects is picture.objects
             if same and key.startswith(f"{side}-"):
                 return str(key)
         return None
@@ -116,6 +144,8 @@ class Viewer(anywidget.AnyWidget):
             "width": width,
             "height": height,
             "boxes": _boxes(pane.boxes),
+            "shapes": _shapes(pane.shapes),
+            "scale": _scale(pane.picture.scale),
             "window": None if pane.window is None else pane.window.tolist(),
             "focus": None if pane.focus is None else [float(edge) for edge in pane.focus],
             "clickable": pane.on_click is not None,
@@ -139,7 +169,8 @@ class Viewer(anywidget.AnyWidget):
             self._greet(message["request"])
         elif kind == "probe":
             pane, x, y = self._target(message), message["x"], message["y"]
-            lines = read_out(pane, x, y) if isinstance(pane, PicturePane) else []
+            reach = message.get("reach", 0)
+            lines = read_out(pane, x, y, reach) if isinstance(pane, PicturePane) else []
             self.send({"request": message["request"], "lines": lines})
         elif kind == "detail":
             tile, buffers = None, []

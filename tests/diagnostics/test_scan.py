@@ -76,6 +76,7 @@ def dealt():
 
 
 @pytest.mark.parametrize("steps", dealt(), ids=lambda steps: type(steps[-1]).__name__)
+@pytest.mark.slow
 def test_scan_and_replay_follow_the_real_pipeline(steps):
     pipeline = ex.Pipeline(steps, min_size=3, drop_flags=["crowd"], max_boxes=5, seed=7)
     samples = mixed_samples(8)

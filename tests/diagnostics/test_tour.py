@@ -1,10 +1,12 @@
 import re
 
 import numpy as np
+import pytest
 
 from tests.notebooks import run_notebook
 
 
+@pytest.mark.slow
 def test_the_tour_runs_from_loading_to_the_exported_module(tmp_path):
     shown = run_notebook("explore", tmp_path)
     assert "application/vnd.jupyter.widget-view+json" in shown["app"]

@@ -14,8 +14,9 @@ from explorer.cli import main
 from explorer.diagnostics.sheet import contact_sheet
 from explorer.drawing.fonts import legible
 from explorer.drawing.masks import count_ids
-from explorer.drawing.overlay import displayable, outline, overlay
+from explorer.drawing.overlay import outline, overlay
 from explorer.drawing.palette import COLOURS, Palette
+from explorer.drawing.planes import displayable
 
 # Linear RGB as seen with normal vision, protanopia and deuteranopia (Viénot et al., 1999).
 VISIONS = [

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+from explorer.drawing.shapes import LEFT, RIGHT
 from tests.lab import Lab, wait_until
 from tests.ui.page import PATIENCE_MS, AppPage
 from tests.ui.scenes import BLUE, GRAY, RED, TAG, gamma, write_painted
@@ -343,3 +344,32 @@ def test_two_apps_do_not_disturb_each_other(ui):
     assert ui.python("print(app.pipeline.steps[0].width, app._session.draw.position)") == "300 0"
     assert ui.serial == serial
     assert ui.python("print(other._viewer is first)") == "False"
+
+
+def test_points_objects_and_a_pair_are_painted(ui):
+    ui.change("""
+import numpy
+mask = numpy.zeros((1, 200, 300), bool)
+mask[0, 120:180, 20:120] = True
+image = numpy.zeros((200, 300, 3), "uint8")
+posed = ex.Sample(
+    image, boxes=[[10, 10, 290, 190]], keypoints=[[[60, 50, 2], [200, 80, 2]]],
+    flip_pairs=[(0, 1)], object_masks=mask, paired={"target": image + 200},
+)
+painted_data, origin = app._session._datasets, app._session.origin
+app._session._datasets = ex.ui.origin.Datasets([posed])
+app._session.use(ex.Pipeline([ex.Flip(1)]))
+app._session.choose_data(ex.ui.origin.Origin(), afresh=True)""")
+    try:
+        expect(ui.panes).to_have_count(4)
+        shows(ui, 3, 150, 100, (200, 200, 200))
+        # In the mirror, the first point lies where the second one's image is.
+        for pane, x, y, pen in [(0, 60, 50, LEFT), (2, 100, 80, LEFT), (2, 240, 50, RIGHT)]:
+            shows(ui, pane, x, y, pen.colour, layer="overlay")
+        shows(ui, 2, 230, 150, BRICK, layer="overlay")
+        ui.point_at(2, 241, 51)
+        expect(ui.panes.nth(2).locator(".ax-readout")).to_contain_text("visibility 2: (240, 50)")
+    finally:
+        ui.change(
+            "app._session._datasets = painted_data\napp._session.choose_data(origin, afresh=True)"
+        )

@@ -211,7 +211,7 @@ def test_measuring_reports_and_goes_out_of_date(start, monkeypatch, undrawn):
 
 
 def test_only_the_latest_samples_stay_decoded(painted, monkeypatch):
-    monkeypatch.setattr(decoded, "PIXELS_KEPT", 2 * 200 * 300)
+    monkeypatch.setattr(decoded, "BYTES_KEPT", 2 * 200 * 300 * 7)
     data = decoded.DecodedDataset(ex.load(painted))
     first, second = data[0], data[1]
     assert data[0] is first

@@ -22,6 +22,7 @@ from tests.lab import wait_until
 from tests.ui.scenes import RED, gamma
 
 
+@pytest.mark.slow
 def test_every_step_can_be_added_and_removed(start, undrawn):
     ui = start()
     widgets_before = None
@@ -29,7 +30,8 @@ def test_every_step_can_be_added_and_removed(start, undrawn):
         ui.add(name)
         assert (ui.app.pipeline.steps, ui.problem) == ((step_type.example(),), "")
         for field, kind in settings_of(step_type).items():
-            if field not in ("enabled", "key") and not isinstance(kind, Steps):
+            is_fixed = field == "until_epoch" and (step_type.stage == "output" or step_type.is_last)
+            if field not in ("enabled", "key") and not isinstance(kind, Steps) and not is_fixed:
                 assert ui.all(f"step-{name} setting-{field}", w.ValueWidget)
         ui.click("Remove this", f"step-{name}")
         assert ui.step_names == []
@@ -162,7 +164,8 @@ def test_every_setting_of_the_pipeline_has_a_control(start, undrawn):
         ui.panel(panel)
         classes = (name for one in ui.all("side") for name in one._dom_classes)
         shown |= {name[11:] for name in classes if name.startswith("ax-setting-")}
-    assert shown == set(settings_of(ex.Pipeline))
+    of_other_data = {"label_smoothing", "keypoints_at", "corners_format", "paired_color"}
+    assert shown == set(settings_of(ex.Pipeline)) - of_other_data
     ui.type("setting-batch_size", 3)
     ui.one("setting-cache", w.Checkbox).value = True
     ui.one("setting-target", w.Checkbox).value = True
@@ -245,6 +248,7 @@ def test_a_preset_asks_first_and_says_what_else_changes(start, undrawn):
     assert ui.app.pipeline == replace(ex.preset("detection"), seed=7, batch_size=3)
 
 
+@pytest.mark.slow
 def test_a_preset_brings_its_sample_data_and_undo_takes_it_back(start, undrawn):
     ui = start(data=None)
     formats = {}

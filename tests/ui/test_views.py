@@ -209,6 +209,7 @@ def test_progress_bars_go_to_the_app_and_other_output_passes(capsys):
     assert capsys.readouterr().err == "a warning\n"
 
 
+@pytest.mark.slow
 def test_data_without_boxes_has_every_view(start, painted):
     ui = start(ex.Flip(), data=str(painted / "*.png"), channels=1, precision="mixed_bfloat16")
     for title in ui.app._tabs.buttons:
@@ -222,6 +223,7 @@ def finished(ui):
     return ui.frame
 
 
+@pytest.mark.slow
 def test_the_scan_counts_and_leads_to_the_worst_sample(start):
     ui = start(ex.Crop(200, 220, position=(0, 0)))
     ui.view("Scan")

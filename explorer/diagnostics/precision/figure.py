@@ -43,6 +43,11 @@ def _outline(axes: Axes, boxes: np.ndarray, colour: str, width: float, is_ghost:
     axes.plot(points[:, 0], points[:, 1], "x", color=colour, markersize=9, markeredgewidth=2)
 
 
+def _dots(axes: Axes, points: np.ndarray, colour: str) -> None:
+    style: dict[str, Any] = {"markeredgecolor": "black", "markeredgewidth": 0.4, "markersize": 3.5}
+    axes.plot(*points.T, "o", color=colour, scalex=False, scaley=False, **style)
+
+
 def _show(axes: Axes, image: np.ndarray, window: np.ndarray) -> None:
     """The part of the image in an xyxy window, which may reach beyond it."""
     size = image.shape[1::-1]
@@ -75,6 +80,9 @@ def _inset(axes: Axes, report: PrecisionMeasures, replay: Replay) -> None:
     _show(axes, report.image, inset_window(report.boxes[row], replay.boxes[row]))
     _outline(axes, report.boxes[[row]], "white", 1.6, False)
     _outline(axes, replay.boxes[[row]], GHOST_COLOURS[replay.dtype], 2, True)
+    for one in replay.points.values():
+        _dots(axes, one.true, "white")
+        _dots(axes, one.points, GHOST_COLOURS[replay.dtype])
     harm = f"{replay.errors[row]:.2f} px, IoU {replay.ious[row]:.2f}"
     for flag in ("collapsed", "overflowed", "nan"):
         harm = flag.replace("nan", "NaN") if getattr(replay, flag)[row] else harm
@@ -117,6 +125,9 @@ def precision_figure(report: PrecisionMeasures, table: bool) -> Figure:
     for place, replay in enumerate(report.replays.values() if len(report.boxes) else []):
         colour = GHOST_COLOURS[replay.dtype]
         _outline(whole, replay.boxes, colour, 1.2, True)
+        for one in replay.points.values():
+            _dots(whole, one.points, colour)
+            _dots(whole, one.true, "white")
         _inset(figure.add_subplot(grid[place // 2, 1 + place % 2]), report, replay)
         handles.append(Line2D([], [], color=colour, linestyle="--", label=replay.dtype))
     if len(report.boxes):

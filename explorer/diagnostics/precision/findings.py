@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -44,6 +44,28 @@ class StepError:
 
 
 @dataclass(frozen=True, eq=False)
+class PointReplay:
+    """One dtype, and the output's labelled keypoints or its corners, object after object."""
+
+    true: np.ndarray  # Px2: x, y
+    points: np.ndarray  # the ghosts
+    errors: np.ndarray  # along the worse axis, in pixels
+    overflowed: np.ndarray  # at any step
+    steps: list[tuple[str, float]]  # the largest error at the source, and after each step
+
+    @property
+    def wrong_from(self) -> str | None:
+        """The step at which a point first goes wrong."""
+        return next((step for step, error in self.steps if error >= WRONG_PIXELS), None)
+
+    def __str__(self) -> str:
+        parts = [f"{self.errors.max():.2f} px"]
+        if count := int(self.overflowed.sum()):
+            parts.append(f"{count} overflowed")
+        return ", ".join(parts + [f"wrong from {self.wrong_from}"] * bool(self.wrong_from))
+
+
+@dataclass(frozen=True, eq=False)
 class Replay:
     """One dtype. The arrays have a row for each box that the pipeline gives, in its order."""
 
@@ -58,6 +80,7 @@ class Replay:
     steps: list[StepError]  # the source, each step that runs, and the box format unless corners
     changed_labels: dict[int, float]  # class ids, and what they become
     changed_mask_ids: dict[int, float]
+    points: dict[str, PointReplay] = field(default_factory=dict)  # "keypoints", "corners"
 
     @property
     def worst(self) -> int | None:
@@ -82,7 +105,7 @@ class Replay:
 
     @property
     def harmless(self) -> bool:
-        return self.first_wrong is None and not self.changes
+        return self.first_wrong is None and not self.changes and not self._point_harm()
 
     @property
     def advice(self) -> str:
@@ -90,15 +113,25 @@ class Replay:
         if self.harmless:
             if not len(self.boxes):
                 return f"No box comes out of this sample, and {self.dtype} changes none of its ids."
+            kinds = " and ".join(["boxes", *self.points])
+            error = max([self.errors.max(), *(one.errors.max() for one in self.points.values())])
             return (
-                f"{self.dtype} keeps these boxes within {self.errors.max():.2f} px, but larger "
-                "images and smaller boxes fare worse, so keep boxes in float32."
+                f"{self.dtype} keeps these {kinds} within {error:.2f} px, but larger "
+                f"images and smaller boxes fare worse, so keep {kinds} in float32."
             )
-        remedies = ["boxes in float32"] * (self.first_wrong is not None)
+        harmed = ["boxes"] * (self.first_wrong is not None) + list(self._point_harm())
+        remedies = [f"{' and '.join(harmed)} in float32"] * bool(harmed)
         remedies += ["ids in int32"] * bool(self.changes)
         end = "cast only the finished image" if "float" in self.dtype else "round only to draw"
-        harm = ", and ".join([*self._box_harm(), *self.changes])
+        harm = ", and ".join([*self._box_harm(), *self._point_harm().values(), *self.changes])
         return f"In {self.dtype}, {harm}: keep {' and '.join(remedies)}, and {end}."
+
+    def _point_harm(self) -> dict[str, str]:
+        return {
+            kind: f"{kind} go wrong at {_named(step)} and end up to {one.errors.max():.2f} px off"
+            for kind, one in self.points.items()
+            if (step := one.wrong_from) is not None
+        }
 
     def _box_harm(self) -> list[str]:
         if self.first_wrong is None:

@@ -35,8 +35,12 @@ class PrecisionMeasures:
             row[1:] = [
                 "as above" if a == b else b for a, b in zip(earlier[1:], row[1:], strict=True)
             ]
-        rows.append(["ids", *("; ".join(one.changes) or "unchanged" for one in replays)])
         marked = set()
+        for kind in replays[0].points:
+            found = [one.points[kind] for one in replays]
+            marked |= {(len(rows), at) for at, one in enumerate(found, 1) if one.wrong_from}
+            rows.append([kind, *map(str, found)])
+        rows.append(["ids", *("; ".join(one.changes) or "unchanged" for one in replays)])
         for column, one in enumerate(replays, 1):
             if one.first_wrong is not None:
                 marked.add((one.first_wrong + 1, column))

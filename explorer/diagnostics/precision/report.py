@@ -15,6 +15,7 @@ from explorer.diagnostics.precision import replay as boxes_in
 from explorer.diagnostics.precision.arithmetic import DTYPES, changed_ids
 from explorer.diagnostics.precision.findings import FLAGS, Replay, StepError
 from explorer.diagnostics.precision.measures import PrecisionMeasures
+from explorer.diagnostics.precision.points import point_replays
 from explorer.diagnostics.precision.replay import UNBOUNDED, Tracks, replay, step_matrices
 from explorer.drawing import markup
 from explorer.engine.preview import Stage, preview
@@ -46,6 +47,7 @@ class PrecisionReport(PrecisionMeasures):
                 notes = ["first wrong"] * (place == one.first_wrong) + step.flags
                 figures = [f"{step.error:.2f} px", f"{step.iou:.3f}", ", ".join(notes)]
                 rows.append([one.dtype * (place == 0), step.step, *figures])
+            rows += [["", kind, "", "", str(points)] for kind, points in one.points.items()]
             rows += [[one.dtype, "ids", "", "", change] for change in one.changes]
         return "\n".join([markup.text_table(rows)] * (len(rows) > 1) + [self.advice])
 
@@ -92,6 +94,7 @@ def _replays(stages: Sequence[Stage], rows: np.ndarray, box_format: str) -> dict
     tracks, present = _tracks(stages, rows)
     truth, ghosts, overflowed = replay(tracks, box_format, DTYPES)
     names = ["source", *(type(stage.step).__name__ for stage in stages[1:])]
+    points = point_replays(stages, rows, names)
     too_large = boxes_in.area_overflowed(ghosts, DTYPES)
     if len(truth) > len(names):
         names.append(f"to {box_format}")
@@ -107,7 +110,8 @@ def _replays(stages: Sequence[Stage], rows: np.ndarray, box_format: str) -> dict
     }
     counts = [(flags[flag] & present).sum(-1).tolist() for flag in FLAGS]
     figures = [errors.max(-1, initial=0).tolist(), ious.min(-1, initial=1).tolist(), *counts]
-    labels = result.labels if result.label is None else np.append(result.labels, result.label)
+    is_class = isinstance(result.label, int | np.integer)
+    labels = np.append(result.labels, result.label) if is_class else result.labels
     labels_changed = changed_ids(DTYPES, _ids_at_risk(labels))
     mask_changed = changed_ids(DTYPES, _ids_at_risk(result.mask))
     return {
@@ -123,6 +127,7 @@ def _replays(stages: Sequence[Stage], rows: np.ndarray, box_format: str) -> dict
             steps=[StepError(*row) for row in zip(names, *(f[d] for f in figures), strict=True)],
             changed_labels=labels_changed[d],
             changed_mask_ids=mask_changed[d],
+            points=points[dtype],
         )
         for d, dtype in enumerate(DTYPES)
     }
@@ -138,7 +143,7 @@ def precision_report(
     data: Dataset | None = None,
     stages: Sequence[Stage] | None = None,
 ) -> PrecisionReport:
-    """What float16, bfloat16, int32 and uint8 would do to this sample's boxes and ids.
+    """What float16, bfloat16, int32 and uint8 would do to this sample's boxes, points and ids.
 
     The pipeline itself never does any of it. `stages` is a preview that is at hand already.
     """

@@ -30,7 +30,7 @@ from explorer.runtime.core.finishing import describe_geometry
 from explorer.runtime.core.objects import decide_fates, measure_objects
 from explorer.runtime.core.rectangles import as_xyxy
 from explorer.runtime.core.render import COVERAGE, add_coverage, pad_plane, render, render_objects
-from explorer.runtime.core.scene import Scene
+from explorer.runtime.core.scene import Extents, Scene
 
 Tensors = Mapping[str, tf.Tensor]
 
@@ -47,6 +47,7 @@ class Outcome(NamedTuple):
     visibility: np.ndarray
     fates: np.ndarray  # positions in FATES
     tracks: Tracks
+    points: np.ndarray  # Nx2: how many labelled keypoints each has, before and after
 
 
 class Cover(NamedTuple):
@@ -100,6 +101,7 @@ class Geometry:
             labels=joined["labels"],
             visibility=found["visibility"],
             fates=found["fates"],
+            points=found["points"],
             tracks=Tracks(
                 found["boxes"].swapaxes(0, 1), matrices[:, owners], places[:, owners], sizes[owners]
             ),
@@ -160,7 +162,9 @@ class Geometry:
         stages = [*map(render_objects, scenes[:-1]), render(_without_classes(scenes[-1]))]
         extents, own = list(map(measure_objects, stages)), tf.shape(row["labels"])[0]
         fates = decide_fates(stages[-1], extents[-1])
+        points = [_count_points(stages[at], extents[at])[:own] for at in (0, -1)]
         return {
+            "points": tf.stack(points, 1),
             "size": stages[-1].view.size[None],
             "boxes_out": tf.math.count_nonzero(fates == 0)[None],
             "matrices": tf.stack([describe_geometry(stage)["matrix"] for stage in stages])[None],
@@ -173,7 +177,7 @@ class Geometry:
     @cached_property
     def _many(self) -> Any:
         dtypes = dict.fromkeys(["size", "matrices", "places", "boxes", "visibility"], tf.float64)
-        dtypes |= {"boxes_out": tf.int64, "fates": tf.int32}
+        dtypes |= {"boxes_out": tf.int64, "points": tf.int64, "fates": tf.int32}
 
         def loop(counts: tf.Tensor, joined: Tensors) -> dict[str, tf.Tensor]:
             def add_one(at: tf.Tensor, start: tf.Tensor, results: dict[str, Any]) -> list[Any]:
@@ -211,6 +215,13 @@ class Geometry:
     @cached_property
     def _cover_with_mask(self) -> Any:
         return self._trace_cover(COVERAGE, "mask")
+
+
+def _count_points(scene: Scene, extents: Extents) -> tf.Tensor:
+    if "keypoints" not in scene.columns:
+        return tf.zeros_like(extents.visibility, tf.int64)
+    kind, values = scene.columns["keypoints"]
+    return tf.math.count_nonzero(kind.finish(values, scene, extents)[..., 2], 1)
 
 
 def _without_classes(scene: Scene) -> Scene:

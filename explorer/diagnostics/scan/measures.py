@@ -8,7 +8,7 @@ import numpy as np
 
 from explorer.base.wording import counted
 from explorer.diagnostics.precision.findings import WRONG_IOU, WRONG_PIXELS
-from explorer.diagnostics.scan.tally import BoxCounts, HalfPrecision, MaskCounts
+from explorer.diagnostics.scan.tally import BoxCounts, HalfPrecision, MaskCounts, PointCounts
 from explorer.drawing.markup import Rows, percent
 
 ROWS_SHOWN = 15
@@ -18,6 +18,7 @@ WORST = {
     "truncated": "Most boxes truncated",
     "small": "Most small boxes",
     "emptied": "Left without boxes",
+    "points": "Most keypoints lost",
     "padding": "Most padding",
     "vanished": "Most mask classes lost",
     "float16": "Worst in float16",
@@ -41,6 +42,7 @@ class ScanMeasures:
     sizes_after: np.ndarray
     with_boxes: int
     emptied: int  # samples that had boxes and come out with none
+    keypoints: PointCounts
     output_sizes: dict[tuple[int, int], int]
     padding: float | None  # the mean share of an output; None until one has been measured
     paddings: np.ndarray  # counts between PADDING_EDGES
@@ -87,7 +89,7 @@ class ScanMeasures:
             lines.append(
                 f"It fails on {failed}, such as {self.names[first]}: {self.failures[first]}"
             )
-        lines += self._box_lines()
+        lines += self._box_lines() + self._point_lines()
         if self.padding is not None:
             measured = int(self.paddings.sum())
             estimate = f", in {counted(measured, 'sample')}" * (measured < self.scanned)
@@ -115,6 +117,17 @@ class ScanMeasures:
             f"side under {self.small:g} px.",
             f"Left without boxes: {self.emptied:,} of the {counted(self.with_boxes, 'sample')} "
             f"with any ({percent(self.emptied / self.with_boxes)}).",
+        ]
+
+    def _point_lines(self) -> list[str]:
+        points, lost, with_object, bare = astuple(self.keypoints)
+        if not points:
+            return []
+        return [
+            f"Of {counted(points, 'keypoint')}, {percent(lost / points)} are lost"
+            + f" ({with_object:,} with their object)" * bool(with_object)
+            + f". Objects kept with no point left: {bare:,}" * bool(bare)
+            + "."
         ]
 
     def _precision_lines(self) -> list[str]:

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from explorer.base.errors import ExplorerError
 from explorer.diagnostics.scan.geometry import Geometry
 from explorer.diagnostics.scan.report import ScanReport
-from explorer.diagnostics.scan.tally import Tally
+from explorer.diagnostics.scan.tally import PointCounts, Tally
 from explorer.drawing.masks import output_palette
 from explorer.engine.feeding import StepFailedError
 from explorer.engine.preview import EPOCH
@@ -107,6 +107,7 @@ class _Scan:
             sizes_after=tally.sizes_after,
             with_boxes=tally.with_boxes,
             emptied=tally.emptied,
+            keypoints=PointCounts(*tally.points.tolist()),
             output_sizes=dict(tally.output_sizes),
             padding=tally.padding_sum / measured if measured else None,
             paddings=tally.paddings,

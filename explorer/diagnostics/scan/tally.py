@@ -39,6 +39,16 @@ class BoxCounts:
 
 
 @dataclass(frozen=True)
+class PointCounts:
+    """Of the labelled keypoints, those that are lost, and of those, the ones of dropped objects."""
+
+    points: int
+    lost: int
+    with_object: int
+    bare_objects: int  # are kept, but have lost every point
+
+
+@dataclass(frozen=True)
 class MaskCounts:
     """`samples` hold the class, and it has vanished from the output of some. Shares: of pixels."""
 
@@ -74,6 +84,7 @@ class Tally:
         self.per_class: defaultdict[int, np.ndarray] = defaultdict(lambda: np.zeros(4, int))
         # Samples with the id, those that lose it, and its pixels before and after.
         self.per_mask_id: defaultdict[int, np.ndarray] = defaultdict(lambda: np.zeros(4, int))
+        self.points = np.zeros(4, int)  # the fields of PointCounts
         self.reasons: Counter[str] = Counter()
         self.output_sizes: Counter[tuple[int, int]] = Counter()
         self.sizes_before = self.sizes_after = _histogram(np.zeros(0), SIZE_EDGES)
@@ -109,8 +120,16 @@ class Tally:
         self._rank("emptied", positions, had * emptied)
         for kind, which in harms.items():
             self._rank(kind, positions, np.bincount(outcome.owners, which, len(positions)))
+        self._add_points(outcome, kept)
         if kept.any():
             self._add_halves(outcome, kept)
+
+    def _add_points(self, outcome: Outcome, kept: np.ndarray) -> None:
+        before, after = outcome.points.T
+        lost, is_bare = before - after * kept, kept & (before > 0) & (after == 0)
+        self.points += [before.sum(), lost.sum(), before[~kept].sum(), is_bare.sum()]
+        positions = outcome.positions
+        self._rank("points", positions, np.bincount(outcome.owners, lost, len(positions)))
 
     def _add_halves(self, outcome: Outcome, kept: np.ndarray) -> None:
         *staged, sizes = outcome.tracks
@@ -158,8 +177,9 @@ class Tally:
             self._worst[kind] = heapq.nsmallest(WORST_KEPT, self._worst.get(kind, []) + new)
 
     def worst(self) -> dict[str, list[int]]:
-        kinds = ("dropped", "truncated", "small", "emptied", "padding", "vanished", *HALVES)
-        return {k: [position for _, position in self._worst[k]] for k in kinds if k in self._worst}
+        kinds = ("dropped", "truncated", "small", "emptied", "points", "padding", "vanished")
+        found = [kind for kind in (*kinds, *HALVES) if kind in self._worst]
+        return {kind: [position for _, position in self._worst[kind]] for kind in found}
 
     def classes(self) -> dict[int, BoxCounts]:
         return {

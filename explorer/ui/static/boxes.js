@@ -24,11 +24,12 @@ function strokeBoxes(context, boxes) {
   const isCrowded = boxes.length > 100;
   for (const { x, y, w, h, style } of boxes) {
     context.setLineDash(style.dashed ? [5, 4] : []);
-    if (!isCrowded) {
+    if (!isCrowded && !style.faint) {
       Object.assign(context, { strokeStyle: "rgba(0, 0, 0, 0.45)", lineWidth: 3 });
       context.strokeRect(x, y, w, h);
     }
     Object.assign(context, { strokeStyle: style.colour, lineWidth: isCrowded ? 1 : 1.6 });
+    if (style.faint) context.lineWidth = 0.4;
     context.strokeRect(x, y, w, h);
   }
   context.setLineDash([]);

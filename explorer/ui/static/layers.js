@@ -4,6 +4,7 @@ import { element } from "./dom.js";
 const LAYERS = {
   boxes: ["Boxes", 1],
   names: ["Names", 1],
+  shapes: ["Shapes", 1],
   mask: ["Mask", 0.2],
   outline: ["Outline", 1],
 };
@@ -45,7 +46,8 @@ export class Layers {
     const isClass = (region) => region.colour && !region.hatched;
     const mask = pictures.some(({ content }) => content.regions?.classes.some(isClass));
     const source = pictures.some(({ pane }) => pane.isSource);
-    const offered = { boxes, names, mask, outline: mask, source };
+    const shapes = pictures.some(({ pane }) => pane.shapes);
+    const offered = { boxes, names, shapes, mask, outline: mask, source };
     for (const [name, group] of Object.entries(this.groups)) group.hidden = !offered[name];
   }
 }
@@ -53,18 +55,21 @@ export class Layers {
 export function legendEntries(panes) {
   const entries = new Map();
   for (const { pane, content } of panes) {
-    const listed = [pane.boxes?.styles, content?.regions?.classes];
+    const listed = [pane.boxes?.styles, pane.shapes?.pens, content?.regions?.classes];
     for (const { name, colour, hatched } of listed.flatMap((list) => list ?? [])) {
       if (name && colour) entries.set(`${name} ${colour}`, { name, colour, hatched });
     }
+    if (pane.shapes?.hasHidden) entries.set("hidden", { name: "hidden point", hollow: true });
   }
   const byName = (a, b) => a.name.localeCompare(b.name, undefined, { numeric: true });
-  const all = [...entries.values()].sort((a, b) => !!a.hatched - !!b.hatched || byName(a, b));
+  const isMark = ({ hatched, hollow }) => Boolean(hatched || hollow);
+  const all = [...entries.values()].sort((a, b) => isMark(a) - isMark(b) || byName(a, b));
   const more = all.length - MOST_LEGEND_ENTRIES;
   return more > 0 ? [...all.slice(0, MOST_LEGEND_ENTRIES), { name: `and ${more} more` }] : all;
 }
 
-export function legendItem({ name, colour, hatched }) {
+export function legendItem({ name, colour, hatched, hollow }) {
+  if (hollow) return element("span", "", `○ ${name}`);
   const swatch = element("i", hatched ? "ax-hatched" : "");
   if (colour && !hatched) swatch.style.background = colour;
   return element("span", "", swatch, name);

@@ -3,11 +3,13 @@ import { drawBoxes, drawWindow } from "./boxes.js";
 import { element, freshContext, setText } from "./dom.js";
 import { Pane } from "./pane.js";
 import { drawRegions } from "./regions.js";
+import { drawScale, drawShapes } from "./shapes.js";
 import { decodeTile } from "./tiles.js";
 
 const LARGEST_SCALE = 64;
 const REST_MS = 150;
 const DRAG_PIXELS = 5;
+const REACH_PIXELS = 7; // from the pointer to a point that is read out
 
 export class PicturePane extends Pane {
   constructor(viewer, place) {
@@ -98,6 +100,8 @@ export class PicturePane extends Pane {
       placing,
       layers,
       pane.boxes.key,
+      pane.shapes?.key,
+      pane.scale,
       pane.window,
       tile.regions?.key,
       tile.left,
@@ -115,6 +119,11 @@ export class PicturePane extends Pane {
         width,
         height,
       );
+      if (pane.shapes) drawShapes(context, pane.shapes, view, layers.shapes, width);
+      if (pane.scale) {
+        const right = Math.min(width, view.x + pane.width * view.scale);
+        drawScale(context, pane.scale, right, Math.min(height, view.y + pane.height * view.scale));
+      }
     }
     Object.assign(this, { placing, drawn: this.content, sharp: this.detail });
     this.over = JSON.stringify(over);
@@ -222,7 +231,8 @@ export class PicturePane extends Pane {
     while (this.probeAgain && this.pointer && !this.pane.clickable) {
       this.probeAgain = false;
       const question = { kind: "probe", place: this.place, ...this.imagePoint(this.pointer) };
-      const [{ lines }] = await this.viewer.ask(question);
+      const reach = REACH_PIXELS / this.view.scale;
+      const [{ lines }] = await this.viewer.ask({ ...question, reach });
       if (this.pointer) setText(this.readout, lines.join("\n"));
     }
     this.isProbing = false;

@@ -23,7 +23,9 @@ export function drawRegions(context, tile, pane, view, layers) {
   const { classes, places } = tile.regions;
   const columns = lookUp(width, view.x, view.scale, pane.width, tile.left, tile.step, tile.width);
   const rows = lookUp(height, view.y, view.scale, pane.height, tile.top, tile.step, tile.height);
-  const fills = Uint32Array.from(classes, (c) => packed(c.colour, c.hatched ? 0.55 : layers.mask));
+  // Objects lie among others of their class, and need more colour to be told apart.
+  const tint = (c) => (c.strong ? Math.sqrt(layers.mask) : layers.mask);
+  const fills = Uint32Array.from(classes, (c) => packed(c.colour, c.hatched ? 0.55 : tint(c)));
   const edges = Uint32Array.from(classes, (c) =>
     c.hatched ? 0 : packed(c.colour, layers.outline),
   );

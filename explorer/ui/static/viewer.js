@@ -14,10 +14,11 @@ const GREETING_MS = 2000;
 const LINE_HEIGHT = 21; // of a pane's title, and of its caption
 
 /** The number of columns that gives the pictures the most area, and leaves few cells empty. */
-function bestColumns(panes, width, height) {
+function bestColumns(panes, together, width, height) {
   const words = LINE_HEIGHT * (panes.some(({ pane }) => pane.caption) ? 2 : 1);
   const scores = panes.map((_, at) => {
     const [columns, rows] = [at + 1, Math.ceil(panes.length / (at + 1))];
+    if (columns % together) return 0;
     const [across, down] = [width / columns, Math.max(1, height / rows - words)];
     const areas = panes.map(({ aspect }) => Math.min(across, down * aspect) ** 2 / aspect);
     return areas.reduce((sum, area) => sum + area) * Math.sqrt(panes.length / (columns * rows));
@@ -180,7 +181,7 @@ class Viewer {
     }
     const shown = this.panes.filter(({ root }) => !root.hidden);
     if (this.room && shown.length) {
-      const columns = bestColumns(shown, this.room.width, this.room.height);
+      const columns = bestColumns(shown, this.frame.together, this.room.width, this.room.height);
       this.grid.style.gridTemplateColumns = `repeat(${columns}, minmax(0, 1fr))`;
     }
     for (const pane of shown) pane.redraw();

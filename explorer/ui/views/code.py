@@ -51,4 +51,4 @@ class CodeView(BaseView):
         formatter = HtmlFormatter(cssclass="ax-python")
         self._code.value = highlight(self._source(), PythonLexer(), formatter)
         title = f"Result: {draw_name(session.draw)}"
-        return Frame([result_pane(session.stages(), session.data, title)])
+        return Frame([result_pane(session.stages(), session.look, title)])

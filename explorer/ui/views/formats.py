@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,9 +11,8 @@ from explorer.data.box_formats import BOX_FORMATS
 from explorer.data.catalogue import Catalogue
 from explorer.data.dataset import Dataset
 from explorer.readers.ranking import Reading, rank_box_formats
-from explorer.ui.decoded import position_of
 from explorer.ui.frames import BoxStyle, Frame, PicturePane
-from explorer.ui.panes import source_picture, source_title, uniform_boxes
+from explorer.ui.panes import source_picture, source_title, uniform_boxes, without_masks
 from explorer.ui.views.base import BaseView
 
 RAW_BOX = BoxStyle("", "#f0e442", named=False)
@@ -56,12 +54,12 @@ class FormatsView(BaseView):
         data, sample = self.session.data, self.session.sample()
         if self._ranked is not data:
             self._ranked, self._ranking = data, rank_box_formats(data) if data.has_boxes else []
-        picture = source_picture(sample, data)
+        picture = source_picture(sample, self.session.look)
         if not self._ranking:
             headline = "This data has no boxes that were written as four numbers."
             return Frame([PicturePane(source_title(sample), picture)], headline)
-        picture = replace(picture, mask=None)
-        position = position_of(data, sample.index) or 0
+        picture = without_masks(picture)
+        position = data.position_of_index(sample.index) or 0
         # Ties go by name, and not to the one in use, so that the panes stay where they are.
         in_place = sorted(
             self._ranking, key=lambda one: (-round(one.score, 6), BOX_FORMATS.index(one.box_format))

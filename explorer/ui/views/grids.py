@@ -9,28 +9,33 @@ from explorer.base.wording import printable
 from explorer.engine.preview import EPOCH
 from explorer.ui import parts
 from explorer.ui.frames import Frame, PicturePane
-from explorer.ui.panes import result_pane
+from explorer.ui.panes import choices_made, result_panes
 from explorer.ui.session import Draw
 from explorer.ui.views.base import BaseView
 from explorer.ui.views.pictures import PreviewView, draw_name
 
 CELLS = 12
+PLANES_IN_A_CELL = 3
+
+
+def _grid(cells: list[list[PicturePane]], headline: str = "") -> Frame:
+    return Frame([pane for cell in cells for pane in cell], headline, together=len(cells[0]))
 
 
 class GridView(BaseView):
-    def cell(self, draw: Draw, title: str) -> PicturePane:
+    def cell(self, draw: Draw, title: str) -> list[PicturePane]:
         def open_draw() -> None:
             self.session.draw = draw
             self.tabs.open(PreviewView.title)
 
-        return result_pane(
-            self.session.stages(draw),
-            self.session.data,
-            title,
-            caption="",
-            on_click=open_draw,
-            marked=draw == self.session.draw,
-        )
+        stages = self.session.stages(draw)
+        panes = result_panes(stages, self.session.look, title)[:PLANES_IN_A_CELL]
+        drawn = ", ".join(name for stage in stages if choices_made([stage]) for name in stage.drawn)
+        marked = draw == self.session.draw
+        return [
+            replace(pane, caption="" if place else drawn, on_click=open_draw, marked=marked)
+            for place, pane in enumerate(panes)
+        ]
 
     def pager(self, what: str) -> None:
         self.controls = parts.row(
@@ -62,10 +67,10 @@ class DrawsView(GridView):
     def frame(self) -> Frame:
         draw = self.session.draw
         if not draw.training:
-            return Frame([self.cell(draw, "evaluation")], "Evaluation draws nothing: this is all.")
+            return _grid([self.cell(draw, "evaluation")], "Evaluation draws nothing: this is all.")
         epochs = _page(draw.epoch, int(EPOCH.high) + 1)
         draws = [replace(draw, epoch=epoch, extreme=None) for epoch in epochs]
-        return Frame([self.cell(one, draw_name(one)) for one in draws])
+        return _grid([self.cell(one, draw_name(one)) for one in draws])
 
 
 class SamplesView(GridView):
@@ -91,7 +96,7 @@ class SamplesView(GridView):
                 failures.append(error)
         if not cells:
             raise failures[0]
-        return Frame(cells, f"{len(failures)} not shown. {failures[0]}" if failures else "")
+        return _grid(cells, f"{len(failures)} not shown. {failures[0]}" if failures else "")
 
 
 class ExtremesView(GridView):
@@ -100,7 +105,7 @@ class ExtremesView(GridView):
 
     def frame(self) -> Frame:
         draws = [replace(self.session.draw, training=True, extreme=x) for x in (0, 0.5, 1)]
-        return Frame(
+        return _grid(
             [self.cell(draw, draw_name(draw).capitalize()) for draw in draws],
             "At the lowest, whatever can happen does; at the highest, only what has probability 1.",
         )

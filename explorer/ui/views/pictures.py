@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from explorer.ui import parts
 from explorer.ui.differences import differences
 from explorer.ui.drafts import LOADER_SETTINGS
 from explorer.ui.frames import Frame
-from explorer.ui.panes import result_pane, shape_of, source_pane
+from explorer.ui.panes import choices_made, result_pane, result_panes, shape_of, source_panes
 from explorer.ui.session import Draw
 from explorer.ui.views.base import BaseView
 
@@ -35,12 +36,9 @@ class PreviewView(BaseView):
     def frame(self) -> Frame:
         session = self.session
         stages = session.stages()
-        return Frame(
-            [
-                source_pane(session.sample(), stages, session.data),
-                result_pane(stages, session.data, f"Result: {draw_name(session.draw)}"),
-            ]
-        )
+        sources = source_panes(session.sample(), stages, session.look)
+        results = result_panes(stages, session.look, f"Result: {draw_name(session.draw)}")
+        return Frame(sources + results, together=math.gcd(len(sources), len(results)))
 
 
 class StripView(BaseView):
@@ -51,20 +49,21 @@ class StripView(BaseView):
         session = self.session
         # Precision touches only the finished image, so the steps are shown without it.
         stages = session.stages(pipeline=replace(session.pipeline, precision="float32"), strip=True)
-        source = source_pane(session.sample(), stages, session.data)
+        source = source_panes(session.sample(), stages, session.look)[0]
         panes = [replace(source, title="Source", is_source=False)]
         for count, stage in enumerate(stages[1:], 1):
             title = f"{count}. {type(stage.step).__name__}"
-            panes.append(result_pane(stages[: count + 1], session.data, title))
+            panes.append(result_pane(stages[: count + 1], session.look, title))
         if session.pipeline.precision != "float32" or len(stages) == 1:
             title = f"Output: {session.pipeline.precision}"
-            panes.append(result_pane(session.stages(), session.data, title))
+            panes.append(result_pane(session.stages(), session.look, title))
         for place, pane in enumerate(panes):
             values = pane.picture.values
             numbers = values if values.dtype.kind in "iu" else values.astype(np.float32, copy=False)
             facts = [shape_of(values), f"{numbers.min():.4g} to {numbers.max():.4g}"]
             if session.data.has_boxes:
                 facts.append(counted(len(pane.boxes.xyxy), "box", "boxes"))
+            facts += choices_made(stages[place : place + 1])
             panes[place] = replace(pane, caption=" · ".join(facts))
         return Frame(panes)
 
@@ -97,10 +96,10 @@ class CompareView(BaseView):
     def frame(self) -> Frame:
         session = self.session
         changes = "; ".join(differences(self._as_pinned(), session.pipeline))
+        pinned = result_panes(session.stages(pipeline=self._pinned), session.look, "Pinned")
+        current = result_panes(session.stages(), session.look, "Current")
         return Frame(
-            [
-                result_pane(session.stages(pipeline=self._pinned), session.data, "Pinned"),
-                result_pane(session.stages(), session.data, "Current"),
-            ],
+            pinned + current,
             f"Since pinning: {changes}." if changes else "Pinned. Change a setting to compare.",
+            together=math.gcd(len(pinned), len(current)),
         )

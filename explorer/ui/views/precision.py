@@ -9,18 +9,35 @@ import numpy as np
 
 from explorer.diagnostics.precision import DTYPES, precision_report
 from explorer.diagnostics.precision.figure import GHOST_COLOURS, inset_window
+from explorer.diagnostics.precision.findings import PointReplay
+from explorer.drawing.shapes import Pen, Shape
 from explorer.ui import parts
 from explorer.ui.frames import Boxes, BoxStyle, Frame, Row, TextTable
-from explorer.ui.panes import result_pane, uniform_boxes
+from explorer.ui.panes import FARTHEST_EDGE, result_pane, uniform_boxes, without_masks
 from explorer.ui.views.base import BaseView
 
 TRUE_BOX = BoxStyle("float32, as exported", "#f4f4f4", named=False)
 AUTOMATIC = "auto"
 
 
+def _pen(style: BoxStyle) -> Pen:
+    red, green, blue = bytes.fromhex(style.colour[1:])
+    return Pen("", (red, green, blue))
+
+
+def _point_shapes(kind: str, replay: PointReplay, ghost: BoxStyle, shift: float) -> list[Shape]:
+    count, shift = (4, 0) if kind == "corners" else (1, shift)
+    return [
+        Shape(one.clip(-FARTHEST_EDGE, FARTHEST_EDGE), _pen(style), style.name, shift)
+        for style, points in ((TRUE_BOX, replay.true), (ghost, replay.points))
+        for one in points.astype(np.float32).reshape(-1, count, 2)
+        if not np.isnan(one).any()
+    ]
+
+
 class PrecisionView(BaseView):
     title = "Precision"
-    help = "What float16, bfloat16, int32 and uint8 would do to boxes and ids"
+    help = "What float16, bfloat16, int32 and uint8 would do to boxes, points and ids"
 
     def build(self) -> None:
         self._dtype = parts.make(
@@ -45,9 +62,14 @@ class PrecisionView(BaseView):
             true = uniform_boxes(report.boxes[rows], TRUE_BOX)
             return true + uniform_boxes(replay.boxes[rows], ghost)
 
-        whole = result_pane(stages, session.data, f"Boxes in {dtype}", caption="")
-        picture = replace(whole.picture, mask=None)
-        panes = [replace(whole, picture=picture, boxes=boxes(np.s_[:]))]
+        whole = result_pane(stages, session.look, f"Boxes in {dtype}", caption="")
+        picture = without_masks(whole.picture)
+        shapes = [
+            shape
+            for kind, points in replay.points.items()
+            for shape in _point_shapes(kind, points, ghost, session.look.shift)
+        ]
+        panes = [replace(whole, picture=picture, boxes=boxes(np.s_[:]), shapes=shapes)]
         if (worst := replay.worst) is not None:
             name = picture.palette.box_name(int(report.labels[worst]))
             figures = f"{replay.errors[worst]:.2f} px off, IoU {replay.ious[worst]:.3f}"
@@ -55,9 +77,16 @@ class PrecisionView(BaseView):
                 panes[0],
                 title=f"Worst box: {name}, {figures}",
                 boxes=boxes(np.s_[worst : worst + 1]),
+                shapes=(),
                 focus=inset_window(report.boxes[worst], replay.boxes[worst]).tolist(),
             )
             panes.append(inset)
+        for kind, points in replay.points.items():
+            at = points.errors.argmax()
+            window = inset_window(np.tile(points.true[at], 2), np.tile(points.points[at], 2))
+            title = f"Worst of the {kind}: {points.errors[at]:.2f} px off"
+            focus = (window + np.array([-2, -2, 2, 2])).tolist()
+            panes.append(replace(panes[0], title=title, boxes=Boxes(), focus=focus))
         (header, *lines), marked = report.table()
         rows = [
             Row(cells, [column for row, column in marked if row == number])

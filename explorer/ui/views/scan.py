@@ -18,7 +18,7 @@ from explorer.pipeline import Pipeline
 from explorer.ui import parts
 from explorer.ui.background import Background
 from explorer.ui.frames import FigurePane, Frame, Row, TextTable
-from explorer.ui.panes import result_pane, source_pane
+from explorer.ui.panes import result_pane, source_panes
 from explorer.ui.views.base import BaseView
 from explorer.ui.views.pictures import draw_name
 
@@ -94,8 +94,8 @@ class ScanView(BaseView):
             headline, tables = "Scanning…" if found is None else "This data is not scanned yet.", []
         stages = session.stages()
         panes = [
-            source_pane(session.sample(), stages, session.data),
-            result_pane(stages, session.data, f"Result: {draw_name(session.draw)}", caption=""),
+            source_panes(session.sample(), stages, session.look)[0],
+            result_pane(stages, session.look, f"Result: {draw_name(session.draw)}", caption=""),
         ]
         return Frame(panes, headline, tables, tables_beside=True)
 

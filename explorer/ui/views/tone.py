@@ -64,11 +64,22 @@ class ToneView(BaseView):
         # One scale for both. Spikes, such as the clipped levels, may leave the chart.
         peak = np.quantile([_percentages(report.before), _percentages(report.after)], 0.99)
         top = 2.0 ** math.ceil(math.log2(max(peak, 0.5)))
+        count, shown = session.sample().image.shape[2], len(report.after.counts)
+        is_part = session.data.value_range is not None and count > shown
+        headline = (
+            f"Only the first {shown} of the {count} bands, with value_range as 0 to 255." * is_part
+        )
         return Frame(
             [
-                result_pane(stages, session.data, f"Result: {draw_name(draw)}", caption=""),
+                result_pane(
+                    stages,
+                    session.look._replace(bands=None),
+                    f"Result: {draw_name(draw)}",
+                    caption="",
+                ),
                 _curves_pane(report.curves),
                 _histogram_pane("Before the colour steps", report.before, top),
                 _histogram_pane("After the colour steps", report.after, top),
-            ]
+            ],
+            headline,
         )
