@@ -108,6 +108,8 @@ def dealt_pipelines(count, seed, step_types=None, copies=1):
     deck = [kind for kind in step_types or STEP_TYPES.values() if not kind.is_last] * copies
     rng.shuffle(deck)
     hands = [[random_step(step_type, rng) for step_type in deck[n::count]] for n in range(count)]
+    # A partner is traced through all that comes before its step, so one step goes before those.
+    hands = [[hand[0], *sorted(hand[1:], key=lambda s: not s.takes("partner"))] for hand in hands]
     return [sorted(hand, key=lambda step: step.stage == "output") for hand in hands]
 
 

@@ -41,6 +41,7 @@ def test_a_step_ends_at_its_epoch_and_draws_the_same_until_then(step):
     assert [stage.boxes.tolist() for stage in ending] == expected != expected[2:] * 2
 
 
+@pytest.mark.slow
 def test_views_share_a_sample_and_differ_in_their_draws(tmp_path):
     crop = [ex.RandomResizedCrop(16, 16)]
     views = ex.Views({"one": crop, "two": crop, "small": [ex.Resize(8, 8)]})

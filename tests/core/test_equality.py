@@ -29,6 +29,7 @@ def check_export(pipeline, data, folder, training=True, name="pipeline.py", **op
     return assert_exports_its_preview(pipeline, data, folder / "out" / name, training, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "steps"), list(enumerate(dealt_pipelines(10, 0))), ids=range(10)
 )
