@@ -20,6 +20,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
     [
         "README.md",
         "docs/pipelines.md",
+        "docs/recipes.md",
         "docs/export.md",
         "docs/own-steps.md",
         "docs/targets.md",
