@@ -56,3 +56,18 @@ def test_the_result_says_what_was_drawn_and_shows_each_view(start):
     ui.click("Remove this", "step-Views")
     seen = {(cell.caption, int(cell.picture.values[0, 0, 0])) for cell in ui.view("Draws").panes}
     assert seen == {("Invert", 127), ("Flip", 128)}
+
+
+def test_load_takes_an_albumentations_file_and_shows_its_warning(start, undrawn, tmp_path):
+    (tmp_path / "theirs.yaml").write_text(
+        "transform:\n"
+        "  __class_fullname__: Compose\n"
+        "  transforms:\n"
+        "  - {__class_fullname__: HorizontalFlip, p: 0.25}\n"
+        "  - {__class_fullname__: ISONoise, p: 0.5}\n"
+    )
+    ui = start()
+    ui.panel("Export")
+    ui.type("saved", "theirs.yaml")
+    ui.click("Load")
+    assert ui.app.pipeline.steps[0].horizontal == 0.25 and "ISONoise" in ui.message
