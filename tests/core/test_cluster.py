@@ -4,12 +4,22 @@ import json
 import socket
 import subprocess
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
 import explorer as ex
 from explorer.base.quiet import tf
-from tests.core.support import assert_matches_preview, column, import_module, photo, standalone
+from tests.core.support import (
+    assert_matches_preview,
+    column,
+    exported,
+    import_module,
+    photo,
+    standalone,
+)
+
+pytestmark = pytest.mark.slow
 
 PIPELINE = ex.Pipeline([ex.Crop(8, 8), ex.Flip(), ex.Normalize()], batch_size=2)
 
@@ -92,15 +102,21 @@ def test_the_data_service_gives_each_sample_once_and_outlives_a_worker(data, sta
     assert [server.stdout.readline() for server in servers] == ["up\n"] * 3
     module = import_module(tmp_path / "pipeline.py")
 
-    def served(epochs):
+    def served(epochs, make_dataset=module.make_dataset):
         service = tf.data.experimental.service
         distribute = service.distribute(service.ShardingPolicy.DYNAMIC, f"grpc://localhost:{port}")
-        return module.make_dataset(epochs=epochs, prefetch=0).apply(distribute)
+        return make_dataset(epochs=epochs, prefetch=0).apply(distribute)
 
     batches = list(served(1))
     assert sorted(column(batches, "index")) == list(range(33))
     for batch in batches:
         assert_matches_preview(batch, 0, PIPELINE.apply(data[int(batch["index"][0])]))
+
+    shards = ex.pack(data, tmp_path / "shards")
+    mixing = exported(ex.Pipeline([ex.MixUp(8.0)]), None, tmp_path)
+    mixed = list(served(1, partial(mixing.make_dataset, shards)))
+    assert sorted(column(mixed, "index")) == list(range(33))
+    assert column(mixed, "labels") == [[0, 0]] * 33
 
     # The end of the stream would wait for the dead worker, so ask for spare epochs and count steps.
     iterator = iter(served(12).take(10 * module.steps_per_epoch()))

@@ -70,7 +70,7 @@ def test_parts_are_found_by_name_or_by_form(element, roles):
 
 def test_kept_fields_of_objects_leave_with_their_objects():
     own = tf.data.Dataset.from_tensors(COCO)
-    own = own.map(lambda x: {**x, "captions": tf.strings.split("one two three four")})
+    own = own.map(lambda x: {**x, "captions": tf.unique(["one", "two", "three", "four"]).y})
     pipeline = ex.Pipeline([ex.Crop(20, 20, position=(0, 0))], max_boxes=3, flags=True)
     with pytest.warns(UserWarning) as caught:
         dataset = pipeline.dataset(own, keep=["objects", "captions"], ids=True, remainder="fill")
@@ -137,6 +137,17 @@ def test_one_hot_triples_are_mixed_within_a_window():
     # Each has another sample, also the one that is alone in the last block.
     assert rows.tolist() == list(range(count))
     assert set(rows // 32 - partners // 32) == {0, 1}
+
+
+@pytest.mark.slow
+def test_kept_fields_stay_with_their_objects_through_two_mixes():
+    numbers = np.arange(6)[:, None]
+    boxes = np.tile([[[0, 0, 8, 8]]], [6, 1, 1])
+    own = {"image": np.zeros((6, 8, 8, 3), np.uint8), "boxes": boxes, "labels": numbers}
+    own = tf.data.Dataset.from_tensor_slices({**own, "area": 10 * (numbers + 1)})
+    (batch,) = ex.Pipeline([ex.CutMix(), ex.MixUp(8.0)]).dataset(own, keep="area")
+    assert batch["labels"].shape[1] == 4
+    np.testing.assert_array_equal(batch["area"], 10 * (batch["labels"] + 1))
 
 
 def test_class_numbers_are_mixed_once_their_count_is_known():

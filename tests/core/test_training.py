@@ -2,13 +2,17 @@
 
 import json
 import re
+from importlib.util import find_spec
 
 import pytest
+from PIL import Image
 
 import explorer as ex
 from explorer.bundled import sample_data
-from tests.core.support import run_standalone
+from tests.core.support import photo, run_standalone
 from tests.notebooks import run_notebook
+
+pytestmark = pytest.mark.slow
 
 SMALL_MODELS = """
     import json, keras, tensorflow as tf
@@ -119,8 +123,61 @@ def test_keras_cv_layers_accept_their_layout(tmp_path):
     assert run_standalone(code, tmp_path).splitlines()[-1] == "done"
 
 
+SAME_DRAWS = """
+    import json, os
+    os.environ["KERAS_BACKEND"] = BACKEND
+    import contextlib, keras, numpy as np, pipeline, tensorflow as tf
+
+    class Note(keras.callbacks.Callback):
+        def on_epoch_end(self, epoch, logs):
+            seen.append(logs["brightness"])
+
+    def brightness(labels, outputs):
+        return outputs[:, 0]
+
+    seen, options = [], {"layout": "tuple", "epochs": 3}
+    on_tensorflow = BACKEND == "tensorflow"
+    with tf.distribute.MirroredStrategy().scope() if on_tensorflow else contextlib.nullcontext():
+        # Its first output stays the image's mean red, and its second one learns.
+        image = keras.Input((4, 4, 3))
+        means = keras.layers.GlobalAveragePooling2D()(image)
+        learned = keras.layers.Dense(1, kernel_initializer="zeros")(means)
+        model = keras.Model(image, keras.layers.Concatenate()([means[:, :1], learned]))
+        model.compile("sgd", lambda _, outputs: (outputs[:, 1] - 1) ** 2, metrics=[brightness])
+    history = model.fit(
+        pipeline.make_dataset(**options), epochs=3, steps_per_epoch=pipeline.steps_per_epoch(),
+        callbacks=[Note()], verbose=0,
+    ).history
+    reds = [np.mean(images[..., 0]) for images, _ in pipeline.make_dataset(**options)]
+    print(json.dumps([seen, np.reshape(reds, [3, -1]).mean(1).tolist(), history["loss"]]))
+"""
+
+
 @pytest.mark.newest
-def test_the_training_notebook_learns(tmp_path):
-    printed = "".join(cell.get("stdout", "") for cell in run_notebook("train", tmp_path).values())
+@pytest.mark.parametrize("backend", ["jax", "tensorflow"], ids=["jax", "strategy"])
+def test_fixed_epochs_train_on_the_same_draws_everywhere(backend, tmp_path):
+    if find_spec(backend) is None:
+        pytest.skip(f"{backend} is not installed")
+    data = ex.load([ex.Sample(photo(24, 24, n), label=n % 2) for n in range(4)])
+    steps = [ex.Crop(4, 4), ex.Normalize(0, 1)]
+    ex.export(ex.Pipeline(steps, batch_size=2), tmp_path / "pipeline.py", data)
+    printed = run_standalone(SAME_DRAWS.replace(" BACKEND", f" {backend!r}"), tmp_path)
+    seen, drawn, losses = json.loads(printed.splitlines()[-1])
+    assert len({round(mean, 3) for mean in drawn}) == 3
+    assert seen == pytest.approx(drawn, abs=1e-5)
+    assert losses[-1] < 0.8 * losses[0]
+
+
+@pytest.mark.newest
+def test_the_training_notebook_learns_and_predicts_on_new_photos(tmp_path):
+    cells = list(run_notebook("train", tmp_path).values())
+    printed = "".join(cell.get("stdout", "") for cell in cells)
     first, last = map(float, re.search(r"Loss went from (\S+) to (\S+)\.", printed).groups())
     assert last < 0.8 * first
+    assert not any("training images" in cell.get("stderr", "") for cell in cells)
+    answers = re.findall(r"((\w+)/\S+), (\d+)x(\d+): (\w+)", printed)
+    for name, _, width, height, _ in answers:
+        with Image.open(sample_data("imagenet") / "val" / name) as image:
+            assert image.size == (int(width), int(height))
+    assert sum(truth == guess for _, truth, *_, guess in answers) > len(answers) / 2
+    assert "image/png" in cells[-1]
