@@ -65,7 +65,7 @@ def retake(ui: AppPage) -> None:
     ui.page.mouse.wheel(0, -950)
     save(ui, "zoom")
     ui.button("Add a step").click()
-    ui.find(".ax-entry img:visible").nth(7).wait_for()
+    ui.find(".ax-entry img:visible").nth(17).wait_for()  # all that are in sight
     save(ui, "picker")
     ui.button("Close").click()
     show(ui, "Draws", "draws")
