@@ -219,12 +219,15 @@ def _add_load_options(parser: _Parser) -> None:
     group = parser.add_argument_group("reading DATA")
     for name, argument in FILE_ARGUMENTS.items():
         choices = ", ".join(repr(value) for value in argument.values if value)
-        group.add_argument(
-            _flag(name),
-            metavar=_PLACEHOLDERS.get(argument.takes, "NAME"),
-            type=int if argument.takes == "number" else str,
-            help=f"{argument.does}: {choices}" if choices else argument.does,
-        )
+        if True in argument.values:
+            group.add_argument(_flag(name), action="store_const", const=True, help=argument.does)
+        else:
+            group.add_argument(
+                _flag(name),
+                metavar=_PLACEHOLDERS.get(argument.takes, "NAME"),
+                type=int if argument.takes == "number" else str,
+                help=f"{argument.does}: {choices}" if choices else argument.does,
+            )
         if off := argument.values.get(False):
             group.add_argument(
                 _flag(f"no_{name}"), dest=name, action="store_const", const=False, help=off

@@ -27,13 +27,13 @@ def _whereabouts(data: Dataset, folder: Path, files: list[str]) -> dict[str, Any
     except ValueError:  # on another drive
         relative = root.as_posix()
     listed = files[:: -(-len(files) // ANNOTATION_FILES_LISTED) or 1]
-    stamps = {name: stamp_file(f"{root}/{name}") for name in listed}
+    stamps = {name: stamp_file(str(root / name)) for name in listed}
     return {
         "root": relative,
         "absolute_root": root.as_posix(),
         "annotation_files": listed,
         "annotation_digests": {
-            name: [*stamp, digest_file(f"{root}/{name}")] for name, stamp in stamps.items() if stamp
+            name: [*stamp, digest_file(str(root / name))] for name, stamp in stamps.items() if stamp
         },
     }
 

@@ -21,7 +21,7 @@ from explorer.data.records import RGB, Encoded, Record
 from explorer.engine.arrays import REGIONS, Arrays, data_schema, record_columns, record_regions
 from explorer.engine.output_sizes import telling_sizes
 from explorer.runtime.loading.decode import mask_dtype
-from explorer.runtime.loading.header import INDEX_FORMAT, is_of_version_1
+from explorer.runtime.loading.header import ABSOLUTE_PATH, INDEX_FORMAT, is_of_version_1
 from explorer.runtime.loading.lines import LINE_NUMBERS
 
 # Quotes, backslashes, control characters, and the bytes of names that are not UTF-8.
@@ -73,7 +73,7 @@ class LineWriter:
         self.encodings: dict[str, list[str]] = defaultdict(list, image=[], mask=[])
         self.splits: list[dict[str, Any]] = []
         self.example_files: list[str] = []
-        self.turned = self.escaped = False
+        self.turned = self.escaped = self.has_absolute_paths = False
         self.source_ids: list[int | str | None] = []  # in the order of the lines
 
     def prepare(self, record: Record) -> Prepared:
@@ -102,6 +102,9 @@ class LineWriter:
         self.source_ids.append(record.source_id)
         image, mask = record.image, files.get("mask")
         self.turned |= any(file.orientation > 1 for file in files.values())
+        self.has_absolute_paths |= any(
+            re.match(ABSOLUTE_PATH, f.path or "") for f in files.values()
+        )
         mask_path = None if mask is None else mask.path
         texts = {
             "name": record.name,
@@ -207,6 +210,7 @@ class LineWriter:
             **({"source_id_dtype": dtype} if (dtype := self.source_id_dtype()) else {}),
             "turned": self.turned,
             "escaped": self.escaped,
+            "has_absolute_paths": self.has_absolute_paths,
         }
 
     def _stored_schema(self) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from explorer.base.wording import printable
 from explorer.importing.colour import COLOUR_STEPS
 from explorer.importing.geometry import GEOMETRY_STEPS
 from explorer.importing.sources import NAME_KEY, as_saved
-from explorer.importing.transform import Findings, Transform
+from explorer.importing.transform import Remarks, Transform
 from explorer.steps.base import Step
 from explorer.steps.choosing import OneOf, Sequence
 from explorer.steps.geometry import Flip
@@ -45,7 +45,7 @@ def import_pipeline(cls: type[Spec], source: Any, skip_unknown: bool = False) ->
         outermost, version = as_saved(source)
     except RecursionError:
         raise ExplorerError(too_deep) from None
-    findings = Findings(tuple(int(part) for part in re.findall(r"\d{1,9}", version)[:3]))
+    findings = Remarks(tuple(int(part) for part in re.findall(r"\d{1,9}", version)[:3]))
     try:
         steps = _normalisers_last(_translate(outermost, findings), findings)
         pipeline = cls(steps, **findings.settings)
@@ -67,7 +67,7 @@ def import_pipeline(cls: type[Spec], source: Any, skip_unknown: bool = False) ->
     return pipeline
 
 
-def _translate(saved: Any, findings: Findings, is_chosen: bool = False) -> list[Step]:
+def _translate(saved: Any, findings: Remarks, is_chosen: bool = False) -> list[Step]:
     """A transform's steps. One that a OneOf has chosen happens whatever its p."""
     t = Transform(saved, findings)
     findings.transforms_read += 1
@@ -123,7 +123,7 @@ def _with_chance(t: Transform, steps: list[Step], probability: float) -> list[St
     return [step, *normalisers]
 
 
-def _normalisers_last(steps: list[Step], findings: Findings) -> list[Step]:
+def _normalisers_last(steps: list[Step], findings: Remarks) -> list[Step]:
     first = next((n for n, step in enumerate(steps) if step.stage == "output"), len(steps))
     unaffected = ("Flip", "Rotate90", "Resize", "ResizeShorter", "Crop", "RandomResizedCrop")
     later = [type(step).__name__ for step in steps[first:] if step.stage != "output"]

@@ -30,7 +30,7 @@ _AS_THE_STEPS_DO = {
 
 
 @dataclass
-class Findings:
+class Remarks:
     """What a translation gathers besides its steps."""
 
     version: tuple[int, ...]
@@ -45,7 +45,7 @@ class Findings:
 class Transform:
     """Argument names come without `_limit` and `_range`, in which the versions differ."""
 
-    def __init__(self, saved: Any, findings: Findings) -> None:
+    def __init__(self, saved: Any, findings: Remarks) -> None:
         if not isinstance(saved, Mapping) or not isinstance(saved.get(NAME_KEY), str):
             raise ExplorerError(f"{saved!r:.80} is not a transform. Save the pipeline again.")
         self.name: str = re.sub(r"^albumentations\.(\w+\.)*", "", saved[NAME_KEY])

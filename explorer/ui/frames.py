@@ -36,12 +36,12 @@ class BoxStyle(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Boxes:
+class DrawnBoxes:
     xyxy: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
     styles: Sequence[BoxStyle] = ()  # one for each box
 
-    def __add__(self, other: Boxes) -> Boxes:
-        return Boxes(np.concatenate([self.xyxy, other.xyxy]), [*self.styles, *other.styles])
+    def __add__(self, other: DrawnBoxes) -> DrawnBoxes:
+        return DrawnBoxes(np.concatenate([self.xyxy, other.xyxy]), [*self.styles, *other.styles])
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class PicturePane:
     title: str
     picture: Raster
     caption: str = ""
-    boxes: Boxes = field(default_factory=Boxes)
+    boxes: DrawnBoxes = field(default_factory=DrawnBoxes)
     shapes: Sequence[Shape] = ()
     window: np.ndarray | None = None  # corners (x, y) of the part to leave undimmed
     focus: Sequence[float] | None = None  # xyxy to magnify, in place of the whole

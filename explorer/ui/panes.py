@@ -18,7 +18,7 @@ from explorer.drawing.planes import further_planes, image_plane, kept_rows, obje
 from explorer.drawing.shapes import count_points, shapes_of
 from explorer.engine.preview import Stage
 from explorer.steps.settings import Table, settings_of
-from explorer.ui.frames import Boxes, BoxStyle, PicturePane, Raster
+from explorer.ui.frames import BoxStyle, DrawnBoxes, PicturePane, Raster
 from explorer.ui.looks import Look
 from explorer.ui.source_window import source_window
 
@@ -32,7 +32,7 @@ def shape_of(array: np.ndarray) -> str:
     return f"{array.dtype.name} {list(array.shape)}"
 
 
-def class_boxes(sample: Sample, palette: Palette, fates: Sequence[str] | None = None) -> Boxes:
+def class_boxes(sample: Sample, palette: Palette, fates: Sequence[str] | None = None) -> DrawnBoxes:
     """Boxes in their classes' colours. Those that `fates` drops are dashed and say why."""
 
     def style(label: int, fate: str) -> BoxStyle:
@@ -44,13 +44,13 @@ def class_boxes(sample: Sample, palette: Palette, fates: Sequence[str] | None = 
     labels = sample.labels.tolist()
     kinds = list(zip(labels, fates or ["kept"] * len(labels), strict=True))
     styles = {kind: style(*kind) for kind in set(kinds)}
-    return Boxes(sample.boxes, [styles[kind] for kind in kinds])
+    return DrawnBoxes(sample.boxes, [styles[kind] for kind in kinds])
 
 
-def uniform_boxes(xyxy: np.ndarray, style: BoxStyle) -> Boxes:
+def uniform_boxes(xyxy: np.ndarray, style: BoxStyle) -> DrawnBoxes:
     """Boxes that may be nonsense. Those with NaN are left out, and far edges are brought closer."""
     drawable = xyxy[~np.isnan(xyxy).any(axis=1)].clip(-FARTHEST_EDGE, FARTHEST_EDGE)
-    return Boxes(drawable, [style] * len(drawable))
+    return DrawnBoxes(drawable, [style] * len(drawable))
 
 
 def _palette_after(stages: Sequence[Stage], data: Dataset) -> Palette:

@@ -15,7 +15,16 @@ from explorer.drawing.palette import css
 from explorer.drawing.planes import Scale, scale_colours, scale_end
 from explorer.drawing.shapes import Shape
 from explorer.ui import scripts, tiles
-from explorer.ui.frames import Boxes, ChartPane, FigurePane, Frame, Pane, PicturePane, Raster, Row
+from explorer.ui.frames import (
+    ChartPane,
+    DrawnBoxes,
+    FigurePane,
+    Frame,
+    Pane,
+    PicturePane,
+    Raster,
+    Row,
+)
 from explorer.ui.readout import read_out
 
 DEAF_AFTER_SECONDS = 3
@@ -23,7 +32,7 @@ DEAF_AFTER_SECONDS = 3
 LARGE_SIDE, SMALL_SIDE, MOST_LARGE_PANES = 1100, 480, 4
 
 
-def _boxes(boxes: Boxes) -> dict[str, Any]:
+def _boxes(boxes: DrawnBoxes) -> dict[str, Any]:
     styles = {style: place for place, style in enumerate(dict.fromkeys(boxes.styles))}
     rows = np.column_stack([boxes.xyxy, [styles[style] for style in boxes.styles]])
     packed = rows.astype("<f4").tobytes()

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -191,3 +192,16 @@ def test_data_that_was_loaded_before_an_edit_is_not_exported_in_silence(project)
     project.add()
     with pytest.warns(ex.ExplorerWarning, match=r"annotations\.json has changed since this data"):
         project.export(data=data)
+
+
+def test_images_that_have_no_path_relative_to_the_root_are_exported(project, tmp_path):
+    """As on another Windows drive."""
+    data = ex.load(project.folder / "data")
+    records = [
+        replace(
+            record, image=replace(record.image, path=(data.root / record.image.path).as_posix())
+        )
+        for record in data.records
+    ]
+    elsewhere = replace(data, records=records, root=tmp_path / "other", file_stamps={})
+    assert read(import_export(project.export(data=elsewhere)).make_dataset())[0] == [10, 20, 30]

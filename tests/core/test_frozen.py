@@ -8,12 +8,28 @@ import pytest
 
 import explorer as ex
 from explorer.check import check
+from explorer.exporting.writing import import_export
+from tests.core.support import assert_matches_preview, exported
 from tests.frozen.digest import digest
 
 FROZEN = Path(__file__).parents[1] / "frozen" / "v1"
 OUTPUTS = FROZEN / "outputs"
-LINES = map(json.loads, (OUTPUTS / "pipelines.jsonl").read_text().splitlines())
+SECOND = FROZEN.with_name("v2")
+LINES = [
+    {**json.loads(line), "digests": folder / "digests.npz"}
+    for folder in (OUTPUTS, SECOND / "outputs")
+    for line in (folder / "pipelines.jsonl").read_text().splitlines()
+]
 PIPELINES = {line["name"]: line["pipeline"] for line in LINES}
+DIGESTS = {line["name"]: line["digests"] for line in LINES}
+# Most of a case's time is tracing, so the quick run takes single steps in training.
+QUICK = {name for name, p in PIPELINES.items() if [s["type"] for s in p["steps"]] == [name]}
+CASES = [
+    pytest.param(name, mode, marks=[] if name in QUICK and mode == "train" else pytest.mark.slow)
+    for name, digests in DIGESTS.items()
+    for mode in ("train", "eval")
+    if f"{name}/{mode}/0" in np.load(digests)
+]
 
 
 @pytest.fixture(scope="module")
@@ -26,20 +42,17 @@ def data():
     )
 
 
-@pytest.mark.parametrize("training", [True, False], ids=["train", "eval"])
-@pytest.mark.parametrize("name", PIPELINES)
-def test_every_released_step_and_preset_gives_what_it_gave(name, training, data):
-    pipeline, digests = ex.Pipeline.from_dict(PIPELINES[name]), np.load(OUTPUTS / "digests.npz")
+@pytest.mark.parametrize(("name", "mode"), CASES)
+def test_every_released_step_and_preset_gives_what_it_gave(name, mode, data):
+    pipeline, digests = ex.Pipeline.from_dict(PIPELINES[name]), np.load(DIGESTS[name])
     for n in range(4):
-        result = pipeline.apply(data[n], epoch=n + 1, training=training, data=data)
-        wanted = digests[f"{name}/{'train' if training else 'eval'}/{n}"]
+        result = pipeline.apply(data[n], epoch=n + 1, training=mode == "train", data=data)
+        wanted = digests[f"{name}/{mode}/{n}"]
         one_step = 2**-3 if result.image.dtype == np.float16 else 0
         np.testing.assert_allclose(digest(result), wanted, rtol=0, atol=max(2e-3, one_step))
 
 
 def test_released_shards_hold_what_was_packed(data, tmp_path):
-    from tests.core.support import assert_matches_preview, exported
-
     module = exported(ex.Pipeline([], batch_size=1, flags=True), None, tmp_path)
     for split, indexes in [("train", [0, 1, 2]), ("val", [3])]:
         batches = list(module.make_dataset(OUTPUTS / "shards", split=split, shuffle=False))
@@ -68,3 +81,16 @@ def test_the_check_report_keeps_its_released_fields():
     report = json.loads(check(ex.load(FROZEN / "data"), progress=False).to_json())
     del released["notes"]  # wording, which may improve
     assert {key: report[key] for key in released} == released
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.* is older than")
+def test_the_package_and_version_2_of_index_and_shards_still_open(tmp_path):
+    """tests/frozen/v2 is never regenerated either."""
+    package, expected = SECOND / "package", np.load(SECOND / "batch.npz")
+    pipeline = ex.Pipeline.load(package)
+    old, new = import_export(package), exported(pipeline, None, tmp_path)
+    for module, source in [(old, None), (new, package / "index.jsonl"), (new, SECOND / "shards")]:
+        (batch,) = module.make_dataset(source, epochs=1)
+        for key in expected:
+            np.testing.assert_allclose(batch[key], expected[key], atol=0.01)

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 import explorer as ex
 from explorer.ui import tiles
-from explorer.ui.frames import Boxes, BoxStyle, PicturePane, Raster
+from explorer.ui.frames import BoxStyle, DrawnBoxes, PicturePane, Raster
 from explorer.ui.progress_bars import bars_sent_to
 from explorer.ui.readout import read_out
 from explorer.ui.views import scan
@@ -195,7 +195,7 @@ def test_compare_names_the_ids_that_changed_and_leaves_the_loader_alone(start, u
 
 def test_an_edge_at_zero_has_no_sign():
     pixels = np.zeros((4, 4, 3), np.uint8)
-    boxes = Boxes(np.array([[-0.0, -1e-9, 2, 2]]), [BoxStyle("a", "#000000")])
+    boxes = DrawnBoxes(np.array([[-0.0, -1e-9, 2, 2]]), [BoxStyle("a", "#000000")])
     pane = PicturePane("", Raster(pixels, pixels), boxes=boxes)
     assert read_out(pane, 1, 1)[-1] == "a [0.00, 0.00, 2.00, 2.00]"
 

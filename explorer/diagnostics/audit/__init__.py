@@ -9,7 +9,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from explorer.base.quiet import tf
-from explorer.diagnostics.audit.doubts import Reading
+from explorer.diagnostics.audit.doubts import OtherReading
 from explorer.diagnostics.audit.examiner import Examiner
 from explorer.diagnostics.audit.faults import HEADINGS
 from explorer.diagnostics.audit.findings import Findings
@@ -88,7 +88,7 @@ def audit(
                 notes.append("The layer says that it does not take masks; none was checked.")
                 continue
             step(subject.policies[0])
-            reading = Reading(examiner, first)
+            reading = OtherReading(examiner, first)
             findings = Findings(examiner, reading)
             for policy in subject.policies[1:]:
                 step(policy)

@@ -30,7 +30,7 @@ class Doubt(NamedTuple):
     tried: bool = False
 
 
-class Reading:
+class OtherReading:
     """The verdicts under the likeliest reading of the function, and what that leaves open."""
 
     def __init__(self, examiner: Examiner, first: Run) -> None:

@@ -11,10 +11,10 @@ from typing import Any
 
 from explorer.diagnostics.audit.feeds import Feed, known_shape
 from explorer.diagnostics.audit.judging import Verdict, judge
-from explorer.diagnostics.audit.outputs import Output, roles_by_path
+from explorer.diagnostics.audit.outputs import ProbeOutput, roles_by_path
 from explorer.diagnostics.audit.probes import Probe, default_pitch, make_probe
 from explorer.diagnostics.audit.running import ENOUGH, DrawResult, Run, Stream, tensors_for
-from explorer.diagnostics.audit.settings import Settings
+from explorer.diagnostics.audit.settings import AuditSettings
 from explorer.diagnostics.audit.subject import Subject, environment
 from explorer.diagnostics.audit.views import Sighting, locate
 
@@ -34,7 +34,7 @@ def usual_probe(size_hw: tuple[int, int]) -> Probe:
 
 
 class Examiner:
-    def __init__(self, subject: Subject, settings: Settings) -> None:
+    def __init__(self, subject: Subject, settings: AuditSettings) -> None:
         self.subject, self.settings = subject, settings
         self._streams: dict[Any, Stream] = {}
         self._views: dict[Any, list[Sighting]] = {}
@@ -66,7 +66,7 @@ class Examiner:
                     break
         return run
 
-    def _outputs(self, run: Run, builder: Builder, count: int) -> Iterator[Output]:
+    def _outputs(self, run: Run, builder: Builder, count: int) -> Iterator[ProbeOutput]:
         """Catches what the user's code raises, but not a fault in the code that takes outputs."""
         feed, tensors = run.feed, self._tensors(run.probe, run.feed)
         specs = [(s.dtype, s.ragged_rank, known_shape(s, feed, a.shape)) for s, a in tensors]

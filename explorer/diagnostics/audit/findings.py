@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from explorer.diagnostics.audit.crashes import cause_of, gist
-from explorer.diagnostics.audit.doubts import DRIFTS, Doubt, Reading
+from explorer.diagnostics.audit.doubts import DRIFTS, Doubt, OtherReading
 from explorer.diagnostics.audit.examiner import Examiner
 from explorer.diagnostics.audit.faults import HEADINGS, Fault
 from explorer.diagnostics.audit.judging import Verdict
@@ -32,7 +32,7 @@ SAY_HOW = (
 class Findings:
     """Starts from the verdicts of the first policy, which are the baseline for the rest."""
 
-    def __init__(self, examiner: Examiner, reading: Reading) -> None:
+    def __init__(self, examiner: Examiner, reading: OtherReading) -> None:
         self.examiner, self.baseline = examiner, reading.verdicts
         self.policies = examiner.subject.policies
         self._diagnostician, self._stages = Diagnostician(examiner), Stages(examiner)

@@ -13,7 +13,7 @@ from explorer.base.quiet import tf
 from explorer.diagnostics.audit.feeds import TARGETS, Feed, Ids, Slot
 from explorer.diagnostics.audit.outputs import role_named
 from explorer.diagnostics.audit.probes import OBJECTS
-from explorer.diagnostics.audit.settings import Settings
+from explorer.diagnostics.audit.settings import AuditSettings
 from explorer.diagnostics.audit.subject import OFFERED, Subject, is_layer, layers_in, parameters_of
 
 PAIR = {"boxes": "boxes", "labels": "labels"}
@@ -38,7 +38,7 @@ SLOTS = {
 SMALL_IDS = {id_: id_ for id_ in range(OBJECTS + 1)}
 
 
-def first_feeds(subject: Subject, settings: Settings) -> list[Feed]:
+def first_feeds(subject: Subject, settings: AuditSettings) -> list[Feed]:
     said, first = settings.said, subject.first_stage
     if subject.eager:
         plain = replace(settings, said={**said, "padding": False})
@@ -70,7 +70,7 @@ def _argument_names(function: Any) -> dict[str, bool]:
     return names
 
 
-def _positional(names: dict[str, bool], subject: Subject, settings: Settings) -> list[Feed]:
+def _positional(names: dict[str, bool], subject: Subject, settings: AuditSettings) -> list[Feed]:
     named = [role_named(name) for name in names]
     if named and "image" not in named:
         named[0] = "image"
@@ -103,7 +103,7 @@ def _positional(names: dict[str, bool], subject: Subject, settings: Settings) ->
     return feeds[:6]
 
 
-def _feed(layout: str, roles: Any, settings: Settings) -> Feed:
+def _feed(layout: str, roles: Any, settings: AuditSettings) -> Feed:
     feed, said = settings.feed, settings.said
     forms = {**SLOTS, "keypoints": ("float32", ("N", *feed.keypoints))}
     slots = tf.nest.map_structure(lambda role: role and Slot(role, *forms[role]), roles)
@@ -144,7 +144,7 @@ def with_key(feed: Feed, key: str) -> Iterator[Feed]:
                 yield replace(feed, slots=slots)
 
 
-def other_values(feed: Feed, settings: Settings) -> Iterator[Feed]:
+def other_values(feed: Feed, settings: AuditSettings) -> Iterator[Feed]:
     """Changes that need no new trace."""
     if feed.slot("boxes") and "rel_yxyx" in settings.box_formats and "rel" not in feed.box_format:
         yield replace(feed, box_format="rel_yxyx")
@@ -153,13 +153,13 @@ def other_values(feed: Feed, settings: Settings) -> Iterator[Feed]:
     yield with_small_ids(feed, settings)
 
 
-def with_small_ids(feed: Feed, settings: Settings) -> Feed:
+def with_small_ids(feed: Feed, settings: AuditSettings) -> Feed:
     labels = feed.labels if settings.knows("labels") else Ids.of(SMALL_IDS)
     ids = feed.mask_ids if settings.knows("mask_ids") else Ids.of(SMALL_IDS, ground=True)
     return replace(feed, labels=labels, mask_ids=ids)
 
 
-def other_shapes(feed: Feed, subject: Subject, settings: Settings) -> Iterator[Feed]:
+def other_shapes(feed: Feed, subject: Subject, settings: AuditSettings) -> Iterator[Feed]:
     """Shapes under which code can also run, and do something else."""
     if "like" in settings.said:
         return
@@ -174,7 +174,7 @@ def other_shapes(feed: Feed, subject: Subject, settings: Settings) -> Iterator[F
         yield replace(feed, batch=2)
 
 
-def other_forms(feed: Feed, subject: Subject, settings: Settings) -> Iterator[Feed]:
+def other_forms(feed: Feed, subject: Subject, settings: AuditSettings) -> Iterator[Feed]:
     """Each differs from `feed` in one thing that the user has not said."""
     yield from other_shapes(feed, subject, settings)
     if not layers_in(subject.example):

@@ -17,14 +17,14 @@ from explorer.diagnostics.audit.crashes import gist
 from explorer.diagnostics.audit.feeds import TARGETS, Ids, Slot
 from explorer.diagnostics.audit.outputs import name_parts, role_named, roles_by_path
 from explorer.diagnostics.audit.probes import OBJECTS
-from explorer.diagnostics.audit.settings import LONGEST_SIDE, SHORTEST_SIDE, Settings
+from explorer.diagnostics.audit.settings import LONGEST_SIDE, SHORTEST_SIDE, AuditSettings
 from explorer.readers.memory.elements import CHANNELS, Part, is_batch, leaves, split_batch
 from explorer.readers.memory.pixel_range import guess_range
 
 SAMPLES = 32  # how many are looked at
 
 
-def resembling(settings: Settings, parameters: Iterable[str]) -> Settings:
+def resembling(settings: AuditSettings, parameters: Iterable[str]) -> AuditSettings:
     """The settings with all that `like` shows and no other argument says."""
     said, look = settings.said, _Look(settings, parameters)
     own, formats = look.own, settings.box_formats
@@ -78,7 +78,7 @@ def resembling(settings: Settings, parameters: Iterable[str]) -> Settings:
 class _Look:
     """The first samples of `like`."""
 
-    def __init__(self, settings: Settings, parameters: Iterable[str]) -> None:
+    def __init__(self, settings: AuditSettings, parameters: Iterable[str]) -> None:
         names = (role if role in TARGETS else None for role in map(role_named, parameters))
         self.hints = roles_by_path(settings.said.get("roles", tuple(names)))
         self.start, elements, self.parts = _beginning(settings, self.hints)
@@ -203,7 +203,9 @@ def _paths(dataset: Any) -> list[Any]:
     return [paths[mark] for mark in tf.nest.flatten(marks)]
 
 
-def _beginning(settings: Settings, hints: dict[Any, str]) -> tuple[Any, list[Any], dict[str, Part]]:
+def _beginning(
+    settings: AuditSettings, hints: dict[Any, str]
+) -> tuple[Any, list[Any], dict[str, Part]]:
     """The dataset's beginning, its elements, and the parts of the first."""
     dataset = settings.said["like"]
     if not isinstance(dataset, tf.data.Dataset):

@@ -22,7 +22,7 @@ class UnreadableOutputError(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Output:
+class ProbeOutput:
     """One sample as the function returned it, channels last."""
 
     image: np.ndarray
@@ -93,7 +93,7 @@ def _fits(role: str, part: Part) -> bool:
     return bool(sides[-1:] in ([4], [5], [None], [0]) if role == "boxes" else fits.get(role, True))
 
 
-def decode(element: Any, feed: Feed) -> list[Output]:
+def decode(element: Any, feed: Feed) -> list[ProbeOutput]:
     """The first two samples in what the function returned."""
     found = name_parts(element, roles_by_path(feed.slots), feed.targets)
     wanted = {"image", *feed.targets, *["labels"] * ("boxes" in feed.targets)}
@@ -110,7 +110,7 @@ def decode(element: Any, feed: Feed) -> list[Output]:
     return [_output(sample, feed) for sample in samples[:2]]
 
 
-def _output(parts: dict[str, np.ndarray], feed: Feed) -> Output:
+def _output(parts: dict[str, np.ndarray], feed: Feed) -> ProbeOutput:
     def require(holds: Any, role: str, wanted: str) -> None:
         if not holds or parts[role].dtype.kind in "OSU":
             got = f"{parts[role].dtype}{list(parts[role].shape)}"
@@ -150,7 +150,7 @@ def _output(parts: dict[str, np.ndarray], feed: Feed) -> Output:
         points[..., :2] = points[..., 1::-1] if "yx" in feed.keypoint_format else points[..., :2]
         if np.abs(points[..., :2][points[..., :2] != -1]).max(initial=0) < 4:
             points[..., :2] *= image.shape[1::-1]
-    return Output(image, raw, boxes, labels, mask, points)
+    return ProbeOutput(image, raw, boxes, labels, mask, points)
 
 
 def as_tensors(returned: Any) -> Any:

@@ -16,7 +16,7 @@ import numpy as np
 from explorer.base.quiet import tf
 from explorer.data.box_formats import to_xyxy
 from explorer.diagnostics.audit.feeds import Feed, Slot, array_for, known_shape
-from explorer.diagnostics.audit.outputs import Output, as_tensors, decode
+from explorer.diagnostics.audit.outputs import ProbeOutput, as_tensors, decode
 from explorer.diagnostics.audit.probes import Probe
 from explorer.diagnostics.audit.spots import is_blank
 from explorer.diagnostics.audit.subject import is_layer, parameters_of
@@ -33,7 +33,7 @@ class DrawResult:
 
     probe: Probe
     feed: Feed
-    output: Output
+    output: ProbeOutput
     views: list[Sighting]
 
     def read_as(self, feed: Feed) -> DrawResult:
@@ -166,7 +166,7 @@ class Stream:
 
     def outputs(
         self, tensors: list[tuple[Slot, Any]], feed: Feed, count: int, epoch: int = 0
-    ) -> Iterator[Output]:
+    ) -> Iterator[ProbeOutput]:
         """A new pass over the dataset."""
         self.epoch.assign(epoch)
         for variable, (_, value) in zip(self.held, tensors, strict=True):

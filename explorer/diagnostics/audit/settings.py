@@ -28,7 +28,7 @@ IdTable = Iterable[int] | Mapping[int, int]
 
 
 @dataclass(frozen=True, eq=False)
-class Settings:
+class AuditSettings:
     said: Mapping[str, Any]  # the arguments that were given; the rest is the audit's to find out
     feed: Feed  # with slots only under `like`
     sizes: tuple[tuple[int, int], ...]
@@ -45,7 +45,7 @@ class Settings:
         return -(-self.draws // (1 if pixels < 100_000 else 6 if pixels < 1_000_000 else 24))
 
 
-def check_settings(*, ignore_id: int, draws: int, **arguments: Any) -> Settings:
+def check_settings(*, ignore_id: int, draws: int, **arguments: Any) -> AuditSettings:
     said = {name: value for name, value in arguments.items() if value is not None}
     choices = {"box_format": BOX_FORMATS, "output_box_format": BOX_FORMATS, "layout": LAYOUTS}
     for name, allowed in {**choices, "pixels": PIXELS, "keypoint_format": KEYPOINT_FORMATS}.items():
@@ -86,7 +86,7 @@ def check_settings(*, ignore_id: int, draws: int, **arguments: Any) -> Settings:
         {_size(size) for size in _listed("sizes", said.get("sizes", SIZES))}, key=np.prod
     )
     formats = (feed.box_format,) if "box_format" in said else tuple(BOX_FORMATS)
-    return Settings(said, feed, tuple(sizes), draws, formats)
+    return AuditSettings(said, feed, tuple(sizes), draws, formats)
 
 
 def _is_whole(value: Any) -> bool:

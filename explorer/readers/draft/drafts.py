@@ -21,7 +21,7 @@ from explorer.readers.files.text import TextFiles
 from explorer.readers.files.tree import Tree
 
 
-class Points(NamedTuple):
+class DraftPoints(NamedTuple):
     """What an object has beside its box, in pixels unless `Found.relative_points`."""
 
     keypoints: Sequence[float] | None = None  # x, y, visibility, x, ...
@@ -39,7 +39,7 @@ class Annotation(NamedTuple):
     shape: Any = None  # what `Found.paint` draws
     # Set where the box is the bounds of a shape, which `box_format=` must leave alone.
     fixed_format: str | None = None
-    points: Points | None = None
+    points: DraftPoints | None = None
 
 
 @dataclass(slots=True)

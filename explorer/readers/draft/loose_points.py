@@ -10,7 +10,7 @@ from explorer.base.problems import Log
 from explorer.base.wording import brief
 from explorer.data.box_formats import to_xyxy
 from explorer.readers.draft.class_order import as_counted
-from explorer.readers.draft.drafts import Annotation, Draft, Found, Points
+from explorer.readers.draft.drafts import Annotation, Draft, DraftPoints, Found
 
 
 class Click(NamedTuple):
@@ -35,7 +35,9 @@ def point_object(clicks: Sequence[Click], label: str, box_format: str, row: int)
     labelled = [click for click in clicks if click.visibility] or clicks
     xs, ys = [click.x for click in labelled], [click.y for click in labelled]
     box = [min(xs), min(ys), max(xs), max(ys)]
-    return Annotation(box, label, row, (), None, box_format, Points(*_values_and_names(clicks)))
+    return Annotation(
+        box, label, row, (), None, box_format, DraftPoints(*_values_and_names(clicks))
+    )
 
 
 def _values_and_names(clicks: Sequence[Click]) -> tuple[list[float], tuple[str, ...]]:
@@ -75,7 +77,7 @@ def _join(draft: Draft, owner: Hashable, clicks: Sequence[Click], found: Found, 
     clicks = list(first.values())
     if isinstance(owner, int):
         own = draft.objects[owner]
-        points = Points(*_values_and_names(clicks), own.points and own.points.corners)
+        points = DraftPoints(*_values_and_names(clicks), own.points and own.points.corners)
         draft.objects[owner] = own._replace(points=points)
     else:
         box_format = "rel_xyxy" if found.relative_points else "xyxy"

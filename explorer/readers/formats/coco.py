@@ -70,7 +70,7 @@ def _source_id(value: Any) -> int | str:
     return value if type(value) is int else as_name(value)
 
 
-class _Reader:
+class _CocoReader:
     def __init__(self, search: Search) -> None:
         self.search = search
         self.log: Log = search.log
@@ -226,7 +226,7 @@ class _Reader:
 
 
 def read(search: Search, files: Sequence[str]) -> Found:
-    reader = _Reader(search)
+    reader = _CocoReader(search)
     drafts: list[Draft] = []
     used = []
     for file in files:

@@ -17,7 +17,7 @@ from explorer.data.bounds import corners_of
 from explorer.data.names import split_along, split_name
 from explorer.readers.draft import shapes
 from explorer.readers.draft.class_lists import declared_classes
-from explorer.readers.draft.drafts import Annotation, Draft, Found, Points, Search
+from explorer.readers.draft.drafts import Annotation, Draft, DraftPoints, Found, Search
 from explorer.readers.draft.loose_points import Click, point_object
 from explorer.readers.files.documents import read_xml
 from explorer.readers.files.text import as_name, declared_size, is_filled, is_true, number
@@ -83,7 +83,7 @@ def _box(element: Element, plain: Annotation) -> Annotation:
         return plain._replace(box=box, fixed_format=None)
     upright = corners_of(_numbers(element, "xtl", "ytl", "xbr", "ybr")[None])[0]
     corners = shapes.turned(upright, degrees, upright.mean(axis=0))
-    return plain._replace(box=shapes.bounds([corners]), points=Points(corners=[*corners.flat]))
+    return plain._replace(box=shapes.bounds([corners]), points=DraftPoints(corners=[*corners.flat]))
 
 
 def _visibility(element: Element) -> int:
@@ -138,7 +138,7 @@ def _join_groups(grouped: Sequence[tuple[str | None, Annotation]]) -> list[Annot
             if not (names and earlier.names) or set(names) & set(earlier.names):
                 continue
             values, names = [*(earlier.keypoints or ()), *values], earlier.names + names
-        objects[hosts[group]] = host._replace(points=Points(values, names))
+        objects[hosts[group]] = host._replace(points=DraftPoints(values, names))
         del objects[at]
     return list(objects.values())
 

@@ -60,7 +60,7 @@ def rows_in(text: str, file: str, log: Log | None = None) -> Iterator[Row]:
     return rows_of(text, file, lambda line: log.add("bad_row", file, what, "left out", line))
 
 
-class Ids:
+class ImageIds:
     """Finds images by a path, a name or a stem; or by a folder's name and the start of a stem."""
 
     def __init__(self, search: Search) -> None:
@@ -135,7 +135,7 @@ class ImageTable:
                 rows.append((line, cells))
         return rows
 
-    def drafts(self, ids: Ids, rows: Sequence[Row]) -> Iterator[tuple[Draft, int, list[str]]]:
+    def drafts(self, ids: ImageIds, rows: Sequence[Row]) -> Iterator[tuple[Draft, int, list[str]]]:
         """Each row whose image is there, with that image's draft."""
         by_spelling: dict[str, Draft | None] = {}
         by_path: dict[str, Draft] = {}
@@ -153,7 +153,7 @@ class ImageTable:
                 yield known, line, cells
 
 
-def find_table(file: str, rows: Sequence[Row], ids: Ids) -> ImageTable | None:
+def find_table(file: str, rows: Sequence[Row], ids: ImageIds) -> ImageTable | None:
     """From a file's first rows, of which some may be a title."""
     width = max((len(cells) for _, cells in rows), default=0)
     rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]

@@ -18,7 +18,7 @@ from explorer.data.names import split_along, suffix_of
 from explorer.data.pixels import resize_nearest
 from explorer.readers.draft import shapes
 from explorer.readers.draft.class_lists import declared_classes
-from explorer.readers.draft.drafts import Annotation, Draft, Found, Points, Search
+from explorer.readers.draft.drafts import Annotation, Draft, DraftPoints, Found, Search
 from explorer.readers.draft.loose_points import Click, Clicked, join_points
 from explorer.readers.files.documents import read_json
 from explorer.readers.files.text import as_name, declared_size, is_true, number
@@ -113,7 +113,7 @@ def _object(kind: str, value: Entry, size: tuple[int, int] | None, plain: Annota
     corners = (
         shapes.turned(corners_of(np.r_[start, start + sides][None])[0], degrees, start) / scale
     )
-    return plain._replace(box=shapes.bounds([corners]), points=Points(corners=[*corners.flat]))
+    return plain._replace(box=shapes.bounds([corners]), points=DraftPoints(corners=[*corners.flat]))
 
 
 def _short_results(task: Entry) -> Iterator[Entry]:
@@ -133,7 +133,7 @@ def _names(value: Entry, *keys: str) -> list[str]:
     return [as_name(each[-1] if isinstance(each, list) and each else each) for each in listed]
 
 
-class _Reader:
+class _TaskReader:
     def __init__(self, search: Search, file: str) -> None:
         self.search, self.file, self.log = search, file, search.log
 
@@ -226,7 +226,7 @@ def read(search: Search, files: Sequence[str]) -> Found:
         except FileError as error:
             search.log.fail("unreadable_file", error)
             continue
-        reader = _Reader(search, file)
+        reader = _TaskReader(search, file)
         for row, task in enumerate(progress(tasks, "Reading tasks"), 1):
             images += filter(None, [reader.read(task if isinstance(task, dict) else {}, row)])
         found.files.append(file)

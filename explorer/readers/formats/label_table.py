@@ -16,7 +16,13 @@ from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
 from explorer.readers.files.tables import Row, decimal_mark, delimiter_of, heading, without_grouping
 from explorer.readers.files.text import as_name, filled_keys, number, whole_number
 from explorer.readers.formats import label_columns as columns
-from explorer.readers.formats.image_rows import Ids, ImageTable, find_table, first_rows, table_files
+from explorer.readers.formats.image_rows import (
+    ImageIds,
+    ImageTable,
+    find_table,
+    first_rows,
+    table_files,
+)
 
 _HIGHEST_OWN_LABEL = 10_000
 _CLASS_KEYS = ("category", "categories", "label", "labels", "category_id")
@@ -47,7 +53,7 @@ def _lists_classes(table: ImageTable) -> bool:
 
 
 def candidates(search: Search) -> list[str]:
-    ids = Ids(search)
+    ids = ImageIds(search)
     tables = filter(None, (find_table(f, first_rows(search, f), ids) for f in table_files(search)))
     usable = [table for table in tables if search.named or not _lists_classes(table)]
     wanted = [table.file for table in usable if _is_wanted(search, table)]
@@ -76,13 +82,13 @@ def _objects(cell: str, file: str, line: int, search: Search) -> list[Annotation
     return objects
 
 
-class _Reader:
+class _TableReader:
     """The first table decides the columns and the form of the labels for all."""
 
     def __init__(self, search: Search, found: Found) -> None:
         self.search, self.log, self.found = search, search.log, found
         self.form = search.options.label_form
-        self.ids = Ids(search)
+        self.ids = ImageIds(search)
         self.headings: list[str] = []
 
     def _columns(self, table: ImageTable) -> list[int]:
@@ -221,7 +227,7 @@ def _number_the_classes(search: Search, found: Found) -> None:
 
 def read(search: Search, files: Sequence[str]) -> Found:
     found = Found("table", [])
-    reader = _Reader(search, found)
+    reader = _TableReader(search, found)
     for file in files:
         try:
             if table := find_table(file, first_rows(search, file), reader.ids):

@@ -18,7 +18,7 @@ from explorer.base.wording import brief
 from explorer.data.headers import opened, read_header
 from explorer.data.names import folder_of, join, name_of, stem_of
 from explorer.readers.draft.class_lists import given_classes, is_class_list
-from explorer.readers.draft.drafts import Annotation, Draft, Found, Points, Search
+from explorer.readers.draft.drafts import Annotation, Draft, DraftPoints, Found, Search
 from explorer.readers.draft.loose_points import Click, Clicked, join_points
 from explorer.readers.draft.shapes import ShapeError, mask_bounds
 from explorer.readers.files.documents import read_json
@@ -140,7 +140,9 @@ def _annotate(draft: Draft, entries: Sequence[Any], log: Log) -> Clicked:
         flags = tuple(flag for flag in _FLAGS if is_true(entry.get(flag) or ticked.get(flag)))
         is_written = len(parts) == 1 and shape.kind == "rectangle"
         points = (
-            Points(corners=[*shape.points.flat]) if shape.is_oriented and len(parts) == 1 else None
+            DraftPoints(corners=[*shape.points.flat])
+            if shape.is_oriented and len(parts) == 1
+            else None
         )
         fixed_format = None if is_written else "xyxy"
         groups[key] = Annotation(box, label, parts[0].row, flags, parts, fixed_format, points)

@@ -12,7 +12,7 @@ from explorer.base.progress import progress
 from explorer.base.wording import brief
 from explorer.data.names import is_prose, stem_of
 from explorer.readers.draft.class_lists import declared_classes, is_class_list
-from explorer.readers.draft.drafts import Annotation, Draft, Found, Points, Search
+from explorer.readers.draft.drafts import Annotation, Draft, DraftPoints, Found, Search
 from explorer.readers.draft.splits import is_split_list
 from explorer.readers.files.text import as_name, fields_of, lines_of, number
 
@@ -29,7 +29,7 @@ def _dota(fields: Sequence[str], row: int) -> Parsed:
         return None
     is_difficult = len(rest) > 1 and number(rest[-1]) in (0, 1, 2) and number(rest.pop()) > 0
     box = [min(corners[::2]), min(corners[1::2]), max(corners[::2]), max(corners[1::2])]
-    flags, points = ("difficult",) * is_difficult, Points(corners=corners)
+    flags, points = ("difficult",) * is_difficult, DraftPoints(corners=corners)
     return Annotation(box, as_name(" ".join(rest)), row, flags, None, "xyxy", points), None
 
 

@@ -23,7 +23,13 @@ from explorer.readers.draft.class_lists import declared_classes
 from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
 from explorer.readers.files.images import spread
 from explorer.readers.files.tables import Row, find_columns, heading
-from explorer.readers.formats.image_rows import Ids, ImageTable, find_table, first_rows, table_files
+from explorer.readers.formats.image_rows import (
+    ImageIds,
+    ImageTable,
+    find_table,
+    first_rows,
+    table_files,
+)
 from explorer.readers.formats.label_columns import class_name, named_columns
 
 _COLUMNS = {
@@ -59,7 +65,7 @@ def _parted(rows: Sequence[Row]) -> list[Row]:
     return [(line, [*cells[0].rpartition("_")[::2], *cells[1:]]) for line, cells in rows]
 
 
-def _table(search: Search, file: str, ids: Ids) -> tuple[ImageTable, bool] | None:
+def _table(search: Search, file: str, ids: ImageIds) -> tuple[ImageTable, bool] | None:
     """The table, and whether its first column joins image and class."""
     with _long_cells():
         rows = first_rows(search, file)
@@ -84,7 +90,7 @@ def _table(search: Search, file: str, ids: Ids) -> tuple[ImageTable, bool] | Non
 
 
 def candidates(search: Search) -> list[str]:
-    ids = Ids(search)
+    ids = ImageIds(search)
     return [file for file in table_files(search) if _table(search, file, ids)]
 
 
@@ -99,7 +105,7 @@ def _numbers(cell: str) -> np.ndarray:
 
 
 def _read_table(
-    search: Search, table: ImageTable, is_joined: bool, ids: Ids, found: Found
+    search: Search, table: ImageTable, is_joined: bool, ids: ImageIds, found: Found
 ) -> Iterator[_Runs]:
     with _long_cells():
         as_written = replace(table, images=0) if is_joined else table
@@ -185,7 +191,10 @@ def _object(runs: _Runs, first: int, by_rows: bool) -> Annotation:
 
 
 def read(search: Search, files: Sequence[str]) -> Found:
-    found, ids = Found("run_lengths", [], box_format="xyxy", paint=shapes.paint_shapes), Ids(search)
+    found, ids = (
+        Found("run_lengths", [], box_format="xyxy", paint=shapes.paint_shapes),
+        ImageIds(search),
+    )
     masks: list[_Runs] = []
     for file in files:
         try:

@@ -151,7 +151,7 @@ def _rle(mask: np.ndarray) -> dict[str, Any]:
     return coco_mask.encode((mask > 0).astype(np.uint8, order="F"))
 
 
-class _Reader:
+class _RecordReader:
     def __init__(self, search: Search) -> None:
         self.search = search
         self.flags: set[str] = set()
@@ -274,7 +274,7 @@ def _classes_by_id(search: Search, ids: dict[str, float]) -> list[str]:
 
 def read(search: Search, files: Sequence[str]) -> Found:
     import_module("explorer.base.quiet")  # before the progress bar's clock starts
-    reader, spool, drafts = _Reader(search), _Spool(), []
+    reader, spool, drafts = _RecordReader(search), _Spool(), []
     for file in progress(files, "Reading record files"):
         try:
             for row, (record, again) in enumerate(

@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 
 from explorer.readers.draft import shapes
-from explorer.readers.draft.drafts import Annotation, Points
+from explorer.readers.draft.drafts import Annotation, DraftPoints
 from explorer.readers.files.images import spread
 
 LONG = 6  # from this many numbers after the class, a row may be a polygon
@@ -109,9 +109,9 @@ def read_row(
         return Annotation(values[:4], label, row), rest if count > 4 else None
     if kind == "keypoints":
         keypoints, is_longer = _keypoints(values[4:], *keypoint_shape)
-        posed = Annotation(values[:4], label, row, points=Points(keypoints))
+        posed = Annotation(values[:4], label, row, points=DraftPoints(keypoints))
         return posed, rest if is_longer else None
     polygon = values[: count - count % 2]
-    points = Points(corners=polygon) if kind == "oriented" and len(polygon) == 8 else None
+    points = DraftPoints(corners=polygon) if kind == "oriented" and len(polygon) == 8 else None
     outlined = Annotation(shapes.bounds([polygon]), label, row, (), [polygon], "rel_xyxy", points)
     return outlined, rest if count % 2 else None

@@ -14,7 +14,7 @@ from explorer.readers.draft.class_lists import Legend
 from explorer.readers.draft.known import VOID_NAMES, voc_colour
 from explorer.readers.files.images import ImageFile
 from explorer.readers.masks.scheme import ALPHA, BLUE, GREEN, RED, MaskScheme, colour_text
-from explorer.readers.masks.survey import GRAY, WHITE, Sighting, survey
+from explorer.readers.masks.survey import GRAY, WHITE, MaskSighting, survey
 
 _VOC_IDS = {voc_colour(id): id for id in (*range(64), 255)}
 _CHANNELS = {RED: "red", GREEN: "green", BLUE: "blue", ALPHA: "alpha"}
@@ -27,7 +27,7 @@ def _total(counts: Iterable[dict[int, int]]) -> Counter[int]:
     return total
 
 
-def _palettes_hold_ids(sightings: Sequence[Sighting]) -> bool:
+def _palettes_hold_ids(sightings: Sequence[MaskSighting]) -> bool:
     """False where an encoder made the palettes, so that only the colours mean anything."""
     entries = {entry for sighting in sightings for entry in sighting.palette.items()}
     colours = {colour for _, colour in entries}
@@ -41,7 +41,7 @@ def _palettes_hold_ids(sightings: Sequence[Sighting]) -> bool:
     return not (others and all(colour % GRAY == 0 for colour in colours))
 
 
-def _id_channel(sightings: Sequence[Sighting], colours: Counter[int]) -> int | None:
+def _id_channel(sightings: Sequence[MaskSighting], colours: Counter[int]) -> int | None:
     """The channel that holds the numbers, or None where the masks are in colour."""
     if len(colours) == 1 and any(len(sighting.alpha) > 1 for sighting in sightings):
         return ALPHA
@@ -69,7 +69,7 @@ def _main_colours(colours: Counter[int]) -> list[int]:
     return main
 
 
-def _by_colour(sightings: Sequence[Sighting], legend: Legend | None, log: Log) -> MaskScheme:
+def _by_colour(sightings: Sequence[MaskSighting], legend: Legend | None, log: Log) -> MaskScheme:
     seen = _total(sighting.all_colours for sighting in sightings)
     snap = any(sighting.picture.header.format == "JPEG" for sighting in sightings)
     if legend and legend.colours:
@@ -134,7 +134,7 @@ def _meaning_of_255(levels: Counter[int], legend: Legend | None) -> tuple[str, s
 
 def _by_level(
     scheme: MaskScheme,
-    sightings: Sequence[Sighting],
+    sightings: Sequence[MaskSighting],
     legend: Legend | None,
     mask_255: str | None,
     log: Log,
@@ -194,7 +194,7 @@ def _table_fits(legend: Legend | None, seen: Counter[int], holds_numbers: bool) 
 
 def decide(
     pictures: Sequence[ImageFile], legend: Legend | None, mask_255: str | None, log: Log
-) -> tuple[MaskScheme, list[Sighting]]:
+) -> tuple[MaskScheme, list[MaskSighting]]:
     first_look = Log()
     sightings = survey(pictures, first_look)
     if not sightings:

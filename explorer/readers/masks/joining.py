@@ -38,7 +38,7 @@ from explorer.readers.masks.layers import merged, read_layer, stacked
 from explorer.readers.masks.objects import masks_of_boxes
 from explorer.readers.masks.pairing import Pairing
 from explorer.readers.masks.scheme import MaskScheme
-from explorer.readers.masks.survey import Sighting
+from explorer.readers.masks.survey import MaskSighting
 
 _WITHOUT = "its image is kept without a mask"
 
@@ -129,7 +129,9 @@ def _legend(search: Search, found: Found, first: ImageFile) -> Legend | None:
     return None
 
 
-def _voc_legend(found: Found, scheme: MaskScheme, sightings: Sequence[Sighting]) -> Legend | None:
+def _voc_legend(
+    found: Found, scheme: MaskScheme, sightings: Sequence[MaskSighting]
+) -> Legend | None:
     """VOC's names, only on evidence: anyone's data may use its folders and its palette."""
     boxes = {each.label for draft in found.drafts for each in draft.objects}
     if found.format != "voc" or not boxes or not boxes.issubset(known.VOC_NAMES):
@@ -142,7 +144,7 @@ def _voc_legend(found: Found, scheme: MaskScheme, sightings: Sequence[Sighting])
 
 def _class_scheme(
     search: Search, found: Found, masks: Sequence[ImageFile]
-) -> tuple[MaskScheme, list[Sighting]]:
+) -> tuple[MaskScheme, list[MaskSighting]]:
     legend, log = _legend(search, found, masks[0]), Log()
     scheme, sightings = decide(masks, legend, search.options.mask_255, log)
     if legend is None and (legend := _voc_legend(found, scheme, sightings)):

@@ -21,7 +21,7 @@ from explorer.data.pixels import (
 )
 from explorer.data.records import Encoded, MaskEncoding
 from explorer.readers.files.images import ImageFile
-from explorer.readers.masks.survey import GRAY, Sighting, read_stored, sight
+from explorer.readers.masks.survey import GRAY, MaskSighting, read_stored, sight
 
 RED, GREEN, BLUE, ALPHA = range(4)
 
@@ -43,7 +43,7 @@ class MaskScheme:
     listed: bool = False  # a class list says which ids exist
     two_valued: bool = False  # a guess that only background and foreground occur
 
-    def levels(self, sighting: Sighting) -> dict[int, int]:
+    def levels(self, sighting: MaskSighting) -> dict[int, int]:
         """Pixels per stored number, before any threshold."""
         if self.channel == ALPHA and sighting.alpha:
             return sighting.alpha
@@ -118,7 +118,7 @@ class MaskScheme:
     def inspect(self, picture: ImageFile) -> Iterator[Problem]:
         return self.faults(sight(picture))
 
-    def faults(self, sighting: Sighting) -> Iterator[Problem]:
+    def faults(self, sighting: MaskSighting) -> Iterator[Problem]:
         """Where one mask does not fit the scheme."""
         file = sighting.picture.name
         if self.colours:

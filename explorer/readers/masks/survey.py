@@ -84,7 +84,7 @@ def read_stored(picture: ImageFile) -> MaskContents:
 
 
 @dataclass
-class Sighting:
+class MaskSighting:
     """Pixel counts of one mask."""
 
     picture: ImageFile
@@ -102,7 +102,7 @@ class Sighting:
         return self.colours or {level * GRAY: count for level, count in self.values.items()}
 
 
-def sight(picture: ImageFile) -> Sighting:
+def sight(picture: ImageFile) -> MaskSighting:
     stored = read_stored(picture)
     values = {} if stored.values is None else count_values(stored.values)
     colours = Counter({} if stored.packed is None else count_values(stored.packed))
@@ -110,13 +110,15 @@ def sight(picture: ImageFile) -> Sighting:
     for index, colour in palette.items():
         colours[colour] += values[index]
     alpha = {} if stored.alpha is None else count_values(stored.alpha)
-    return Sighting(picture, values, dict(colours), palette, alpha)
+    return MaskSighting(picture, values, dict(colours), palette, alpha)
 
 
-def survey(pictures: Sequence[ImageFile], log: Log, *, complete: bool = False) -> list[Sighting]:
+def survey(
+    pictures: Sequence[ImageFile], log: Log, *, complete: bool = False
+) -> list[MaskSighting]:
     """Looks at masks from all over the dataset; blank ones say little, and count a tenth."""
     wanted = len(pictures) if complete else survey_size(pictures)
-    sightings: list[Sighting] = []
+    sightings: list[MaskSighting] = []
     seen = 0.0
     for picture in progress(spread(pictures), "Reading masks", wanted):
         try:

@@ -38,7 +38,7 @@ Notes = list[str | Decision]
 
 
 @dataclass(eq=False, repr=False)
-class Look(Dataset):
+class FirstLook(Dataset):
     """The first samples of a stream. Its repr says how they arrived."""
 
     recipe: SourceHint | None = None
@@ -93,7 +93,9 @@ def look_into(
         format="tfds" if isinstance(source, str) else "tf.data",
         source_hint=recipe.hint(data.box_format),
     )
-    return Look(**{each.name: getattr(data, each.name) for each in fields(data)}, recipe=recipe)
+    return FirstLook(
+        **{each.name: getattr(data, each.name) for each in fields(data)}, recipe=recipe
+    )
 
 
 def _named_keys(feature: str | None, layout: Any) -> dict[str, str]:

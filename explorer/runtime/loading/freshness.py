@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from .header import Header
+from .header import Header, join_path
 
 
 def digest_file(path: str) -> str:
@@ -36,7 +36,7 @@ def warn_if_stale(header: Header, path: str, root: str) -> None:
     written = min(header["written_ns"], tf.io.gfile.stat(path).mtime_nsec + 10**9)
     known = header.get("annotation_digests", {})
     for name in header["annotation_files"]:
-        file = f"{root}/{name}"
+        file = join_path(root, name)
         if (stamp := stamp_file(file)) is None:
             continue
         if name in known:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,6 +19,8 @@ INDEX_FORMAT = "augmentation-explorer-index"
 # Version 2 is written only for data that version 1 has no place for.
 INDEX_VERSION = 2
 
+# A file on another Windows drive than the root has no path relative to it.
+ABSOLUTE_PATH = "([A-Za-z]:)?/"
 Header = Mapping[str, Any]  # as in the JSON
 
 
@@ -65,6 +68,19 @@ def warn_of_training_images(header: Header, options: Options) -> None:
         )
 
 
+def join_path(root: str, name: str) -> str:
+    return name if re.match(ABSOLUTE_PATH, name) else f"{root}/{name}"
+
+
+def join_paths(root: tf.Tensor | bytes, name: tf.Tensor, header: Header) -> tf.Tensor:
+    """The same in a graph."""
+    joined = tf.strings.join([root, name], "/")
+    if not header.get("has_absolute_paths"):
+        return joined
+    is_absolute = tf.strings.regex_full_match(tf.strings.substr(name, 0, 3), f"{ABSOLUTE_PATH}.*")
+    return tf.where(is_absolute, name, joined)
+
+
 def find_root(header: Header, folder: str, root: str | os.PathLike[str] | None) -> str:
     """Where the images are: as given, else as seen from the index, else where they were."""
     if root is not None:
@@ -73,7 +89,7 @@ def find_root(header: Header, folder: str, root: str | os.PathLike[str] | None) 
         places = [tf.io.gfile.join(folder, header["root"]), header["absolute_root"]]
     examples = header["example_files"]
     for place in places:
-        paths = (os.fsencode(f"{place}/{name}") for name in examples)
+        paths = (os.fsencode(join_path(place, name)) for name in examples)
         if not examples or any(map(tf.io.gfile.exists, paths)):
             return place if "://" in place else os.path.realpath(place)
     raise ValueError(

@@ -13,6 +13,7 @@ from .header import (
     Header,
     choose_splits,
     find_root,
+    join_paths,
     read_header,
     warn_of_training_images,
     warn_of_truncation,
@@ -83,7 +84,7 @@ class IndexFiles:
 
     def name_files(self, row: Row) -> tf.Tensor:
         line = self.parse(row)
-        name = tf.strings.join([os.fsencode(self.root), line["name"]], "/")
+        name = join_paths(os.fsencode(self.root), line["name"], self.header)
         return tf.where(
             line["mask_inline"] > 0, name, tf.strings.join([name, line["mask"]], " or its mask ")
         )
@@ -93,11 +94,11 @@ class IndexFiles:
         root = os.fsencode(self.root)
         if name != "mask":
             base = tf.gather([root, os.fsencode(self.folder)], line[f"{name}_copied"])
-            return tf.io.read_file(tf.strings.join([base, line[name]], "/"))
+            return tf.io.read_file(join_paths(base, line[name], self.header))
         return tf.cond(
             line["mask_inline"] > 0,
             lambda: tf.io.decode_base64(line["mask"]),
-            lambda: tf.io.read_file(tf.strings.join([root, line["mask"]], "/")),
+            lambda: tf.io.read_file(join_paths(root, line["mask"], self.header)),
         )
 
     def open(self, row: Row) -> SampleDict:

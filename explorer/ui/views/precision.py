@@ -12,7 +12,7 @@ from explorer.diagnostics.precision.figure import GHOST_COLOURS, inset_window
 from explorer.diagnostics.precision.findings import PointReplay
 from explorer.drawing.shapes import Pen, Shape
 from explorer.ui import parts
-from explorer.ui.frames import Boxes, BoxStyle, Frame, Row, TextTable
+from explorer.ui.frames import BoxStyle, DrawnBoxes, Frame, Row, TextTable
 from explorer.ui.panes import FARTHEST_EDGE, result_pane, uniform_boxes, without_masks
 from explorer.ui.views.base import BaseView
 
@@ -58,7 +58,7 @@ class PrecisionView(BaseView):
         replay = report.replays[dtype]
         ghost = BoxStyle(dtype, GHOST_COLOURS[dtype], dashed=True, named=False)
 
-        def boxes(rows: slice) -> Boxes:
+        def boxes(rows: slice) -> DrawnBoxes:
             true = uniform_boxes(report.boxes[rows], TRUE_BOX)
             return true + uniform_boxes(replay.boxes[rows], ghost)
 
@@ -86,7 +86,7 @@ class PrecisionView(BaseView):
             window = inset_window(np.tile(points.true[at], 2), np.tile(points.points[at], 2))
             title = f"Worst of the {kind}: {points.errors[at]:.2f} px off"
             focus = (window + np.array([-2, -2, 2, 2])).tolist()
-            panes.append(replace(panes[0], title=title, boxes=Boxes(), focus=focus))
+            panes.append(replace(panes[0], title=title, boxes=DrawnBoxes(), focus=focus))
         (header, *lines), marked = report.table()
         rows = [
             Row(cells, [column for row, column in marked if row == number])

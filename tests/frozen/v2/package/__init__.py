@@ -1,0 +1,216 @@
+"""A tf.data input pipeline from augmentation-explorer.
+
+    for batch in make_dataset():
+        batch["image"]
+
+    model.fit(make_dataset(layout="tuple", target="target"), epochs=10)
+
+It needs Python 3.10 and TensorFlow 2.15, or newer. recipe.py holds the steps, and is the
+one file to review or edit. pipeline.json has the other settings, index.jsonl lists the
+samples, and runtime/ is the machinery.
+"""
+
+# ruff: noqa: E402, RUF100
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+# So that importlib.reload reads the recipe again too.
+for _name in [name for name in sys.modules if name.startswith(f"{__name__}.")]:
+    del sys.modules[_name]
+
+from .recipe import CONFIG, augment
+from .runtime.loading.freshness import watch_package
+from .runtime.loading.loader import build_dataset, count_steps
+from .runtime.loading.options import resolve_options
+from .runtime.loading.photos import DataFacts
+from .runtime.loading.preprocessing import preprocess_image
+from .runtime.targets.predictions import return_boxes, return_masks, return_points
+
+__all__ = [
+    "CONFIG",
+    "augment",
+    "boxes_to_source",
+    "make_dataset",
+    "make_dataset_fn",
+    "masks_to_source",
+    "points_to_source",
+    "preprocess",
+    "steps_per_epoch",
+]
+FILES = watch_package(__name__, __file__)
+
+
+def make_dataset(
+    source: Any = None,
+    *,
+    root: Any = None,
+    split: str | None = None,
+    training: bool = True,
+    epochs: int | None = None,
+    first_epoch: int = 0,
+    num_shards: int = 1,
+    shard_index: int = 0,
+    keys: Mapping[str, Any] | None = None,
+    keep: Any = None,
+    ids: bool = False,
+    seed: int | None = None,
+    shuffle: bool | None = None,
+    batch_size: int | None = None,
+    remainder: str | None = None,
+    cache: Any = None,
+    layout: str | None = None,
+    target: str | None = None,
+    **more: Any,
+) -> tf.data.Dataset:
+    """Batches of augmented samples. From `seed` on, None means as in CONFIG.
+
+    source: an index (by default the one exported with this), a folder of TFRecord
+        shards, a folder or a list of image files, or a tf.data.Dataset of samples.
+    root: the folder that the images are in now.
+    split: by default the training or the validation split. "all" takes everything.
+    epochs: with None, each new iterator is the next epoch, as `model.fit` needs.
+        With n, exactly the n epochs from `first_epoch` on, the same every time.
+    num_shards, shard_index: this worker's part of the data.
+    keys: where a dataset of your own has what, as in {"boxes": "objects/bbox"}.
+    keep: its other keys that the batches are to have, as in ["weight"].
+    ids: adds `name`, and `source_id` where the data has one.
+    remainder: "keep", "drop" or "fill" a last, partial batch. `valid` marks repeats.
+    cache: "memory", a folder, or False. It holds decoded images, before any draw.
+    layout: "dict", "keras", "keras_cv", or "tuple" for (image, target).
+    target: "label", "mask", "boxes" or another key of a batch, if there are several.
+    more: any other setting of CONFIG, such as box_format, ragged, max_boxes, geometry
+        or precision. For a dataset of your own: source_box_format, flip_pairs,
+        value_range, class_count, and zooms for paired images.
+    """
+    FILES.check()
+    options = resolve_options(
+        CONFIG,
+        root=root,
+        split=split,
+        training=training,
+        epochs=epochs,
+        first_epoch=first_epoch,
+        num_shards=num_shards,
+        shard_index=shard_index,
+        keys=keys,
+        keep=keep,
+        ids=bool(ids),
+        seed=seed,
+        shuffle=shuffle,
+        batch_size=batch_size,
+        remainder=remainder,
+        cache=cache,
+        layout=layout,
+        target=target,
+        **more,
+    )
+    source = default_source() if source is None else source
+    return build_dataset(augment, source, options, data_facts())
+
+
+def steps_per_epoch(
+    source: Any = None,
+    *,
+    split: str | None = None,
+    training: bool = True,
+    batch_size: int | None = None,
+    remainder: str | None = None,
+    num_shards: int = 1,
+) -> int:
+    """The number of batches in one epoch of one shard."""
+    FILES.check()
+    options = resolve_options(
+        CONFIG,
+        split=split,
+        training=training,
+        batch_size=batch_size,
+        remainder=remainder,
+        num_shards=num_shards,
+    )
+    return count_steps(default_source() if source is None else source, options)
+
+
+def make_dataset_fn(
+    source: Any = None, *, global_batch_size: int, epochs: int, **options: Any
+) -> Callable[[tf.distribute.InputContext], tf.data.Dataset]:
+    """For `strategy.distribute_datasets_from_function`: each worker reads its own shard."""
+
+    def dataset_fn(context: tf.distribute.InputContext) -> tf.data.Dataset:
+        return make_dataset(
+            source,
+            epochs=epochs,
+            batch_size=context.get_per_replica_batch_size(global_batch_size),
+            num_shards=context.num_input_pipelines,
+            shard_index=context.input_pipeline_id,
+            **options,
+        )
+
+    return dataset_fn
+
+
+def preprocess(image: Any) -> dict[str, Any]:
+    """`image` and `geometry` as evaluation would give them, as a batch of one.
+
+    It takes a file's path, its bytes, or decoded pixels, and also works in a tf.function.
+    """
+    return preprocess_image(augment, image, resolve_options(CONFIG, training=False), data_facts())
+
+
+def boxes_to_source(
+    boxes: tf.Tensor, geometry: Mapping[str, tf.Tensor], box_format: str | None = None
+) -> tf.Tensor:
+    """Takes predicted boxes, [B, N, 4] or [N, 4], to xyxy in source pixels.
+
+    `geometry` is that entry of a batch from `preprocess` or `make_dataset(geometry=True)`.
+    """
+    return return_boxes(boxes, geometry, box_format or CONFIG["box_format"])
+
+
+def points_to_source(
+    points: tf.Tensor, geometry: Mapping[str, tf.Tensor], keypoints_at: str | None = None
+) -> tf.Tensor:
+    """Takes [B, ..., 2] x and y in output pixels to source pixels. A third number is kept."""
+    return return_points(points, geometry, keypoints_at or CONFIG.get("keypoints_at", "edges"))
+
+
+def masks_to_source(
+    masks: tf.Tensor,
+    geometry: Mapping[str, tf.Tensor],
+    *,
+    channels_first: bool | None = None,
+    fill: float | None = None,
+) -> list[tf.Tensor]:
+    """Takes ids or scores, [B, H, W] or [B, H, W, C], to a tensor at each source's size.
+
+    What a crop has cut away is `fill`: by default the ignore id, or 0 for scores.
+    """
+    first = CONFIG.get("channels_first", False) if channels_first is None else channels_first
+    ignore_id = data_facts().ignore_id if CONFIG.get("ignore_id") is None else CONFIG["ignore_id"]
+    return return_masks(masks, geometry, first, fill, ignore_id)
+
+
+def default_source():
+    """The index that was written with this export."""
+    return FILES.index
+
+
+def data_facts():
+    """How the data was read, so that new images are read alike."""
+    return DataFacts(white_level=65535, bands=None, ignore_id=255)
+
+
+# By this the explorer knows its own export, and which files you have edited.
+EXPORT = {
+    "format": "augmentation-explorer-package",
+    "version": 1,
+    "written": {
+        "__init__.py": "c664cf0a286e5e64", "recipe.py": "561db51fd4b22096",
+        "pipeline.json": "edb56aebaeb54ac4", "runtime": "12c8b1e3f2bcfa6e",
+    },
+}

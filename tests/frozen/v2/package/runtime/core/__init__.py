@@ -1,0 +1,1 @@
+"""The scene, and the operations that steps are made of."""

@@ -1,0 +1,84 @@
+"""Stateless random draws, keyed on seed, epoch, sample index and step."""
+
+from __future__ import annotations
+
+import zlib
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from .numbers import Number, Numbers, float64, is_fixed
+
+
+class Draws(NamedTuple):
+    """One sample's random numbers. Outside training every draw is the middle of its range.
+
+    Asking twice gives the same numbers. For others, take another stream: `draws.of("name")`.
+    """
+
+    words: tf.Tensor  # two int64: the seed, and epoch with index
+    index: tf.Tensor
+    training: bool
+    stream: int = 0
+    is_due: tf.Tensor | None = None  # where false, every chance fails
+
+    def of(self, key: str) -> Draws:
+        """An independent stream, so that one step's draws never depend on another's."""
+        return self._replace(stream=zlib.crc32(key.encode(), self.stream))
+
+    def until(self, epoch: Number) -> Draws:
+        """Draws whose chances all fail from this training epoch on."""
+        if not self.training:
+            return self
+        is_due = float64(self.words[1] // 2**40) < float64(epoch)
+        return self._replace(is_due=is_due if self.is_due is None else is_due & self.is_due)
+
+    def of_sample(self, index: tf.Tensor) -> Draws:
+        index = tf.cast(index, tf.int64)
+        words = self.words + (index - self.index) * tf.constant([0, 1], tf.int64)
+        return self._replace(words=words, index=index, stream=0, is_due=None)
+
+    def seed(self) -> tf.Tensor:
+        """For TensorFlow's stateless ops."""
+        own = tf.constant([self.stream, 0], tf.int64)
+        return self.words + own if self.training else own
+
+    def uniform(self, *shape: int) -> tf.Tensor:
+        """float64 in [0, 1)."""
+        if not self.training:
+            return tf.fill(shape, float64(0.5))
+        dimensions = tf.constant(shape, tf.int32)
+        return tf.raw_ops.StatelessRandomUniform(
+            shape=dimensions, seed=self.seed(), dtype=tf.float64
+        )
+
+    def beta(self, alpha: Number) -> tf.Tensor:
+        """A share from Beta(alpha, alpha)."""
+        if not self.training:
+            return self.uniform()
+        seed = self.of("share").seed()
+        pair = tf.random.stateless_gamma([2], seed, float64(alpha), dtype=tf.float64)
+        return pair[0] / tf.reduce_sum(pair)
+
+    def chance(self, probability: Numbers) -> tf.Tensor:
+        """True with each given probability; outside training only where it is 1."""
+        limit = float64(probability)
+        if not self.training:
+            return limit >= 1
+        is_drawn = self.of("chance").uniform(*limit.shape) < limit
+        return is_drawn if self.is_due is None else is_drawn & self.is_due
+
+    def happens(self, probability: Number) -> bool | tf.Tensor:
+        """One chance, as Python's True where it is certain, which spares the graph a branch."""
+        return (is_fixed(probability, 1) and self.is_due is None) or self.chance(probability)
+
+
+def start_draws(seed: Number, epoch: Number, index: Number, training: bool) -> Draws:
+    """The draws of one sample."""
+    seed, epoch, index = (
+        tf.cast(value, tf.int64) if tf.is_tensor(value) else tf.constant(value, tf.int64)
+        for value in (seed, epoch, index)
+    )
+    # An odd multiplier keeps nearby seeds clear of the 32-bit stream numbers added to them.
+    words = tf.stack([seed * 0x2545F4914F6CDD1D, epoch * 2**40 + index])
+    return Draws(words, index, training)

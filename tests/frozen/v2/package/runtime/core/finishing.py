@@ -1,0 +1,85 @@
+"""The end of a sample: each target as the tensor that training gets."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow as tf
+
+from .motion import swap_axes
+from .numbers import float32, is_fixed
+from .objects import FATES, decide_fates, measure_objects
+from .render import render
+from .scene import Facts, Scene
+
+
+def log_surplus(scene: Scene, fate: tf.Tensor) -> tf.Tensor:
+    surplus = tf.math.count_nonzero(tf.equal(fate, FATES.index("max_boxes")))
+
+    def log() -> tf.Tensor:
+        tf.print("max_boxes left out", surplus, "boxes of", scene.facts.name)
+        return fate
+
+    return tf.cond(surplus > 0, log, lambda: fate)
+
+
+def finish_objects(scene: Scene) -> dict[str, Any]:
+    extents, settings = measure_objects(scene), scene.facts.settings
+    fate = decide_fates(scene, extents)
+    if settings.max_boxes is not None and settings.logs:
+        fate = log_surplus(scene, fate)
+    rows = tf.reshape(tf.where(tf.equal(fate, 0)), [-1])
+
+    def keep(nest: Any) -> Any:
+        return tf.nest.map_structure(lambda column: tf.gather(column, rows), nest)
+
+    kept, columns = keep(extents), scene.columns.items()
+    entries = {name: kind.finish(keep(values), scene, kept) for name, (kind, values) in columns}
+    return {name: entry for name, entry in entries.items() if entry is not None}
+
+
+def describe_geometry(scene: Scene) -> dict[str, tf.Tensor]:
+    """`matrix` takes (x, y, 1) in the source to the output. Sizes are height, width."""
+    return {
+        "matrix": swap_axes(scene.facts.matrix),
+        "size": tf.cast(scene.view.size, tf.int32),
+        "source_size": tf.cast(scene.facts.source_size, tf.int32),
+    }
+
+
+def smooth_label(weights: tf.Tensor, facts: Facts) -> tf.Tensor:
+    share = facts.settings.label_smoothing
+    if is_fixed(share, 0) or not facts.training or not weights.shape.rank:
+        return weights
+    return weights * (1 - float32(share)) + float32(share) / tf.cast(tf.size(weights), tf.float32)
+
+
+def finish(scene: Scene) -> dict[str, Any]:
+    """The sample as tensors. Only images take the precision; ids are int32, boxes float32."""
+    scene = render(scene)
+    facts = scene.facts
+    result: dict[str, Any] = {}
+    for name, plane in scene.planes.items():
+        if (output := plane.kind.finish(scene, name)) is not None:
+            result[name] = output.widen(*output.parts)
+            facts.request.outputs[name] = (result[name], output)
+    if scene.columns:
+        result.update(finish_objects(scene))
+    if facts.label is not None:
+        result["label"] = facts.label
+    if facts.soft_label is not None:
+        result["soft_label"] = smooth_label(facts.soft_label, facts)
+    if scene.views:
+        # Only the sample's own outputs are the loader's to widen.
+        request = facts.request._replace(outputs={})
+        result["views"] = {
+            name: finish(
+                view._replace(
+                    normaliser=scene.normaliser, facts=view.facts._replace(request=request)
+                )
+            )
+            for name, view in scene.views.items()
+        }
+    if facts.settings.geometry:
+        result["geometry"] = describe_geometry(scene)
+    return result

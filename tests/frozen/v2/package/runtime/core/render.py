@@ -1,0 +1,139 @@
+"""Rendering, for the steps that need pixels. Padding is added last, so colour leaves it alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+
+import tensorflow as tf
+
+from .motion import affine_motion
+from .numbers import Numbers, float64
+from .objects import clip_objects, move_objects
+from .pixels import LazyPixels, compile_kernel, cut
+from .rectangles import as_window, extent
+from .resampling import pixels_around, resample_image, take_nearest
+from .scene import Plane, PlaneKind, Scene, require
+from .view import View, covered_pixels, magnify_view, start_view, static_size
+
+LONGEST_SIDE = 16384
+MOST_PIXELS = 2**27
+# The name of the plane that warps and mixes add, after which padding is no longer a frame.
+COVERAGE = "coverage of the canvas"
+
+
+class Coverage(PlaneKind):
+    """uint8: 1 on the image, 0 on padding."""
+
+    def blend(self, ours: tf.Tensor, theirs: tf.Tensor, share: tf.Tensor) -> tf.Tensor:
+        return tf.bitwise.bitwise_or(ours, theirs * tf.cast(share > 0, tf.uint8))
+
+
+def hold_pixels(kind: PlaneKind, pixels: tf.Tensor, place: tf.Tensor) -> Plane:
+    """A plane of a rendered scene."""
+
+    def read(window: tf.Tensor) -> tf.Tensor:
+        corner = tf.tile(tf.cast(place[0], tf.int32) * kind.zoom, [2])
+        return cut(pixels, tf.maximum(window - corner, [0, 0, 1, 1]))
+
+    return Plane(kind, LazyPixels(read), pixels)
+
+
+def set_pixels(scene: Scene, pixels: Mapping[str, tf.Tensor]) -> Scene:
+    """A rendered scene with other pixels in some of its planes."""
+    changed = {n: hold_pixels(scene.planes[n].kind, new, scene.place) for n, new in pixels.items()}
+    return scene._replace(planes={**scene.planes, **changed})
+
+
+def resample_plane(plane: Plane, view: View, target: tf.Tensor) -> tf.Tensor:
+    kind, source, _ = plane
+    view, target = magnify_view(view, kind.zoom), target * kind.zoom if kind.zoom > 1 else target
+    if kind.is_image:
+        return resample_image(source, view, target, clips=kind.levels is None)
+    return take_nearest(source.read, view, target)
+
+
+def render(scene: Scene) -> Scene:
+    """Resamples every plane as the view says, and moves and clips the objects to match."""
+    if scene.is_rendered:
+        return scene
+    view = scene.view
+    if view.interpolation is None:
+        view = view._replace(readable=view.visible)
+    place = covered_pixels(view)
+    if scene.planes:
+        fits = tf.reduce_all(view.size <= LONGEST_SIDE) & (tf.reduce_prod(view.size) <= MOST_PIXELS)
+        limit = f"{LONGEST_SIDE} pixels a side or {MOST_PIXELS // 10**6} million in all"
+        with require(fits, scene, f"The output is over {limit}. Make it smaller than", view.size):
+            place = tf.identity(place)
+    start, end = tf.unstack(place)
+    target = tf.stack([start, tf.maximum(end, start + 1)])
+    pixels = {name: resample_plane(plane, view, target) for name, plane in scene.planes.items()}
+    scene = move_objects(scene, affine_motion(tf.linalg.diag(view.scale), view.offset))
+    scene = clip_objects(scene, place)._replace(view=start_view(view.size, place), is_rendered=True)
+    return set_pixels(scene, pixels)
+
+
+def render_objects(scene: Scene) -> Scene:
+    """Where the objects are now, without touching a pixel."""
+    return render(scene._replace(planes={}))
+
+
+def decode_once(scene: Scene, names: Iterable[str]) -> Scene:
+    """For planes that will be looked at several times."""
+    known = tf.stack(pixels_around(scene.view.readable, scene.view.readable))
+    planes = dict(scene.planes)
+    for name in [] if scene.is_rendered else names:
+        kind, source, _ = planes[name]
+        planes[name] = hold_pixels(kind, source.read(as_window(known * kind.zoom)), known)
+    return scene._replace(planes=planes)
+
+
+def magnify_pixels(pixels: tf.Tensor, zoom: int) -> tf.Tensor:
+    return pixels if zoom == 1 else tf.repeat(tf.repeat(pixels, zoom, 0), zoom, 1)
+
+
+def add_coverage(scene: Scene) -> Scene:
+    """A rendered scene that has the COVERAGE plane."""
+    if COVERAGE in scene.planes:
+        return scene
+    height, width = tf.unstack(tf.cast(tf.maximum(extent(scene.place), 1), tf.int32))
+    plane = hold_pixels(Coverage(), tf.ones([height, width, 1], tf.uint8), scene.place)
+    return scene._replace(planes={**scene.planes, COVERAGE: plane})
+
+
+def compile_if_fixed(kernel: Callable[..., tf.Tensor], size: tf.Tensor) -> Callable[..., tf.Tensor]:
+    return kernel if None in static_size(size) else compile_kernel(kernel)
+
+
+def add_frame(scene: Scene, pixels: tf.Tensor, fill: Numbers, zoom: int) -> tf.Tensor:
+    start, end = tf.unstack(tf.cast(scene.place, tf.int32) * zoom)
+    shown = tf.strided_slice(pixels, [0, 0], end - start)
+    margins = tf.stack([start, tf.cast(scene.view.size, tf.int32) * zoom - end], 1)
+    whole = tf.raw_ops.PadV2(
+        input=shown,
+        paddings=tf.concat([margins, [[0, 0]]], 0),
+        constant_values=tf.cast(fill, pixels.dtype),
+    )
+    whole.set_shape([None, None, pixels.shape[2]])
+    return whole
+
+
+def fill_uncovered(image: tf.Tensor, coverage: tf.Tensor, fill: tf.Tensor) -> tf.Tensor:
+    return tf.where(coverage > 0, image, fill)
+
+
+def pad_plane(scene: Scene, name: str) -> tf.Tensor:
+    """A plane of a rendered scene on the whole canvas, with its padding."""
+    kind, _, pixels = scene.planes[name]
+    pixels = kind.make_room(pixels)
+    fill = tf.cast(float64(kind.padding), pixels.dtype)
+    # Only images are filled late: the other planes got their padding where it arose.
+    if not kind.is_image or (COVERAGE not in scene.planes and fill.shape.rank == 0):
+        return add_frame(scene, pixels, fill, kind.zoom)
+    fill_in = compile_if_fixed(fill_uncovered, scene.view.size)
+    return fill_in(add_frame(scene, pixels, 0, kind.zoom), whole_coverage(scene, kind.zoom), fill)
+
+
+def whole_coverage(scene: Scene, zoom: int = 1) -> tf.Tensor:
+    """HxWx1 uint8 for a rendered scene: 1 on the image, 0 on padding."""
+    return magnify_pixels(pad_plane(add_coverage(scene), COVERAGE), zoom)

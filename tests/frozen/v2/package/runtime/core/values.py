@@ -1,0 +1,96 @@
+"""Changing the values of pixels, and not their places."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from .numbers import Numbers, float32, float64
+from .pixels import LazyPixels
+from .render import COVERAGE, hold_pixels, render, set_pixels
+from .scene import Plane, PlaneKind, Scene
+
+
+def to_levels(pixels: tf.Tensor, kind: PlaneKind) -> tf.Tensor:
+    """An image as float32 on the scale of 0 to 255."""
+    pixels = tf.cast(pixels, tf.float32)
+    if kind.levels is None:
+        return pixels
+    low, high = map(float32, kind.levels)
+    return (pixels - low) * (255 / (high - low))
+
+
+def from_levels(levels: Numbers, kind: PlaneKind) -> Numbers:
+    if kind.levels is None:
+        return levels
+    low, high = map(float32, kind.levels)
+    return tf.cast(levels, tf.float32) * ((high - low) / 255) + low
+
+
+def image_pixels(scene: Scene) -> dict[str, tf.Tensor]:
+    """The images of a rendered scene as float32, without their frame of padding."""
+    images = {name: plane for name, plane in scene.planes.items() if plane.kind.is_image}
+    return {name: tf.cast(plane.pixels, tf.float32) for name, plane in images.items()}
+
+
+def recolour(
+    scene: Scene, change: Callable[[tf.Tensor], tf.Tensor], happens: bool | tf.Tensor = True
+) -> Scene:
+    """Applies `change` to the image: HxWxC float32 from 0 to 255, in and out."""
+    scene = render(scene)
+
+    def apply(kind: PlaneKind, pixels: tf.Tensor) -> tf.Tensor:
+        def change_levels() -> tf.Tensor:
+            return from_levels(change(to_levels(pixels, kind)), kind)
+
+        if happens is True:
+            changed = change_levels()
+        else:
+            changed = tf.cond(happens, change_levels, lambda: tf.cast(pixels, tf.float32))
+        return tf.ensure_shape(changed, [None, None, pixels.shape[2]])
+
+    planes = scene.planes.items()
+    return set_pixels(
+        scene, {n: apply(k, pixels) for n, (k, _, pixels) in planes if k.takes_colour}
+    )
+
+
+def coverage_for(scene: Scene, image: tf.Tensor) -> tf.Tensor | None:
+    """Inside `recolour`: HxWx1, 0 where a warp or a mix left padding. None if none can have."""
+    if COVERAGE not in scene.planes:
+        return None
+    covered = scene.planes[COVERAGE].pixels
+    if all(plane.kind.zoom == 1 for plane in scene.planes.values()):
+        return covered
+    return tf.image.resize(covered, tf.shape(image)[:2], "nearest")
+
+
+def change_classes(scene: Scene, change: Callable[[tf.Tensor, Numbers], tf.Tensor]) -> Scene:
+    """Applies `change(ids, padding)` to each plane of class ids. Padding stays padding."""
+
+    def change_plane(plane: Plane) -> Plane:
+        def read(window: tf.Tensor) -> tf.Tensor:
+            return keep_padding(plane.source.read(window), lambda c: c.source.read(window))
+
+        def keep_padding(ids: tf.Tensor, pick: Callable[[Plane], tf.Tensor]) -> tf.Tensor:
+            ids = change(ids, plane.kind.padding)
+            if COVERAGE not in scene.planes:
+                return ids
+            padding = tf.cast(float64(plane.kind.padding), ids.dtype)
+            return tf.where(pick(scene.planes[COVERAGE]) > 0, ids, padding)
+
+        if not scene.is_rendered:
+            return Plane(plane.kind, LazyPixels(read))
+        return hold_pixels(plane.kind, keep_padding(plane.pixels, lambda c: c.pixels), scene.place)
+
+    planes = {n: change_plane(p) if p.kind.holds_classes else p for n, p in scene.planes.items()}
+    return scene._replace(planes=planes)
+
+
+def add_normaliser(scene: Scene, shift: tf.Tensor, gain: tf.Tensor) -> Scene:
+    """Follows what is noted so far with (x - shift) * gain. `finish` applies all in one pass."""
+    if scene.normaliser is None:
+        return scene._replace(normaliser=(shift, gain))
+    first_shift, first_gain = scene.normaliser
+    return scene._replace(normaliser=(first_shift + shift / first_gain, first_gain * gain))

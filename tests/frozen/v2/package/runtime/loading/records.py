@@ -1,0 +1,85 @@
+"""What the index and the shards share: a parsed line and its files become a sample."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from ..core.pixels import LazyPixels, cut
+from ..core.schema import Field, blank_sample, nest_fields
+from .caching import PlaneFile, open_cache
+from .decode import Stored, decode_mask, decode_plane, offer_reductions
+from .header import Header, read_schema
+from .lines import ParsedLine
+from .options import Options, given_facts, warn_unused
+
+# Gives the encoded bytes of a plane, by its name.
+ReadContent = Callable[[str], tf.Tensor]
+
+
+class SampleOpener:
+    def __init__(self, header: Header, options: Options) -> None:
+        self.header, self.options, self.schema = header, options, read_schema(header)
+        self.cache = open_cache(options.cache)
+        self.facts = {"ignore_id": header["ignore_id"], "class_count": len(header["classes"])}
+        self.facts |= dict(self.schema.facts) | given_facts(options)
+        warn_unused(options, "the index knows them", "zooms")
+        warn_unused(options, "it is for a dataset of your own", "keys", "keep")
+        warn_unused(options, "the boxes were converted when they were loaded", "source_box_format")
+        if not header["has_boxes"]:
+            of_boxes = ("box_format", "ragged", "max_boxes", "flags", "drop_flags", "min_size")
+            warn_unused(options, "the data has no boxes", *of_boxes, "min_visibility")
+
+    def describe(self, name: str, line: ParsedLine, content: tf.Tensor, zoom: int = 1) -> Stored:
+        orientation = line[f"{name}_orientation"] if self.header["turned"] else None
+        encoding, encodings = line[f"{name}_encoding"], self.header[f"{name}_encodings"]
+        white = line.get(f"{name}_white")
+        return Stored(content, encoding, encodings, line["size"] * zoom, orientation, white)
+
+    def plane_file(self, field: Field, line: ParsedLine, read: ReadContent) -> PlaneFile:
+        header, ignore_id = self.header, self.options.settings.ignore_id
+        for_masks = {
+            "colours": dict(header["mask_colours"]),
+            "ignore_id": header["ignore_id"],
+            "missing_id": header["ignore_id"] if ignore_id is None else ignore_id,
+        }
+
+        def decode(content: tf.Tensor, window: tf.Tensor | None) -> tf.Tensor:
+            stored = self.describe(field.name, line, content, field.zoom)
+            if field.name != "mask":
+                return decode_plane(stored, field, window)
+            return decode_mask(stored, window=window, **for_masks)
+
+        _, encoding, encodings, *more = self.describe(field.name, line, "")
+        numbers = [tf.reshape(part, [-1]) for part in [encoding, *more] if part is not None]
+        method = repr([field, encodings, for_masks])
+        return PlaneFile(field, lambda: read(field.name), decode, method, numbers)
+
+    def offer_plane(self, number: int, line: ParsedLine, read: ReadContent) -> LazyPixels:
+        file = self.plane_file(self.schema.planes[number], line, read)
+        if (cache := self.cache) is None:
+            content = file.read()
+            return file.field.offer(lambda window: file.decode(content, window))
+        slot = tf.cast(line["index"], tf.int64) * len(self.schema.planes) + number
+        return file.field.offer(lambda window: cut(cache.fetch(slot, file), window))
+
+    def open(self, line: ParsedLine, read: ReadContent) -> dict[str, Any]:
+        schema, encodings = self.schema, self.header["image_encodings"]
+        flat = {f.name: self.offer_plane(n, line, read) for n, f in enumerate(schema.planes)}
+        if self.options.fast_jpeg and "jpeg" in encodings:
+            is_jpeg = tf.equal(line["image_encoding"], encodings.index("jpeg"))
+            is_upright = tf.equal(line["image_orientation"], 1)
+            jpeg = self.describe("image", line, read("image"))
+            flat["image"] = offer_reductions(flat["image"], jpeg, is_jpeg & is_upright)
+        keys = ["name", "index", "size", *(field.name for field in schema.columns)]
+        flat |= {key: line[key] for key in keys + ["label"] * bool(schema.label)}
+        return {**nest_fields(flat), **self.facts}
+
+    def blank(self, size: tf.Tensor) -> dict[str, Any]:
+        return {**blank_sample(self.schema, size), **self.facts}
+
+
+def list_sizes(splits: Sequence[Header]) -> Callable[[], list[Any]]:
+    return lambda: [size for split in splits for size in split["sizes"]]

@@ -1,0 +1,71 @@
+"""Finds out before training whether samples will come out in sizes that can share a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from ..core.pixels import LazyPixels
+from ..core.scene import LoaderRequest, Pool, SampleDict
+from ..targets.opening import COLUMN_KINDS
+from .options import Options, overrides_of
+from .source import Source
+
+Augment = Callable[..., dict[str, Any]]
+SIZE_TRIALS = 256
+
+
+def describe_unequal_sizes(names: Mapping[tuple[int, ...], str]) -> str:
+    first, second, *_ = (f"{size[0]}x{size[1]} ({name})" for size, name in names.items())
+    return (
+        f"Images come out in unequal sizes, such as {first} and {second}, and cannot share a "
+        "batch. Add a Resize or Crop step as the last geometry step, or use pad_batch or "
+        "batch_size=1."
+    )
+
+
+def add_object(sample: SampleDict, size: tf.Tensor) -> dict[str, Any]:
+    """The sample's empty columns with one row each."""
+
+    def add_row(column: Any) -> Any:
+        if isinstance(column, Mapping):
+            return {name: add_row(part) for name, part in column.items()}
+        if isinstance(column, LazyPixels):
+            return column
+        return tf.zeros(tf.concat([[1], tf.shape(column)[1:]], 0), column.dtype)
+
+    columns = {name: add_row(sample[name]) for name in COLUMN_KINDS if name in sample}
+    return {**columns, "boxes": whole_box(size)}
+
+
+def whole_box(size: tf.Tensor) -> tf.Tensor:
+    """A trial's one object, for the steps that crop only where there is one."""
+    return tf.pad(size[None, ::-1], [[0, 0], [2, 0]])
+
+
+def check_sizes_agree(augment: Augment, source: Source, options: Options) -> None:
+    """Runs the recipe on blank samples. Only its geometry is computed: no size needs a pixel."""
+
+    def output_size(size: tf.Tensor, trial: tf.Tensor) -> tf.Tensor:
+        request = LoaderRequest({**overrides_of(options), "geometry": True, "logs": False}, {})
+        sample = {**source.blank(size), "index": trial, "name": "", "request": request}
+        if "boxes" in sample:
+            sample |= add_object(sample, size)
+        sample["pool"] = Pool(trial * 0, trial * 0 + 1, lambda _: sample)
+        keys = {"seed": options.seed, "epoch": options.first_epoch, "index": trial}
+        return augment(sample, **keys, training=options.training)["geometry"]["size"]
+
+    # Unlike tf.function, this leaves out the checks on pixels, which would have them computed.
+    specs = [tf.TensorSpec([2], tf.int32), tf.TensorSpec([], tf.int64)]
+    traced = tf.compat.v1.wrap_function(output_size, specs)
+    examples = source.examples()
+    trials = max(SIZE_TRIALS * options.training, len(examples)) if examples else 0
+    seen: dict[tuple[int, ...], str] = {}
+    for trial in range(trials):
+        *size, name = examples[trial % len(examples)]
+        found = traced(tf.constant(size, tf.int32), tf.constant(trial, tf.int64))
+        seen.setdefault(tuple(found.numpy()), name)
+        if len(seen) > 1:
+            raise ValueError(describe_unequal_sizes(seen))

@@ -1,0 +1,145 @@
+"""A source that the user brings: a tf.data.Dataset of samples."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import tensorflow as tf
+
+from ..core.pixels import LazyPixels, offer_blank
+from ..core.scene import SampleDict
+from ..core.schema import nest_fields
+from ..targets.box_formats import to_xyxy
+from ..targets.opening import COLUMN_KINDS
+from .keys import OBJECT_ROLES, KeyPlan, flatten_element, plan_keys
+from .options import TARGETS, Options, evens_out_shards, given_facts, shard_sizes, warn_unused
+from .photos import DataFacts, decode_photo
+from .source import DECODED_SHUFFLE_BUFFER, Row, Source, parallel_calls, shuffle_in_buffer
+from .window import with_soft_label
+
+
+def as_plain_tensor(part: Any) -> tf.Tensor:
+    if isinstance(part, tf.SparseTensor):
+        return tf.sparse.to_dense(part)
+    return part.to_tensor() if isinstance(part, tf.RaggedTensor) else part
+
+
+def read_own_boxes(row: Row, plan: KeyPlan, options: Options) -> tf.Tensor:
+    boxes, path = tf.reshape(row["boxes"], [-1, 4]), plan.roles["boxes"]
+    box_format, checks = options.source_box_format or "xyxy", []
+    if not options.source_box_format and path.split("/")[-1] == "bbox" and boxes.dtype.is_floating:
+        box_format, fits = "rel_yxyx", tf.reduce_all(boxes <= 2)
+        doubt = f"{path} is read as TFDS writes it, from 0 to 1. Pass source_box_format= for:"
+        # Boxes that nobody asked for, beside another target, must not stop the training.
+        if "boxes" in plan.guessed and any(plan.roles.get(name) == name for name in TARGETS):
+            checks.append(tf.cond(fits, tf.no_op, lambda: tf.print(doubt, boxes)))
+        else:
+            checks.append(tf.Assert(fits, [doubt, boxes], summarize=4))
+    with tf.control_dependencies(checks):
+        return to_xyxy(tf.identity(boxes), box_format, tf.shape(row["image"])[:2])
+
+
+def read_object_fields(flat: Row, row: Row, plan: KeyPlan) -> dict[str, tf.Tensor]:
+    count = tf.shape(next(row[role] for role in OBJECT_ROLES if role in row))[0]
+    fields = {}
+    for name, path in plan.of_objects.items():
+        values = as_plain_tensor(flat[path])
+        problem = f"{path} has no row for each object. Say keep={{{path!r}: 'image'}}."
+        with tf.control_dependencies([tf.Assert(tf.equal(tf.shape(values)[0], count), [problem])]):
+            fields[name] = tf.identity(values)
+    return fields
+
+
+def as_row(at: tf.Tensor, element: Any, plan: KeyPlan, options: Options, facts: DataFacts) -> Row:
+    flat = flatten_element(element)
+    row = nest_fields({role: as_plain_tensor(flat[path]) for role, path in plan.roles.items()})
+    row = {"index": at, **row, "valid": True}
+    if row["image"].dtype == tf.string and row["image"].shape.rank == 0:
+        name = tf.strings.join(["The image of sample", tf.strings.as_string(at)], " ")
+        row["image"] = decode_photo(row["image"], facts, name)
+    if row["image"].shape.rank not in (None, 2, 3):
+        raise ValueError(
+            f"The source's images have shape {row['image'].shape}. Give single images, encoded or "
+            "as height x width x channels; unbatch() a batched source."
+        )
+    if "label" in row and row["label"].shape.rank and row["label"].shape.num_elements() == 1:
+        row["label"] = tf.reshape(row["label"], [])
+    if "boxes" in row:
+        row["boxes"] = read_own_boxes(row, plan, options)
+    if plan.of_objects:
+        row["kept"] = read_object_fields(flat, row, plan)
+    if plan.of_image:
+        row["carried"] = {name: as_plain_tensor(flat[path]) for name, path in plan.of_image.items()}
+    return row
+
+
+def even_out(rows: tf.data.Dataset, workers: int) -> tf.data.Dataset:
+    """Adds marked repeats up to a multiple of `workers`, without knowing the length."""
+    repeats = rows.take(1).repeat(workers - 1).map(lambda row: {**row, "valid": False})
+    numbered = rows.map(lambda row: (tf.constant(-1, tf.int64), row)).concatenate(
+        repeats.enumerate()
+    )
+
+    def is_needed(position: tf.Tensor, pair: tuple[tf.Tensor, Row]) -> tf.Tensor:
+        length = position - pair[0]
+        return (pair[0] < 0) | (pair[0] < -length % workers)
+
+    return numbered.enumerate().take_while(is_needed).map(lambda _, pair: pair[1])
+
+
+def blank_like(spec: Row, size: tf.Tensor) -> SampleDict:
+    """A row of this spec with no objects, and with pixels that cost nothing until asked for."""
+
+    def blank(name: str, part: tf.TensorSpec) -> tf.Tensor | LazyPixels:
+        shape = [length or 0 for length in part.shape] if part.shape else []
+        if name in ("image", "paired"):
+            return offer_blank(shape[2] if shape[2:] and shape[2] not in (0, 1, 4) else 3, tf.uint8)
+        if name in ("mask", "maps"):
+            return offer_blank(1, tf.int32)
+        return tf.zeros([0, *shape[1:]] if name in COLUMN_KINDS else shape, part.dtype)
+
+    sample = {name: tf.nest.map_structure(partial(blank, name), spec[name]) for name in spec}
+    if "object_masks" in sample:
+        sample["object_masks"] = tf.zeros([0, size[0], size[1]], tf.bool)
+    return {**sample, "size": size}
+
+
+def stream_source(samples: tf.data.Dataset, options: Options, facts: DataFacts) -> Source:
+    if options.split not in (None, "all"):
+        raise ValueError("A tf.data.Dataset has no splits. Leave split out, and pass that part.")
+    warn_unused(options, "a tf.data.Dataset has no files", "root", "fast_jpeg", "skip_errors")
+    total = int(samples.cardinality())
+    plan = plan_keys(samples.element_spec, options)
+    is_encoded = flatten_element(samples.element_spec)[plan.roles["image"]].dtype == tf.string
+    rows = samples.enumerate().map(
+        lambda at, element: as_row(at, element, plan, options, facts),
+        parallel_calls(options) if is_encoded else None,
+    )
+    first_rows = rows.take(8)
+    if evens_out_shards(options):
+        rows = even_out(rows, options.num_shards)
+    if options.num_shards > 1:
+        rows = rows.shard(options.num_shards, options.shard_index)
+    if options.cache not in (None, "memory"):
+        raise ValueError(
+            "A disk cache could not tell when your dataset changes. Use cache='memory', or call "
+            "cache(path) on the source yourself."
+        )
+    if options.cache:
+        rows = rows.cache()
+
+    def open_row(row: Row) -> SampleDict:
+        sample = {**row, **given_facts(options)}
+        return with_soft_label(sample) if options.settings.label_smoothing else sample
+
+    return Source(
+        length=shard_sizes(total, options)[1] if total >= 0 else None,
+        rows=lambda epoch: shuffle_in_buffer(rows, DECODED_SHUFFLE_BUFFER, epoch, options),
+        open=open_row,
+        blank=lambda size: {**blank_like(rows.element_spec, size), **given_facts(options)},
+        examples=lambda: [
+            (*row["image"].shape[:2], f"sample {row['index']}") for row in first_rows
+        ],
+        guessed=plan.guessed,
+    )

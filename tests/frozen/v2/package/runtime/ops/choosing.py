@@ -1,0 +1,68 @@
+"""Steps that hold other steps. Each renders its result.
+
+It also renders what came before it, once for all its branches, unless it `keeps_view` for steps
+within that go on changing the view.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from ..core.branching import Change, choose_branch, note_choice
+from ..core.draws import Draws
+from ..core.numbers import Number, float64
+from ..core.render import decode_once, render
+from ..core.scene import Scene
+
+
+def run_chosen(
+    scene: Scene, choice: tf.Tensor, steps: Sequence[Change], happens: bool | tf.Tensor
+) -> Scene:
+    if happens is True:
+        scene = note_choice(scene, choice)
+        return render(steps[0](scene)) if len(steps) == 1 else choose_branch(scene, choice, steps)
+    scene = note_choice(scene, tf.where(happens, choice, -1))
+    return choose_branch(scene, tf.where(happens, choice, len(steps)), [*steps, lambda same: same])
+
+
+def one_of(
+    scene: Scene,
+    draws: Draws,
+    steps: Sequence[Change],
+    probability: Number = 1,
+    weights: Sequence[Number] | None = None,
+    keeps_view: bool = False,
+) -> Scene:
+    """Applies one of the steps, each as likely as its weight says."""
+    scene = scene if keeps_view else render(scene)
+    if not steps:
+        return note_choice(scene, tf.constant(-1))
+    ends = tf.cumsum(float64([1] * len(steps) if weights is None else weights))
+    choice = tf.math.count_nonzero(ends[:-1] <= draws.uniform() * ends[-1], dtype=tf.int32)
+    return run_chosen(scene, choice, steps, draws.happens(probability))
+
+
+def sequence(
+    scene: Scene,
+    draws: Draws,
+    steps: Sequence[Change],
+    probability: Number = 1,
+    keeps_view: bool = False,
+) -> Scene:
+    """Applies all of the steps, or none."""
+
+    def run_all(scene: Scene) -> Scene:
+        return functools.reduce(lambda so_far, step: step(so_far), steps, scene)
+
+    scene = scene if keeps_view else render(scene)
+    return run_chosen(scene, tf.constant(0), [run_all], draws.happens(probability))
+
+
+def views(scene: Scene, draws: Draws, steps: Sequence[Change], names: Sequence[str]) -> Scene:
+    """Several results from one decoding. The first is the sample's own as well."""
+    scene = decode_once(scene, scene.planes)
+    made = {name: render(step(scene)) for name, step in zip(names, steps, strict=True)}
+    return made[names[0]]._replace(views=made)

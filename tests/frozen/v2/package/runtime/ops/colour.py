@@ -1,0 +1,186 @@
+"""Colour steps: each draws its numbers, and hands a kernel to `recolour`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import tensorflow as tf
+
+from ..core.draws import Draws
+from ..core.numbers import Number, Pair, between, float64, round_nearest
+from ..core.render import render
+from ..core.scene import Scene
+from ..core.values import coverage_for, recolour
+from .kernels import (
+    adjust_brightness,
+    adjust_contrast,
+    adjust_gain,
+    adjust_gamma,
+    adjust_hsv,
+    adjust_hue,
+    adjust_jpeg_quality,
+    adjust_noise,
+    adjust_saturation,
+    mean_brightness,
+)
+
+
+def whole_between(low: Number, high: Number, share: tf.Tensor) -> tf.Tensor:
+    """A whole number from `low` to `high`, each as likely as the others."""
+    return tf.minimum(tf.floor(between(low, float64(high) + 1, share)), float64(high))
+
+
+def recolour_by_content(
+    scene: Scene,
+    change: Callable[[tf.Tensor, tf.Tensor | None], tf.Tensor],
+    happens: bool | tf.Tensor,
+) -> Scene:
+    """`change` also gets HxWx1 weights, or None, to keep a warp's padding out of its statistics."""
+    scene = render(scene)
+    return recolour(scene, lambda image: change(image, coverage_for(scene, image)), happens)
+
+
+def gamma(scene: Scene, draws: Draws, low: Number, high: Number, probability: Number = 1) -> Scene:
+    """255 * (x / 255) ** g, with g between `low` and `high`."""
+    exponent = between(low, high, draws.uniform())
+    return recolour(scene, lambda x: adjust_gamma(x, exponent), draws.happens(probability))
+
+
+def balanced_gamma(scene: Scene, draws: Draws, spread: Number, probability: Number = 1) -> Scene:
+    """A gamma that brightens as much as it darkens (Pohlen et al., CVPR 2017)."""
+    z = between(-spread, spread, draws.uniform()) / math.sqrt(2)
+    exponent = tf.math.log(0.5 + z) / tf.math.log(0.5 - z)
+    return recolour(scene, lambda x: adjust_gamma(x, exponent), draws.happens(probability))
+
+
+def draw_jitter_order(draws: Draws, order: str) -> tf.Tensor:
+    if order == "random":
+        return tf.argsort(draws.uniform(4), stable=True)
+    return tf.where(draws.uniform() <= 0.5, [0, 1, 2, 3], [0, 2, 3, 1])
+
+
+def color_jitter(
+    scene: Scene,
+    draws: Draws,
+    brightness: Number,
+    contrast: Number,
+    saturation: Number,
+    hue: Number,
+    probability: Number = 1,
+    order: str = "fixed",
+    each: Number = 1,
+) -> Scene:
+    """Scales brightness, contrast and saturation by 1 ± their amounts, and turns the hue."""
+    amounts = float64([brightness, contrast, saturation, hue]) * (2 * draws.uniform(4) - 1)
+    amounts = tf.where(draws.of("each").chance([each] * 4), amounts, 0)
+    brighter, harder, richer, turn = tf.unstack(amounts)
+
+    def jitter(image: tf.Tensor, covered: tf.Tensor | None) -> tf.Tensor:
+        is_rgb = image.shape[2] == 3
+        changes = [
+            lambda x: adjust_brightness(x, 1 + brighter),
+            lambda x: adjust_contrast(x, 1 + harder, mean_brightness(x, covered)),
+            lambda x: adjust_saturation(x, 1 + richer) if is_rgb else x,
+            lambda x: adjust_hue(x, turn) if is_rgb else x,
+        ]
+        if order == "fixed":
+            for amount, change in zip((brighter, harder, richer, turn), changes, strict=True):
+                unchanged = partial(tf.identity, image)
+                image = tf.cond(amount != 0, partial(change, image), unchanged)
+            return image
+        turns = draw_jitter_order(draws.of("order"), order)
+        turns = tf.boolean_mask(turns, tf.gather(amounts, turns) != 0)
+        shape = tf.TensorShape([None, None, image.shape[2]])
+
+        def change_next(done: tf.Tensor, x: tf.Tensor) -> list[tf.Tensor]:
+            changed = tf.switch_case(turns[done], [partial(change, x) for change in changes])
+            return [done + 1, tf.ensure_shape(changed, shape)]
+
+        return tf.while_loop(
+            lambda done, _: done < tf.size(turns),
+            change_next,
+            [tf.constant(0), image],
+            [tf.TensorShape([]), shape],
+        )[1]
+
+    return recolour_by_content(scene, jitter, draws.happens(probability))
+
+
+def brightness_contrast(
+    scene: Scene,
+    draws: Draws,
+    brightness: Pair,
+    contrast: Pair,
+    relative_to: str = "white",
+    per_channel: bool = False,
+    probability: Number = 1,
+) -> Scene:
+    """x * (1 + contrast) + brightness * 255, or times the image's mean in place of 255."""
+
+    def change(image: tf.Tensor, covered: tf.Tensor | None) -> tf.Tensor:
+        shares = draws.uniform(2, image.shape[2]) if per_channel else draws.uniform(2)
+        unit = 255
+        if relative_to == "mean":
+            unit = mean_brightness(tf.reduce_mean(image, 2, keepdims=True), covered)
+        shift = unit * between(brightness[0], brightness[1], shares[0])
+        return adjust_gain(image, 1 + between(contrast[0], contrast[1], shares[1]), shift)
+
+    return recolour_by_content(scene, change, draws.happens(probability))
+
+
+def hsv_jitter(
+    scene: Scene,
+    draws: Draws,
+    hue: Pair,
+    saturation: Pair,
+    value: Pair,
+    mode: str = "scale",
+    probability: Number = 1,
+) -> Scene:
+    """Turns the hue. Saturation and value are scaled by 1 + their amounts, or shifted by them."""
+    lows, highs = zip(hue, saturation, value, strict=True)
+    turn, richer, brighter = tf.unstack(between(lows, highs, draws.uniform(3)))
+    gains, shifts = (1 + richer, 1 + brighter), (0, 0)
+    if mode == "shift":
+        gains, shifts = (1, 1), (255 * richer, 255 * brighter)
+    return recolour(scene, lambda x: adjust_hsv(x, turn, gains, shifts), draws.happens(probability))
+
+
+def channel_shuffle(scene: Scene, draws: Draws, probability: Number = 1) -> Scene:
+    """Puts the channels in a random order."""
+
+    def shuffle_channels(image: tf.Tensor) -> tf.Tensor:
+        return tf.gather(image, tf.argsort(draws.uniform(image.shape[2]), stable=True), axis=2)
+
+    return recolour(scene, shuffle_channels, draws.happens(probability))
+
+
+def grayscale(scene: Scene, draws: Draws, probability: Number = 1) -> Scene:
+    """Puts the luminance in all three channels."""
+    return recolour(scene, lambda x: adjust_saturation(x, 0), draws.happens(probability))
+
+
+def gaussian_noise(
+    scene: Scene,
+    draws: Draws,
+    low: Number,
+    high: Number,
+    probability: Number = 1,
+    per_channel: bool = True,
+) -> Scene:
+    """Adds noise with a standard deviation between `low` and `high` levels, in training."""
+    if not draws.training:
+        return render(scene)
+    deviation, seed = between(low, high, draws.uniform()), draws.of("noise").seed()
+    happens = draws.happens(probability)
+    return recolour(scene, lambda x: adjust_noise(x, deviation, seed, per_channel), happens)
+
+
+def jpeg_quality(
+    scene: Scene, draws: Draws, low: Number, high: Number, probability: Number = 1
+) -> Scene:
+    """Adds the artefacts of a JPEG with a quality between `low` and `high`."""
+    quality = round_nearest(between(low, high, draws.uniform()))
+    return recolour(scene, lambda x: adjust_jpeg_quality(x, quality), draws.happens(probability))

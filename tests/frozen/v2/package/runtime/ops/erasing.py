@@ -1,0 +1,61 @@
+"""Painting over parts of the image."""
+
+from __future__ import annotations
+
+import tensorflow as tf
+
+from ..core.draws import Draws
+from ..core.numbers import Number, Numbers, Pair, between, clamp, float64, round_nearest
+from ..core.scene import Scene
+from ..core.values import recolour
+from .colour import whole_between
+from .cropping import window_start
+from .kernels import adjust_gain, paint_over
+
+MOST_HOLES = 1000
+
+
+def noise_like(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    """Noise that ImageNet's mean and std turn into a standard normal, but for the clipping."""
+    mean, std = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
+    noise = tf.random.stateless_normal(tf.shape(image), seed)
+    return adjust_gain(noise, std, mean) if image.shape[2] == 3 else adjust_gain(noise, 57.6, 114.5)
+
+
+def draw_hole_side(span: Pair, length: tf.Tensor, shares: tf.Tensor) -> tf.Tensor:
+    """`span` is in pixels if it goes above 1, and otherwise in shares of `length`."""
+    pixels = whole_between(span[0], span[1], shares)
+    return tf.where(float64(span[1]) > 1, pixels, length * between(span[0], span[1], shares))
+
+
+def erase(
+    scene: Scene,
+    draws: Draws,
+    scale: Pair,
+    ratio: Pair,
+    value: Numbers | str = 0,
+    probability: Number = 1,
+    holes: Pair = (1, 1),
+    height: Pair | None = None,
+    width: Pair | None = None,
+) -> Scene:
+    """Paints over rectangles of random area and aspect ratio. Only the image changes."""
+    count = tf.cast(whole_between(holes[0], holes[1], draws.of("holes").uniform()), tf.int32)
+    shares = draws.uniform(MOST_HOLES, 2)[:count]
+    places = draws.of("position").uniform(MOST_HOLES, 2)[:count]
+    narrowest, widest = tf.unstack(tf.math.log(float64(ratio)))
+    shapes = tf.exp(between(narrowest, widest, shares[:, 1:]) * float64([-1, 1]))
+
+    def erase_holes(image: tf.Tensor) -> tf.Tensor:
+        size = float64(tf.shape(image)[:2])
+        areas = tf.reduce_prod(size) * between(scale[0], scale[1], shares[:, :1])
+        sides = tf.unstack(tf.sqrt(areas * shapes), 2, axis=1)
+        for axis, span in enumerate((height, width)):
+            if span is not None:
+                sides[axis] = draw_hole_side(span, size[axis], shares[:, axis])
+        sizes = clamp(round_nearest(tf.stack(sides, 1)), 0, size)
+        starts = window_start(size - sizes, places, draws.training)
+        paint = noise_like(image, draws.of("noise").seed()) if isinstance(value, str) else value
+        return paint_over(image, tf.stack([starts, starts + sizes], 1), paint)
+
+    return recolour(scene, erase_holes, draws.happens(probability))

@@ -1,0 +1,132 @@
+"""Steps that combine samples. A partner has been through the same steps, with its own draws."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from ..core.combining import blend, paste_region, paste_tiles
+from ..core.draws import Draws
+from ..core.numbers import Number, Pair, between, clamp, float64, round_nearest
+from ..core.objects import find_flagged, keep_objects, measure_objects, paint_objects
+from ..core.rectangles import paint_rectangle
+from ..core.render import render
+from ..core.scene import Region, SampleDict, Scene
+from ..core.view import choose_view, crop_view, scale_view
+from ..core.viewing import change_view
+from .cropping import draw_patch
+from .resizing import resize
+
+# Draws another sample of the same split.
+Partner = Callable[[Draws], Scene]
+
+
+class NoPartnersError(ValueError):
+    """The loader answers it by giving each sample a pool."""
+
+
+def partners(sample: SampleDict, earlier_steps: Callable[[SampleDict, Draws], Scene]) -> Partner:
+    if "pool" not in sample:
+        raise NoPartnersError(
+            "Steps that mix samples get their partners from the loader, so they do not work on a "
+            "sample alone or in your own Dataset.map. Pass your dataset to make_dataset()."
+        )
+    pool = sample["pool"]
+
+    def draw_partner(draws: Draws) -> Scene:
+        skipped = tf.cast(draws.uniform() * float64(pool.size - 1), tf.int64)
+        other = pool.fetch((pool.place + 1 + skipped) % pool.size)
+        if "request" in sample:
+            other = {**other, "request": sample["request"]}
+        return earlier_steps(other, draws.of_sample(other["index"]))
+
+    return draw_partner
+
+
+def mosaic_tile(
+    scene: Scene, corner: tuple[int, int], centre: tf.Tensor, size: tf.Tensor, share: tf.Tensor
+) -> Scene:
+    """One quarter: the image touches the centre, and what overhangs the canvas is cut off."""
+    after = tf.constant(corner) > 0
+    view = scale_view(scene.view, tf.reduce_min(size / scene.view.size) * share, "bilinear", False)
+    room = tf.where(after, size - centre, centre)
+    return change_view(scene, crop_view(view, tf.where(after, float64(0), view.size - room), room))
+
+
+def mosaic(
+    scene: Scene,
+    draws: Draws,
+    partner: Partner,
+    height: Number,
+    width: Number,
+    scale: Pair,
+    center: Pair,
+    probability: Number = 1,
+    alone: str = "letterbox",
+) -> Scene:
+    """Four samples around a random centre. `alone` is what happens when the chance fails."""
+    size, happens = float64([height, width]), draws.chance(probability)
+    single = resize(scene, height, width, fit="pad").view if alone == "letterbox" else scene.view
+    size = size if alone == "letterbox" else tf.where(happens, size, single.size)
+    centre = round_nearest(size * between(center[0], center[1], draws.uniform(2)))
+    # Alone, the sample's quarter is the whole canvas and the other three are empty.
+    centre = tf.where(happens, centre, size)
+    shares = tf.unstack(between(scale[0], scale[1], draws.of("scale").uniform(4)))
+    scenes = [scene] + [partner(draws.of(f"partner {number}")) for number in (1, 2, 3)]
+    corners = [(0, 0), (0, 1), (1, 0), (1, 1)]
+    own, *others = (
+        mosaic_tile(tile, corner, centre, size, share)
+        for tile, corner, share in zip(scenes, corners, shares, strict=True)
+    )
+    return paste_tiles([change_view(own, choose_view(happens, own.view, single)), *others], size)
+
+
+def draw_partner_like(scene: Scene, draws: Draws, partner: Partner) -> Scene:
+    """A partner, stretched to this scene's canvas if it has another size."""
+    height, width = tf.unstack(scene.view.size)
+    return resize(render(partner(draws.of("partner"))), height, width)
+
+
+def mix_up(
+    scene: Scene, draws: Draws, partner: Partner, alpha: Number, probability: Number = 1
+) -> Scene:
+    """Blends in a partner. The sample keeps the larger share, its mask and its integer label."""
+    share = draws.beta(alpha)
+    share = tf.where(draws.chance(probability), tf.minimum(share, 1 - share), 0)
+    return blend(scene, draw_partner_like(scene, draws, partner), share)
+
+
+def cut_mix(
+    scene: Scene,
+    draws: Draws,
+    partner: Partner,
+    alpha: Number,
+    probability: Number = 1,
+    overhang: bool = False,
+) -> Scene:
+    """Pastes in a rectangle of a partner, with all its targets; the label goes by area."""
+    share, size = tf.where(draws.chance(probability), draws.beta(alpha), 0), scene.view.size
+    patch = draw_patch(draws, size, size * tf.sqrt(share))
+    if overhang:
+        centre, half = size * draws.of("position").uniform(2), size * tf.sqrt(share) / 2
+        patch = clamp(round_nearest(tf.stack([centre - half, centre + half])), 0, size)
+    region = Region(paint_rectangle(patch, size), patch)
+    return paste_region(scene, draw_partner_like(scene, draws, partner), region)
+
+
+def copy_paste(
+    scene: Scene, draws: Draws, partner: Partner, share: Number, probability: Number = 1
+) -> Scene:
+    """Pastes in some of a partner's objects, where they are (Ghiasi et al., CVPR 2021)."""
+    if not scene.columns:
+        return render(scene)
+    other = render(draw_partner_like(scene, draws, partner))
+    visibility = measure_objects(other).visibility
+    shares = tf.random.stateless_uniform(
+        tf.shape(visibility), draws.of("objects").seed(), dtype=tf.float64
+    )
+    is_taken = (shares < float64(share)) & (visibility > 0) & ~find_flagged(other)
+    is_taken &= draws.chance(probability)
+    region = paint_objects(other, tf.reshape(tf.where(is_taken), [-1]))
+    return paste_region(scene, keep_objects(other, is_taken), region)

@@ -1,0 +1,120 @@
+"""Steps that scale, pad or mirror the canvas."""
+
+from __future__ import annotations
+
+import tensorflow as tf
+
+from ..core.draws import Draws
+from ..core.motion import shift_motion
+from ..core.numbers import Number, between, float64, round_down, round_up
+from ..core.objects import expect_mirror
+from ..core.scene import Scene
+from ..core.view import crop_view, flip_view, pad_view, scale_view, stretch_view
+from ..core.viewing import change_view
+from ..core.warping import warp
+
+
+def margin_before(spare: tf.Tensor, align: str) -> tf.Tensor:
+    """An odd pixel goes to the bottom or the right."""
+    return tf.floor(spare / 2) if align == "center" else float64([0, 0])
+
+
+def resize(
+    scene: Scene,
+    height: Number,
+    width: Number,
+    fit: str = "stretch",
+    align: str = "center",
+    interpolation: str = "bilinear",
+    antialias: bool = False,
+) -> Scene:
+    """Stretches to the size, or keeps the aspect ratio and then pads, crops or stays inside it."""
+    view, size = scene.view, float64([height, width])
+    if fit == "stretch":
+        view = stretch_view(view, size, interpolation, antialias)
+    elif fit in ("pad", "inside"):
+        view = scale_view(view, tf.reduce_min(size / view.size), interpolation, antialias)
+        view = (
+            pad_view(view, size, margin_before(size - view.size, align)) if fit == "pad" else view
+        )
+    else:
+        view = scale_view(view, tf.reduce_max(size / view.size), interpolation, antialias)
+        view = crop_view(view, margin_before(view.size - size, align), size)
+    return change_view(scene, view)
+
+
+def resize_shorter(
+    scene: Scene,
+    draws: Draws,
+    size: Number,
+    max_longer: Number | None = None,
+    interpolation: str = "bilinear",
+    antialias: bool = False,
+    largest: Number | None = None,
+    multiple: Number = 1,
+) -> Scene:
+    """Brings the shorter side to `size`, unless the longer one would pass `max_longer`.
+
+    With `largest`, the length is one of `size`, `size + multiple` and so on up to it.
+    """
+    if largest is not None:
+        count = round_down((float64(largest) - float64(size)) / float64(multiple)) + 1
+        size = float64(size) + tf.floor(draws.uniform() * count) * float64(multiple)
+    factor = float64(size) / tf.reduce_min(scene.view.size)
+    if max_longer is not None:
+        factor = tf.minimum(factor, float64(max_longer) / tf.reduce_max(scene.view.size))
+    return change_view(scene, scale_view(scene.view, factor, interpolation, antialias))
+
+
+def zoom_out(
+    scene: Scene, draws: Draws, low: Number, high: Number, probability: Number = 1
+) -> Scene:
+    """Puts the canvas somewhere on one that is `low` to `high` times as large."""
+    factor = tf.where(draws.chance(probability), between(low, high, draws.uniform()), 1)
+    size = round_down(scene.view.size * factor)
+    before = round_down((size - scene.view.size) * draws.of("position").uniform(2))
+    return change_view(scene, pad_view(scene.view, size, before))
+
+
+def random_scale(
+    scene: Scene,
+    draws: Draws,
+    low: Number,
+    high: Number,
+    min_side: Number | None = None,
+    interpolation: str = "bilinear",
+    antialias: bool = False,
+    probability: Number = 1,
+    min_side_raises: str = "factor",
+) -> Scene:
+    """Scales both sides by one factor. It, or its range, is raised to keep `min_side`."""
+    least = float64(0 if min_side is None else min_side) / tf.reduce_min(scene.view.size)
+    if min_side_raises == "range":
+        low, high = tf.maximum(float64(low), least), tf.maximum(float64(high), least)
+    factor = tf.where(draws.chance(probability), between(low, high, draws.uniform()), 1)
+    factor = tf.maximum(factor, least)
+    size = tf.maximum(round_up(scene.view.size * factor), 1)
+    return change_view(scene, stretch_view(scene.view, size, interpolation, antialias))
+
+
+def pad(
+    scene: Scene, height: Number, width: Number, align: str = "center", border: str = "fill"
+) -> Scene:
+    """Pads each side that is shorter than asked."""
+    view = scene.view
+    size = tf.maximum(view.size, float64([height, width]))
+    before = margin_before(size - view.size, align)
+    if border == "fill":
+        return change_view(scene, pad_view(view, size, before))
+    return warp(scene, shift_motion(before), "nearest", border, size)
+
+
+def pad_to_multiple(scene: Scene, n: Number, align: str = "center", border: str = "fill") -> Scene:
+    height, width = tf.unstack(round_up(scene.view.size / float64(n)) * float64(n))
+    return pad(scene, height, width, align, border)
+
+
+def flip(scene: Scene, draws: Draws, horizontal: Number, vertical: Number = 0) -> Scene:
+    """Mirrors each axis with its own probability."""
+    expect_mirror(scene)
+    return change_view(scene, flip_view(scene.view, draws.chance([vertical, horizontal])))

@@ -1,0 +1,1 @@
+"""One file for each kind of target: how it opens, moves, is hidden and is finished."""

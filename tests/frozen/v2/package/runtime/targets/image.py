@@ -1,0 +1,184 @@
+"""The image and those paired with it: uint8 or float32, until one cast to the output's dtype."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from ..core.numbers import Number, Numbers, float32, float64
+from ..core.pixels import LazyPixels, offer_pixels, read_as_float, to_luminance, to_uint8
+from ..core.render import compile_if_fixed, pad_plane, whole_coverage
+from ..core.scene import Output, Plane, PlaneKind, SampleDict, Scene
+from ..core.settings import Settings
+from ..core.values import from_levels
+from ..core.view import static_size
+
+OUTPUT_DTYPES = {
+    "float32": tf.float32,
+    "mixed_float16": tf.float16,
+    "mixed_bfloat16": tf.bfloat16,
+    "uint8": tf.uint8,
+}
+UNIT_RANGE_DOUBT = (
+    "The image is floats of at most 1, but the steps take 0 to 255, so it counts as all but "
+    "black. Multiply it by 255 first, or say value_range=(0, 1)."
+)
+
+
+def as_rgb(image: Numbers) -> tf.Tensor:
+    """HxWx3, as uint8 or float32, from a gray, RGB or RGBA image of any dtype."""
+    pixels = tf.convert_to_tensor(image)
+    if pixels.dtype != tf.uint8:
+        pixels = tf.cast(pixels, tf.float32)
+    if pixels.shape.rank == 2:
+        pixels = pixels[..., None]
+    pixels = tf.ensure_shape(pixels, [None, None, None])
+    if pixels.shape[2] != 3:
+        channels = tf.where(tf.shape(pixels)[2] < 3, [0, 0, 0], [0, 1, 2])
+        pixels = tf.gather(pixels, channels, axis=2)
+    return pixels
+
+
+def doubt_unit_range(image: tf.Tensor, index: Numbers) -> None:
+    """A graph cannot warn just once, so it logs for one sample in a thousand."""
+
+    def looks_unit() -> tf.Tensor:
+        brightest = tf.reduce_max(image)
+        return (brightest > 0) & (brightest <= 1)
+
+    if not tf.executing_eagerly():
+        is_due = tf.cond(tf.equal(tf.math.floormod(index, 1000), 0), looks_unit, lambda: False)
+        tf.cond(is_due, lambda: tf.print(UNIT_RANGE_DOUBT), tf.no_op)
+    elif looks_unit():
+        warnings.warn(UNIT_RANGE_DOUBT, stacklevel=2)
+
+
+def convert_image(
+    image: tf.Tensor,
+    shift: tf.Tensor | None = None,
+    gain: tf.Tensor | None = None,
+    coverage: tf.Tensor | None = None,
+    *,
+    precision: str,
+    channels_first: bool,
+) -> tf.Tensor:
+    """The output image, of one sample or of a batch."""
+    if gain is not None:
+        image = (tf.cast(image, tf.float32) - shift) * gain
+    if coverage is not None:
+        image = tf.where(coverage > 0, image, tf.zeros([], image.dtype))
+    image = tf.cast(to_uint8(image) if precision == "uint8" else image, OUTPUT_DTYPES[precision])
+    if channels_first:
+        return tf.transpose(image, [2, 0, 1] if image.shape.rank == 3 else [0, 3, 1, 2])
+    return image
+
+
+def output_channels(scene: Scene, name: str = "image") -> tf.Tensor:
+    """An image of a rendered scene with its padding, just before the normalisers."""
+    image = pad_plane(scene, name)
+    if scene.facts.settings.channels == 3 or image.shape[2] == 1:
+        return image
+    if image.shape[2] != 3:
+        raise ValueError(
+            f"channels=1 is the luminance of RGB, and {name} has {image.shape[2]} bands."
+        )
+    return to_luminance(image)
+
+
+def offer_image(image: Numbers, has_range: bool, zoom: int = 1) -> LazyPixels:
+    if not has_range:
+        return offer_pixels(as_rgb(image))._replace(zoom=zoom)
+    pixels = tf.convert_to_tensor(image)
+    pixels = pixels[..., None] if pixels.shape.rank == 2 else pixels
+    if pixels.shape.rank != 3 or pixels.shape[2] is None:
+        raise ValueError(
+            "With value_range the number of bands must be known. Say it with "
+            "tf.ensure_shape(image, [None, None, bands])."
+        )
+    return offer_pixels(pixels)._replace(zoom=zoom)
+
+
+def offer_paired(name: str, image: Numbers, sample: SampleDict, size: tf.Tensor) -> LazyPixels:
+    """A graph has to know the zoom: from fixed shapes, or else from the sample's `zooms`."""
+    pixels, height = tf.convert_to_tensor(image), tf.convert_to_tensor(sample["image"]).shape[0]
+    known = sample.get("zooms", {}).get(name, 1)
+    zoom = max(pixels.shape[0] // height, 1) if height and pixels.shape[0] else known
+    problem = (
+        f"{name} is not {zoom} times the image's size. It must be a whole multiple; where sizes "
+        f"vary, say which with zooms={{{name!r}: 4}}. Found, expected:"
+    )
+    found = tf.shape(pixels)[:2]
+    fits = tf.reduce_all(tf.equal(found, size * zoom))
+    with tf.control_dependencies([tf.Assert(fits, [problem, found, size * zoom])]):
+        return offer_image(tf.identity(pixels), sample.get("value_range") is not None, zoom)
+
+
+class Image(PlaneKind):
+    is_image = True
+
+    def __init__(
+        self, fill: Numbers, levels: tuple[Number, Number] | None, zoom: int, takes_colour: bool
+    ) -> None:
+        self.levels, self.zoom, self.takes_colour = levels, zoom, takes_colour
+        self.padding = from_levels(fill, self)
+
+    @classmethod
+    def open(cls, sample: SampleDict, settings: Settings, size: tf.Tensor) -> dict[str, Plane]:
+        image, ends = sample.get("image"), sample.get("value_range")
+        if image is None:
+            return {}
+        levels = None if ends is None else (ends[0], ends[1])
+        if not isinstance(image, LazyPixels):
+            if levels is None and settings.logs and as_rgb(image).dtype != tf.uint8:
+                doubt_unit_range(as_rgb(image), sample.get("index", 0))
+            image = offer_image(image, levels is not None)
+        sources = {"image": image}
+        for name, paired in sample.get("paired", {}).items():
+            is_lazy = isinstance(paired, LazyPixels)
+            sources[name] = paired if is_lazy else offer_paired(name, paired, sample, size)
+        planes = {}
+        for name, source in sources.items():
+            kind = cls(settings.fill, levels, source.zoom, name == "image" or settings.paired_color)
+            planes[name] = Plane(kind, source if levels is None else read_as_float(source))
+        return planes
+
+    def shrink(self, pixels: tf.Tensor) -> tf.Tensor:
+        return to_uint8(pixels) if self.levels is None else pixels
+
+    def blend(self, ours: tf.Tensor, theirs: tf.Tensor, share: tf.Tensor) -> tf.Tensor:
+        ours = tf.cast(ours, tf.float32)
+        return ours + (tf.cast(theirs, tf.float32) - ours) * tf.cast(share, tf.float32)
+
+    def output_line(self, scene: Scene, precision: str) -> tuple[tf.Tensor, tf.Tensor] | None:
+        """The shift and the gain that give the output. Bytes hold a range as 0 to 255."""
+        if self.levels is None or (scene.normaliser is None and precision != "uint8"):
+            return scene.normaliser
+        low, high = map(float64, self.levels)
+        shift, gain = scene.normaliser or (0, 1)
+        return low + shift * (high - low) / 255, gain * 255 / (high - low)
+
+    def finish(self, scene: Scene, name: str) -> Output:
+        settings, size, precision = (
+            scene.facts.settings,
+            scene.view.size,
+            scene.facts.settings.precision,
+        )
+        if scene.normaliser is not None and precision == "uint8":
+            message = "Normalised values do not fit precision uint8, so the image is float32."
+            warnings.warn(f"{message} Take the normaliser out to get bytes.", stacklevel=2)
+            precision = "float32"
+        image = output_channels(scene, name)
+        sides = [side and side * self.zoom for side in static_size(size)]
+        parts = [tf.ensure_shape(image, [*sides, image.shape[2]])]
+        convert: Callable[..., tf.Tensor] = convert_image
+        if (line := self.output_line(scene, precision)) is not None:
+            parts += [tf.reshape(float32(part), [1, 1, -1]) for part in line]
+            if settings.zero_padding:
+                parts.append(tf.ensure_shape(whole_coverage(scene, self.zoom), [*sides, 1]))
+            convert = compile_if_fixed(convert_image, size)
+        first = settings.channels_first
+        widen = functools.partial(convert, precision=precision, channels_first=first)
+        return Output(widen, tuple(parts), row_axis=int(first))

@@ -1,0 +1,109 @@
+"""Keypoints: x, y and visibility. One that is lost keeps its slot, as 0, 0, 0."""
+
+from __future__ import annotations
+
+import warnings
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from ..core.motion import Motion
+from ..core.numbers import NUDGE, Numbers, clamp, float64
+from ..core.rectangles import area, as_rectangles, as_xyxy
+from ..core.scene import Column, ColumnKind, Extents, Region, SampleDict, Scene
+from ..core.settings import Settings
+from .boxes import as_dense
+
+MIRROR_DOUBT = (
+    "The pipeline can mirror, and the keypoints have no flip_pairs, so left and right would not "
+    "change places. Give flip_pairs=[(1, 2), ...], or flip_pairs=[] if there are none."
+)
+
+
+class Points(NamedTuple):
+    places: tf.Tensor  # NxKx2, (y, x) on pixel edges
+    marks: tf.Tensor  # NxK: the visibility as given, or 0
+    # N: for an object whose box has no area, how many points it began with; else 0.
+    own_count: tf.Tensor
+
+
+def read_points(sample: SampleDict) -> tuple[tf.Tensor, tf.Tensor]:
+    given = float64(as_dense(sample["keypoints"]))
+    marks = given[..., 2] if given.shape[-1] != 2 else 2 * tf.ones_like(given[..., 0])
+    is_labelled = (marks > 0) & tf.reduce_all(tf.math.is_finite(given), -1)
+    places = tf.where(is_labelled[..., None], tf.reverse(given[..., :2], [-1]), 0)
+    return places, tf.where(is_labelled, marks, 0)
+
+
+def bound_points(places: tf.Tensor, marks: tf.Tensor) -> tf.Tensor:
+    """N rectangles around the marked points; zeros where there are none."""
+    is_marked = marks[..., None] > 0
+    low = tf.reduce_min(tf.where(is_marked, places, 1e30), 1)
+    high = tf.reduce_max(tf.where(is_marked, places, -1e30), 1)
+    return tf.where(tf.reduce_any(is_marked, 1)[:, None], tf.stack([low, high], 1), 0)
+
+
+class Keypoints(ColumnKind):
+    def __init__(self, flip_pairs: Numbers | None, offset: float) -> None:
+        self.flip_pairs, self.offset = flip_pairs, offset
+
+    @classmethod
+    def outline(cls, sample: SampleDict) -> tf.Tensor | None:
+        if sample.get("keypoints") is None:
+            return None
+        return as_xyxy(bound_points(*read_points(sample)))
+
+    @classmethod
+    def open(cls, sample: SampleDict, settings: Settings) -> Column | None:
+        if sample.get("keypoints") is None:
+            return None
+        kind = cls(sample.get("flip_pairs"), 0.5 * (settings.keypoints_at == "centers"))
+        places, marks = read_points(sample)
+        is_flat = tf.equal(area(as_rectangles(as_dense(sample["boxes"]))), 0)
+        own_count = tf.math.count_nonzero(marks, 1, dtype=tf.float64) * float64(is_flat)
+        return Column(kind, Points(places + kind.offset, marks, own_count))
+
+    def expect_mirror(self) -> None:
+        if self.flip_pairs is None:
+            warnings.warn(MIRROR_DOUBT, stacklevel=2)
+
+    def move(self, values: Points, motion: Motion) -> Points:
+        values = values._replace(places=motion.apply(values.places))
+        if self.flip_pairs is None:
+            return values
+        pairs = tf.reshape(tf.cast(self.flip_pairs, tf.int32), [-1, 2])
+        order = tf.range(values.marks.shape[1] or tf.shape(values.marks)[1])
+        partners = tf.tensor_scatter_nd_update(
+            order, tf.reshape(pairs, [-1, 1]), tf.reshape(tf.reverse(pairs, [1]), [-1])
+        )
+        order = tf.where(tf.linalg.det(motion.matrix) < 0, partners, order)
+        places, marks = (tf.gather(part, order, axis=1) for part in values[:2])
+        return values._replace(places=places, marks=marks)
+
+    def clip(self, values: Points, bounds: tf.Tensor) -> Points:
+        low, high = tf.unstack(bounds)
+        inside = (values.places >= low - NUDGE) & (values.places <= high + NUDGE) & (high > low)
+        return values._replace(marks=values.marks * float64(tf.reduce_all(inside, -1)))
+
+    def hide(self, values: Points, region: Region) -> Points:
+        last = float64(tf.shape(region.inside)[:2] - 1)
+        pixels = tf.cast(clamp(tf.floor(values.places + NUDGE), 0, last), tf.int32)
+        is_hidden = tf.gather_nd(region.inside[..., 0], pixels)
+        return values._replace(marks=values.marks * float64(~is_hidden))
+
+    def measure(self, values: Points, scene: Scene, so_far: Extents | None) -> Extents:
+        """An object that is only a point, or points in a line, lives as long as they do."""
+        assert so_far is not None
+        is_flat, left = (
+            values.own_count > 0,
+            tf.math.count_nonzero(values.marks, 1, dtype=tf.float64),
+        )
+        return Extents(
+            tf.where(is_flat[:, None, None], bound_points(*values[:2]), so_far.boxes),
+            tf.where(is_flat, tf.math.divide_no_nan(left, values.own_count), so_far.visibility),
+        )
+
+    def finish(self, values: Points, scene: Scene, extents: Extents) -> tf.Tensor:
+        marks = values.marks[..., None]
+        points = tf.concat([tf.reverse(values.places - self.offset, [-1]), marks], -1)
+        return tf.cast(tf.where(marks > 0, points, 0), tf.float32)

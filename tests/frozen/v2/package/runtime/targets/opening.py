@@ -1,0 +1,105 @@
+"""The list of kinds, and the scene that they make of a sample."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from ..core.numbers import as_ids, float64
+from ..core.objects import PRESENCE, Presence
+from ..core.pixels import LazyPixels
+from ..core.scene import Column, ColumnKind, Facts, LoaderRequest, PlaneKind, SampleDict, Scene
+from ..core.settings import Settings, read_settings
+from ..core.view import start_view
+from .boxes import Boxes
+from .classes import Flags, Labels
+from .corners import Corners
+from .image import Image
+from .keypoints import Keypoints
+from .maps import Map
+from .mask import Mask
+from .object_masks import ObjectMasks, Regions, split_into_regions
+
+
+class KeptFields(ColumnKind):
+    """Whatever else the user has for each object, by name."""
+
+    @classmethod
+    def open(cls, sample: SampleDict, settings: Settings) -> Column | None:
+        return Column(cls(), dict(sample["kept"])) if sample.get("kept") else None
+
+
+PLANE_KINDS: tuple[type[PlaneKind], ...] = (Image, Mask, Map, Regions)
+# By their keys in a sample. Each knows the objects' shapes better than those before it.
+COLUMN_KINDS: dict[str, type[ColumnKind]] = {
+    "boxes": Boxes,
+    "labels": Labels,
+    "flags": Flags,
+    "keypoints": Keypoints,
+    "corners": Corners,
+    "object_masks": ObjectMasks,
+    "kept": KeptFields,
+}
+
+
+def sample_size(sample: SampleDict) -> tf.Tensor:
+    """int32 height and width; a constant where the image's shape is."""
+    if sample.get("image") is None or isinstance(sample["image"], LazyPixels):
+        return tf.cast(sample["size"], tf.int32)
+    image = tf.convert_to_tensor(sample["image"])
+    known = image.shape[:2]
+    return tf.constant(known.as_list()) if known.is_fully_defined() else tf.shape(image)[:2]
+
+
+def open_columns(sample: SampleDict, settings: Settings) -> dict[str, Column]:
+    if sample.get("boxes") is None:
+        outlines = (kind.outline(sample) for kind in reversed(COLUMN_KINDS.values()))
+        sample = {**sample, "boxes": next((boxes for boxes in outlines if boxes is not None), None)}
+    if sample["boxes"] is None:
+        return {}
+    opened = {name: kind.open(sample, settings) for name, kind in COLUMN_KINDS.items()}
+    columns = {name: column for name, column in opened.items() if column is not None}
+    # A negative label marks a row that only filled somebody's batch.
+    return {**columns, PRESENCE: Column(Presence(), columns["labels"].values >= 0)}
+
+
+def open_label(sample: SampleDict, class_count: int) -> tuple[tf.Tensor | None, tf.Tensor | None]:
+    """The label, and what mixing starts from. Numbers and weights stay floats."""
+    if sample.get("label") is None:
+        return None, None
+    label = tf.convert_to_tensor(sample["label"])
+    is_class = label.shape.rank in (0, None) and (class_count > 1 or not label.dtype.is_floating)
+    if not is_class:
+        label = tf.cast(label, tf.float32) if label.dtype.is_floating else as_ids(label)
+        return label, tf.cast(label, tf.float32) if class_count else None
+    count = sample.get("class_count", class_count)
+    return as_ids(label), tf.one_hot(as_ids(label), count) if class_count else None
+
+
+def open_scene(
+    sample: SampleDict, config: Mapping[str, Any], class_count: int = 0, **known: Any
+) -> Scene:
+    """`known` is what holds for the data unless the sample says otherwise, such as `ignore_id`.
+
+    With `class_count`, or with `soft_classes` in the sample, it also gets a soft label.
+    """
+    sample = split_into_regions({**known, **sample})
+    request = sample.get("request") or LoaderRequest({}, {})
+    settings = read_settings({**config, **request.overrides})
+    size = sample_size(sample)
+    planes = {n: p for kind in PLANE_KINDS for n, p in kind.open(sample, settings, size).items()}
+    label, soft_label = open_label(sample, class_count or sample.get("soft_classes", 0))
+    facts = Facts(
+        settings=settings,
+        name=sample.get("name", ""),
+        source_size=float64(size),
+        matrix=float64([[1, 0, 0], [0, 1, 0], [0, 0, 1]]),
+        label=label,
+        soft_label=soft_label,
+        request=request,
+        training=sample.get("training", True),
+        choices=tf.zeros([0], tf.int32),
+    )
+    return Scene(start_view(facts.source_size), planes, open_columns(sample, settings), facts)
