@@ -189,6 +189,7 @@ def test_one_of_applies_exactly_one_step_with_its_probability():
 
 
 @pytest.mark.parametrize("step_type", COLOUR)
+@pytest.mark.slow
 def test_colour_changes_the_image_but_not_the_padding(step_type):
     geometry = [ex.Affine((20, 20)), ex.Pad(50, 60)]
     plain, changed = (

@@ -54,6 +54,7 @@ def test_an_export_equals_its_preview_and_passes_ruff(number, steps, data, tmp_p
         assert done.returncode == 0, done.stdout
 
 
+@pytest.mark.slow
 def test_a_cached_mask_takes_ids_beyond_a_byte(tmp_path):
     steps = [ex.RemapLabels({0: 300, 1: -1}), ex.Pad(128, 128), ex.Affine(20)]
     data = ex.load(mixed_samples(2))
@@ -62,6 +63,7 @@ def test_a_cached_mask_takes_ids_beyond_a_byte(tmp_path):
 
 
 @pytest.mark.parametrize("interpolation", ["bilinear", "nearest"])
+@pytest.mark.slow
 def test_a_compiled_warp_equals_the_previews(interpolation, tmp_path):
     """Large and sharp, so that one rounding step in a coordinate would show."""
     noise = np.random.default_rng(0).integers(0, 2, (700, 1500, 3), np.uint8) * 255
@@ -86,6 +88,7 @@ def jpegs(tmp_path_factory):
 @pytest.mark.parametrize(
     ("fast_jpeg", "cache"), [(False, False), (True, False), (True, "memory"), (True, "disk")]
 )
+@pytest.mark.slow
 def test_decoding_only_a_window_changes_nothing(fast_jpeg, cache, jpegs, tmp_path):
     pipeline = ex.Pipeline([ex.Rotate90(), ex.RandomResizedCrop(24, 24)], fast_jpeg=fast_jpeg)
     check_export(pipeline, jpegs, tmp_path, cache=tmp_path / "cache" if cache == "disk" else cache)
@@ -103,6 +106,7 @@ def test_fast_jpeg_gives_pillows_reduced_pixels(tmp_path):
 @pytest.mark.parametrize(
     "name", ["coco_tiny", "carvana", "voc_labelme_masks", "imagenet_folders", "exif_orientation"]
 )
+@pytest.mark.slow
 def test_real_datasets_train_on_what_the_preview_shows(name, shared, tmp_path):
     steps = [ex.RandomScale(0.4, 0.6), ex.Crop(200, 260), ex.Flip(), ex.Gamma(0.8, 1.25)]
     check_export(ex.Pipeline(steps), ex.load(shared / "datasets" / name), tmp_path)

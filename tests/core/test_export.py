@@ -37,6 +37,7 @@ def folder(tmp_path):
     return tmp_path / "data"
 
 
+@pytest.mark.slow
 def test_a_moved_module_runs_on_moved_data_without_explorer(folder, tmp_path):
     pipeline, data = ex.Pipeline([ex.Crop(30, 30), ex.Gamma(0.5, 2)]), ex.load(folder)
     expected = [pipeline.apply(sample) for sample in data]
@@ -197,6 +198,7 @@ def damage(path, how):
         ("masks/2.png", "text"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_file_is_named_or_on_request_skipped_and_logged(name, how, folder, tmp_path, capfd):
     module = exported(CROP, folder, tmp_path)
     damage(folder / name, how)
@@ -219,6 +221,7 @@ def test_a_bad_file_in_shards_is_named(folder, tmp_path):
 
 
 @pytest.mark.parametrize("cache", ["memory", "disk"])
+@pytest.mark.slow
 def test_a_cache_spares_the_files_and_belongs_to_one_export(cache, folder, tmp_path):
     cache = tmp_path / "cache" if cache == "disk" else cache
     dataset = exported(CROP, folder, tmp_path).make_dataset(cache=cache)
@@ -229,6 +232,7 @@ def test_a_cache_spares_the_files_and_belongs_to_one_export(cache, folder, tmp_p
     assert not np.any(column(again, "image")[0])
 
 
+@pytest.mark.slow
 def test_the_graph_stays_small_for_a_million_records_on_any_file_system(folder, tmp_path):
     module = exported(CROP, folder, tmp_path)
     header, line, *_ = (tmp_path / "out/pipeline.index.jsonl").read_text().splitlines()

@@ -68,6 +68,7 @@ def test_each_iterator_is_the_next_epoch_with_samples_shuffled(module, source, d
     assert_all_match(epochs[0] + epochs[1], data)
 
 
+@pytest.mark.slow
 def test_fixed_epochs_replay_resume_and_ignore_the_global_seed(module, source):
     dataset = module.make_dataset(source, epochs=3)
     whole = list(dataset)
@@ -103,6 +104,7 @@ def test_a_last_partial_batch(module, remainder, sizes):
     [("index", 3), ("shards", 3), ("shards", 4), ("dataset", 3)],
     indirect=["source"],
 )
+@pytest.mark.slow
 def test_shards_are_disjoint_cover_the_data_and_are_equally_long(module, source, data, workers):
     seen = []
     for worker in range(workers):

@@ -83,6 +83,7 @@ def test_every_target_follows_an_own_matrix(matrix):
 
 
 @pytest.mark.parametrize("name", ["mine", "mine.py"])
+@pytest.mark.slow
 def test_own_steps_are_exported_and_loaded(name, tmp_path):
     choice = ex.OneOf([flip(), ex.Grayscale()])
     steps = [ex.Resize(40, 48), dim(0.8, probability=0.7), tilt(), choice, ex.Crop(32, 32)]

@@ -134,6 +134,7 @@ def test_a_new_export_is_noticed_and_a_reload_brings_it(name, data, importable):
 
 
 @pytest.mark.parametrize("name", ["out/mine", "my-aug.py", "from.tfrecord.py"])
+@pytest.mark.slow
 def test_the_lines_to_copy_run_as_they_stand(name, data, importable):
     names = {}
     exec(usage_lines(ex.export(FIRST, name, data), FIRST, data), names)

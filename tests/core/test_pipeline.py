@@ -126,6 +126,7 @@ def nudged(owner):
     return replace(owner, **changes)
 
 
+@pytest.mark.slow
 def test_numbers_samples_and_draws_never_retrace():
     steps = [step.example() for step in STEP_TYPES.values() if not step.takes("partner")]
     steps = [step for step in steps if not step.is_last]

@@ -179,6 +179,7 @@ RECIPES = {
 
 
 @pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.slow
 def test_every_target_is_where_its_pixels_are(name, scenes):
     pipeline, seen = ex.Pipeline(RECIPES[name]), 0
     for epoch in range(8):

@@ -32,6 +32,7 @@ def started(monkeypatch, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_batch_is_weighed_and_the_users_cache_is_left_alone(data, started, tmp_path):
     pipeline = ex.Pipeline([], "mixed_float16", batch_size=4, cache=tmp_path / "cache")
     result = measure(pipeline, data, seconds=0.1)

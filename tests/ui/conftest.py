@@ -3,6 +3,7 @@ import pytest
 import explorer as ex
 from explorer.diagnostics.throughput import trial
 from explorer.engine import concerns
+from explorer.steps.base import OWN_STEP_TYPES
 from explorer.ui import memory, session
 from tests.ui.driver import Driver
 from tests.ui.scenes import write_painted
@@ -44,3 +45,9 @@ def start(painted, tmp_path, monkeypatch):
     yield start_app
     for driver in drivers:
         driver.app.close()
+
+
+@pytest.fixture(autouse=True)
+def no_own_steps():
+    """The app offers every own step of the process, and other tests have defined some."""
+    OWN_STEP_TYPES.clear()
