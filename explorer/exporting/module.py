@@ -45,10 +45,6 @@ def _head(pipeline: PipelineSpec, data: Dataset | None) -> tuple[str, dict[str, 
     return "\n\n\n".join([config, augment, *own.sources]), imports | own.imports
 
 
-def head_source(pipeline: PipelineSpec, data: Dataset | None = None) -> str:
-    return _head(pipeline, data)[0]
-
-
 def module_source(
     pipeline: PipelineSpec, data: Dataset | None = None, index_name: str = "pipeline.index.jsonl"
 ) -> str:
