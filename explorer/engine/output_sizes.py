@@ -10,6 +10,7 @@ import numpy as np
 
 from explorer.base.errors import ExplorerError
 from explorer.base.quiet import on_cpu, tf
+from explorer.base.wording import printable
 from explorer.data.catalogue import Catalogue
 from explorer.data.dataset import Dataset
 from explorer.engine.feeding import explain_failure
@@ -82,5 +83,5 @@ def _try_sizes(steps: tuple[Step, ...], examples: tuple[Example, ...]) -> str | 
         return str(failure) if isinstance(failure, ExplorerError) else None
     seen: dict[tuple[int, ...], str] = {}
     for size, example in zip(found.tolist(), tried, strict=True):
-        seen.setdefault(tuple(size), example[2])
+        seen.setdefault(tuple(size), printable(example[2]))
     return describe_unequal_sizes(seen) if len(seen) > 1 else None

@@ -7,6 +7,7 @@ import warnings
 from pathlib import Path, PurePosixPath
 
 from explorer.base.errors import ExplorerError, ExplorerWarning
+from explorer.base.wording import printable
 from explorer.data.dataset import Dataset
 from explorer.runtime.loading.freshness import stamp_file
 
@@ -48,5 +49,7 @@ def warn_if_loaded_before_edits(data: Dataset) -> None:
     for name, stamp in data.file_stamps.items():
         if stamp_file(os.path.join(data.root or "", name)) not in (None, list(stamp)):
             message = f"{name} has changed since this data was loaded, and the change is not in it."
-            warnings.warn(f"{message} Load the data again.", ExplorerWarning, stacklevel=3)
+            warnings.warn(
+                printable(f"{message} Load the data again."), ExplorerWarning, stacklevel=3
+            )
             return

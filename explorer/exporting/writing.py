@@ -16,6 +16,7 @@ from typing import Any
 
 from explorer.base.errors import ExplorerError, ExplorerWarning
 from explorer.base.files import PathLike, atomic_folder, atomic_path
+from explorer.base.wording import printable
 from explorer.data.dataset import Dataset
 from explorer.engine.concerns import find_concerns
 from explorer.engine.own_steps import examine_own_steps
@@ -60,7 +61,7 @@ def export(
     if (folder / "__init__.py").exists() and file.exists():
         remarks.append(f"Python imports the package {folder}, and never {file}. Remove one.")
     for remark in [*remarks, *(concern.message for concern in find_concerns(pipeline, data))]:
-        warnings.warn(remark, ExplorerWarning, stacklevel=2)
+        warnings.warn(printable(remark), ExplorerWarning, stacklevel=2)
     return path
 
 

@@ -228,7 +228,8 @@ def test_every_argument_of_load_for_files_has_a_flag(command):
     assert classes("--no-label") == ["object"]
     names = {field.name for field in fields(LoadOptions)} | {"split"}
     assert set(FILE_ARGUMENTS) == names
-    for name in names:
+    assert "object_masks" in command("check", "data", "--object-masks")[1]
+    for name in names - {"object_masks"}:
         assert "expected one argument" in command("check", "data", f"--{name.replace('_', '-')}")[2]
 
 
