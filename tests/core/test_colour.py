@@ -212,6 +212,7 @@ def test_normalize_includes_the_padding():
     ("step", "groups"), [(ex.GroupNormalize(1), 1), (ex.GroupNormalize(channels_per_group=1), 3)]
 )
 @pytest.mark.parametrize("before", [[], [ex.Normalize(0.3, (1, 2, 9))]])
+@pytest.mark.slow
 def test_group_normalize_is_keras_without_scale_and_offset(step, groups, before):
     layer = keras.layers.GroupNormalization(groups, epsilon=1e-5, center=False, scale=False)
     steps = [ex.Trim(3, 3), ex.Pad(42, 56), *before]

@@ -41,6 +41,7 @@ def test_settings_given_to_make_dataset_are_obeyed(tmp_path):
         ({"precision": "uint8"}, "do not fit precision uint8"),
     ],
 )
+@pytest.mark.slow
 def test_an_argument_that_cannot_be_obeyed_warns(arguments, message, data):
     with pytest.warns(UserWarning, match=message):
         ex.Pipeline([ex.Normalize()], batch_size=1).dataset(data, **arguments)

@@ -77,6 +77,7 @@ def test_a_mask_tie_follows_the_order_of_flip_and_resize():
     [("bilinear", Image.BILINEAR), ("bicubic", Image.BICUBIC), ("lanczos3", Image.LANCZOS)],
 )
 @pytest.mark.parametrize("window", [(25, 40), (6, 7)])
+@pytest.mark.slow
 def test_antialiased_resampling_is_pillows(name, method, window):
     resize = ex.Resize(25, 40, interpolation=name, antialias=True)
     out = run(resize, ex.Flip(1), ex.Crop(*window, position=(1, 1)))
@@ -126,6 +127,7 @@ def test_cover_crops_the_middle():
         (ex.Trim(5, 7), (55, 83)),
     ],
 )
+@pytest.mark.slow
 def test_sizes(step, size):
     assert run(step).image.shape == (*size, 3)
 

@@ -56,6 +56,7 @@ def assert_all_match(batches, data):
 
 
 @pytest.mark.parametrize("cache", [False, True])
+@pytest.mark.slow
 def test_each_iterator_is_the_next_epoch_with_samples_shuffled(module, source, data, cache):
     dataset = module.make_dataset(source, first_epoch=2, cache=cache)
     iter(dataset)  # made but never read, as Keras does
@@ -129,6 +130,7 @@ def test_the_epochs_order_is_a_permutation(count):
     )
 
 
+@pytest.mark.slow
 def test_layouts(module):
     def first(**options):
         return next(iter(module.make_dataset(training=False, split="all", **options)))
@@ -162,6 +164,7 @@ def test_truncation_is_reported(data, capfd):
 
 
 @pytest.mark.parametrize("box_format", ["xyxy", "rel_yxyx"])
+@pytest.mark.slow
 def test_predicted_boxes_map_back_to_the_source(data, tmp_path, box_format):
     steps = [ex.Rotate90(), ex.Resize(40, 56, "pad"), ex.Flip(0.5, 0.5), ex.Affine(scale=0.8)]
     module = exported(ex.Pipeline(steps, box_format=box_format, geometry=True), data, tmp_path)
@@ -213,6 +216,7 @@ def test_unequal_sizes_are_refused_before_training(data):
     )
 
 
+@pytest.mark.slow
 def test_splits(tmp_path):
     for split, count in (("train", 3), ("valid", 2)):
         (tmp_path / "data" / split).mkdir(parents=True)
