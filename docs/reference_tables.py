@@ -41,9 +41,9 @@ import explorer as ex
 pipeline = ex.Pipeline([ex.Resize(480, 640, fit="pad"), ex.Flip()], precision="mixed_float16")
 ```
 
-Steps come in any order, except that those of the output group come last. Sizes are height, \
-width. Pixels are 0-255 until a step of the output group. Every target follows every geometric \
-step. [Recipes](recipes.md) puts them together as published work does.
+Steps come in any order, except that `Shrink` comes first and the output group last. \
+Sizes are height, width. Pixels are 0-255 until a step of the output group. Every target follows \
+every geometric step. [Recipes](recipes.md) puts them together as published work does.
 
 {contents}
 

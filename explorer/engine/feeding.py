@@ -83,7 +83,9 @@ class Feeder:
             flat[field.name] = field.offer(offer_pixels(pixels).read)
         if "jpeg" in row:
             jpeg = Stored(row["jpeg"], tf.constant(0), ["jpeg"], size)
-            flat["image"] = offer_reductions(flat["image"], jpeg, tf.not_equal(row["jpeg"], ""))
+            flat["image"] = offer_reductions(
+                flat["image"], lambda: jpeg, tf.not_equal(row["jpeg"], "")
+            )
 
         def fetch(place: tf.Tensor) -> SampleDict:
             return self.open(self._fetch(start + place, self.specs))

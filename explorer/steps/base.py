@@ -49,6 +49,7 @@ class Step:
     stage: ClassVar[str]
     effect: ClassVar[Effect]
     own: ClassVar[OwnFunction | None] = None  # the user's function, which `function` calls
+    is_first: ClassVar[bool] = False  # no step that is switched on may come before
     is_last: ClassVar[bool] = False  # only normalisers may follow
 
     _: KW_ONLY
@@ -89,6 +90,8 @@ class Step:
             raise self.error(f"low ({low:g}) is above high ({high:g}). Lower low, or raise high.")
         if self.until_epoch is not None and (self.stage == "output" or self.is_last):
             raise self.error("the form of a batch cannot change in training. Unset until_epoch.")
+        if self.until_epoch is not None and self.is_first:
+            raise self.error("what the cache holds cannot change in training. Unset until_epoch.")
         if _depth(self) > DEEPEST_NESTING:
             raise self.error(f"steps are nested over {DEEPEST_NESTING} deep. Flatten some.")
 
@@ -153,10 +156,10 @@ class Steps(Setting):
     """Steps within a step, whose `when` decides for them. The function gets them as callables."""
 
     def allows(self, step_type: type[Step]) -> bool:
-        return step_type.stage != "output" and not step_type.is_last
+        return step_type.stage != "output" and not (step_type.is_first or step_type.is_last)
 
     def expected(self) -> str:
-        return "a list of steps, with no normaliser and no Views"
+        return "a list of steps, with no normaliser, no Shrink and no Views"
 
     def clean(self, value: Any) -> tuple[Step, ...]:
         if not isinstance(value, list | tuple):

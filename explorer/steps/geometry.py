@@ -51,6 +51,15 @@ def edge(help: str) -> Scalar:
 
 
 @dataclass(frozen=True)
+class Shrink(Step, function=resizing.shrink, stage="geometry", effect="tile"):
+    """Brings large photos down before all other steps, so that the cache holds small ones."""
+
+    is_first = True
+
+    max_side: int = setting(side("No side ends up longer; smaller images stay as they are", 1000))
+
+
+@dataclass(frozen=True)
 class Resize(Step, function=resizing.resize, stage="geometry", effect="scale"):
     """Brings every image to one size."""
 

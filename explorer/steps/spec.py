@@ -166,6 +166,10 @@ class PipelineSpec:
                     f"{first} comes after {second}. Normalisers come last, since the other steps "
                     f"work on 0 to 255: move {first} before {second}."
                 )
+        for earlier, step in pairwise(self.active_steps):
+            if step.is_first:
+                name = type(earlier).__name__
+                raise step.error(f"it has to be the first step. Move it before {name}.")
         for place, last in enumerate(self.steps):
             later = [type(step).__name__ for step in self.steps[place + 1 :] if last.is_last]
             if others := [name for name in later if name != "Normalize"]:

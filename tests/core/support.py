@@ -105,7 +105,8 @@ def random_step(step_type, rng):
 def dealt_pipelines(count, seed, step_types=None, copies=1):
     """Deals every type of step out over `count` lists of steps, in any order that is allowed."""
     rng = np.random.default_rng(seed)
-    deck = [kind for kind in step_types or STEP_TYPES.values() if not kind.is_last] * copies
+    types = step_types or STEP_TYPES.values()
+    deck = [kind for kind in types if not (kind.is_first or kind.is_last)] * copies
     rng.shuffle(deck)
     hands = [[random_step(step_type, rng) for step_type in deck[n::count]] for n in range(count)]
     # A partner is traced through all that comes before its step, so one step goes before those.

@@ -9,7 +9,7 @@ import pytest
 import explorer as ex
 from explorer.engine import preview
 from explorer.exporting.copying import runtime_modules
-from explorer.steps import STEP_TYPES
+from explorer.steps import STAGES, STEP_TYPES
 from explorer.steps.settings import Scalar, settings_of
 from tests.core.support import dealt_pipelines, mixed_samples
 
@@ -130,7 +130,9 @@ def nudged(owner):
 def test_numbers_samples_and_draws_never_retrace():
     steps = [step.example() for step in STEP_TYPES.values() if not step.takes("partner")]
     steps = [step for step in steps if not step.is_last]
-    pipeline = ex.Pipeline(sorted(steps, key=lambda s: ex.steps.STAGES.index(s.stage)), fill=9)
+    pipeline = ex.Pipeline(
+        sorted(steps, key=lambda s: (not s.is_first, STAGES.index(s.stage))), fill=9
+    )
     first, no_boxes = mixed_samples(2)
     before = pipeline.apply(first)
     traces = preview.graphs.traces

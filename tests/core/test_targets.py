@@ -174,7 +174,11 @@ RECIPES = {
     ],
     "warps": [ex.Affine(40, (0.8, 1.2), 10), ex.Perspective(), ex.Elastic(alpha=200)],
     "pastes": [ex.Flip(), ex.Mosaic(128, 128), ex.CutMix()],
-    "choice": [ex.OneOf([ex.Elastic("grid"), ex.Crop(64, 64), ex.CopyPaste(0.7)]), ex.Pad(99, 99)],
+    "choice": [
+        ex.Shrink(70),
+        ex.OneOf([ex.Elastic("grid"), ex.Crop(64, 64), ex.CopyPaste(0.7)]),
+        ex.Pad(99, 99),
+    ],
 }
 
 

@@ -72,7 +72,7 @@ def dealt():
         [t] for t in STEP_TYPES.values() if t.takes("partner")
     ]
     steps = [[random_step(step_type, rng) for step_type in hand] for hand in hands]
-    return [sorted(hand, key=lambda step: STAGES.index(step.stage)) for hand in steps]
+    return [sorted(hand, key=lambda s: (not s.is_first, STAGES.index(s.stage))) for hand in steps]
 
 
 @pytest.mark.parametrize("steps", dealt(), ids=lambda steps: type(steps[-1]).__name__)

@@ -43,7 +43,7 @@ def describe_geometry(scene: Scene) -> dict[str, tf.Tensor]:
     return {
         "matrix": swap_axes(scene.facts.matrix),
         "size": tf.cast(scene.view.size, tf.int32),
-        "source_size": tf.cast(scene.facts.source_size, tf.int32),
+        "source_size": tf.cast(scene.facts.first_view.size, tf.int32),
     }
 
 

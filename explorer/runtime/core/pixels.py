@@ -24,6 +24,8 @@ class LazyPixels(NamedTuple):
     # With fast_jpeg: the largest reduction on offer, and a reader of (window, reduction).
     most_reduction: tf.Tensor | None = None
     read_reduced: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] | None = None
+    # With a cache: `keep(name, make)` is `make(these pixels)`, which it holds in their place.
+    keep: Callable[[str, Callable[[LazyPixels], tf.Tensor]], tf.Tensor] | None = None
 
 
 def cut(pixels: tf.Tensor, window: tf.Tensor) -> tf.Tensor:
@@ -50,7 +52,10 @@ def offer_blank(channels: int, dtype: tf.DType) -> LazyPixels:
 
 
 def read_as_float(source: LazyPixels) -> LazyPixels:
-    return source._replace(read=lambda window: tf.cast(source.read(window), tf.float32))
+    floats = source._replace(read=lambda window: tf.cast(source.read(window), tf.float32))
+    if (keep := source.keep) is None:
+        return floats
+    return floats._replace(keep=lambda name, make: keep(name, lambda raw: make(read_as_float(raw))))
 
 
 def mirror(pixels: tf.Tensor, axes: tf.Tensor) -> tf.Tensor:

@@ -163,7 +163,7 @@ class Facts(NamedTuple):
 
     settings: Settings
     name: tf.Tensor | str
-    source_size: tf.Tensor
+    first_view: View  # of the sample as it was opened
     matrix: tf.Tensor  # 3x3, (y, x, 1) from the first source to the present one
     label: tf.Tensor | None
     soft_label: tf.Tensor | None

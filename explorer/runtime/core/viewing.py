@@ -9,13 +9,40 @@ import tensorflow as tf
 from .motion import affine_motion
 from .numbers import float64
 from .objects import move_objects
-from .pixels import transpose_if
+from .pixels import LazyPixels, cut, transpose_if
+from .rectangles import as_window, from_origin
+from .render import render_objects, resample_plane
 from .scene import Plane, Scene
 from .view import View, static_size
 
 
 def change_view(scene: Scene, view: View) -> Scene:
     return scene._replace(view=view, is_rendered=False)
+
+
+def reduce_sources(scene: Scene, view: View, name: str | None) -> Scene:
+    """Makes a smaller view of a scene just opened its source, which a cache keeps under `name`."""
+    is_same = tf.reduce_all(tf.equal(view.size, scene.view.size))
+
+    def reduce_plane(plane: Plane) -> Plane:
+        kind, source, _ = plane
+        whole = from_origin(view.size)
+
+        def make(raw: LazyPixels) -> tf.Tensor:
+            return tf.cond(
+                is_same,
+                lambda: kind.shrink(raw.read(as_window(whole * kind.zoom))),
+                lambda: kind.shrink(resample_plane(Plane(kind, raw), view, whole)),
+            )
+
+        def read(window: tf.Tensor) -> tf.Tensor:
+            # Always of the whole, so that a cache changes no pixel.
+            return cut(source.keep(name, make) if source.keep and name else make(source), window)
+
+        return Plane(kind, LazyPixels(read))
+
+    planes = {key: reduce_plane(plane) for key, plane in scene.planes.items()}
+    return render_objects(change_view(scene, view))._replace(planes=planes, is_rendered=False)
 
 
 def transpose_view(scene: Scene, swap: tf.Tensor) -> Scene:

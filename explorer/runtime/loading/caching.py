@@ -7,17 +7,30 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from ..core.schema import Field
 from .source import match_file
 
 
 class PlaneFile(NamedTuple):
-    field: Field
+    index: tf.Tensor  # the sample's, int64
     read: Callable[[], tf.Tensor]  # its bytes
-    decode: Callable[[tf.Tensor, tf.Tensor | None], tf.Tensor]  # of (bytes, window)
+    decode: Callable[[tf.Tensor], tf.Tensor]  # HxWxC from them
     # Everything besides the bytes that decides the pixels: for all samples, and for this one.
     method: str
     numbers: Sequence[tf.Tensor]
+
+
+def make_or_load(
+    is_missing: tf.Tensor, make: Callable[[], tf.Tensor], load: Callable[[tf.Tensor], tf.Tensor]
+) -> tf.Tensor:
+    """`load` is shown what `make` gives, since it has to know the dtype."""
+    made: list[tf.Tensor] = []
+
+    def make_and_note() -> tf.Tensor:
+        made.append(make())
+        return made[0]
+
+    pixels = tf.cond(is_missing, make_and_note, lambda: load(made[0]))
+    return tf.ensure_shape(pixels, [None, None, made[0].shape[2]])
 
 
 class MemoryCache:
@@ -28,29 +41,37 @@ class MemoryCache:
             key_dtype=tf.int64, value_dtype=tf.variant
         )
 
-    def fetch(self, slot: tf.Tensor, file: PlaneFile) -> tf.Tensor:
-        at = {"table_handle": self.table, "keys": slot}
+    def fetch(self, file: PlaneFile) -> tf.Tensor:
+        at = {"table_handle": self.table, "keys": file.index}
 
         def decode_and_keep() -> tf.Tensor:
-            pixels = file.decode(file.read(), None)
+            pixels = file.decode(file.read())
             entry = tf.raw_ops.OptionalFromValue(components=[pixels])
             with tf.control_dependencies([tf.raw_ops.LookupTableInsertV2(**at, values=entry)]):
                 return tf.identity(pixels)
 
+        def load(like: tf.Tensor) -> tf.Tensor:
+            spec = {"output_types": [like.dtype], "output_shapes": [[None] * 3]}
+            return tf.raw_ops.OptionalGetValue(optional=entry, **spec)[0]
+
         entry = tf.raw_ops.LookupTableFindV2(**at, default_value=tf.raw_ops.OptionalNone())
-        shape = [None, None, file.field.channels]
-        spec = {"output_types": [file.field.dtype], "output_shapes": [shape]}
-        return tf.cond(
-            tf.raw_ops.OptionalHasValue(optional=entry),
-            lambda: tf.raw_ops.OptionalGetValue(optional=entry, **spec)[0],
-            decode_and_keep,
-        )
+        return make_or_load(~tf.raw_ops.OptionalHasValue(optional=entry), decode_and_keep, load)
 
 
 def fingerprint(content: tf.Tensor) -> tf.Tensor:
     """20 digits."""
     number = tf.bitcast(tf.fingerprint(content[None])[0], tf.int64)
     return tf.strings.as_string(number, width=20, fill="0")
+
+
+def make_folders(folder: str) -> None:
+    try:
+        for number in range(100):
+            tf.io.gfile.makedirs(f"{folder}/decoded/{number:02}")
+    except tf.errors.OpError as error:
+        raise ValueError(
+            f"Cannot keep a cache in {folder}: {error.message}. Choose another folder."
+        ) from None
 
 
 class DiskCache:
@@ -61,54 +82,53 @@ class DiskCache:
     """
 
     def __init__(self, folder: str) -> None:
-        try:
-            for number in range(100):
-                tf.io.gfile.makedirs(f"{folder}/decoded/{number:02}")
-        except tf.errors.OpError as error:
-            raise ValueError(
-                f"Cannot keep a cache in {folder}: {error.message}. Choose another folder."
-            ) from None
         self.folder = folder
         self.names = tf.lookup.experimental.MutableHashTable(tf.int64, tf.string, "")
 
-    def learn_name(self, slot: tf.Tensor, file: PlaneFile, content: tf.Tensor) -> tf.Tensor:
+    def learn_name(self, file: PlaneFile, content: tf.Tensor) -> tf.Tensor:
         numbers = tf.io.serialize_tensor(tf.concat(list(file.numbers), 0))
         name = tf.strings.join(
             list(map(fingerprint, [content, tf.strings.join([numbers, file.method])]))
         )
-        with tf.control_dependencies([self.names.insert(slot, name)]):
+        with tf.control_dependencies([self.names.insert(file.index, name)]):
             return tf.identity(name)
 
     def path_of(self, name: tf.Tensor) -> tf.Tensor:
         return tf.strings.join([self.folder, "decoded", tf.strings.substr(name, 18, 2), name], "/")
 
-    def fetch(self, slot: tf.Tensor, file: PlaneFile) -> tf.Tensor:
+    def fetch(self, file: PlaneFile) -> tf.Tensor:
         def decode_and_keep() -> tf.Tensor:
             content = file.read()
-            pixels = file.decode(content, None)
-            body, name = tf.io.serialize_tensor(pixels), self.learn_name(slot, file, content)
+            pixels = file.decode(content)
+            body, name = tf.io.serialize_tensor(pixels), self.learn_name(file, content)
             written = tf.io.write_file(
                 self.path_of(name), tf.strings.join([body, fingerprint(body)])
             )
             with tf.control_dependencies([written]):
                 return tf.identity(pixels)
 
-        known = self.names.lookup(slot)
+        known = self.names.lookup(file.index)
         name = tf.cond(
-            tf.not_equal(known, ""), lambda: known, lambda: self.learn_name(slot, file, file.read())
+            tf.not_equal(known, ""), lambda: known, lambda: self.learn_name(file, file.read())
         )
         path = self.path_of(name)
         kept = tf.cond(tf.size(match_file(path)) > 0, lambda: tf.io.read_file(path), lambda: "")
         length = tf.maximum(tf.strings.length(kept) - 20, 0)
         body = tf.strings.substr(kept, 0, length)
-        is_whole = tf.equal(tf.strings.substr(kept, length, 20), fingerprint(body))
-        dtype = file.field.dtype
-        pixels = tf.cond(is_whole, lambda: tf.io.parse_tensor(body, dtype), decode_and_keep)
-        return tf.ensure_shape(pixels, [None, None, file.field.channels])
+        is_broken = tf.not_equal(tf.strings.substr(kept, length, 20), fingerprint(body))
+        return make_or_load(is_broken, decode_and_keep, lambda t: tf.io.parse_tensor(body, t.dtype))
 
 
-def open_cache(place: str | None) -> MemoryCache | DiskCache | None:
-    if place is None:
-        return None
-    with tf.init_scope():
-        return MemoryCache() if place == "memory" else DiskCache(place)
+def open_cache(place: str) -> Callable[[PlaneFile], tf.Tensor]:
+    """What gives a file's pixels. Each method of decoding has a table of its own."""
+    if place != "memory":
+        make_folders(place)
+    caches: dict[str, MemoryCache | DiskCache] = {}
+
+    def fetch(file: PlaneFile) -> tf.Tensor:
+        if file.method not in caches:
+            with tf.init_scope():
+                caches[file.method] = MemoryCache() if place == "memory" else DiskCache(place)
+        return caches[file.method].fetch(file)
+
+    return fetch

@@ -93,11 +93,13 @@ def decode_jpeg(stored: Stored, window: tf.Tensor | None, ratio: int = 1) -> tf.
     return tf.cond(stored.orientation > 1, whole, lambda: decode_jpeg_window(stored, window, 1))
 
 
-def offer_reductions(pixels: LazyPixels, jpeg: Stored, is_upright_jpeg: tf.Tensor) -> LazyPixels:
+def offer_reductions(
+    pixels: LazyPixels, jpeg: Callable[[], Stored], is_upright_jpeg: tf.Tensor
+) -> LazyPixels:
     """Lets the renderer have the JPEG decoder shrink the image 2, 4 or 8 times."""
 
     def read(window: tf.Tensor, reduction: tf.Tensor) -> tf.Tensor:
-        reduced = [lambda ratio=ratio: decode_jpeg(jpeg, window, ratio) for ratio in (2, 4, 8)]
+        reduced = [lambda ratio=ratio: decode_jpeg(jpeg(), window, ratio) for ratio in (2, 4, 8)]
         branch = tf.reduce_sum(tf.cast(reduction >= [2, 4, 8], tf.int32))
         return tf.switch_case(branch, [lambda: pixels.read(window), *reduced])
 

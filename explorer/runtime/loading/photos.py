@@ -70,4 +70,4 @@ def open_photo(content: tf.Tensor, name: Any, facts: DataFacts, fast_jpeg: bool)
     pixels = LazyPixels(
         lambda at: tf.cond(is_quick, lambda: decode_jpeg(jpeg, at), lambda: cut(whole, at))
     )
-    return {"image": offer_reductions(pixels, jpeg, is_quick), "size": size, "name": name}
+    return {"image": offer_reductions(pixels, lambda: jpeg, is_quick), "size": size, "name": name}

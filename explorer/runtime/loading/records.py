@@ -22,7 +22,7 @@ ReadContent = Callable[[str], tf.Tensor]
 class SampleOpener:
     def __init__(self, header: Header, options: Options) -> None:
         self.header, self.options, self.schema = header, options, read_schema(header)
-        self.cache = open_cache(options.cache)
+        self.fetch = open_cache(options.cache) if options.cache else None
         self.facts = {"ignore_id": header["ignore_id"], "class_count": len(header["classes"])}
         self.facts |= dict(self.schema.facts) | given_facts(options)
         warn_unused(options, "the index knows them", "zooms")
@@ -38,7 +38,7 @@ class SampleOpener:
         white = line.get(f"{name}_white")
         return Stored(content, encoding, encodings, line["size"] * zoom, orientation, white)
 
-    def plane_file(self, field: Field, line: ParsedLine, read: ReadContent) -> PlaneFile:
+    def offer_plane(self, field: Field, line: ParsedLine, read: ReadContent) -> LazyPixels:
         header, ignore_id = self.header, self.options.settings.ignore_id
         for_masks = {
             "colours": dict(header["mask_colours"]),
@@ -46,33 +46,45 @@ class SampleOpener:
             "missing_id": header["ignore_id"] if ignore_id is None else ignore_id,
         }
 
-        def decode(content: tf.Tensor, window: tf.Tensor | None) -> tf.Tensor:
+        def decode(content: tf.Tensor, window: tf.Tensor | None = None) -> tf.Tensor:
             stored = self.describe(field.name, line, content, field.zoom)
             if field.name != "mask":
                 return decode_plane(stored, field, window)
             return decode_mask(stored, window=window, **for_masks)
 
+        def offer_content(content: tf.Tensor) -> LazyPixels:
+            pixels = field.offer(lambda window: decode(content, window))
+            return self.allow_reductions(field, pixels, line, lambda: content)
+
+        if (fetch := self.fetch) is None:
+            return offer_content(read(field.name))
         _, encoding, encodings, *more = self.describe(field.name, line, "")
         numbers = [tf.reshape(part, [-1]) for part in [encoding, *more] if part is not None]
-        method = repr([field, encodings, for_masks])
-        return PlaneFile(field, lambda: read(field.name), decode, method, numbers)
+        method, index = repr([field, encodings, for_masks]), tf.cast(line["index"], tf.int64)
+        file = PlaneFile(index, lambda: read(field.name), decode, method, numbers)
 
-    def offer_plane(self, number: int, line: ParsedLine, read: ReadContent) -> LazyPixels:
-        file = self.plane_file(self.schema.planes[number], line, read)
-        if (cache := self.cache) is None:
-            content = file.read()
-            return file.field.offer(lambda window: file.decode(content, window))
-        slot = tf.cast(line["index"], tf.int64) * len(self.schema.planes) + number
-        return file.field.offer(lambda window: cut(cache.fetch(slot, file), window))
+        def keep(name: str, make: Callable[[LazyPixels], tf.Tensor]) -> tf.Tensor:
+            how = repr([method, name, self.options.fast_jpeg, self.facts.get("value_range")])
+            return fetch(file._replace(decode=lambda raw: make(offer_content(raw)), method=how))
+
+        pixels = field.offer(lambda window: cut(fetch(file), window))._replace(keep=keep)
+        return self.allow_reductions(field, pixels, line, file.read)
+
+    def allow_reductions(
+        self, field: Field, pixels: LazyPixels, line: ParsedLine, read: Callable[[], tf.Tensor]
+    ) -> LazyPixels:
+        encodings = self.header["image_encodings"]
+        if not (self.options.fast_jpeg and field.name == "image" and "jpeg" in encodings):
+            return pixels
+        is_jpeg = tf.equal(line["image_encoding"], encodings.index("jpeg"))
+        is_upright = tf.equal(line["image_orientation"], 1)
+        return offer_reductions(
+            pixels, lambda: self.describe("image", line, read()), is_jpeg & is_upright
+        )
 
     def open(self, line: ParsedLine, read: ReadContent) -> dict[str, Any]:
-        schema, encodings = self.schema, self.header["image_encodings"]
-        flat = {f.name: self.offer_plane(n, line, read) for n, f in enumerate(schema.planes)}
-        if self.options.fast_jpeg and "jpeg" in encodings:
-            is_jpeg = tf.equal(line["image_encoding"], encodings.index("jpeg"))
-            is_upright = tf.equal(line["image_orientation"], 1)
-            jpeg = self.describe("image", line, read("image"))
-            flat["image"] = offer_reductions(flat["image"], jpeg, is_jpeg & is_upright)
+        schema = self.schema
+        flat = {field.name: self.offer_plane(field, line, read) for field in schema.planes}
         keys = ["name", "index", "size", *(field.name for field in schema.columns)]
         flat |= {key: line[key] for key in keys + ["label"] * bool(schema.label)}
         return {**nest_fields(flat), **self.facts}

@@ -27,6 +27,15 @@ from .mixing import copy_paste, cut_mix, mix_up, mosaic, partners
 from .normalizers import group_normalize, normalize
 from .own import image_step, warp_step
 from .policies import rand_augment, trivial_augment
-from .resizing import flip, pad, pad_to_multiple, random_scale, resize, resize_shorter, zoom_out
+from .resizing import (
+    flip,
+    pad,
+    pad_to_multiple,
+    random_scale,
+    resize,
+    resize_shorter,
+    shrink,
+    zoom_out,
+)
 from .tones import auto_contrast, clahe, equalize, invert, posterize, solarize
 from .turning import affine, rotate90

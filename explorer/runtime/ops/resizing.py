@@ -10,7 +10,7 @@ from ..core.numbers import Number, between, float64, round_down, round_up
 from ..core.objects import expect_mirror
 from ..core.scene import Scene
 from ..core.view import crop_view, flip_view, pad_view, scale_view, stretch_view
-from ..core.viewing import change_view
+from ..core.viewing import change_view, reduce_sources
 from ..core.warping import warp
 
 
@@ -41,6 +41,15 @@ def resize(
         view = scale_view(view, tf.reduce_max(size / view.size), interpolation, antialias)
         view = crop_view(view, margin_before(view.size - size, align), size)
     return change_view(scene, view)
+
+
+def shrink(scene: Scene, max_side: Number) -> Scene:
+    """Brings the longer side down to `max_side`, in bytes. A cache holds the result."""
+    if scene.view is not scene.facts.first_view:
+        raise ValueError("shrink works on the image as it is stored. Make it the first step.")
+    factor = tf.minimum(float64(max_side) / tf.reduce_max(scene.view.size), 1)
+    name = None if tf.is_tensor(max_side) else f"shrunk to {max_side}"
+    return reduce_sources(scene, scale_view(scene.view, factor, "bilinear", True), name)
 
 
 def resize_shorter(

@@ -94,7 +94,7 @@ def open_scene(
     facts = Facts(
         settings=settings,
         name=sample.get("name", ""),
-        source_size=float64(size),
+        first_view=start_view(float64(size)),
         matrix=float64([[1, 0, 0], [0, 1, 0], [0, 0, 1]]),
         label=label,
         soft_label=soft_label,
@@ -102,4 +102,4 @@ def open_scene(
         training=sample.get("training", True),
         choices=tf.zeros([0], tf.int32),
     )
-    return Scene(start_view(facts.source_size), planes, open_columns(sample, settings), facts)
+    return Scene(facts.first_view, planes, open_columns(sample, settings), facts)
