@@ -3,118 +3,107 @@
 from __future__ import annotations
 
 import argparse
-import os
+import json
 import sys
-import tempfile
+import time
 from contextlib import ExitStack
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.throughput.inputs import photos_in, prepare
+from benchmarks.throughput.agreement import disagreements
+from benchmarks.throughput.contenders import TITLES, VARIANTS, Entry, entries
+from benchmarks.throughput.exports import cache_megabytes, export
+from benchmarks.throughput.inputs import add_input_arguments, inputs
 from benchmarks.throughput.race import Contender, race
-from benchmarks.throughput.report import draw_chart, ratios, table
-from benchmarks.throughput.worker import PEERS
-from benchmarks.throughput.workloads import WORKLOADS
+from benchmarks.throughput.report import Results, draw_chart, summary, table
+from benchmarks.throughput.workloads import Job
 
 
-def contenders_of(workload: str) -> dict[str, tuple[str, dict[str, bool]]]:
-    """By label: the function that builds it, and its variant."""
-    found = {"ours": ("ours", {}), "ours, cached": ("ours", {"cache": True})}
-    if workload == "yolo":
-        return {**found, "Albumentations": ("albumentations", {})}
-    found["plain tf.data"] = ("plain", {})
-    if workload in ("detection", "carvana"):
-        found["Keras layers"] = ("keras_layers", {})
-    found |= {"Albumentations": ("albumentations", {}), "torchvision": ("torchvision", {})}
-    found["decoding alone"] = ("decoding", {})
-    if workload == "carvana":
-        found["Albumentations, masks as PNG"] = ("albumentations", {"png_masks": True})
-    # Only here does a source shrink by half or more, so that the decoder can reduce it.
-    if workload == "detection":
-        for label in ("ours", "plain tf.data", "Albumentations", "torchvision"):
-            found[f"{label}, reduced JPEG"] = (found[label][0], {"reduced": True})
-    return found
+def export_modules(jobs: dict[Entry, Job]) -> None:
+    for job in {
+        job._replace(cache=False) for entry, job in jobs.items() if entry.library == "ours"
+    }:
+        export(job)
+        if job.spec.tolerance is not None:
+            export(job._replace(pinned=True))
 
 
-def check_agreement(workload: str, label: str, ours: Any, theirs: Any) -> None:
-    def require(holds: Any, what: str) -> None:
-        if not holds:
-            raise SystemExit(f"{workload}: the {what} of {label} disagree with ours.")
-
-    for key in set(ours) - {"index", "epoch"}:
-        alike = (ours[key].shape, ours[key].dtype) == (theirs[key].shape, theirs[key].dtype)
-        require(alike, f"shape and dtype of the {key}")
-    if workload == "yolo":  # each library lays a mosaic out in its own way
-        return
-    difference = np.abs(ours["image"].astype(np.float32) - theirs["image"]).mean()
-    require(difference <= WORKLOADS[workload].tolerance, f"pixels (by {difference:.3f})")
-    for key in {"mask", "label", "labels"} & set(ours):
-        require(np.array_equal(ours[key], theirs[key]), key)
-    if "boxes" in ours:
-        require(np.abs(ours["boxes"] - theirs["boxes"])[ours["labels"] >= 0].max() < 0.01, "boxes")
-
-
-def fastest_pool(python: str, name: str, job: dict[str, Any], seconds: float) -> dict[str, Any]:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    with ExitStack() as stack:
-        trials = {}
-        for pool, workers in product(("processes", "threads"), (cores, cores + 1)):
-            settings = job | {"pool": pool, "workers": workers}
-            trials[pool, workers] = stack.enter_context(Contender(python, name, settings))
-        for trial in trials.values():
-            trial.get_ready()
-        speeds = race(trials, seconds)
-    pool, workers = max(speeds, key=lambda trial: speeds[trial]["images_per_second"])
-    return {"pool": pool, "workers": workers}
+def compare(entry: Entry, job: Job) -> list[str]:
+    """How it differs from ours, if that is in the run. Reduced decoding changes the pixels."""
+    reference = Entry("ours", "reduced" if job.reduced else "uncached")
+    paths = [job.folder / f"{one.label}.npz" for one in (reference, entry)]
+    if not paths[0].exists():
+        return []
+    return list(disagreements(*(dict(np.load(path)) for path in paths), job.spec.tolerance))
 
 
 def measure(workload: str, folder: Path, options: argparse.Namespace) -> dict[str, Any]:
-    common = {"workload": workload, "folder": str(folder)}
-    results: dict[str, dict[str, Any]] = {}
+    jobs = {
+        entry: Job(
+            workload, folder, reduced=entry.variant == "reduced", cache=entry.variant == "cached"
+        )
+        for entry in entries(workload, options.contenders, options.variants)
+    }
+    results, contenders = {}, {}
     with ExitStack() as stack:
-        contenders = {}
-        for label, (name, variant) in contenders_of(workload).items():
-            print(f"{workload}: starting {label}", file=sys.stderr)
-            job, python, results[label] = common | variant, sys.executable, {}
-            if name in PEERS:
-                python = options.peer_python
-                job |= fastest_pool(python, name, job, options.seconds / 6)
-                results[label]["loading"] = f"{job['workers']} {job['pool']}"
-            contender = contenders[label] = stack.enter_context(Contender(python, name, job))
-            if name != "decoding":
-                contender.ask("save", str(folder / f"{label}.npz"))
-                reference = "ours, reduced JPEG" if variant.get("reduced") else "ours"
-                saved = (dict(np.load(folder / f"{stem}.npz")) for stem in (reference, label))
-                check_agreement(workload, label, *saved)
-            results[label] |= contender.get_ready()
+        # They import their libraries side by side, and then start one by one.
+        for entry, job in jobs.items():
+            python = options.peer_python if entry.is_peer else sys.executable
+            contenders[entry.label] = stack.enter_context(Contender(python, entry.library, job))
+        export_modules(jobs)
+        for contender in contenders.values():
+            contender.ask("wait")
+        for entry, job in jobs.items():
+            facts = contenders[entry.label].get_ready(folder / f"{entry.label}.npz")
+            results[entry.label] = entry._asdict() | facts | {"disagrees": compare(entry, job)}
         for label, figures in race(contenders, options.seconds).items():
             results[label] |= figures
-    with Contender(sys.executable, "ours", common) as ours:
-        results["ours"] |= ours.ask("epochs", 20)
+    if options.memory and "ours" in results:
+        with Contender(sys.executable, "ours", Job(workload, folder)) as ours:
+            results["ours"] |= ours.ask("epochs", 20)
+    if workload == "large" and "ours, cached" in results:
+        results["ours, cached"]["cache_mb"] = cache_megabytes(Job(workload, folder))
     return results
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Compares an exported module with its peers.")
-    parser.add_argument("photos", type=Path, help="a folder of JPEG photographs")
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--seconds", type=float, default=20, help="for each contender")
+    parser = argparse.ArgumentParser(description="Compares exported modules with their peers.")
+    add_input_arguments(parser)
+    parser.add_argument("--contenders", nargs="+", choices=TITLES, default=list(TITLES))
+    parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=VARIANTS)
+    parser.add_argument("--seconds", type=float, default=5, help="for each contender")
     parser.add_argument("--peer-python", default=sys.executable, help="a Python with the peers")
+    parser.add_argument("--memory", action="store_true", help="also watch ours over 20 epochs")
+    parser.add_argument("--json", type=Path, help="a file for the figures, written as they come")
     parser.add_argument("--chart", type=Path, help="a PNG to write")
     options = parser.parse_args()
-    photos = photos_in(options.photos)
-    results = {}
-    for workload in options.workloads:
-        with tempfile.TemporaryDirectory() as folder:
-            prepare(workload, Path(folder), photos)
-            results[workload] = measure(workload, Path(folder), options)
-        print(table({workload: results[workload]}), file=sys.stderr)
-    print(f"{table(results)}\n\n{ratios(results)}")
+    names = [
+        name for name in options.workloads if entries(name, options.contenders, options.variants)
+    ]
+    if not names:
+        parser.error("None of these contenders runs these workloads in these variants.")
+    results: Results = {}
+    for name in names:
+        start = time.perf_counter()
+        with inputs(name, options) as folder:
+            results[name] = measure(name, folder, options)
+        print(table({name: results[name]}), file=sys.stderr)
+        print(f"({time.perf_counter() - start:.0f} s)\n", file=sys.stderr)
+        if options.json:
+            options.json.write_text(json.dumps(results, indent=1))
+    print(f"{table(results)}\n\n{summary(results)}")
     if options.chart:
         draw_chart(results, options.chart)
+    faults = [
+        f"{name}: {label} disagrees with ours: {'; '.join(found['disagrees'])}"
+        for name, contenders in results.items()
+        for label, found in contenders.items()
+        if found["disagrees"]
+    ]
+    if faults:
+        raise SystemExit("\n".join(faults))
 
 
 if __name__ == "__main__":

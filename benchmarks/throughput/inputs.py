@@ -1,21 +1,21 @@
-"""Makes each workload's files from real photographs, and exports our modules for them."""
+"""Makes each workload's files from real photographs."""
 
 from __future__ import annotations
 
+import argparse
 import json
 import os
 import shutil
-from collections.abc import Callable
-from dataclasses import replace
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import cycle, islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-import explorer as ex
-from benchmarks.throughput.workloads import MAX_BOXES, PINNED_GAMMA, PINNED_HIFIC_SIZE, WORKLOADS
+from benchmarks.throughput.workloads import CLASSES, MAX_BOXES, WORKLOADS, Sample, Workload
 
 DISTINCT_IMAGES = 16
 
@@ -52,98 +52,115 @@ def silhouette(image: Image.Image) -> Image.Image:
     return mask.convert("1")
 
 
-def write_images(
-    folder: Path,
-    photos: list[Path],
-    size: tuple[int, int],
-    count: int,
-    suffix: str,
-    mask: tuple[str, Callable[[Image.Image], Image.Image]] | None = None,
-) -> None:
-    rng = np.random.default_rng(0)
-    kinds = {"images": suffix} | ({"masks": mask[0]} if mask else {})
-    for kind in kinds:
-        (folder / kind).mkdir(parents=True)
-    for number in range(count):
-        paths = {kind: folder / kind / f"{number:03}.{ending}" for kind, ending in kinds.items()}
-        if number >= DISTINCT_IMAGES:
-            for path in paths.values():
-                os.link(path.with_stem(f"{number % DISTINCT_IMAGES:03}"), path)
-            continue
+def is_lucky(size: tuple[int, int], spec: Workload) -> bool:
+    """Whether a side is a multiple of one of the output's, or half of it, and so has shortcuts."""
+    return any(2 * side % output == 0 for side in size for output in spec.output)
+
+
+def mixed_sizes(spec: Workload) -> list[tuple[int, int]]:
+    """Widths and heights."""
+    sizes = []
+    long_sides = np.random.default_rng(0).permutation(
+        np.linspace(*spec.long_sides, DISTINCT_IMAGES)
+    )
+    for long_side, aspect in zip(long_sides, cycle(spec.aspects)):
+        size = round(long_side * min(aspect, 1)), round(long_side / max(aspect, 1))
+        while is_lucky(size, spec):
+            size = size[0] - 1, size[1] - 1
+        sizes.append(size)
+    return sizes
+
+
+def write_originals(name: str, folder: Path, photos: list[Path]) -> list[dict[str, Path]]:
+    """The distinct images, and their masks."""
+    spec, rng, originals = WORKLOADS[name], np.random.default_rng(0), []
+    folder.mkdir(parents=True)
+    if spec.long_sides is None:
+        usable = [photo for photo in photos if not is_lucky(Image.open(photo).size, spec)]
+        return [
+            {"image": shutil.copyfile(photo, folder / f"{number}.jpg")}
+            for number, photo in enumerate(usable[: spec.files])
+        ]
+    for number, size in enumerate(mixed_sizes(spec)):
         image = collage(photos, *size, rng)
-        image.save(paths["images"], quality=90)
-        if mask:
-            mask[1](image).save(paths["masks"])
+        paths = {"image": folder / f"{number}.{'png' if name == 'cityscapes' else 'jpg'}"}
+        image.save(paths["image"], quality=90)
+        if spec.target == "mask":
+            mask = regions(image, 34) if name == "cityscapes" else silhouette(image)
+            paths["mask"] = folder / f"{number}_mask.png"
+            mask.save(paths["mask"])
+        if name == "carvana":  # The others get the PNG, since our export converts a GIF once too.
+            mask.save(paths["mask"].with_suffix(".gif"))
+        originals.append(paths)
+    return originals
 
 
-def write_boxes(folder: Path, size: tuple[int, int]) -> None:
-    rng = np.random.default_rng(0)
-    images, annotations = [], []  # type: list[Any], list[Any]
-    for number, path in enumerate(sorted((folder / "images").iterdir())):
-        images.append({"id": number, "file_name": f"images/{path.name}"})
-        for _ in range(rng.integers(1, MAX_BOXES + 1)):
-            corner, sides = rng.uniform(0, 0.6, 2) * size, rng.uniform(0.05, 0.39, 2) * size
-            box = {"bbox": [*corner.round(1), *sides.round(1)], "category_id": int(rng.integers(5))}
-            annotations.append({"id": len(annotations), "image_id": number, **box})
-    categories = [{"id": number, "name": f"class {number}"} for number in range(5)]
-    coco = {"images": images, "annotations": annotations, "categories": categories}
-    (folder / "annotations.json").write_text(json.dumps(coco))
+def draw_boxes(size: tuple[int, int], rng: np.random.Generator) -> Sample:
+    count = rng.integers(1, MAX_BOXES + 1)
+    shares = np.hstack([rng.uniform(0, 0.6, (count, 2)), rng.uniform(0.05, 0.39, (count, 2))])
+    boxes = (shares * (size * 2)).round(1)
+    return {"boxes": boxes.tolist(), "labels": rng.integers(CLASSES, size=count).tolist()}
 
 
-def write_data(name: str, folder: Path, photos: list[Path]) -> None:
-    if name == "imagenet":
-        for number, photo in enumerate(islice(cycle(photos), 512)):
-            (folder / f"class{number % 4}").mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(photo, folder / f"class{number % 4}" / f"{number:04}.jpg")
-    elif name in ("detection", "yolo"):
-        size = (1280, 960) if name == "detection" else (640, 480)
-        write_images(folder, photos, size, 128, "jpg")
-        write_boxes(folder, size)
-    elif name == "cityscapes":
-        write_images(folder, photos, (2048, 1024), 64, "png", ("png", lambda i: regions(i, 34)))
-    elif name == "carvana":
-        write_images(folder, photos, (1918, 1280), 64, "jpg", ("gif", silhouette))
-    else:
-        write_images(folder, photos, (1918, 1280), 128, "jpg")
-
-
-def pinned(pipeline: Any) -> Any:
-    """The pipeline with each draw fixed as the other contenders fix theirs."""
-    fixed = {
-        "Flip": lambda step: ex.Flip(1),
-        "Crop": lambda step: replace(step, position="center"),
-        "BalancedGamma": lambda step: ex.Gamma(PINNED_GAMMA, PINNED_GAMMA),
-        "RandomScale": lambda step: ex.Resize(*PINNED_HIFIC_SIZE),
-        "RandomResizedCrop": lambda step: replace(step, scale=(1, 1), ratio=(0.01, 100)),
+def as_coco(items: list[Sample]) -> Sample:
+    objects = [
+        {"image_id": number, "bbox": box, "category_id": label}
+        for number, item in enumerate(items)
+        for box, label in zip(item["boxes"], item["labels"], strict=True)
+    ]
+    names = [f"images/{Path(item['image']).name}" for item in items]
+    return {
+        "images": [{"id": number, "file_name": name} for number, name in enumerate(names)],
+        "annotations": [{"id": number, **entry} for number, entry in enumerate(objects)],
+        "categories": [{"id": number, "name": f"class {number}"} for number in range(CLASSES)],
     }
-    steps = [fixed.get(type(step).__name__, lambda step: step)(step) for step in pipeline.steps]
-    return replace(pipeline, steps=steps, shuffle=False)
 
 
-def prepare(name: str, folder: Path, photos: list[Path]) -> None:
-    """Writes the data, a list of it for the others, and our modules."""
-    write_data(name, folder / "data", photos)
-    data = ex.load(folder / "data")
-    items = []
-    for record in data.records:
-        item: dict[str, Any] = {"image": str(data.root / record.image.path)}
-        if data.has_masks:
-            item["mask"] = str(data.root / record.mask.path)
-        if name == "carvana":
-            Image.open(item["mask"]).convert("1").save(folder / f"{Path(item['mask']).stem}.png")
-        if data.has_label:
-            item["label"] = record.label
-        if data.has_boxes:
-            low, high = np.split(record.boxes, 2, axis=1)
-            item |= {
-                "boxes": np.hstack([low, high - low]).tolist(),
-                "labels": record.labels.tolist(),
-            }
+def write_inputs(name: str, folder: Path, photos: list[Path]) -> None:
+    """Writes `data` for `ex.load`, and last of all `items.json`, which lists it for the others."""
+    spec, rng, items = WORKLOADS[name], np.random.default_rng(0), []
+    originals = write_originals(name, folder / "originals", photos)
+
+    def link(original: Path, kind: str, number: int) -> str:
+        path = folder / "data" / kind / f"{number:04}{original.suffix}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        os.link(original, path)
+        return str(path)
+
+    for number, paths in enumerate(islice(cycle(originals), spec.files)):
+        label = number * CLASSES // spec.files
+        kind = f"class{label}" if spec.target == "label" else "images"
+        item: Sample = {"image": link(paths["image"], kind, number)}
+        if spec.target == "label":
+            item["label"] = label
+        elif spec.target == "boxes":
+            item |= draw_boxes(Image.open(paths["image"]).size, rng)
+        elif spec.target == "mask":
+            link(
+                paths["mask"].with_suffix(".gif" if name == "carvana" else ".png"), "masks", number
+            )
+            item["mask"] = str(paths["mask"])
         items.append(item)
+    if spec.target == "boxes":
+        (folder / "data" / "annotations.json").write_text(json.dumps(as_coco(items)))
     (folder / "items.json").write_text(json.dumps(items))
-    max_boxes = MAX_BOXES * (4 if name == "yolo" else 1)
-    preset = replace(ex.preset(name), batch_size=WORKLOADS[name].batch_size, max_boxes=max_boxes)
-    for reduced in (False, True):
-        pipeline, stem = replace(preset, fast_jpeg=reduced), "ours" + "_reduced" * reduced
-        ex.export(pipeline, folder / f"{stem}.py", data, overwrite=True)
-        ex.export(pinned(pipeline), folder / f"{stem}_pinned.py", data, overwrite=True)
+
+
+def add_input_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("photos", type=Path, help="a folder of JPEG photographs")
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--keep", type=Path, help="a folder that keeps the inputs between runs")
+
+
+@contextmanager
+def inputs(name: str, options: argparse.Namespace) -> Iterator[Path]:
+    """A folder for one run, with the workload's `data` and `items.json` in it."""
+    with tempfile.TemporaryDirectory() as temporary:
+        kept = (options.keep or Path(temporary)).resolve() / name
+        if not (kept / "items.json").exists():
+            if kept.exists():
+                raise SystemExit(f"{kept} holds no finished inputs. Remove it, or --keep another.")
+            write_inputs(name, kept, photos_in(options.photos))
+        for entry in ("data", "items.json"):
+            Path(temporary, entry).symlink_to(kept / entry)
+        yield Path(temporary)

@@ -1,11 +1,10 @@
-"""The contenders that run in tf.data: our module, plain code, Keras layers, and decoding alone."""
+"""The contenders that run in tf.data: our module, and plain code."""
 
 from __future__ import annotations
 
 import math
 import runpy
 from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
 
@@ -17,15 +16,12 @@ from benchmarks.throughput.workloads import (
     STD,
     TRAIN_IDS,
     Job,
+    Sample,
 )
 
-Sample = dict[str, Any]
 
-
-def ours(job: Job) -> tf.data.Dataset:
-    stem = "ours" + "_reduced" * job.reduced + "_pinned" * job.pinned
-    module = runpy.run_path(str(job.folder / f"{stem}.py"))
-    return module["make_dataset"](repeats=job.repeats, cache=job.cache)
+def ours(job: Job, epochs: int | None = 100_000) -> tf.data.Dataset:
+    return runpy.run_path(str(job.module))["make_dataset"](epochs=epochs, cache=job.cache)
 
 
 def decoded(item: Sample, job: Job) -> Sample:
@@ -33,15 +29,10 @@ def decoded(item: Sample, job: Job) -> Sample:
     if job.workload == "cityscapes":
         image = tf.io.decode_png(content, channels=3)
     else:
-        ratio = 2 if job.reduced else 1
-        image = tf.io.decode_jpeg(content, 3, ratio, dct_method="INTEGER_ACCURATE")
+        image = tf.io.decode_jpeg(content, 3, dct_method="INTEGER_ACCURATE")
     sample = {**item, "image": image}
-    if job.workload == "cityscapes":
+    if "mask" in item:
         sample["mask"] = tf.io.decode_png(tf.io.read_file(item["mask"]), channels=1)
-    elif job.workload == "carvana":
-        sample["mask"] = tf.io.decode_gif(tf.io.read_file(item["mask"]))[0, :, :, :1]
-    elif job.reduced:
-        sample["boxes"] = item["boxes"] / 2
     return sample
 
 
@@ -53,16 +44,9 @@ def batches(job: Job, work: Callable[[Sample], Sample]) -> tf.data.Dataset:
             item["boxes"] += [[-1.0] * 4] * spare
             item["labels"] += [-1] * spare
     dataset = tf.data.Dataset.from_tensor_slices({key: [i[key] for i in items] for key in items[0]})
-    dataset = (dataset if job.pinned else dataset.shuffle(len(items))).repeat(job.repeats)
+    dataset = (dataset if job.pinned else dataset.shuffle(len(items))).repeat()
     dataset = dataset.map(lambda item: work(decoded(item, job)), tf.data.AUTOTUNE)
-    return dataset.batch(job.batch_size).prefetch(tf.data.AUTOTUNE)
-
-
-def decoding(job: Job) -> tf.data.Dataset:
-    def one_pixel(sample: Sample) -> Sample:
-        return {key: sample[key][0, 0] for key in ("image", "mask") if key in sample}
-
-    return batches(job, one_pixel)
+    return dataset.batch(job.spec.batch_size).prefetch(tf.data.AUTOTUNE)
 
 
 def plain(job: Job) -> tf.data.Dataset:
@@ -94,8 +78,10 @@ def plain(job: Job) -> tf.data.Dataset:
     def detection(sample: Sample) -> Sample:
         size = tf.cast(tf.shape(sample["image"])[:2], tf.float32)
         scale = tf.reduce_min([480, 640] / size)
-        image = tf.image.resize(sample["image"], tf.cast(tf.round(size * scale), tf.int32))
-        image, boxes = tf.image.pad_to_bounding_box(image, 0, 0, 480, 640), sample["boxes"] * scale
+        fitted = tf.round(size * scale)
+        image = tf.image.resize(sample["image"], tf.cast(fitted, tf.int32))
+        image = tf.image.pad_to_bounding_box(image, 0, 0, 480, 640)
+        boxes = sample["boxes"] * tf.tile((fitted / size)[::-1], [2])
         x, y, width, height = tf.unstack(boxes, axis=1)
         mirrored = tf.stack([640 - x - width, y, width, height], 1)
         image, boxes = tf.cond(
@@ -113,8 +99,8 @@ def plain(job: Job) -> tf.data.Dataset:
         return {"image": image, "mask": tf.gather(TRAIN_IDS, tf.cast(both[..., 3], tf.int32))}
 
     def carvana(sample: Sample) -> Sample:
-        image = tf.image.pad_to_bounding_box(sample["image"], 0, 1, 1280, 1920)
-        mask = tf.image.pad_to_bounding_box(sample["mask"], 0, 1, 1280, 1920)[..., 0]
+        image = tf.image.resize_with_crop_or_pad(sample["image"], 1280, 1920)
+        mask = tf.image.resize_with_crop_or_pad(sample["mask"], 1280, 1920)[..., 0]
         return {"image": tf.cast(image, tf.float32) / 255, "mask": tf.cast(mask > 127, tf.int32)}
 
     def hific(sample: Sample) -> Sample:
@@ -125,30 +111,3 @@ def plain(job: Job) -> tf.data.Dataset:
 
     works = {work.__name__: work for work in (imagenet, detection, cityscapes, carvana, hific)}
     return batches(job, works[job.workload])
-
-
-def keras_layers(job: Job) -> tf.data.Dataset:
-    """Keras has no layer for an area crop, a random scale or gamma, so it runs two workloads."""
-    from keras import layers
-
-    resize = layers.Resizing(480, 640, pad_to_aspect_ratio=True, bounding_box_format="xywh")
-    flip = layers.RandomFlip("horizontal", bounding_box_format="xywh")
-    pad, rescale = layers.ZeroPadding2D((0, 1)), layers.Rescaling(1 / 255)
-
-    def detection(sample: Sample) -> Sample:
-        boxes = {"boxes": sample["boxes"][None], "labels": sample["labels"][None]}
-        image = tf.ensure_shape(sample["image"], [960, 1280, 3])
-        out = resize({"images": image[None], "bounding_boxes": boxes})
-        if job.pinned:
-            # RandomFlip has no probability, so its one draw is given to it.
-            always = {"flips": tf.ones([1, 1, 1, 1], tf.bool), "input_shape": (1, 480, 640, 3)}
-            flip.get_random_transformation = lambda *_, **__: always
-        out = flip(out)
-        image, boxes = tf.cast(out["images"][0], tf.float16), out["bounding_boxes"]["boxes"][0]
-        return {**sample, "image": image, "boxes": boxes}
-
-    def carvana(sample: Sample) -> Sample:
-        image, mask = (pad(sample[key][None])[0] for key in ("image", "mask"))
-        return {"image": rescale(image), "mask": tf.cast(mask[..., 0] > 127, tf.int32)}
-
-    return batches(job, detection if job.workload == "detection" else carvana)

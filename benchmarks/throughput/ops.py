@@ -2,29 +2,38 @@
 
 from __future__ import annotations
 
+import argparse
 import runpy
-import sys
-import tempfile
-from collections import Counter
-from pathlib import Path
+import time
+from collections import Counter, deque
+from itertools import islice
 
-from benchmarks.throughput.inputs import photos_in, prepare
-from benchmarks.throughput.workloads import WORKLOADS
+from benchmarks.throughput.exports import export
+from benchmarks.throughput.inputs import add_input_arguments, inputs
+from benchmarks.throughput.workloads import Job
 from explorer.base.quiet import tf
 
 
-def op_times(module: Path, logs: Path) -> Counter[str]:
+def op_times(job: Job, seconds: float) -> tuple[float, Counter[str]]:
+    """Milliseconds for an image: of CPU time without the profiler, and then in each kind of op."""
     from tensorflow.tsl.profiler.protobuf import xplane_pb2
 
-    make_dataset = runpy.run_path(str(module))["make_dataset"]
-    batches = iter(make_dataset(parallelism=1, prefetch=0, repeats=9))
-    for _ in range(4):
-        next(batches)
+    make_dataset = runpy.run_path(str(job.module))["make_dataset"]
+    batches = iter(make_dataset(parallelism=1, prefetch=0, epochs=1000, cache=job.cache))
+    deque(islice(batches, job.spec.files // job.spec.batch_size if job.cache else 2), 0)
+
+    def run() -> int:
+        images, end = 0, time.perf_counter() + seconds
+        while time.perf_counter() < end:
+            images += len(next(batches)["image"])
+        return images
+
+    start, images = time.process_time(), run()
+    cpu_ms = 1000 * (time.process_time() - start) / images
     options = tf.profiler.experimental.ProfilerOptions(host_tracer_level=3, python_tracer_level=0)
-    with tf.profiler.experimental.Profile(str(logs), options):
-        for _ in range(24):
-            next(batches)
-    space = xplane_pb2.XSpace.FromString(next(logs.rglob("*.xplane.pb")).read_bytes())
+    with tf.profiler.experimental.Profile(str(job.folder / "logs"), options):
+        images = run()
+    space = xplane_pb2.XSpace.FromString(next(job.folder.rglob("*.xplane.pb")).read_bytes())
     times: Counter[str] = Counter()
     for plane in space.planes:
         for event in (event for line in plane.lines for event in line.events):
@@ -34,18 +43,29 @@ def op_times(module: Path, logs: Path) -> Counter[str]:
                 times[name.rpartition(":")[2]] += event.duration_ps
             elif name == "CpuExecutable::ExecuteAsyncOnStream":
                 times["XLA"] += event.duration_ps
-    return Counter({op: time for op, time in times.items() if "Iterator" not in op})
+    each = {op: total / 1e9 / images for op, total in times.items() if "Iterator" not in op}
+    return cpu_ms, Counter(each)
 
 
-def main(photos: list[Path]) -> None:
-    print("| Workload | Share of the time in ops |\n|---|---|")
-    for name in WORKLOADS:
-        with tempfile.TemporaryDirectory() as folder:
-            prepare(name, Path(folder), photos)
-            times = op_times(Path(folder, "ours.py"), Path(folder, "logs"))
-        shares = [f"`{op}` {time / times.total():.0%}" for op, time in times.most_common(4)]
-        print(f"| {name} | {', '.join(shares)} |", flush=True)
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Profiles the exported modules, op by op.")
+    add_input_arguments(parser)
+    parser.add_argument("--seconds", type=float, default=2, help="of each profile")
+    parser.add_argument("--top", type=int, default=4, help="how many ops to name")
+    parser.add_argument("--cache", action="store_true", help="with the cache filled")
+    options = parser.parse_args()
+    print("| Workload | CPU ms/image | Share of the time in ops, and ms/image |\n|---|--:|---|")
+    for name in options.workloads:
+        with inputs(name, options) as folder:
+            job = Job(name, folder, cache=options.cache)
+            export(job)
+            cpu_ms, times = op_times(job, options.seconds)
+        shares = [
+            f"`{op}` {ms / times.total():.0%} ({ms:.2f})"
+            for op, ms in times.most_common(options.top)
+        ]
+        print(f"| {name} | {cpu_ms:.1f} | {', '.join(shares)} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(photos_in(Path(sys.argv[1])))
+    main()

@@ -16,7 +16,15 @@ from uuid import uuid4
 import numpy as np
 import psutil
 
-QUIET = {"NO_ALBUMENTATIONS_UPDATE": "1", "TF_CPP_MIN_LOG_LEVEL": "3"}
+from benchmarks.throughput.workloads import Job
+
+QUIET = {
+    "ALBUMENTATIONS_OFFLINE": "1",
+    "ALBUMENTATIONS_NO_TELEMETRY": "1",
+    "NO_ALBUMENTATIONS_UPDATE": "1",
+    "HF_HUB_OFFLINE": "1",
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+}
 # Short, so that a machine whose speed drifts treats all alike.
 TURN_SECONDS = 0.4
 
@@ -30,9 +38,10 @@ def megabytes(process: psutil.Process) -> float:
 class Contender:
     """A `worker` process, which counts its finished images in a file."""
 
-    def __init__(self, python: str, name: str, job: Mapping[str, Any]) -> None:
-        self.counter = np.memmap(Path(job["folder"], f"{uuid4()}.count"), np.int64, "w+", shape=1)
-        command = [python, "-m", "benchmarks.throughput.worker", name, json.dumps(job)]
+    def __init__(self, python: str, name: str, job: Job) -> None:
+        self.counter = np.memmap(job.folder / f"{uuid4()}.count", np.int64, "w+", shape=1)
+        settings = json.dumps(job._asdict(), default=str)
+        command = [python, "-m", "benchmarks.throughput.worker", name, settings]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         self.process = psutil.Popen(command, env=os.environ | QUIET, **pipes)
 
@@ -56,9 +65,9 @@ class Contender:
             raise SystemExit(f"{self.process.args!r} failed; its error is above.")
         return json.loads(answer)
 
-    def get_ready(self) -> dict[str, Any]:
-        """Starts an endless stream, warms it up and freezes it."""
-        answer = self.ask("stream", str(self.counter.filename))
+    def get_ready(self, evidence: Path) -> dict[str, Any]:
+        """Starts an endless stream, has it save what `agreement` needs, and freezes it."""
+        answer = self.ask("stream", str(self.counter.filename), str(evidence))
         for process in self.family():
             process.suspend()
         return answer
@@ -80,19 +89,26 @@ class Contender:
         return self.totals() - before + Counter(seconds=seconds)
 
 
-def race(contenders: Mapping[Any, Contender], seconds: float) -> dict[Any, dict[str, float]]:
-    """Gives each contender that many seconds of the whole machine."""
-    sums: dict[Any, Counter[str]] = {label: Counter() for label in contenders}
-    peaks = dict.fromkeys(contenders, 0.0)
-    for _ in range(max(round(seconds / TURN_SECONDS), 1)):
-        for label, contender in contenders.items():
-            sums[label] += contender.take_turn()
-            peaks[label] = max(peaks[label], megabytes(contender.process))
+def rates(turns: list[Counter[str]]) -> dict[str, float]:
+    """Slopes of the running totals. Images come by the batch, so two ends alone would be coarse."""
+    images, seconds, cpu = (
+        np.cumsum([0] + [turn[key] for turn in turns]) for key in ("images", "seconds", "cpu")
+    )
+    if not images[-1]:
+        raise SystemExit("A contender finished no batch in its time. Give more --seconds.")
     return {
-        label: {
-            "images_per_second": total["images"] / total["seconds"],
-            "cpu_ms": 1000 * total["cpu"] / max(total["images"], 1),
-            "peak_mb": peaks[label],
-        }
-        for label, total in sums.items()
+        "images_per_second": np.polyfit(seconds, images, 1)[0],
+        "cpu_ms": 1000 / np.polyfit(cpu, images, 1)[0],
     }
+
+
+def race(contenders: Mapping[str, Contender], seconds: float) -> dict[str, dict[str, float]]:
+    """Gives each contender that many seconds of the whole machine."""
+    turns: dict[str, list[Counter[str]]] = {label: [] for label in contenders}
+    peaks = dict.fromkeys(contenders, 0.0)
+    for _ in range(1 + max(round(seconds / TURN_SECONDS), 1)):
+        for label, contender in contenders.items():
+            turns[label].append(contender.take_turn())
+            peaks[label] = max(peaks[label], megabytes(contender.process))
+    # The first turn does not count: it hands over what was prefetched beforehand.
+    return {label: rates(turns[label][1:]) | {"peak_mb": peaks[label]} for label in contenders}
