@@ -27,6 +27,7 @@ QUIET = {
 }
 # Short, so that a machine whose speed drifts treats all alike.
 TURN_SECONDS = 0.4
+FEWEST_FRUITFUL_TURNS = 3
 
 
 def megabytes(process: psutil.Process) -> float:
@@ -76,11 +77,11 @@ class Contender:
         cpu = sum(sum(process.cpu_times()[:2]) for process in self.family())
         return Counter(images=int(self.counter[0]), cpu=cpu)
 
-    def take_turn(self) -> Counter[str]:
+    def take_turn(self, length: float) -> Counter[str]:
         family, before, start = self.family(), self.totals(), time.perf_counter()
         for process in family:
             process.resume()
-        time.sleep(TURN_SECONDS)
+        time.sleep(length)
         for process in family:
             process.suspend()
         seconds = time.perf_counter() - start
@@ -94,8 +95,6 @@ def rates(turns: list[Counter[str]]) -> dict[str, float]:
     images, seconds, cpu = (
         np.cumsum([0] + [turn[key] for turn in turns]) for key in ("images", "seconds", "cpu")
     )
-    if not images[-1]:
-        raise SystemExit("A contender finished no batch in its time. Give more --seconds.")
     return {
         "images_per_second": np.polyfit(seconds, images, 1)[0],
         "cpu_ms": 1000 / np.polyfit(cpu, images, 1)[0],
@@ -103,12 +102,18 @@ def rates(turns: list[Counter[str]]) -> dict[str, float]:
 
 
 def race(contenders: Mapping[str, Contender], seconds: float) -> dict[str, dict[str, float]]:
-    """Gives each contender that many seconds of the whole machine."""
+    """Gives each contender that many seconds of the whole machine, and a slow one more."""
     turns: dict[str, list[Counter[str]]] = {label: [] for label in contenders}
     peaks = dict.fromkeys(contenders, 0.0)
-    for _ in range(1 + max(round(seconds / TURN_SECONDS), 1)):
-        for label, contender in contenders.items():
-            turns[label].append(contender.take_turn())
-            peaks[label] = max(peaks[label], megabytes(contender.process))
-    # The first turn does not count: it hands over what was prefetched beforehand.
-    return {label: rates(turns[label][1:]) | {"peak_mb": peaks[label]} for label in contenders}
+
+    def needs_more(label: str) -> bool:
+        fruitful = sum(turn["images"] > 0 for turn in turns[label])
+        return len(turns[label]) < round(seconds / TURN_SECONDS) or fruitful < FEWEST_FRUITFUL_TURNS
+
+    for contender in contenders.values():
+        contender.take_turn(TURN_SECONDS / 4)  # to hand over what it has prefetched
+    while labels := list(filter(needs_more, contenders)):
+        for label in labels:
+            turns[label].append(contenders[label].take_turn(TURN_SECONDS))
+            peaks[label] = max(peaks[label], megabytes(contenders[label].process))
+    return {label: rates(turns[label]) | {"peak_mb": peaks[label]} for label in contenders}

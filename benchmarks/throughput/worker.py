@@ -42,7 +42,7 @@ def stream(make: Make, job: Job, counter_path: str, evidence_path: str) -> None:
     if job.spec.tolerance is None:
         np.savez(evidence_path, **evidence(job, batches))
     else:
-        pinned = job._replace(pinned=True, cache=False)
+        pinned = job._replace(pinned=True)
         np.savez(evidence_path, **evidence(pinned, iter(make(pinned))))
     next(batches)
     answer(**facts)

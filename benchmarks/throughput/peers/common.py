@@ -16,7 +16,7 @@ Work = Callable[[Sample], Sample]  # takes an item
 
 def reader(job: Job, read: Callable[[Job, Sample], Sample]) -> Work:
     """Decodes an item's files, or with `job.cache` looks up what was decoded here and now."""
-    if not job.cache:
+    if not job.cache or job.pinned:  # a pinned job reads one batch, once
         return lambda item: read(job, item)
     held = {item["image"]: read(job, item) for item in job.items()}
     return lambda item: held[item["image"]]
