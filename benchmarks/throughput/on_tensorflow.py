@@ -9,6 +9,7 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from benchmarks.throughput.workloads import (
+    EPOCHS,
     MAX_BOXES,
     MEAN,
     PINNED_GAMMA,
@@ -20,7 +21,7 @@ from benchmarks.throughput.workloads import (
 )
 
 
-def ours(job: Job, epochs: int | None = 100_000) -> tf.data.Dataset:
+def ours(job: Job, epochs: int | None = EPOCHS) -> tf.data.Dataset:
     return runpy.run_path(str(job.module))["make_dataset"](epochs=epochs, cache=job.cache)
 
 

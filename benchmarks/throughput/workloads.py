@@ -14,6 +14,7 @@ TRAIN_IDS = [CITYSCAPES_IDS.index(n) if n in CITYSCAPES_IDS else 255 for n in ra
 IMPORTED = Path(__file__).with_name("imported.json")  # as AlbumentationsX saves a pipeline
 MAX_BOXES = 8  # in a file
 CLASSES = 4
+EPOCHS = 100_000  # more than any run gets through
 SHRUNK_SIDE = 1000  # what the caches of `large` hold
 # With the draws pinned, to compare outputs:
 PINNED_GAMMA = 1.2

@@ -75,7 +75,8 @@ def graph(job: Job, sample: Sample) -> Sample:
         return {"boxes": pad(boxes), "labels": pad(labels)}
 
     flip = fn.random.coin_flip(probability=1 if job.pinned else 0.5)
-    place = {} if job.pinned else {"crop_pos_x": uniform(0, 1), "crop_pos_y": uniform(0, 1)}
+    centre = {"rounding": "truncate"}
+    place = centre if job.pinned else {"crop_pos_x": uniform(0, 1), "crop_pos_y": uniform(0, 1)}
 
     def imagenet() -> Sample:
         area = {"random_area": (0.08, 1.0)}
@@ -111,7 +112,7 @@ def graph(job: Job, sample: Sample) -> Sample:
         }
 
     def carvana() -> Sample:
-        canvas = {"crop": (1280, 1920), "out_of_bounds_policy": "pad"}
+        canvas = {"crop": (1280, 1920), "out_of_bounds_policy": "pad", **centre}
         mask = fn.crop(decoded("mask"), **canvas)
         mask = fn.lookup_table(mask, keys=[255], values=[1], dtype=types.INT32)
         return {"image": to_float(decoded(), std=[255], **canvas), "mask": fn.squeeze(mask, axes=2)}
