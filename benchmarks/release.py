@@ -1,20 +1,19 @@
 """This checkout's exports beside another's: python -m benchmarks.release CHECKOUT PHOTOS
 
-Each writes the throughput benchmark's pipelines as single files, which then take turns in one
-process. Figures are CPU time per image. A seed gives both the same draws, and so the same work.
+Each writes the throughput benchmark's pipelines as single files, which then take turns as its
+contenders do. Figures are CPU time per image.
 """
 
 from __future__ import annotations
 
 import argparse
-import runpy
 import subprocess
 import sys
-import time
 from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.throughput.inputs import add_input_arguments, inputs
+from benchmarks.throughput.race import Contender, race
 from benchmarks.throughput.workloads import Job
 
 HERE = Path(__file__).parents[1]
@@ -32,25 +31,16 @@ for name, folder in zip(sys.argv[2::2], sys.argv[3::2]):
 
 
 def compare(jobs: dict[str, Job], seconds: float) -> str:
-    streams, first, spent, images = {}, {}, dict.fromkeys(jobs, 0.0), 0
-    for label, job in jobs.items():
-        make_dataset = runpy.run_path(str(job.module))["make_dataset"]
-        start = time.perf_counter()
-        streams[label] = iter(make_dataset(epochs=1000, prefetch=0, parallelism=1, cache=job.cache))
-        next(streams[label])
-        first[label] = time.perf_counter() - start
-        for _ in range(job.spec.files // job.spec.batch_size if job.cache else 1):
-            next(streams[label])
-    while max(spent.values()) < seconds:
-        images += job.spec.batch_size
-        for label, stream in streams.items():
-            start = time.process_time()
-            next(stream)
-            spent[label] += time.process_time() - start
-    figures = [
-        f"{label} {1000 * spent[label] / images:6.2f} ms, first batch {first[label]:4.1f} s"
-        for label in jobs
-    ]
+    with ExitStack() as stack:
+        contenders = {
+            label: stack.enter_context(Contender(sys.executable, "ours", job))
+            for label, job in jobs.items()
+        }
+        for contender in contenders.values():
+            contender.ask("wait")
+        first = {label: one.get_ready()["first_batch_s"] for label, one in contenders.items()}
+        spent = {label: found["cpu_ms"] for label, found in race(contenders, seconds).items()}
+    figures = [f"{name} {spent[name]:6.2f} ms, first batch {first[name]:4.1f} s" for name in jobs]
     ratio = [f"{spent['this'] / spent['other']:.2f}x"] if len(jobs) == 2 else []
     return "   ".join(figures + ratio)
 
@@ -59,7 +49,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Compares this checkout's exports with another's.")
     parser.add_argument("checkout", type=Path)
     add_input_arguments(parser)
-    parser.add_argument("--seconds", type=float, default=4, help="of CPU time for the slower")
+    parser.add_argument("--seconds", type=float, default=4, help="for each checkout")
     parser.add_argument("--cache", action="store_true", help="with the cache filled")
     options = parser.parse_args()
     if not (options.checkout / "explorer").is_dir():

@@ -56,7 +56,8 @@ def measure(workload: str, folder: Path, options: argparse.Namespace) -> dict[st
         for contender in contenders.values():
             contender.ask("wait")
         for entry, job in jobs.items():
-            facts = contenders[entry.label].get_ready(folder / f"{entry.label}.npz")
+            evidence = folder / f"{entry.label}.npz" if len(jobs) > 1 else None
+            facts = contenders[entry.label].get_ready(evidence)
             results[entry.label] = entry._asdict() | facts | {"disagrees": compare(entry, job)}
         for label, figures in race(contenders, options.seconds).items():
             results[label] |= figures

@@ -15,7 +15,7 @@ from explorer.base.quiet import tf
 
 
 def op_times(job: Job, seconds: float) -> tuple[float, Counter[str]]:
-    """Milliseconds for an image: of CPU time without the profiler, and then in each kind of op."""
+    """Milliseconds for an image: of CPU time without the profiler, then of wall time by op."""
     from tensorflow.tsl.profiler.protobuf import xplane_pb2
 
     make_dataset = runpy.run_path(str(job.module))["make_dataset"]
@@ -54,7 +54,7 @@ def main() -> None:
     parser.add_argument("--top", type=int, default=4, help="how many ops to name")
     parser.add_argument("--cache", action="store_true", help="with the cache filled")
     options = parser.parse_args()
-    print("| Workload | CPU ms/image | Share of the time in ops, and ms/image |\n|---|--:|---|")
+    print("| Workload | CPU ms/image | Share of the wall time in ops (ms/image) |\n|---|--:|---|")
     for name in options.workloads:
         with inputs(name, options) as folder:
             job = Job(name, folder, cache=options.cache)

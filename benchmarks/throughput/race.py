@@ -66,9 +66,9 @@ class Contender:
             raise SystemExit(f"{self.process.args!r} failed; its error is above.")
         return json.loads(answer)
 
-    def get_ready(self, evidence: Path) -> dict[str, Any]:
+    def get_ready(self, evidence: Path | None = None) -> dict[str, Any]:
         """Starts an endless stream, has it save what `agreement` needs, and freezes it."""
-        answer = self.ask("stream", str(self.counter.filename), str(evidence))
+        answer = self.ask("stream", str(self.counter.filename), evidence and str(evidence))
         for process in self.family():
             process.suspend()
         return answer

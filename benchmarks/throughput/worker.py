@@ -27,7 +27,7 @@ def answer(**facts: Any) -> None:
     print(json.dumps(facts), flush=True)
 
 
-def stream(make: Make, job: Job, counter_path: str, evidence_path: str) -> None:
+def stream(make: Make, job: Job, counter_path: str, evidence_path: str | None) -> None:
     start = time.perf_counter()
     loader = make(job)
     batches = iter(loader)
@@ -39,9 +39,9 @@ def stream(make: Make, job: Job, counter_path: str, evidence_path: str) -> None:
         batches = iter(loader)
     elif job.cache:  # ours fills its cache during the first epoch
         deque(islice(batches, job.spec.files // job.spec.batch_size), 0)
-    if job.spec.tolerance is None:
+    if evidence_path and job.spec.tolerance is None:
         np.savez(evidence_path, **evidence(job, batches))
-    else:
+    elif evidence_path:
         pinned = job._replace(pinned=True)
         np.savez(evidence_path, **evidence(pinned, iter(make(pinned))))
     next(batches)
