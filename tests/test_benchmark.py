@@ -63,7 +63,7 @@ def drawn(seed, change, pinned):
 def test_other_work_fails_the_agreement_check(change, when_pinned, on_average):
     for pinned, word in ((True, when_pinned), (False, on_average)):
         ours, theirs = drawn(0, {}, pinned), drawn(0 if pinned else 1, change, pinned)
-        found = "; ".join(disagreements(ours, theirs, 1 if pinned else None))
+        found = "; ".join(disagreements(ours, theirs, Job("detection" if pinned else "ssd", None)))
         assert word in found if word else not found
 
 

@@ -36,7 +36,7 @@ def compare(entry: Entry, job: Job) -> list[str]:
     paths = [job.folder / f"{one.label}.npz" for one in (reference, entry)]
     if not paths[0].exists():
         return []
-    return list(disagreements(*(dict(np.load(path)) for path in paths), job.spec.tolerance))
+    return list(disagreements(*(dict(np.load(path)) for path in paths), job))
 
 
 def measure(workload: str, folder: Path, options: argparse.Namespace) -> dict[str, Any]:

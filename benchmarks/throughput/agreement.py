@@ -39,7 +39,10 @@ def evidence(job: Job, batches: Iterator[Sample]) -> Sample:
     return arrays | {f"mean {key}": np.concatenate([one[key] for one in found]) for key in found[0]}
 
 
-def disagreements(ours: Sample, theirs: Sample, tolerance: float | None) -> Iterator[str]:
+def disagreements(ours: Sample, theirs: Sample, job: Job) -> Iterator[str]:
+    tolerance, box_tolerance = job.spec.tolerance, BOX_TOLERANCE
+    if tolerance and job.reduced:  # an odd side is rounded up, which the peers take as a stretch
+        tolerance, box_tolerance = 3 * tolerance, 1
     forms = [
         {key: f"{a.dtype}{list(a.shape)}" for key, a in side.items() if not key.startswith("mean ")}
         for side in (ours, theirs)
@@ -61,5 +64,5 @@ def disagreements(ours: Sample, theirs: Sample, tolerance: float | None) -> Iter
                 yield f"other values in {key}"
         if "boxes" in ours:
             furthest = np.abs(ours["boxes"] - theirs["boxes"])[ours["labels"] >= 0].max()
-            if not furthest <= BOX_TOLERANCE:
+            if not furthest <= box_tolerance:
                 yield f"boxes off by {furthest:.3f}"
