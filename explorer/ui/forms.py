@@ -14,6 +14,7 @@ from explorer.pipeline import Pipeline
 from explorer.runtime.loading.options import TARGETS
 from explorer.steps.settings import defaults_of, settings_of
 from explorer.ui import parts
+from explorer.ui.cache_note import CacheNote
 from explorer.ui.controls import control_for
 from explorer.ui.drafts import LOADER_SETTINGS, OUTPUT_SETTINGS, Draft, DraftFault, value_in
 from explorer.ui.session import Session
@@ -77,6 +78,9 @@ class Form:
         self._controls[name].suggest(values)
         self._controls[name].show(value_in(self._values, self._owner, name))
 
+    def annotate(self, name: str, note: w.Widget) -> None:
+        self._rows[name].children = [*self._rows[name].children, note]
+
     def leave_out(self, idle: Collection[str]) -> None:
         """Hides settings that would change nothing, unless they have been set."""
         defaults = defaults_of(self._owner)
@@ -125,6 +129,7 @@ def loader_panel(session: Session) -> w.Widget:
         form.suggest("target", list(dict.fromkeys([*held, *TARGETS])))
 
     form = _settings_form(session, LOADER_SETTINGS)
+    form.annotate("cache", CacheNote(session).widget)
     session.follow("any", offer_targets)
     hint = "How samples become batches. make_dataset can override each of these."
     return parts.column(parts.text(hint, "ax-hint"), form.widget)

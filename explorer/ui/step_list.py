@@ -48,8 +48,8 @@ def _summary(step: Draft, step_type: type[Step]) -> str:
 
 
 def _rank(step_type: type[Step]) -> int:
-    """Any order goes, but that views and then normalisers come last."""
-    return 2 if step_type.stage == "output" else int(step_type.is_last)
+    """Any order goes, but that Shrink comes first, and views and then normalisers come last."""
+    return 2 if step_type.stage == "output" else step_type.is_last - step_type.is_first
 
 
 class StepCard:
@@ -184,7 +184,7 @@ class StepList:
         self.add_button = parts.button(
             "Add a view" if self.holds_views else "Add a step",
             "Search the steps, and see each one's effect",
-            lambda: menu.open(kind.allows if kind else lambda _: True, self.add),
+            lambda: menu.open(kind.allows if kind else self._has_room_for, self.add),
             "plus",
             "ax-add",
         )
@@ -218,9 +218,14 @@ class StepList:
     def type_of(self, step: Draft) -> type[Step]:
         return self.session.step_types[step["type"]]
 
+    def _has_room_for(self, step_type: type[Step]) -> bool:
+        return not (step_type.is_first and any(self.type_of(one).is_first for one in self.steps))
+
     def _can_swap(self, first: int) -> bool:
         pair = self.steps[first : first + 2] if first >= 0 else []
-        return len(pair) == 2 and len({_rank(self.type_of(one)) for one in pair}) == 1
+        ranks = [_rank(self.type_of(one)) for one in pair]
+        # A loaded pipeline may have steps that are switched off before Shrink, which can pass them.
+        return len(pair) == 2 and ranks[0] >= ranks[1]
 
     def add(self, step_type: type[Step]) -> None:
         example = step_type.example()

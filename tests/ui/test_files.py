@@ -15,7 +15,7 @@ from PIL import Image, ImageOps
 
 import explorer as ex
 from explorer import bundled
-from explorer.diagnostics.throughput import trial
+from explorer.diagnostics.throughput import Throughput, trial
 from explorer.ui import decoded
 from tests.lab import wait_until
 from tests.ui.scenes import TAG, write_painted
@@ -198,14 +198,18 @@ def test_the_lines_to_copy_and_the_code_match_the_name(start, name, monkeypatch)
 
 def test_measuring_reports_and_goes_out_of_date(start, monkeypatch, undrawn):
     def measure(pipeline, data, **_):
-        return f"{len(data)} samples in batches of {pipeline.batch_size}"
+        shares = {"Reading": 0.7, "<b>": 0.298, "Flip": 0.002}
+        return Throughput(50, 9000, pipeline.batch_size, 1, 9, 3, len(data), shares, "It reads.")
 
     monkeypatch.setattr("explorer.diagnostics.throughput.measure", measure)
     ui = start(batch_size=2)
     ui.panel("Export")
     ui.click("Measure")
     wait_until(lambda: not ui.app._throughput.job.is_running, "the measurement")
-    assert "3 samples in batches of 2" in ui.words("throughput")
+    assert "per batch of 2 (over 3.0 s, on 3 samples" in ui.words("throughput")
+    assert "It reads." in ui.words("slowest") and "It reads." not in ui.words("throughput")
+    rows = re.findall("<span>(.*?)</span>", ui.words("shares"))
+    assert rows == ["Reading", "70%", "&lt;b&gt;", "30%", "Flip", "&lt;1%"]
     ui.type("seed", 1)
     assert "have changed since" in ui.words("side pages")
 

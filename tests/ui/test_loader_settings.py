@@ -1,7 +1,9 @@
 """Every combination of the Loader's settings is refused at a control, or gives batches."""
 
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
+from types import SimpleNamespace
 
 import ipywidgets as w
 import numpy as np
@@ -82,3 +84,29 @@ def test_every_combination_is_refused_on_screen_or_iterates(start):
         batches = 3 // size if settings["remainder"] == "drop" else -(-3 // size)
         found = len(list(make_dataset(**settings, **others)))
         assert found == batches * others["repeats"], (settings, others)
+
+
+def test_the_size_of_the_cache_follows_shrink_and_the_machine(start, undrawn, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=4_000_000))
+    images = [ex.Sample(np.zeros((600, 900, 3), np.uint8)) for _ in range(4)]
+    ui = start(ex.Resize(200, 200, fit="pad"), data=ex.load(images).with_splits(val=0.25))
+    ui.panel("Loader")
+    assert "Would hold 4.9 MB for the 3 images of the train split." in ui.words("cache-size")
+    assert "Shrink(300) as the first step would cut it to about 540.0 kB" in ui.words("cache-hint")
+    assert "4.0 MB of memory. Name a folder" in ui.words("cache-warning")
+    ui.app.pipeline = replace(ui.app.pipeline, cache="folder")
+    assert "Holds 4.9 MB" in ui.words("cache-size") and "memory" not in ui.words("cache-note")
+    ui.app.pipeline = ex.Pipeline([ex.Shrink(90), ex.Resize(20, 20)])
+    assert "48.6 kB for the 3 images of the train split, after Shrink(90)" in ui.words("cache-size")
+    assert len(ui.all("cache-note", w.HTML)) == 1
+
+
+def test_shrink_is_added_first_and_stays_there(start, undrawn):
+    ui = start(ex.RemapLabels({1: 2}), ex.Flip())
+    ui.add("Shrink")
+    assert ui.step_names == ["Shrink", "RemapLabels", "Flip"]
+    ui.click("Move down", "step-Shrink")
+    ui.click("Move up", "step-RemapLabels")
+    assert ui.step_names == ["Shrink", "RemapLabels", "Flip"] and not ui.problem
+    ui.click("Add a step")
+    assert "Shrink" not in ui.offered

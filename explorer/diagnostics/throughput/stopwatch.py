@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 import os
-import runpy
 import sys
 import threading
 import time
+import timeit
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+# The profiler notes every op of every sample, so it is given no more than it needs.
+PROFILED_IMAGES = 256
 
 
 def end_with_parent() -> None:
@@ -19,12 +23,25 @@ def end_with_parent() -> None:
     os._exit(1)
 
 
-def timed(seconds: float, options: dict[str, Any]) -> dict[str, float]:
+def copying_seconds(size: int) -> float:
+    import numpy as np
+
+    return min(timeit.repeat(np.ones(size, np.uint8).copy, number=1, repeat=3))
+
+
+def timed(
+    seconds: float, options: dict[str, Any], functions: list[str], fill: tuple[int, float]
+) -> dict[str, Any]:
+    """`fill` is the images that fill the cache, and the most seconds to wait for them."""
     import tensorflow as tf
 
-    make_dataset = runpy.run_path("measured.py")["make_dataset"]
+    sys.path.insert(0, os.getcwd())
+    make_dataset = importlib.import_module("measured").make_dataset
+    ops = importlib.import_module("measured.runtime.ops")
+    accounts = importlib.import_module("op_times").Accounts(ops, functions)
     started = time.perf_counter()
-    dataset = make_dataset(**options)
+    with accounts.marking():
+        dataset = make_dataset(**options)
 
     def batches() -> Iterator[Any]:
         while True:
@@ -41,9 +58,15 @@ def timed(seconds: float, options: dict[str, Any]) -> dict[str, float]:
     stream = batches()
     first = next(stream)
     warm = time.perf_counter()
-    # tf.data tunes its parallelism as it goes.
-    while time.perf_counter() < warm + seconds / 4:
-        next(stream)
+
+    def take(images: float, least_seconds: float, most_seconds: float) -> int:
+        start, count = time.perf_counter(), 0
+        while time.perf_counter() < start + (most_seconds if images > 0 else least_seconds):
+            images, count = images - size(next(stream)), count + 1
+        return count
+
+    take(fill[0] - size(first), 0, fill[1])
+    take(0, seconds / 4, 0)  # tf.data tunes its parallelism as it goes
     images, weights, start = 0, [weight(first)], time.perf_counter()
     while not images or time.perf_counter() < start + seconds:
         batch = next(stream)
@@ -51,7 +74,22 @@ def timed(seconds: float, options: dict[str, Any]) -> dict[str, float]:
         if size(batch) == size(first):
             weights.append(weight(batch))
     elapsed = time.perf_counter() - start
+
+    taken: list[int] = []
+
+    def profiled() -> None:
+        # At least two batches, since one may have been made ahead.
+        next(stream), next(stream)
+        taken.append(2 + take(0, min(PROFILED_IMAGES * elapsed / images, seconds / 2), 0))
+
+    try:
+        profile = accounts.profile(profiled)
+        # Stacking is no op, and the profiler cannot tell it from waiting. It is one copy.
+        profile["batching"] += taken[0] * copying_seconds(weight(first))
+    except Exception as error:  # the rate is worth having without it
+        profile = {"failure": f"{type(error).__name__}: {error}"}
     return {
+        "profile": profile,
         "images_per_second": images / elapsed,
         "bytes_per_batch": round(sum(weights) / len(weights)),
         "batch_size": size(first),
