@@ -21,7 +21,7 @@ class CacheNote:
         self._size = parts.text(classes="ax-cache-size")
         self._too_large = parts.text(classes="ax-refusal ax-mild ax-cache-warning")
         self._hint = parts.text(classes="ax-faint ax-cache-hint")
-        self.widget = parts.column(self._size, self._hint, self._too_large, classes="ax-cache-note")
+        self.widget = parts.column(self._size, self._too_large, self._hint, classes="ax-cache-note")
         session.follow("any", self._refresh)
 
     def _refresh(self) -> None:
@@ -39,7 +39,7 @@ class CacheNote:
         of_split = f" of the {printable(holdings.split)} split" if holdings.split else ""
         parts.set_words(
             self._size,
-            f"{'Holds' if pipeline.cache else 'Would hold'} {format_bytes(size)} for the "
+            f"{'Will hold' if pipeline.cache else 'Would hold'} {format_bytes(size)} for the "
             f"{images}{of_split}{f', after Shrink({side})' if side else ''}.",
         )
         hint = warning = ""

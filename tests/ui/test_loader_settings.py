@@ -95,7 +95,7 @@ def test_the_size_of_the_cache_follows_shrink_and_the_machine(start, undrawn, mo
     assert "Shrink(300) as the first step would cut it to about 540.0 kB" in ui.words("cache-hint")
     assert "4.0 MB of memory. Name a folder" in ui.words("cache-warning")
     ui.app.pipeline = replace(ui.app.pipeline, cache="folder")
-    assert "Holds 4.9 MB" in ui.words("cache-size") and "memory" not in ui.words("cache-note")
+    assert "Will hold 4.9 MB" in ui.words("cache-size") and "memory" not in ui.words("cache-note")
     ui.app.pipeline = ex.Pipeline([ex.Shrink(90), ex.Resize(20, 20)])
     assert "48.6 kB for the 3 images of the train split, after Shrink(90)" in ui.words("cache-size")
     assert len(ui.all("cache-note", w.HTML)) == 1

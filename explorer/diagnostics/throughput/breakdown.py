@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from explorer.steps.base import Effect, Step, walk
 from explorer.steps.choosing import Sequence
+from explorer.steps.geometry import Shrink
 from explorer.steps.settings import settings_of
 from explorer.steps.spec import PipelineSpec
 
@@ -48,15 +49,20 @@ class Line(NamedTuple):
 FINISH = Line(float("inf"), None)
 
 
+def _step_types(pipeline: PipelineSpec) -> list[type[Step]]:
+    """`Sequence` also stands around steps that end at some epoch."""
+    return [Sequence, *(type(step) for step in walk(pipeline.steps))]
+
+
 def watched_functions(pipeline: PipelineSpec) -> list[str]:
-    """What a recipe calls. `Sequence` also stands around steps that end at some epoch."""
-    types = [Sequence, *map(type, walk(pipeline.steps))]
-    return sorted({"start_draws", "finish", *(one.function.__name__ for one in types)})
+    """What a recipe calls."""
+    steps = (one.function.__name__ for one in _step_types(pipeline))
+    return sorted({"start_draws", "finish", *steps})
 
 
 def _types_by_call(pipeline: PipelineSpec) -> dict[tuple[str, str], type[Step]]:
     types: dict[tuple[str, str], type[Step]] = {}
-    for one in [Sequence, *map(type, walk(pipeline.steps))]:
+    for one in _step_types(pipeline):
         # The export renames a function of the user's whose name is taken.
         for own in [one.own.name, f"own_{one.own.name}"] if one.own else [""]:
             types[one.function.__name__, own] = one
@@ -134,7 +140,7 @@ def find_parts(profile: Mapping[str, Any], pipeline: PipelineSpec) -> list[Part]
         step = types.get((stretch["function"], stretch["own_function"]))
         if stretch["function"] == "start_draws":  # the recipe is traced more than once
             ledger.start_sample()
-        else:
+        elif not (step is Shrink and pipeline.cache):  # which has done its work by now
             ledger.enter(FINISH if step is None else Line(stretch["line"], step), stretch)
     ledger.charge(profile["batching"], FINISH)
     if not profile["reading"]:
