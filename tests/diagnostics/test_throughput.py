@@ -82,10 +82,12 @@ def test_large_files_spend_their_time_in_decoding(tmp_path):
 def test_a_heavy_step_is_named_apart_from_the_geometry_that_it_renders(data):
     @ex.image_step()
     def churn(image, seed):
-        square = tf.fill([500, 500], tf.reduce_mean(image))
-        return image + tf.reduce_max(tf.sin(square @ square @ square))
+        square = tf.fill([1000, 1000], tf.reduce_mean(image))
+        return image + tf.reduce_max(tf.sin(square @ square))
 
-    steps = [ex.Resize(16, 16), ex.Affine(rotation=(5, 20)), ex.OneOf([churn()]), ex.Normalize()]
+    # TensorFlow renames the ops of a choice as it inlines them.
+    choice = ex.OneOf([churn(), ex.Invert()], weights=(99, 1))
+    steps = [ex.Resize(16, 16), ex.Affine(rotation=(5, 20)), choice, ex.Normalize()]
     result = measure(ex.Pipeline(steps, cache=True, batch_size=2), data, seconds=0.3)
     assert result.shares["churn"] > 0.5 and result.verdict.startswith("churn takes")
     assert any("Affine" in name for name in result.shares)

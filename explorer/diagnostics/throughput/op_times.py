@@ -29,7 +29,15 @@ LAUNCH_EVENT = "ExecutorState::ProcessAsync::Start"
 
 
 def account_in(name: str) -> int | None:
-    return int(found[1]) if (found := MARK.match(name)) else None
+    """The innermost mark. Inlining puts the caller's name in front, or behind these words."""
+    marks = filter(None, map(MARK.match, name.split("_tfg_inlined_")))
+    return next((int(mark[1]) for mark in marks), None)
+
+
+def function_of(graph: tf.Graph) -> tf.Graph:
+    while getattr(graph, "is_control_flow_graph", False):
+        graph = graph.outer_graph
+    return graph
 
 
 def is_picture(tensor: tf.Tensor) -> bool:
@@ -46,7 +54,7 @@ class Accounts:
     def __init__(self, ops: ModuleType, functions: Collection[str]) -> None:
         self._loading = str(Path(str(ops.__file__)).parents[1] / "loading")
         self._stretches: list[dict[str, Any]] = []
-        self._open: list[tuple[dict[str, Any], FrameType]] = []
+        self._open: list[tuple[dict[str, Any], FrameType, tf.Graph]] = []
         self._graphs: set[tf.Graph] = set()
         for name in functions:
             setattr(ops, name, self._watched(name, getattr(ops, name)))
@@ -56,7 +64,8 @@ class Accounts:
             own = [one.__name__ for one in arguments if name.endswith("_step") and callable(one)]
             line = sys._getframe(1).f_lineno
             step = {"function": name, "own_function": "".join(own), "line": line}
-            self._open.append((step, sys._getframe()))
+            graph = function_of(tf.compat.v1.get_default_graph())
+            self._open.append((step, sys._getframe(), graph))
             self._stretches.append({**step, "is_last": False})
             try:
                 return function(*arguments, **named)
@@ -88,7 +97,11 @@ class Accounts:
 
         def marked_name(graph: tf.Graph, name: str, mark_as_used: bool = True) -> str:
             self._graphs.add(graph)
-            return str(unique_name(graph, f"{name}.account{self._current()}", mark_as_used))
+            account = self._current()
+            # A tf.function is traced once for all its callers, so its ops go by the caller's mark.
+            if account == READING or not self._open or function_of(graph) is self._open[-1][2]:
+                name = f"{name}.account{account}"
+            return str(unique_name(graph, name, mark_as_used))
 
         with patch.object(tf.Graph, "unique_name", marked_name):
             yield
