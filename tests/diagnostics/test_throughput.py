@@ -110,8 +110,7 @@ def test_work_that_a_step_leaves_for_later_is_still_its_own():
     end = [("flip", 0, 0), ("normalize", 0, 0), ("finish", 4, 5)]
     assert shares_of(steps, *start, ("invert", 29, 31), *end) == {
         "Reading and decoding": 10,
-        "Resize": 20,
-        "Affine": 30,
+        "Resize + Affine": 50,
         "Invert": 31,
         "Flip": 4,
         "Normalize + finishing and batching": 5,
@@ -119,7 +118,8 @@ def test_work_that_a_step_leaves_for_later_is_still_its_own():
     # A change of colour that waits could be in any later pass.
     found = shares_of(steps, *start, ("invert", 60, 0), *end)
     assert (
-        found["Affine"] == 61 and found["Invert + Flip + Normalize + finishing and batching"] == 9
+        found["Resize + Affine"] == 81
+        and found["Invert + Flip + Normalize + finishing and batching"] == 9
     )
 
 

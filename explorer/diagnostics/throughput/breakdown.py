@@ -91,12 +91,10 @@ class Ledger:
         (rendering, renders), (own, works) = stretch["rendering"], stretch["own"]
         # A view step may look at pixels to decide, but leaves them as they are.
         works = works and not (line.is_geometric and line.effect in ("view", "scale"))
-        # What a geometric step renders has its own view in it, unless it goes on to warp that.
-        is_fused = line.is_geometric and not (works and line.effect == "warp")
         earlier = [*self._unfinished * renders, *self._waiting * (renders or works)]
-        # A waiting change of colour need not be applied by the render.
-        is_apart = renders and not is_fused and all(one.is_geometric for one in self._waiting)
-        if earlier and is_apart:
+        # Geometric steps may share a resampling, and a change of colour may outlast a render.
+        is_apart = not line.is_geometric and all(one.is_geometric for one in self._waiting)
+        if earlier and renders and is_apart:
             self.charge(rendering, *earlier)
             self.charge(own, line)
         else:
