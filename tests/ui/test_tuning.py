@@ -29,8 +29,9 @@ def test_every_step_can_be_added_and_removed(start, undrawn):
     for name, step_type in STEP_TYPES.items():
         ui.add(name)
         assert (ui.app.pipeline.steps, ui.problem) == ((step_type.example(),), "")
+        is_at_an_end = step_type.stage == "output" or step_type.is_last or step_type.is_first
         for field, kind in settings_of(step_type).items():
-            is_fixed = field == "until_epoch" and (step_type.stage == "output" or step_type.is_last)
+            is_fixed = field == "until_epoch" and is_at_an_end
             if field not in ("enabled", "key") and not isinstance(kind, Steps) and not is_fixed:
                 assert ui.all(f"step-{name} setting-{field}", w.ValueWidget)
         ui.click("Remove this", f"step-{name}")
