@@ -38,6 +38,8 @@ class Call(NamedTuple):
 
 
 Plan = list[Call]
+# The settings with which a warp can take over a step's resampling.
+_PLAIN = {"interpolation": "bilinear", "antialias": False, "border": "fill"}
 
 
 def make_plan(steps: Sequence[Step], training: bool | None = None) -> Plan:
@@ -86,15 +88,26 @@ def known_of_data(pipeline: PipelineSpec, data: Dataset | None) -> dict[str, Any
     return known
 
 
-def further_resamplings(steps: Sequence[Step], training: bool) -> list[str]:
-    """The keys of the steps at which pixels are resampled a second time, a third, and so on."""
-    keys, is_pending = [], False
+def further_resamplings(steps: Sequence[Step], training: bool, once: bool = False) -> list[str]:
+    """The keys of the steps at which pixels are resampled a second time, a third, and so on.
+
+    `once` is the pipeline's `resample_once`.
+    """
+    keys, is_pending, can_read_through, has_holes = [], False, False, False
     running = [step for step in steps if step.runs(training)]
     for step, call in zip(running, make_plan(running), strict=True):
         effects = [inner.step_type.effect for inner in walk_plan([call])]
-        if "warp" in effects or ({"scale", "tile"} & set(effects) and not is_pending):
+        is_plain = all(call.arguments.get(name, value) == value for name, value in _PLAIN.items())
+        is_merged = once and effects == ["warp"] and is_plain and can_read_through
+        if not is_merged and (
+            "warp" in effects or ({"scale", "tile"} & set(effects) and not is_pending)
+        ):
             keys.append(str(step.key))
         is_pending = effects == ["scale"] or (effects == ["view"] and is_pending)
+        if effects != ["view"]:
+            scales = effects == ["scale"] or (effects == ["tile"] and call.mixes)
+            can_read_through = scales and is_plain and not has_holes
+        has_holes |= "warp" in effects or call.mixes
     return keys[1:]
 
 

@@ -37,6 +37,7 @@ FIXED_SETTINGS = (
     "zero_padding",
     "keypoints_at",
     "paired_color",
+    "resample_once",
 )
 
 

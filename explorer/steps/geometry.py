@@ -7,7 +7,7 @@ from typing import Any
 
 from explorer.runtime.core.render import LONGEST_SIDE
 from explorer.runtime.core.resampling import KERNELS
-from explorer.runtime.core.warping import BORDERS
+from explorer.runtime.core.sampling import BORDERS
 from explorer.runtime.ops import cropping, resizing, turning
 from explorer.steps.base import Step, runs_in
 from explorer.steps.settings import (

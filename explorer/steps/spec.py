@@ -71,6 +71,12 @@ class PipelineSpec:
     fast_jpeg: bool = setting(
         Toggle("Decodes JPEGs at 1/2, 1/4 or 1/8 when shrinking; faster, with other pixels"), False
     )
+    resample_once: bool = setting(
+        Toggle(
+            "A warp reads through the scaling and mosaic before it; faster, sharper", is_new=True
+        ),
+        False,
+    )
     filter_boxes: str = setting(
         Choice("Where min_visibility and min_size apply", ("always", "train"), is_new=True),
         "always",

@@ -9,51 +9,85 @@ import tensorflow as tf
 from .motion import shift_motion
 from .numbers import float64
 from .objects import clip_objects, hide_objects, keep_objects, move_objects
+from .pixels import LazyPixels, choose_pixels, cut
 from .rectangles import area
-from .render import add_coverage, magnify_pixels, pad_plane, render, set_pixels
-from .scene import Column, PlaneKind, Region, Scene
-from .view import start_view
+from .render import (
+    COVERAGE,
+    Coverage,
+    add_coverage,
+    magnify_pixels,
+    pad_plane,
+    render,
+    render_objects,
+    set_pixels,
+)
+from .scene import Column, Plane, PlaneKind, Region, Scene
+from .view import pad_view, start_view
+
+Merge = Callable[[PlaneKind, list[tf.Tensor]], tf.Tensor]
 
 
-def combine(
-    scenes: Sequence[Scene],
-    size: tf.Tensor,
-    shares: Sequence[tf.Tensor],
-    merge: Callable[[PlaneKind, list[tf.Tensor]], tf.Tensor],
-) -> Scene:
-    """The first scene with merged planes, the objects of all, and `shares` of their classes."""
-    scenes = [add_coverage(scene) for scene in scenes]
-    first = scenes[0]
-    pixels = {
-        name: merge(kind, kind.set_apart([pad_plane(scene, name) for scene in scenes], scenes))
-        for name, (kind, _, _) in first.planes.items()
-    }
+def join_objects(scenes: Sequence[Scene], size: tf.Tensor, shares: Sequence[tf.Tensor]) -> Scene:
+    """The first scene on a new canvas, with the objects of all and `shares` of their classes."""
+    first, facts = scenes[0], scenes[0].facts
     columns = {
         name: Column(kind, kind.join([scene.columns[name].values for scene in scenes]))
         for name, (kind, _) in first.columns.items()
     }
-    facts = first.facts
     if facts.soft_label is not None:
         labels = tf.stack([scene.facts.soft_label for scene in scenes])
         weights = tf.cast(float64(shares) / tf.reduce_sum(shares), tf.float32)
         facts = facts._replace(soft_label=tf.tensordot(weights, labels, 1))
-    scene = set_pixels(first._replace(view=start_view(size), columns=columns, facts=facts), pixels)
+    return first._replace(view=start_view(size), columns=columns, facts=facts)
+
+
+def merge_planes(scenes: Sequence[Scene], name: str, merge: Merge) -> tf.Tensor:
+    """One plane of rendered scenes."""
+    scenes = [add_coverage(scene) if name == COVERAGE else scene for scene in scenes]
+    kind = scenes[0].planes[name].kind
+    return merge(kind, kind.set_apart([pad_plane(scene, name) for scene in scenes], scenes))
+
+
+def combine(scenes: Sequence[Scene], shares: Sequence[tf.Tensor], merge: Merge) -> Scene:
+    """Of rendered scenes of one size."""
+    first = add_coverage(scenes[0])
+    pixels = {name: merge_planes(scenes, name, merge) for name in first.planes}
+    scene = set_pixels(join_objects([first, *scenes[1:]], first.view.size, shares), pixels)
     for kind, _, _ in first.planes.values():
         scene = kind.settle(scene)
     return scene
 
 
 def paste_tiles(tiles: Sequence[Scene], size: tf.Tensor) -> Scene:
-    """Two rows of two scenes, whose canvases add up to `size`."""
-    placed = []
-    for tile, corner in zip(map(render, tiles), [(0, 0), (0, 1), (1, 0), (1, 1)], strict=True):
-        tile = set_pixels(tile, {n: p.kind.shrink(p.pixels) for n, p in tile.planes.items()})
-        placed.append(move_objects(tile, shift_motion(tiles[0].view.size * float64(corner))))
+    """Two rows of two scenes, whose canvases add up to `size`. No pixel moves until a render."""
+    corners = [tiles[0].view.size * float64(at) for at in [(0, 0), (0, 1), (1, 0), (1, 1)]]
+
+    def render_tile(tile: Scene, name: str) -> Scene:
+        planes = {n: plane for n, plane in tile.planes.items() if n in (name, COVERAGE)}
+        rendered = render(tile._replace(planes=planes, columns={}))._replace(columns=tile.columns)
+        shrunk = {n: plane.kind.shrink(plane.pixels) for n, plane in rendered.planes.items()}
+        return set_pixels(rendered, shrunk)
 
     def assemble(_: PlaneKind, parts: list[tf.Tensor]) -> tf.Tensor:
         return tf.concat([tf.concat(parts[:2], 1), tf.concat(parts[2:], 1)], 0)
 
-    return combine(placed, size, [area(tile.place) for tile in placed], assemble)
+    def offer_plane(name: str) -> LazyPixels:
+        def read(window: tf.Tensor) -> tf.Tensor:
+            return cut(merge_planes([render_tile(t, name) for t in tiles], name, assemble), window)
+
+        return LazyPixels(read)
+
+    kinds = {name: plane.kind for name, plane in tiles[0].planes.items()}
+    kinds.setdefault(COVERAGE, Coverage())
+    placed = list(map(move_objects, map(render_objects, tiles), map(shift_motion, corners)))
+    return join_objects(placed, size, [area(tile.place) for tile in placed])._replace(
+        planes={name: Plane(kind, offer_plane(name)) for name, kind in kinds.items()},
+        is_rendered=False,
+        tiles=[
+            tile._replace(view=pad_view(tile.view, size, corner))
+            for tile, corner in zip(tiles, corners, strict=True)
+        ],
+    )
 
 
 def paste_region(ours: Scene, theirs: Scene, region: Region) -> Scene:
@@ -65,7 +99,7 @@ def paste_region(ours: Scene, theirs: Scene, region: Region) -> Scene:
     def choose(kind: PlaneKind, parts: list[tf.Tensor]) -> tf.Tensor:
         dtype = max((part.dtype for part in parts), key=lambda dtype: dtype.size)
         inside = magnify_pixels(region.inside, kind.zoom)
-        return tf.where(inside, tf.cast(parts[1], dtype), tf.cast(parts[0], dtype))
+        return choose_pixels(inside, tf.cast(parts[1], dtype), tf.cast(parts[0], dtype))
 
     size, theirs = ours.view.size, render(theirs)
     if region.rectangle is None:
@@ -73,13 +107,12 @@ def paste_region(ours: Scene, theirs: Scene, region: Region) -> Scene:
     else:
         pasted, theirs = area(region.rectangle), clip_objects(theirs, region.rectangle)
     scenes = [hide_objects(render(ours), region), theirs]
-    return combine(scenes, size, [tf.reduce_prod(size) - pasted, pasted], choose)
+    return combine(scenes, [tf.reduce_prod(size) - pasted, pasted], choose)
 
 
 def blend(ours: Scene, theirs: Scene, share: tf.Tensor) -> Scene:
     """Shows a share of their canvas through ours. With none, their objects are left out."""
-    size = ours.view.size
     theirs = keep_objects(render(theirs), share > 0)
     shares = [1 - share, share]
     scenes = [render(ours), theirs]
-    return combine(scenes, size, shares, lambda kind, two: kind.blend(two[0], two[1], share))
+    return combine(scenes, shares, lambda kind, two: kind.blend(two[0], two[1], share))

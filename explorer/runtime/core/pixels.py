@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import tensorflow as tf
 
-from .numbers import Number, Numbers
+from .compiling import pointwise, traced_once
+from .numbers import Number
 
 LUMA = (0.299, 0.587, 0.114)
 
@@ -28,6 +28,7 @@ class LazyPixels(NamedTuple):
     keep: Callable[[str, Callable[[LazyPixels], tf.Tensor]], tf.Tensor] | None = None
 
 
+@traced_once
 def cut(pixels: tf.Tensor, window: tf.Tensor) -> tf.Tensor:
     height, width, depth = tf.unstack(tf.shape(pixels), 3)
     depth = pixels.shape[2] or depth
@@ -58,29 +59,57 @@ def read_as_float(source: LazyPixels) -> LazyPixels:
     return floats._replace(keep=lambda name, make: keep(name, lambda raw: make(read_as_float(raw))))
 
 
+@traced_once
 def mirror(pixels: tf.Tensor, axes: tf.Tensor) -> tf.Tensor:
     """Reverses the rows and the columns, each where `axes` is true."""
     rows, columns = tf.unstack(axes, 2)
-    turned = tf.cond(rows, lambda: tf.reverse(pixels, [0]), lambda: pixels)
-    return tf.cond(columns, lambda: tf.reverse(turned, [1]), lambda: turned)
+    # One channel is reversed four times as fast in a matrix.
+    values = tf.squeeze(pixels, 2) if pixels.shape[2] == 1 else pixels
+    turned = tf.cond(rows, lambda: tf.reverse(values, [0]), lambda: values)
+    both = tf.cond(columns, lambda: tf.reverse(turned, [1]), lambda: turned)
+    return tf.expand_dims(both, 2) if pixels.shape[2] == 1 else both
 
 
 def transpose_if(swap: tf.Tensor, pixels: tf.Tensor) -> tf.Tensor:
     return tf.cond(swap, lambda: tf.transpose(pixels, [1, 0, 2]), lambda: pixels)
 
 
+def along_each_axis(pixels: tf.Tensor, change: Callable[[tf.Tensor, int], tf.Tensor]) -> tf.Tensor:
+    """`change(matrix, axis)` gets a row for each row, and then one for each column.
+
+    TensorFlow works on whole rows many times faster than on pixels, which repays the transposing.
+    """
+    depth, width = pixels.shape[2], tf.shape(pixels)[1]
+    rows = change(tf.reshape(pixels, [-1, width * depth]), 0)
+    height = tf.shape(rows)[0]
+    columns = change(tf.reshape(tf.transpose(rows), [width, -1]), 1)
+    return tf.reshape(tf.transpose(tf.reshape(columns, [-1, height])), [height, -1, depth])
+
+
+def clip_levels(image: tf.Tensor) -> tf.Tensor:
+    # tf.clip_by_value takes two passes.
+    return tf.raw_ops.ClipByValue(t=image, clip_value_min=0.0, clip_value_max=255.0)
+
+
 def to_uint8(image: tf.Tensor) -> tf.Tensor:
     if image.dtype == tf.uint8:
         return image
     # A plain cast truncates, and wraps values that are out of range.
-    return tf.cast(tf.clip_by_value(image + 0.5, 0.0, 255.0), tf.uint8)
+    return tf.cast(clip_levels(image + 0.5), tf.uint8)
 
 
-def mix_channels(image: tf.Tensor, matrix: Numbers) -> tf.Tensor:
-    """Multiplies each pixel by a 3xC matrix, which is much faster than broadcasting."""
-    weights = tf.cast(matrix, tf.float32)
-    mixed = tf.matmul(tf.reshape(tf.cast(image, tf.float32), [-1, 3]), weights)
-    return tf.reshape(mixed, [tf.shape(image)[0], tf.shape(image)[1], weights.shape[1]])
+@pointwise
+def mix_channels(image: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
+    """Multiplies each pixel by a 3xC matrix."""
+    channels = tf.split(tf.cast(image, tf.float32), 3, -1)
+    red, green, blue = map(tf.multiply, channels, tf.unstack(tf.cast(matrix, tf.float32)))
+    return red + green + blue
+
+
+@pointwise
+def choose_pixels(is_first: tf.Tensor, first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+    """By HxWx1 booleans, from another plane or from numbers."""
+    return tf.where(is_first, tf.cast(first, second.dtype), second)
 
 
 def to_luminance(image: tf.Tensor) -> tf.Tensor:
@@ -104,9 +133,3 @@ def look_up(ids: tf.Tensor, table: Mapping[int, int], default: Number) -> tf.Ten
     mapped = tf.where(tf.equal(tf.gather(keys, places), ids), tf.gather(values, places), default)
     mapped.set_shape(ids.shape)
     return mapped
-
-
-@functools.cache
-def compile_kernel(function: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
-    """One pass over the pixels in place of several. XLA compiles anew for each shape."""
-    return tf.function(function, jit_compile=tf.test.is_built_with_xla(), autograph=False)

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 import tensorflow as tf
 
+from .compiling import traced_once
 from .motion import affine_motion
 from .numbers import Numbers, float64
 from .objects import clip_objects, move_objects
-from .pixels import LazyPixels, compile_kernel, cut
+from .pixels import LazyPixels, choose_pixels, cut
 from .rectangles import as_window, extent
 from .resampling import pixels_around, resample_image, take_nearest
 from .scene import Plane, PlaneKind, Scene, require
-from .view import View, covered_pixels, magnify_view, start_view, static_size
+from .view import View, covered_pixels, magnify_view, start_view
 
 LONGEST_SIDE = 16384
 MOST_PIXELS = 2**27
@@ -69,7 +70,8 @@ def render(scene: Scene) -> Scene:
     target = tf.stack([start, tf.maximum(end, start + 1)])
     pixels = {name: resample_plane(plane, view, target) for name, plane in scene.planes.items()}
     scene = move_objects(scene, affine_motion(tf.linalg.diag(view.scale), view.offset))
-    scene = clip_objects(scene, place)._replace(view=start_view(view.size, place), is_rendered=True)
+    scene = clip_objects(scene, place)
+    scene = scene._replace(view=start_view(view.size, place), is_rendered=True, tiles=())
     return set_pixels(scene, pixels)
 
 
@@ -101,37 +103,40 @@ def add_coverage(scene: Scene) -> Scene:
     return scene._replace(planes={**scene.planes, COVERAGE: plane})
 
 
-def compile_if_fixed(kernel: Callable[..., tf.Tensor], size: tf.Tensor) -> Callable[..., tf.Tensor]:
-    return kernel if None in static_size(size) else compile_kernel(kernel)
-
-
-def add_frame(scene: Scene, pixels: tf.Tensor, fill: Numbers, zoom: int) -> tf.Tensor:
-    start, end = tf.unstack(tf.cast(scene.place, tf.int32) * zoom)
-    shown = tf.strided_slice(pixels, [0, 0], end - start)
-    margins = tf.stack([start, tf.cast(scene.view.size, tf.int32) * zoom - end], 1)
+@traced_once
+def add_frame(pixels: tf.Tensor, place: tf.Tensor, size: tf.Tensor, fill: tf.Tensor) -> tf.Tensor:
+    """Puts what is in `place` on a canvas of `size`."""
+    (start, end), size = tf.unstack(tf.cast(place, tf.int32)), tf.cast(size, tf.int32)
+    # As a matrix it is copied row by row, not byte by byte.
+    stretch = tf.constant([1, pixels.shape[2]])
+    rows = tf.reshape(pixels, tf.shape(pixels)[:2] * stretch)
     whole = tf.raw_ops.PadV2(
-        input=shown,
-        paddings=tf.concat([margins, [[0, 0]]], 0),
-        constant_values=tf.cast(fill, pixels.dtype),
+        input=tf.strided_slice(rows, [0, 0], (end - start) * stretch),
+        paddings=tf.stack([start * stretch, (size - end) * stretch], 1),
+        constant_values=fill,
     )
-    whole.set_shape([None, None, pixels.shape[2]])
-    return whole
+    return tf.reshape(whole, [*tf.unstack(size), pixels.shape[2]])
 
 
-def fill_uncovered(image: tf.Tensor, coverage: tf.Tensor, fill: tf.Tensor) -> tf.Tensor:
-    return tf.where(coverage > 0, image, fill)
+def frame_plane(scene: Scene, name: str, fill: Numbers = 0) -> tf.Tensor:
+    kind, _, pixels = scene.planes[name]
+    pixels, view = kind.make_room(pixels), magnify_view(scene.view, kind.zoom)
+    return add_frame(pixels, view.visible, view.size, tf.cast(float64(fill), pixels.dtype))
+
+
+def is_filled_late(scene: Scene, name: str) -> bool:
+    """Only images can be: the other planes got their padding where it arose."""
+    kind = scene.planes[name].kind
+    return kind.is_image and (COVERAGE in scene.planes or float64(kind.padding).shape.rank > 0)
 
 
 def pad_plane(scene: Scene, name: str) -> tf.Tensor:
     """A plane of a rendered scene on the whole canvas, with its padding."""
-    kind, _, pixels = scene.planes[name]
-    pixels = kind.make_room(pixels)
-    fill = tf.cast(float64(kind.padding), pixels.dtype)
-    # Only images are filled late: the other planes got their padding where it arose.
-    if not kind.is_image or (COVERAGE not in scene.planes and fill.shape.rank == 0):
-        return add_frame(scene, pixels, fill, kind.zoom)
-    fill_in = compile_if_fixed(fill_uncovered, scene.view.size)
-    return fill_in(add_frame(scene, pixels, 0, kind.zoom), whole_coverage(scene, kind.zoom), fill)
+    kind = scene.planes[name].kind
+    if not is_filled_late(scene, name):
+        return frame_plane(scene, name, kind.padding)
+    is_padding = tf.equal(whole_coverage(scene, kind.zoom), 0)
+    return choose_pixels(is_padding, kind.padding, frame_plane(scene, name))
 
 
 def whole_coverage(scene: Scene, zoom: int = 1) -> tf.Tensor:

@@ -181,6 +181,7 @@ class Scene(NamedTuple):
     facts: Facts
     is_rendered: bool = False
     normaliser: tuple[tf.Tensor, tf.Tensor] | None = None  # images end as (x - shift) * gain
+    tiles: Sequence[Any] = ()  # the scenes that its sources are pasted from, until a render
     views: Mapping[str, Any] = {}  # further scenes of the same sample, by name
 
     @property

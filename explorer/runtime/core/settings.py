@@ -24,6 +24,7 @@ class Settings(NamedTuple):
     corners_format: str = "xy"
     paired_color: bool = False
     zero_padding: bool = False
+    resample_once: bool = False
     label_smoothing: Number = 0
     filter_boxes: str = "always"
     logs: bool = True  # whether the graph prints what it leaves out or doubts

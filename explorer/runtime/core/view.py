@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from .compiling import traced_once
 from .numbers import NUDGE, Number, clamp, float64, round_down, round_nearest, round_up
 from .rectangles import bounds_of, extent, from_origin
 
@@ -20,6 +21,7 @@ class View(NamedTuple):
     readable: tf.Tensor  # the whole source pixels that resampling may draw on
     interpolation: str | None = None  # None while nothing has been resampled
     antialias: bool = False
+    may_flip: bool = False  # whether a scale can be negative
     ties: Number = NUDGE  # the way in which a mask pixel halfway between two goes
 
 
@@ -93,6 +95,7 @@ def flip_view(view: View, axes: tf.Tensor) -> View:
     return view._replace(
         scale=tf.where(axes, -view.scale, view.scale),
         offset=tf.where(axes, view.size - view.offset, view.offset),
+        may_flip=True,
     )
 
 
@@ -113,6 +116,14 @@ def choose_view(condition: tf.Tensor, first: View, second: View) -> View:
     )
 
 
+def place_view(view: View, outer: View) -> View:
+    """One view for both, where the canvas of `view` is the source of `outer`."""
+    visible = clamp(to_source(view, outer.visible), *tf.unstack(view.visible))
+    scale, offset = view.scale * outer.scale, view.offset * outer.scale + outer.offset
+    return view._replace(size=outer.size, scale=scale, offset=offset, visible=visible)
+
+
+@traced_once
 def covered_pixels(view: View) -> tf.Tensor:
     """The canvas pixels whose centres the source covers; the rest is padding."""
     low, high = tf.unstack(to_canvas(view, view.visible))

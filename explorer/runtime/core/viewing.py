@@ -61,7 +61,7 @@ def transpose_view(scene: Scene, swap: tf.Tensor) -> Scene:
     planes = {}
     for name, (kind, source, _) in scene.planes.items():
         reduced = source.read_reduced and swap_reader(source.read_reduced)
-        source = source._replace(read=swap_reader(source.read), read_reduced=reduced)
+        source = source._replace(read=swap_reader(source.read), read_reduced=reduced, keep=None)
         planes[name] = Plane(kind, source)
     view = scene.view
     height, width = static_size(view.size)
@@ -74,4 +74,4 @@ def transpose_view(scene: Scene, swap: tf.Tensor) -> Scene:
         ties=swap_last(view.ties * float64([1, 1])),
     )
     motion = affine_motion(swap_last(float64([[1, 0], [0, 1]])), float64([0, 0]))
-    return change_view(move_objects(scene._replace(planes=planes), motion), view)
+    return change_view(move_objects(scene._replace(planes=planes, tiles=()), motion), view)

@@ -2,68 +2,22 @@
 
 from __future__ import annotations
 
-import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
 
+from .compiling import traced_once
 from .motion import Bend, Motion, shift_motion
-from .numbers import Number, clamp, float64
+from .numbers import float64
 from .objects import move_objects
-from .pixels import LazyPixels, compile_kernel, cut
+from .pixels import LazyPixels
 from .rectangles import area
-from .render import add_coverage, render
-from .scene import Plane, Scene
-from .view import start_view, static_size
-
-BORDERS = ("fill", "reflect", "symmetric", "repeat")
-
-
-def away_from_zero(values: tf.Tensor) -> tf.Tensor:
-    return tf.where(tf.abs(values) < 1e-8, tf.constant(1e-8, values.dtype), values)
-
-
-def fold_into(places: tf.Tensor, last: tf.Tensor, border: str) -> tf.Tensor:
-    """The pixel from 0 to `last` that each place beyond them shows."""
-    if border == "reflect":
-        places = last - tf.abs(last - places % tf.maximum(2 * last, 1.0))
-    elif border == "symmetric":
-        places = last + 0.5 - tf.abs(last + 0.5 - places % (2 * last + 2))
-    return clamp(places, 0.0, last)
-
-
-def sample_grid(
-    pixels: tf.Tensor,
-    size: tf.Tensor,
-    terms: list[tf.Tensor],
-    fill: tf.Tensor | None,
-    nearest: bool,
-    border: str,
-) -> tf.Tensor:
-    """Reads the top left `size` of `pixels` at the (y, x) or (y, x, w) that `terms` add up to."""
-    axes = range(terms[0].shape[0])
-    y, x, *depth = (functools.reduce(tf.add, [term[axis] for term in terms]) for axis in axes)
-    if depth:
-        y, x = y / away_from_zero(depth[0]), x / away_from_zero(depth[0])
-    last_y, last_x = tf.unstack(size - 1)
-    flat, width = tf.reshape(pixels, [-1, pixels.shape[2]]), tf.shape(pixels)[1]
-
-    def at(row: tf.Tensor, column: tf.Tensor) -> tf.Tensor:
-        row, column = fold_into(row, last_y, border), fold_into(column, last_x, border)
-        return tf.gather(flat, tf.cast(row, tf.int32) * width + tf.cast(column, tf.int32))
-
-    if nearest:
-        y, x = tf.floor(y + 0.5), tf.floor(x + 0.5)
-        inside = (y >= 0) & (y <= last_y) & (x >= 0) & (x <= last_x)
-        return at(y, x) if fill is None else tf.where(inside[..., None], at(y, x), fill)
-    top, left = tf.floor(y), tf.floor(x)
-    rows = []
-    for row in (top, top + 1):
-        first, second = (tf.cast(at(row, column), tf.float32) for column in (left, left + 1))
-        rows.append(first + (second - first) * (x - left)[..., None])
-    return rows[0] + (rows[1] - rows[0]) * (y - top)[..., None]
+from .render import COVERAGE, Coverage, add_coverage, render
+from .sampling import mark_inside, sample_bilinear, sample_nearest
+from .scene import Plane, PlaneKind, Scene
+from .tiling import find_tiles, gather_tiles
+from .view import covered_pixels, magnify_view, start_view
 
 
 class Grid(NamedTuple):
@@ -71,81 +25,76 @@ class Grid(NamedTuple):
 
     back: tf.Tensor  # 2x3, or 3x3 in perspective
     bend: Bend | None
-    border: str
-    # The canvases before and after, where both are fixed.
-    fixed_sizes: tuple[list[int], list[int]] | None
 
 
-def warp_pixels(
-    pixels: tf.Tensor, grid: Grid, nearest: bool, fill: tf.Tensor | None = None
-) -> LazyPixels:
-    """Without `fill`, what lies outside is as the border says, or else the edge repeated."""
-    size, back = tf.shape(pixels)[:2], grid.back
-    steps = tf.cast(back[:, :2], tf.float32)
-    is_plain = back.shape[0] == 2 and grid.bend is None and grid.border in ("fill", "repeat")
-
-    def read(window: tf.Tensor) -> tf.Tensor:
-        start, end = tf.split(window, 2)
-        first = tf.linalg.matvec(back[:, :2], float64(start) + 0.5) + back[:, 2]
-        first = tf.cast(first, tf.float32)
-
-        def sample(
-            kernel: Callable[..., tf.Tensor], source: tf.Tensor, shape: Sequence[Number]
-        ) -> tf.Tensor:
-            # Multiplied out here, since XLA would round a product and a sum differently.
-            down, across = (
-                steps[:, axis, None] * tf.cast(tf.range(shape[axis]), tf.float32) for axis in (0, 1)
-            )
-            terms = [across[:, None, :], down[:, :, None], first[:, None, None]]
-            if grid.bend is not None:
-                centres = (float64(tf.range(shape[axis]) + start[axis]) + 0.5 for axis in (0, 1))
-                whole = terms[0] + terms[1] + terms[2]  # exact: all are whole numbers
-                terms = [whole, tf.cast(grid.bend.on_grid(*centres), tf.float32)]
-            elif nearest:
-                # Of two terms there is only one sum, however a graph is optimised.
-                terms = [terms[0], terms[1] + terms[2]]
-            return kernel(source, tf.cast(size, tf.float32), terms, fill, nearest, grid.border)
-
-        def window_alone() -> tf.Tensor:
-            if nearest or not is_plain:
-                return sample(sample_grid, pixels, end - start)
-            x_first = tf.reverse(tf.concat([first[:, None], steps], 1), [0, 1])
-            return tf.raw_ops.ImageProjectiveTransformV3(
-                images=tf.cast(pixels, tf.float32)[None],
-                transforms=tf.pad(tf.reshape(x_first, [1, 6]), [[0, 0], [0, 2]]),
-                output_shape=end - start,
-                interpolation="BILINEAR",
-                fill_mode="NEAREST",
-                fill_value=0.0,
-            )[0]
-
-        if grid.fixed_sizes is None:
-            return tf.ensure_shape(window_alone(), [None, None, pixels.shape[2]])
-        before, after = grid.fixed_sizes
-
-        def whole_canvas() -> tf.Tensor:
-            source = tf.image.pad_to_bounding_box(pixels, 0, 0, *before)
-            whole = sample(compile_kernel(sample_grid), source, after)
-            return cut(whole, window - tf.tile(start, [2]))
-
-        # Compiled, it is over twice as fast, but needs a fixed shape.
-        is_large = 2 * tf.reduce_prod(end - start) > math.prod(after)
-        warped = tf.cond(is_large, whole_canvas, window_alone)
-        return tf.ensure_shape(warped, [None, None, pixels.shape[2]])
-
-    return LazyPixels(read)
-
-
-def lay_grid(scene: Scene, motion: Motion, size: tf.Tensor, border: str, zoom: int) -> Grid:
-    back = tf.linalg.inv(motion.matrix) * float64(
-        [[1, 1, zoom], [1, 1, zoom], [1 / zoom, 1 / zoom, 1]]
-    )
-    back = tf.matmul(shift_motion(-scene.place[0] * zoom - 0.5).matrix, back)
+def lay_grid(motion: Motion, origin: tf.Tensor, zoom: int) -> Grid:
+    """`origin` is where the source begins on the canvas."""
+    back = tf.linalg.inv(motion.matrix)
+    if zoom > 1:
+        back *= float64([[1, 1, zoom], [1, 1, zoom], [1 / zoom, 1 / zoom, 1]])
+    back = tf.matmul(shift_motion(-origin * zoom - 0.5).matrix, back)
     bend = motion.bend and Bend(motion.bend.offsets * zoom, motion.bend.size * zoom)
-    sides = [*static_size(scene.view.size), *static_size(size)]
-    fixed = [side * zoom for side in sides if side is not None]
-    sizes = (fixed[:2], fixed[2:]) if len(fixed) == 4 else None
-    return Grid(back[:2] if motion.is_affine else back, bend, border, sizes)
+    return Grid(back[:2] if motion.is_affine else back, bend)
+
+
+@traced_once
+def find_places(grid: Grid, window: tf.Tensor, shifts_last: bool) -> list[tf.Tensor]:
+    """The y and the x that each pixel of a window shows."""
+    (start, end), (steps, offset) = tf.split(window, 2), tf.split(grid.back, [2, 1], 1)
+    first = tf.cast(tf.matmul(steps, float64(start)[:, None] + 0.5) + offset, tf.float32)
+    rows, columns = map(tf.range, tf.unstack(end - start))
+    # Not compiled, since XLA would round a product and a sum differently, and masks would show it.
+    per_row, per_column = tf.split(tf.cast(steps, tf.float32), 2, 1)
+    down, across = per_row * tf.cast(rows, tf.float32), per_column * tf.cast(columns, tf.float32)
+    # The order of the sum decides ties, so stored pipelines depend on it.
+    pairs = zip(tf.unstack(down if shifts_last else down + first), tf.unstack(across), strict=True)
+    sums = [tf.expand_dims(tf.expand_dims(row, 1) + column, 2) for row, column in pairs]
+    y, x, *depth = map(tf.add, sums, tf.unstack(first[:, 0])) if shifts_last else sums
+    if grid.bend is not None:
+        centres = (float64(places + start[n]) + 0.5 for n, places in enumerate((rows, columns)))
+        offsets = tf.cast(grid.bend.on_grid(*centres), tf.float32)[..., None]
+        y, x = y + offsets[0], x + offsets[1]
+    if depth:
+        divisor = tf.where(tf.abs(depth[0]) < 1e-8, tf.constant(1e-8), depth[0])
+        y, x = y / divisor, x / divisor
+    return [y, x]
+
+
+def offer_warped(
+    grid: Grid, sample: Callable[..., tf.Tensor], shifts_last: bool = False
+) -> LazyPixels:
+    return LazyPixels(lambda window: sample(*find_places(grid, window, shifts_last)))
+
+
+def warp_plane(scene: Scene, name: str, grid: Grid, nearest: bool, border: str) -> LazyPixels:
+    """Of a rendered scene."""
+    kind, _, pixels = scene.planes[name]
+    assert pixels is not None
+    if kind.is_image and not nearest:
+        return offer_warped(grid, lambda y, x: sample_bilinear(pixels, y, x, border), True)
+    pixels = kind.make_room(pixels)
+    if kind.is_image:
+        # It repeats its edge. COVERAGE marks the padding.
+        fill, border = tf.zeros([], pixels.dtype), "repeat" if border == "fill" else border
+    else:
+        fill = tf.cast(float64(kind.padding), pixels.dtype)
+        pixels = tf.cond(
+            area(scene.place) > 0, lambda: pixels, lambda: tf.fill([1, 1, pixels.shape[2]], fill)
+        )
+        border = border if kind.shows_in_border else "fill"
+    return offer_warped(grid, lambda y, x: sample_nearest(pixels, y, x, border, fill))
+
+
+def warp_tiles(tiles: Sequence[Scene], name: str, grid: Grid, corner: tf.Tensor) -> LazyPixels:
+    """An image straight from its sources. The grid's origin is at `corner` of their canvas."""
+    zoom, sources = tiles[0].planes[name].kind.zoom, []
+    for tile in tiles:
+        view = tile.view._replace(offset=tile.view.offset - corner)
+        sources.append((tile.planes[name].source, magnify_view(view, zoom)))
+    stride = tf.sqrt(tf.abs(tf.linalg.det(grid.back[:2, :2])))
+    return offer_warped(
+        grid, lambda y, x: sample_bilinear(*gather_tiles(sources, y, x, 1 / stride), "repeat")
+    )
 
 
 def warp(
@@ -156,20 +105,24 @@ def warp(
     size: tf.Tensor | None = None,
 ) -> Scene:
     """Moves everything to a canvas of `size`, by default the same. A border gets no objects."""
-    scene = add_coverage(render(scene))
-    size, is_shown = scene.view.size if size is None else size, area(scene.place) > 0
-    zooms = {plane.kind.zoom for plane in scene.planes.values()}
-    grids = {zoom: lay_grid(scene, motion, size, border, zoom) for zoom in zooms}
-    planes = {}
-    for name, (kind, _, pixels) in scene.planes.items():
+    nearest, kinds = interpolation == "nearest", {n: p.kind for n, p in scene.planes.items()}
+    tiles = find_tiles(scene) if border == "fill" and not nearest else []
+    rest = [n for n, kind in kinds.items() if not (tiles and (kind.is_image or n == COVERAGE))]
+    scene = render(scene._replace(planes={name: scene.planes[name] for name in rest}))
+    scene = scene if border == "fill" else add_coverage(scene)
+    corner = scene.place[0]
+    kinds.setdefault(COVERAGE, Coverage())
+    grids = {zoom: lay_grid(motion, corner, zoom) for zoom in {k.zoom for k in kinds.values()}}
+
+    def warp_source(name: str, kind: PlaneKind) -> LazyPixels:
+        if name in scene.planes:
+            return warp_plane(scene, name, grids[kind.zoom], nearest, border)
         if kind.is_image:
-            # It repeats its edge, so that no fill is blended in. COVERAGE marks the padding.
-            source = warp_pixels(pixels, grids[kind.zoom], interpolation == "nearest")
-        else:
-            pixels = kind.make_room(pixels)
-            padding = tf.cast(float64(kind.padding), pixels.dtype)
-            fill = None if border != "fill" and kind.shows_in_border else padding
-            source = warp_pixels(tf.where(is_shown, pixels, padding), grids[kind.zoom], True, fill)
-        planes[name] = Plane(kind, source)
-    scene = move_objects(scene, motion)
-    return scene._replace(view=start_view(size), planes=planes, is_rendered=False)
+            return warp_tiles(tiles, name, grids[kind.zoom], corner)
+        # Rectangles say what is covered, so no plane of ones has to be made and read.
+        places = tf.stack([covered_pixels(tile.view) for tile in tiles] or [scene.place]) - corner
+        return offer_warped(grids[1], lambda y, x: mark_inside(y, x, places))
+
+    planes = {name: Plane(kind, warp_source(name, kind)) for name, kind in kinds.items()}
+    view = start_view(scene.view.size if size is None else size)
+    return move_objects(scene, motion)._replace(view=view, planes=planes, is_rendered=False)

@@ -96,12 +96,13 @@ class BatchMaker:
             warnings.warn(UNMIXED_LABELS, stacklevel=2)
         for name, (finished, output) in request.outputs.items():
             is_narrow = output.parts[0].dtype == tf.uint8 != finished.dtype
+            has_one_size = options.batch_size > 1 or finished.shape.is_fully_defined()
             if options.pad_batch is not None and name in result:
                 spec, axis = tf.TensorSpec.from_tensor(result[name]), output.row_axis
                 self.packed[name] = Packed(spec, output.padding, False, axis)
                 sizes[name] = tf.shape(result[name])[axis : axis + 2]
             # Bytes stack faster than floats. A recipe that changed the result is never bypassed.
-            elif is_narrow and finished.shape.is_fully_defined() and result.get(name) is finished:
+            elif is_narrow and has_one_size and result.get(name) is finished:
                 self.widenings[name], result[name] = output.widen, output.parts
         about = {"index": index, "epoch": epoch, "valid": row["valid"]}
         return {**pack_sample(result, self.packed), **about, **({"sizes": sizes} if sizes else {})}

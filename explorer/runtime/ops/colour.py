@@ -15,6 +15,7 @@ from ..core.scene import Scene
 from ..core.values import coverage_for, recolour
 from .kernels import (
     adjust_brightness,
+    adjust_channels,
     adjust_contrast,
     adjust_gain,
     adjust_gamma,
@@ -152,7 +153,7 @@ def channel_shuffle(scene: Scene, draws: Draws, probability: Number = 1) -> Scen
     """Puts the channels in a random order."""
 
     def shuffle_channels(image: tf.Tensor) -> tf.Tensor:
-        return tf.gather(image, tf.argsort(draws.uniform(image.shape[2]), stable=True), axis=2)
+        return adjust_channels(image, tf.argsort(draws.uniform(image.shape[2]), stable=True))
 
     return recolour(scene, shuffle_channels, draws.happens(probability))
 

@@ -8,10 +8,11 @@ import tensorflow as tf
 
 from ..core.draws import Draws
 from ..core.numbers import Number, Pair, between, float64, round_up
+from ..core.pixels import clip_levels
 from ..core.scene import Scene
 from ..core.values import recolour
 from .colour import whole_between
-from .kernels import adjust_blur, adjust_sharpness, clip_levels, convolve
+from .kernels import adjust_blur, adjust_sharpness, convolve
 
 
 def adjust_median(image: tf.Tensor, size: Number) -> tf.Tensor:

@@ -6,15 +6,13 @@ import math
 
 import tensorflow as tf
 
-from ..core.numbers import Number, Numbers, Pair, between, float32, float64, round_up
-from ..core.pixels import LUMA, mix_channels, to_luminance, to_uint8
+from ..core.compiling import pointwise, traced_once
+from ..core.numbers import Number, Numbers, Pair, clamp, float32, float64, round_up
+from ..core.pixels import LUMA, along_each_axis, choose_pixels, clip_levels, to_luminance, to_uint8
 from ..core.rectangles import paint_rectangle
 
 
-def clip_levels(image: tf.Tensor) -> tf.Tensor:
-    return tf.clip_by_value(image, 0.0, 255.0)
-
-
+@traced_once
 def mean_brightness(image: tf.Tensor, weights: tf.Tensor | None = None) -> tf.Tensor:
     """The mean luminance, or mean of the bands, over the pixels whose HxWx1 weight is not 0."""
     is_rgb = image.shape[2] == 3
@@ -43,32 +41,52 @@ def adjust_contrast(image: tf.Tensor, factor: Number, pivot: Number) -> tf.Tenso
     return clip_levels(image * float32(factor) + float32((1 - float64(factor)) * float64(pivot)))
 
 
+@pointwise
 def adjust_saturation(image: tf.Tensor, factor: Number) -> tf.Tensor:
     """Scales each pixel's distance from its own luminance."""
-    to_gray = [[weight] * 3 for weight in LUMA]
-    matrix = between(to_gray, tf.eye(3, dtype=tf.float64), float64(factor))
-    return clip_levels(mix_channels(image, matrix))
+    red, green, blue = map(tf.multiply, tf.split(image, 3, 2), LUMA)
+    return clip_levels(image * float32(factor) + (red + green + blue) * float32(1 - factor))
 
 
+def turn_hue(image: tf.Tensor, turns: Number) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Value and chroma, and how far each turned channel is below the value, in chromas."""
+    red, green, blue = tf.split(image, 3, 2)
+    value = tf.maximum(tf.maximum(red, green), blue)
+    chroma = value - tf.minimum(tf.minimum(red, green), blue)
+    beyond_red = tf.where(tf.equal(value, green), 2 * chroma + blue - red, 4 * chroma + red - green)
+    hue = tf.where(tf.equal(value, red), green - blue, beyond_red) / tf.maximum(chroma, 1e-9)
+    sixths = hue + float32(6 * turns + float64([5, 3, 1]))
+    sixths -= 6 * tf.floor(sixths * (1 / 6))
+    return value, chroma, clamp(tf.minimum(sixths, 4 - sixths), 0.0, 1.0)
+
+
+@pointwise
 def adjust_hue(image: tf.Tensor, turns: Number) -> tf.Tensor:
-    return clip_levels(tf.raw_ops.AdjustHue(images=image, delta=float32(turns)))
+    value, chroma, depths = turn_hue(image, turns)
+    return clip_levels(value - chroma * depths)
 
 
+@pointwise
 def adjust_gain(image: tf.Tensor, gain: Numbers, shift: Numbers) -> tf.Tensor:
     """x * gain + shift, with one number or one for each channel."""
     return clip_levels(image * float32(gain) + float32(shift))
 
 
+@pointwise
 def adjust_hsv(image: tf.Tensor, turns: Number, gains: Pair, shifts: Pair) -> tf.Tensor:
     """Turns the hue. Saturation and value, from 0 to 255, each get a gain and a shift."""
-    red, green, blue = tf.unstack(adjust_hue(image, turns), 3, axis=2)
-    value = tf.maximum(tf.maximum(red, green), blue)
-    chroma = value - tf.minimum(tf.minimum(red, green), blue)
-    saturation = adjust_gain(255 * tf.math.divide_no_nan(chroma, value), gains[0], shifts[0])
-    new_value = adjust_gain(value, gains[1], shifts[1])
-    # The hue stays while the channels' distances from the largest keep their ratio. Gray has none.
-    stretch = tf.where(chroma < 0.5, 0.0, new_value * saturation / (255 * tf.maximum(chroma, 0.5)))
-    return clip_levels(tf.stack([new_value - (value - c) * stretch for c in (red, green, blue)], 2))
+    value, chroma, depths = turn_hue(clip_levels(image), turns)
+    gain, shift = float32(gains), float32(shifts)
+    saturation = clip_levels(255 * chroma / tf.maximum(value, 1e-9) * gain[0] + shift[0])
+    new_value = clip_levels(value * gain[1] + shift[1])
+    # Gray has no hue to saturate.
+    new_chroma = tf.where(chroma < 0.5, 0.0, new_value * saturation * (1 / 255))
+    return clip_levels(new_value - new_chroma * depths)
+
+
+@pointwise
+def adjust_channels(image: tf.Tensor, order: Numbers) -> tf.Tensor:
+    return tf.gather(image, tf.cast(order, tf.int32), axis=2)
 
 
 def mirrored_places(length: tf.Tensor, before: Number, after: Number) -> tf.Tensor:
@@ -79,13 +97,38 @@ def mirrored_places(length: tf.Tensor, before: Number, after: Number) -> tf.Tens
     return last - tf.abs(last - places % tf.maximum(2 * last, 1))
 
 
-def convolve(image: tf.Tensor, weights: tf.Tensor, axes: tuple[int, ...] = (0, 1)) -> tf.Tensor:
-    """Filters each channel with a matrix of odd sides, mirroring at the edges of `axes`."""
-    for axis in axes:
-        margin = tf.shape(weights)[axis] // 2
-        image = tf.gather(image, mirrored_places(tf.shape(image)[axis], margin, margin), axis=axis)
-    kernel = tf.tile(float32(weights)[:, :, None, None], [1, 1, image.shape[2], 1])
-    return tf.nn.depthwise_conv2d(image[None], kernel, [1, 1, 1, 1], "VALID")[0]
+def convolve_rows(rows: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    """Filters a matrix downwards with an odd number of weights, mirroring at the edges."""
+    (height, length), margin = tf.unstack(tf.shape(rows)), tf.size(weights) // 2
+    longer = tf.gather(rows, mirrored_places(height, margin, margin))
+    # The op is quick only across many channels, so each column becomes one.
+    kernel = tf.tile(tf.reshape(float32(weights), [-1, 1, 1, 1]), [1, 1, length, 1])
+    done = tf.nn.depthwise_conv2d(tf.reshape(longer, [1, -1, 1, length]), kernel, [1] * 4, "VALID")
+    return tf.reshape(done, [height, length])
+
+
+@traced_once
+def convolve(image: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    """Filters each channel with a matrix of odd sides, mirroring at the edges."""
+    (height, width, depth), count = tf.unstack(tf.shape(image)), tf.shape(weights)[1]
+    left, _, right = tf.split(
+        mirrored_places(width, count // 2, count // 2), [count // 2, -1, count // 2]
+    )
+    wider = tf.concat([tf.gather(image, left, axis=1), image, tf.gather(image, right, axis=1)], 1)
+    rows = tf.reshape(wider, [height, -1])
+
+    def add_column(at: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        shifted = tf.slice(rows, [0, at * depth], [height, width * depth])
+        return at + 1, total + convolve_rows(shifted, weights[:, at])
+
+    start = (0, tf.zeros([height, width * depth]))
+    total = tf.while_loop(lambda at, _: at < count, add_column, start, parallel_iterations=1)[1]
+    return tf.reshape(total, [height, width, image.shape[2]])
+
+
+@traced_once
+def convolve_both_ways(image: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    return along_each_axis(image, lambda rows, _: convolve_rows(rows, weights))
 
 
 def adjust_blur(image: tf.Tensor, sigma: Number, size: Number | None = None) -> tf.Tensor:
@@ -94,8 +137,7 @@ def adjust_blur(image: tf.Tensor, sigma: Number, size: Number | None = None) -> 
     radius = round_up(3 * sigma) if size is None else float64(size) // 2
     weights = tf.exp(-0.5 * tf.square(tf.range(-radius, radius + 1) / sigma))
     weights /= tf.reduce_sum(weights)
-    image = convolve(convolve(image, weights[:, None], (0,)), weights[None, :], (1,))
-    return tf.minimum(image, 255.0)
+    return tf.minimum(convolve_both_ways(image, weights), 255.0)
 
 
 def adjust_sharpness(image: tf.Tensor, factor: Number, lightness: Number = 1) -> tf.Tensor:
@@ -106,20 +148,25 @@ def adjust_sharpness(image: tf.Tensor, factor: Number, lightness: Number = 1) ->
     amount = (float64(factor) - 1) / 13
     centre = float64([[0, 0, 0], [0, 1, 0], [0, 0, 0]])
     weights = float32(centre * (1 + amount * (8 + float64(lightness))) - amount)
-    kernel = tf.tile(weights[:, :, None, None], [1, 1, image.shape[2], 1])
-    sharp = tf.nn.depthwise_conv2d(image[None], kernel, [1, 1, 1, 1], "SAME")[0]
     size = float64(tf.shape(image)[:2])
     inner = paint_rectangle(tf.stack([float64([1, 1]), size - 1]), size)
-    return tf.where(inner, clip_levels(sharp), image)
+    return choose_pixels(inner, clip_levels(convolve(image, weights)), image)
 
 
 def adjust_invert(image: tf.Tensor) -> tf.Tensor:
     return 255.0 - image
 
 
+@pointwise
 def adjust_solarize(image: tf.Tensor, threshold: Number) -> tf.Tensor:
     """Inverts the values whose nearest level is `threshold` or more."""
     return tf.where(image >= float32(round_up(float64(threshold)) - 0.5), 255.0 - image, image)
+
+
+@pointwise
+def adjust_shadows(image: tf.Tensor, shift: Number) -> tf.Tensor:
+    """Adds to the values of the darker half."""
+    return tf.where(image < 127.5, clip_levels(image + float32(shift)), image)
 
 
 def adjust_posterize(image: tf.Tensor, bits: Number) -> tf.Tensor:
@@ -129,13 +176,35 @@ def adjust_posterize(image: tf.Tensor, bits: Number) -> tf.Tensor:
     return tf.floor((image + 0.5) / width) * width
 
 
+def hide_pixels(pixels: tf.Tensor, weights: tf.Tensor, value: Number) -> tf.Tensor:
+    return choose_pixels(tf.logical_not(tf.cast(weights, tf.bool)), value, pixels)
+
+
+@pointwise
+def stretch_levels(image: tf.Tensor, low: Numbers, gain: Numbers) -> tf.Tensor:
+    return clip_levels((image - float32(low)) * float32(gain))
+
+
 def adjust_auto_contrast(image: tf.Tensor, weights: tf.Tensor | None = None) -> tf.Tensor:
     """Stretches each channel to 0-255, going by the pixels whose HxWx1 weight is not 0."""
-    hidden = 0.0 if weights is None else tf.where(float64(weights) > 0, 0.0, 256.0)
-    low, high = tf.reduce_min(image + hidden, [0, 1]), tf.reduce_max(image - hidden, [0, 1])
+    low, high = (
+        end(end(image if weights is None else hide_pixels(image, weights, other), 0), 0)
+        for end, other in [(tf.reduce_min, 256), (tf.reduce_max, -1)]
+    )
     is_flat = high - low < 0.5  # or rounding errors would be stretched
     gain = tf.where(is_flat, 1.0, 255 / tf.maximum(high - low, 0.5))
-    return clip_levels((image - tf.where(is_flat, 0.0, low)) * gain)
+    return stretch_levels(image, tf.where(is_flat, 0.0, low), gain)
+
+
+@pointwise
+def number_levels(image: tf.Tensor) -> tf.Tensor:
+    """Each value's nearest level, counted on from channel to channel."""
+    return tf.cast(to_uint8(image), tf.int32) + 256 * tf.range(image.shape[2])
+
+
+@pointwise
+def look_up_levels(bins: tf.Tensor, table: Numbers) -> tf.Tensor:
+    return tf.gather(clip_levels(float32(table)), bins)
 
 
 def adjust_equalize(
@@ -143,8 +212,8 @@ def adjust_equalize(
 ) -> tf.Tensor:
     """Flattens each channel's histogram, of the pixels whose HxWx1 weight is not 0."""
     channels = image.shape[2]
-    bins = tf.cast(to_uint8(image), tf.int32) + 256 * tf.range(channels)
-    counted = bins if weights is None else tf.where(float64(weights) > 0, bins, -1)
+    bins = number_levels(image)
+    counted = bins if weights is None else hide_pixels(bins, weights, -1)
     counts = tf.math.unsorted_segment_sum(tf.ones_like(bins), counted, 256 * channels)
     counts = float64(tf.reshape(counts, [channels, 256]))
     up_to, total = tf.cumsum(counts, 1), tf.reduce_sum(counts, 1, keepdims=True)
@@ -157,7 +226,7 @@ def adjust_equalize(
         divisor = total - first
         table = tf.round((up_to - first) * 255 / tf.maximum(divisor, 1))
     table = tf.where(divisor > 0, table, float64(tf.range(256)))
-    return tf.gather(tf.reshape(clip_levels(float32(table)), [-1]), bins)
+    return look_up_levels(bins, tf.reshape(table, [256 * channels]))
 
 
 def adjust_noise(
@@ -184,4 +253,4 @@ def paint_over(image: tf.Tensor, rectangles: tf.Tensor, value: Numbers) -> tf.Te
         return tf.cast(is_within, tf.float32)
 
     inside = tf.matmul(spanned(0), spanned(1), transpose_a=True) > 0
-    return tf.where(inside[:, :, None], float32(value), image)
+    return choose_pixels(tf.expand_dims(inside, 2), value, image)

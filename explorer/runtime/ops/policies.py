@@ -11,7 +11,7 @@ import tensorflow as tf
 from ..core.branching import choose_branch, note_choice, repeat_change
 from ..core.draws import Draws
 from ..core.motion import Motion, affine_motion
-from ..core.numbers import Number, clamp, float32, float64, round_down, round_nearest
+from ..core.numbers import Number, clamp, float64, round_down, round_nearest
 from ..core.scene import Scene
 from ..core.values import coverage_for, recolour
 from ..core.warping import warp
@@ -23,9 +23,9 @@ from .kernels import (
     adjust_invert,
     adjust_posterize,
     adjust_saturation,
+    adjust_shadows,
     adjust_sharpness,
     adjust_solarize,
-    clip_levels,
     mean_brightness,
 )
 
@@ -72,11 +72,6 @@ def policy_tones(policy: Policy, scene: Scene, signed: tf.Tensor) -> list[Callab
     strength, factor, (most, least) = abs(signed), 1 + signed * policy.enhancement, policy.bits
     lost_bits = (round_nearest if least else round_down)(strength * (most - least))
 
-    def add_to_dark(image: tf.Tensor) -> tf.Tensor:
-        return tf.where(
-            image < 127.5, clip_levels(image + float32(round_down(110 * strength))), image
-        )
-
     kernels: dict[str, Callable[..., tf.Tensor]] = {
         "brightness": lambda x: adjust_brightness(x, factor),
         "color": lambda x: adjust_saturation(x, factor),
@@ -90,7 +85,7 @@ def policy_tones(policy: Policy, scene: Scene, signed: tf.Tensor) -> list[Callab
         "equalize": lambda x: adjust_equalize(x, coverage_for(scene, x)),
         "identity": lambda x: x,
         "invert": adjust_invert,
-        "solarize add": add_to_dark,
+        "solarize add": lambda x: adjust_shadows(x, round_down(110 * strength)),
     }
     return [kernels[name] for name in policy.ops[len(MOVING_OPS) :]]
 

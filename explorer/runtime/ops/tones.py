@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from ..core.draws import Draws
 from ..core.numbers import Number, between, float32
-from ..core.pixels import mix_channels, to_uint8
+from ..core.pixels import clip_levels, mix_channels, to_uint8
 from ..core.scene import Scene
 from ..core.values import recolour
 from .colour import recolour_by_content, whole_between
@@ -16,7 +16,6 @@ from .kernels import (
     adjust_invert,
     adjust_posterize,
     adjust_solarize,
-    clip_levels,
     mirrored_places,
 )
 

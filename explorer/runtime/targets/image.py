@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Callable
 
 import tensorflow as tf
 
-from ..core.numbers import Number, Numbers, float32, float64
+from ..core.compiling import compile_kernel, pointwise
+from ..core.numbers import Number, Numbers, float64
 from ..core.pixels import LazyPixels, offer_pixels, read_as_float, to_luminance, to_uint8
-from ..core.render import compile_if_fixed, pad_plane, whole_coverage
+from ..core.render import frame_plane, is_filled_late, pad_plane, whole_coverage
 from ..core.scene import Output, Plane, PlaneKind, SampleDict, Scene
 from ..core.settings import Settings
 from ..core.values import from_levels
@@ -56,24 +56,34 @@ def doubt_unit_range(image: tf.Tensor, index: Numbers) -> None:
         warnings.warn(UNIT_RANGE_DOUBT, stacklevel=2)
 
 
-def convert_image(
-    image: tf.Tensor,
-    shift: tf.Tensor | None = None,
-    gain: tf.Tensor | None = None,
-    coverage: tf.Tensor | None = None,
-    *,
-    precision: str,
-    channels_first: bool,
+def shift_and_scale(
+    image: tf.Tensor, line: tf.Tensor, coverage: tf.Tensor | None = None
 ) -> tf.Tensor:
-    """The output image, of one sample or of a batch."""
-    if gain is not None:
-        image = (tf.cast(image, tf.float32) - shift) * gain
-    if coverage is not None:
-        image = tf.where(coverage > 0, image, tf.zeros([], image.dtype))
+    """`line` holds the shift, the gain, and the level of what is not covered."""
+    shift, gain, fill = tf.split(tf.cast(line, tf.float32), 3, -2)
+    image = tf.cast(image, tf.float32)
+    return ((image if coverage is None else tf.where(coverage > 0, image, fill)) - shift) * gain
+
+
+def cast_image(image: tf.Tensor, *line: tf.Tensor, precision: str, first: bool) -> tf.Tensor:
+    image = shift_and_scale(image, *line) if line else image
     image = tf.cast(to_uint8(image) if precision == "uint8" else image, OUTPUT_DTYPES[precision])
-    if channels_first:
+    if first:
         return tf.transpose(image, [2, 0, 1] if image.shape.rank == 3 else [0, 3, 1, 2])
     return image
+
+
+def convert_image(image: tf.Tensor, *line: tf.Tensor, precision: str, first: bool) -> tf.Tensor:
+    """The output image, of one sample or of a batch. XLA can be told a shape that never varies."""
+    if not line:
+        return cast_image(image, precision=precision, first=first)
+    if image.shape.rank == 4 or image.shape.is_fully_defined():
+        return compile_kernel(cast_image)(image, *line, precision=precision, first=first)
+    normalised = tf.ensure_shape(normalise_any_size(image, *line), image.shape)
+    return cast_image(normalised, precision=precision, first=first)
+
+
+normalise_any_size = pointwise(shift_and_scale)
 
 
 def output_channels(scene: Scene, name: str = "image") -> tf.Tensor:
@@ -132,8 +142,9 @@ class Image(PlaneKind):
             return {}
         levels = None if ends is None else (ends[0], ends[1])
         if not isinstance(image, LazyPixels):
-            if levels is None and settings.logs and as_rgb(image).dtype != tf.uint8:
-                doubt_unit_range(as_rgb(image), sample.get("index", 0))
+            image = as_rgb(image) if levels is None else image
+            if levels is None and settings.logs and image.dtype != tf.uint8:
+                doubt_unit_range(image, sample.get("index", 0))
             image = offer_image(image, levels is not None)
         sources = {"image": image}
         for name, paired in sample.get("paired", {}).items():
@@ -170,15 +181,18 @@ class Image(PlaneKind):
             message = "Normalised values do not fit precision uint8, so the image is float32."
             warnings.warn(f"{message} Take the normaliser out to get bytes.", stacklevel=2)
             precision = "float32"
-        image = output_channels(scene, name)
+        line = self.output_line(scene, precision)
+        # One pass fills and normalises.
+        fills = line is not None and is_filled_late(scene, name) and settings.channels == 3
+        image = frame_plane(scene, name) if fills else output_channels(scene, name)
         sides = [side and side * self.zoom for side in static_size(size)]
         parts = [tf.ensure_shape(image, [*sides, image.shape[2]])]
-        convert: Callable[..., tf.Tensor] = convert_image
-        if (line := self.output_line(scene, precision)) is not None:
-            parts += [tf.reshape(float32(part), [1, 1, -1]) for part in line]
-            if settings.zero_padding:
+        if line is not None:
+            fill = tf.cast(float64(self.padding), image.dtype) if fills else 0
+            rows = (*line, line[0] if settings.zero_padding else fill)
+            parts.append(float64([[tf.broadcast_to(float64(r), [image.shape[2]]) for r in rows]]))
+            if fills or settings.zero_padding:
                 parts.append(tf.ensure_shape(whole_coverage(scene, self.zoom), [*sides, 1]))
-            convert = compile_if_fixed(convert_image, size)
         first = settings.channels_first
-        widen = functools.partial(convert, precision=precision, channels_first=first)
+        widen = functools.partial(convert_image, precision=precision, first=first)
         return Output(widen, tuple(parts), row_axis=int(first))

@@ -1,0 +1,86 @@
+"""Graphs that are traced once, and kernels that XLA makes one pass of."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from .numbers import float64
+
+# XLA compiles anew for each shape, so pixels go in as a run of one of these lengths. They fit the
+# usual squares, such as 224, 384, 512 and 640, which then need no copy.
+RUN_LENGTHS = (64**2, 128**2, 224**2, *(n << k for k in range(11, 25) for n in (32, 36, 42, 50)))
+TRACED_GRAPHS: dict[tuple[Callable[..., Any], str], Any] = {}
+
+
+@functools.cache
+def compile_kernel(function: Callable[..., Any]) -> Any:
+    """For arguments whose shapes never vary."""
+    return tf.function(function, jit_compile=tf.test.is_built_with_xla(), autograph=False)
+
+
+def is_plane(value: Any) -> bool:
+    """Coordinates and settings are float64, which pixels never are."""
+    return tf.is_tensor(value) and value.shape.rank == 3 and value.dtype != tf.float64
+
+
+def call_graph(function: Callable[..., Any], *arguments: Any, compiled: bool = False) -> Any:
+    """Calls the function's graph, which is kept for planes of any height and width."""
+
+    def describe(part: Any) -> Any:
+        if not tf.is_tensor(part):
+            return part
+        shape = [None, None, part.shape[2]] if is_plane(part) else part.shape
+        return tf.TensorSpec(shape, part.dtype)
+
+    # tf.function's own cache would answer with a graph that knows less of the shapes.
+    specs = tf.nest.map_structure(describe, arguments)
+    if (key := (function, repr(specs))) not in TRACED_GRAPHS:
+        jit = compiled and tf.test.is_built_with_xla()
+        graph = tf.function(function, jit_compile=jit or None, autograph=False)
+        TRACED_GRAPHS[key] = graph.get_concrete_function(*specs)
+    return TRACED_GRAPHS[key](*arguments)
+
+
+def call_compiled(kernel: Callable[..., tf.Tensor], *arguments: Any) -> tf.Tensor:
+    return call_graph(kernel, *arguments, compiled=True)
+
+
+def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function of tensors that a graph holds many times. Tracing is most of a start."""
+    return functools.wraps(function)(lambda *arguments: call_graph(function, *arguments))
+
+
+def as_run(pixels: tf.Tensor, lengths: tuple[int, ...] = RUN_LENGTHS) -> tf.Tensor:
+    """HxWxC pixels as 1xNxC, with zeros up to the next of the lengths."""
+    depth, values = pixels.shape[2], tf.reshape(pixels, [-1])
+    count = tf.size(values) // depth
+    length = tf.gather(lengths, tf.searchsorted(lengths, [count]))
+    values = tf.pad(values, tf.pad(((length - count) * depth)[None], [[0, 0], [1, 0]]))
+    return tf.reshape(values, [1, -1, depth])
+
+
+def from_run(run: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+    (height, width, _), depth = tf.unstack(tf.shape(like)), run.shape[2]
+    values = tf.slice(tf.reshape(run, [-1]), [0], [height * width * depth])
+    return tf.reshape(values, [height, width, depth])
+
+
+def pointwise(kernel: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
+    """Compiles a function of HxWxC planes that looks at no neighbour. It gets numbers as float64.
+
+    It pays where TensorFlow would broadcast over the channels, or choose by `tf.where`.
+    """
+
+    def run_kernel(*arguments: tf.Tensor) -> tf.Tensor:
+        runs = [as_run(part) if is_plane(part) else part for part in arguments]
+        return from_run(call_compiled(kernel, *runs), arguments[0])
+
+    @functools.wraps(kernel)
+    def call_kernel(*arguments: Any) -> tf.Tensor:
+        return call_graph(run_kernel, *(p if is_plane(p) else float64(p) for p in arguments))
+
+    return call_kernel

@@ -1,0 +1,83 @@
+"""Reads a canvas at any places straight from the sources that lie on it, with no render."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from .compiling import pointwise, traced_once
+from .numbers import clamp, float64, round_down, round_up
+from .pixels import LazyPixels
+from .rectangles import area, bounds_of
+from .render import COVERAGE
+from .resampling import choose_reduction
+from .sampling import find_inside
+from .scene import Scene
+from .view import View, covered_pixels, place_view
+
+Tile = tuple[LazyPixels, View]
+
+
+def find_tiles(scene: Scene) -> list[Scene]:
+    """The scenes whose views put their sources on this canvas, if a warp may read from those."""
+    if scene.is_rendered or not scene.facts.settings.resample_once:
+        return []
+    placed = [tile._replace(view=place_view(tile.view, scene.view)) for tile in scene.tiles]
+    tiles = placed or [scene]
+    views = [scene.view, *(tile.view for tile in tiles)]
+    is_bilinear = all(v.interpolation in (None, "bilinear") and not v.antialias for v in views)
+    return tiles if is_bilinear and COVERAGE not in tiles[0].planes else []
+
+
+@pointwise
+def redirect(
+    y: tf.Tensor, x: tf.Tensor, own: tf.Tensor, places: tf.Tensor, lines: tf.Tensor
+) -> tf.Tensor:
+    """`own`, which is y or x, along the line (gain, shift, low, high) of the tile that is there."""
+    line, *others = map(tf.unstack, tf.unstack(tf.cast(lines, tf.float32)))
+    for place, other in zip(tf.unstack(places)[1:], others, strict=True):
+        inside = find_inside(y, x, place)
+        line = [tf.where(inside, new, old) for new, old in zip(other, line, strict=True)]
+    gain, shift, low, high = line
+    return clamp(own * gain + shift, low, high)
+
+
+def gather_tiles(
+    tiles: Sequence[Tile], y: tf.Tensor, x: tf.Tensor, zoom: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Windows of the sources, one below the other, and where the canvas's places are in that.
+
+    What is read there will be magnified `zoom` times.
+    """
+    reads, views = zip(*(choose_reduction(*tile, zoom) for tile in tiles), strict=True)
+    scale, offset, readable = (
+        tf.stack([getattr(view, name) for view in views])
+        for name in ("scale", "offset", "readable")
+    )
+    places = tf.stack([covered_pixels(view) for view in views])
+    reach = [[end(y), end(x)] for end in (tf.reduce_min, tf.reduce_max)]
+    seen = float64(tf.stack(reach)) + float64([[0], [1]])
+    shown = clamp(seen, places[:, :1], places[:, 1:])
+    needed = bounds_of((shown - offset[:, None]) / scale[:, None]) + float64([[-1], [1]])
+    low, high = tf.unstack(clamp(needed, readable[:, :1], readable[:, 1:]), axis=1)
+    # A tile that is out of sight costs its first pixel.
+    is_shown = area(shown)[:, None] > 0
+    ends = tf.where(is_shown, tf.maximum(round_up(high), 1), 1)
+    starts = tf.where(is_shown, tf.minimum(round_down(low), ends - 1), 0)
+    sizes = ends - starts
+    corners = tf.cumsum(sizes, exclusive=True) * [1, 0]
+    shift = (0.5 - offset) / scale - 0.5 - starts + corners
+    lines = tf.stack([1 / scale, shift, corners, corners + sizes - 1], 2)
+    windows = tf.unstack(tf.cast(tf.concat([starts, ends], 1), tf.int32))
+    width = tf.cast(tf.reduce_max(sizes[:, 1]), tf.int32)
+    parts = [widen_to(read(window), width) for read, window in zip(reads, windows, strict=True)]
+    down, across = tf.unstack(lines, axis=1)
+    return tf.concat(parts, 0), redirect(y, x, y, places, down), redirect(y, x, x, places, across)
+
+
+@traced_once
+def widen_to(pixels: tf.Tensor, width: tf.Tensor) -> tf.Tensor:
+    height, length, depth = tf.unstack(tf.shape(pixels))
+    rows = tf.pad(tf.reshape(pixels, [height, -1]), [[0, 0], [0, (width - length) * depth]])
+    return tf.reshape(rows, [height, width, pixels.shape[2]])
