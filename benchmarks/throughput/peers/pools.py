@@ -18,7 +18,7 @@ import torch
 from benchmarks.throughput.peers.common import reader
 from benchmarks.throughput.workloads import Job, Sample, core_count
 
-TRIAL_SECONDS = 0.5
+TRIAL_SECONDS = 0.8
 # One more than the cores, so that a core has work while a worker waits to hand over its batch.
 WORKERS = core_count() + 1
 
@@ -76,7 +76,9 @@ class Loader:
         return self.threads() if self.pool == "threads" else self.processes()
 
     def choose_pool(self) -> str:
-        seconds = {"threads": pace(self.threads()), "processes": pace(self.processes())}
+        # Threads go first and last, since the first trial is also the one that warms up.
+        first, processes, last = map(pace, (self.threads(), self.processes(), self.threads()))
+        seconds = {"threads": min(first, last), "processes": processes}
         self.pool = min(seconds, key=seconds.__getitem__)
         return f"{WORKERS} {self.pool}"
 
