@@ -103,6 +103,11 @@ def retake(ui: AppPage) -> None:
     ui.button("Plots").click()
     ui.find(".ax-figure").wait_for()
     show(ui, "Scan", "plots")
+    ui.panel("Export")
+    ui.button("Measure").click()
+    ui.find(".ax-shares span").first.wait_for(timeout=120_000)
+    ui.find(".ax-shares").scroll_into_view_if_needed()
+    show(ui, "Preview", "measure", "Export")
 
 
 def main() -> None:

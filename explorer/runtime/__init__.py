@@ -17,6 +17,8 @@ Steps know no target. They use the operations in core/, each of which treats all
 
 What a target does under each is written once, in its file in targets/.
 
+What makes it fast is in core/compiling.py: compiled kernels, and graphs that are traced once.
+
 The exporter can also copy these definitions into one file. So their names are unique across this
 folder, they import each other by name, and they branch with `tf.cond` rather than by AutoGraph.
 They use no dataclass, which fails in a module that is run without being in `sys.modules`. Under
