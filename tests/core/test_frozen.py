@@ -1,4 +1,4 @@
-"""One seed gives the same draws for ever. tests/frozen/v1 is never regenerated."""
+"""One seed gives the same draws for ever. Nothing in tests/frozen is ever regenerated."""
 
 import json
 from pathlib import Path
@@ -17,7 +17,7 @@ OUTPUTS = FROZEN / "outputs"
 SECOND = FROZEN.with_name("v2")
 LINES = [
     {**json.loads(line), "digests": folder / "digests.npz"}
-    for folder in (OUTPUTS, SECOND / "outputs")
+    for folder in sorted(FROZEN.parent.glob("v*/outputs"))
     for line in (folder / "pipelines.jsonl").read_text().splitlines()
 ]
 PIPELINES = {line["name"]: line["pipeline"] for line in LINES}
@@ -43,7 +43,7 @@ def data():
 
 
 @pytest.mark.parametrize(("name", "mode"), CASES)
-def test_every_released_step_and_preset_gives_what_it_gave(name, mode, data):
+def test_every_released_step_gives_what_it_gave(name, mode, data):
     pipeline, digests = ex.Pipeline.from_dict(PIPELINES[name]), np.load(DIGESTS[name])
     for n in range(4):
         result = pipeline.apply(data[n], epoch=n + 1, training=mode == "train", data=data)
@@ -86,7 +86,6 @@ def test_the_check_report_keeps_its_released_fields():
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.* is older than")
 def test_the_package_and_version_2_of_index_and_shards_still_open(tmp_path):
-    """tests/frozen/v2 is never regenerated either."""
     package, expected = SECOND / "package", np.load(SECOND / "batch.npz")
     pipeline = ex.Pipeline.load(package)
     old, new = import_export(package), exported(pipeline, None, tmp_path)
