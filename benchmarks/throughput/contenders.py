@@ -25,7 +25,8 @@ _OTHERS = {
     "imported": ("albumentations",),
     "large": ("opencv",),
 }
-VARIANTS = ("uncached", "cached", "reduced")
+_ENDINGS = {"uncached": "", "pooled": ", pooled", "cached": ", cached", "reduced": ", reduced JPEG"}
+VARIANTS = tuple(_ENDINGS)
 
 
 class Entry(NamedTuple):
@@ -38,8 +39,11 @@ class Entry(NamedTuple):
 
     @property
     def label(self) -> str:
-        endings = {"uncached": "", "cached": ", cached", "reduced": ", reduced JPEG"}
-        return TITLES[self.library] + endings[self.variant]
+        return TITLES[self.library] + _ENDINGS[self.variant]
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {"TF_CPU_ALLOCATOR_USE_BFC": str(int(self.variant == "pooled"))}
 
 
 def entries(workload: str, libraries: Collection[str], variants: Collection[str]) -> list[Entry]:
@@ -47,6 +51,8 @@ def entries(workload: str, libraries: Collection[str], variants: Collection[str]
         if variant == "reduced":  # of the peers' decoders, OpenCV's can reduce
             can_reduce = library in ("ours", "albumentations", "opencv")
             return can_reduce and workload in ("detection", "large")
+        if variant == "pooled":
+            return library == "ours" and workload != "large"
         return variant == "uncached" or library != "plain"
 
     return [

@@ -70,8 +70,8 @@ def ratios(results: Results) -> str:
         workload: [
             lead(contenders, "uncached", "uncached"),
             lead(contenders, "uncached", "uncached", by_cpu=True),
+            lead(contenders, "pooled", "uncached"),
             lead(contenders, "cached", "cached"),
-            lead(contenders, "cached", "cached", by_cpu=True),
             quotient(contenders.get("ours"), contenders.get("plain tf.data"), "images_per_second"),
             quotient(contenders.get("ours"), first, "first_batch_s"),
         ]
@@ -84,7 +84,7 @@ def ratios(results: Results) -> str:
     rows["geometric mean"] = [
         (geometric_mean(column), "") if column else None for column in columns
     ]
-    heads = ["Ours / fastest peer", "By CPU time", "Both cached", "By CPU time"]
+    heads = ["Ours / fastest peer", "By CPU time", "Ours pooled", "Both cached"]
     heads = ["Workload", *heads, "Ours / plain tf.data", "First batch / imagenet's"]
     return markdown(heads, [[name, *map(text, row)] for name, row in rows.items()])
 

@@ -201,3 +201,11 @@ def test_the_estimate_is_what_a_disk_cache_holds(kind, max_side, tmp_path):
 def test_shrink_is_suggested_where_the_recipe_scales_far_down(steps, side):
     data = ex.load([ex.Sample(np.zeros((600, 900, 3), np.uint8))])
     assert suggest_shrink(ex.Pipeline(steps), data) == side
+
+
+def test_slow_batching_is_told_to_pool_memory_unless_that_is_decided(monkeypatch):
+    parts = [Part("Finishing and batching", 0.6, "finishing")]
+    monkeypatch.delenv("TF_CPU_ALLOCATOR_USE_BFC", raising=False)
+    assert "TF_CPU_ALLOCATOR_USE_BFC=1" in give_verdict(parts, ex.Pipeline(), None)
+    monkeypatch.setenv("TF_CPU_ALLOCATOR_USE_BFC", "1")
+    assert "narrower precision" in give_verdict(parts, ex.Pipeline(), None)

@@ -31,12 +31,13 @@ def compose(job: Job) -> Any:
         return A.load(IMPORTED)
     flip = A.HorizontalFlip(p=1 if job.pinned else 0.5)
     crop = A.CenterCrop if job.pinned else A.RandomCrop
-    window = {"scale": (1, 1), "ratio": (0.01, 100)} if job.pinned else {}
+    # Even at scale 1, RandomResizedCrop often draws a window that is not quite the whole image.
+    window = A.Resize(224, 224) if job.pinned else A.RandomResizedCrop((224, 224))
     scale = A.Resize(*PINNED_HIFIC_SIZE) if job.pinned else A.RandomScale((-0.25, -0.05), p=1)
     tiles = {"fit_mode": "contain", "fill": GRAY, "p": 1}
     jitter = A.ColorJitter((0.6, 1.4), (1, 1), (0.3, 1.7), (-0.015, 0.015), p=1)
     steps = {
-        "imagenet": [A.RandomResizedCrop((224, 224), **window), flip, A.Normalize(MEAN, STD)],
+        "imagenet": [window, flip, A.Normalize(MEAN, STD)],
         "detection": [
             A.LongestMaxSize(max_size_hw=(480, 640)),
             A.PadIfNeeded(480, 640, position="top_left"),

@@ -7,7 +7,7 @@ import threading
 import time
 import warnings
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import count
 from types import ModuleType
@@ -51,7 +51,7 @@ class Loader:
         rows = [self[position] for position in positions]
         return self.mix({key: np.stack([np.asarray(row[key]) for row in rows]) for key in rows[0]})
 
-    def threads(self) -> Iterator[Sample]:
+    def threads(self) -> Generator[Sample]:
         """Spares the DataLoader's shared memory, and has the interpreter's lock."""
         pending: deque[Future[Sample]] = deque()
         pool = ThreadPoolExecutor(1 if self.job.pinned else WORKERS)
@@ -63,7 +63,7 @@ class Loader:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def processes(self) -> Iterator[Sample]:
+    def processes(self) -> Generator[Sample]:
         yield from torch.utils.data.DataLoader(
             self,
             batch_sampler=self.positions(),
@@ -83,7 +83,7 @@ class Loader:
         return f"{WORKERS} {self.pool}"
 
 
-def pace(batches: Iterator[Sample]) -> float:
+def pace(batches: Generator[Sample]) -> float:
     """Seconds for a batch from each worker, since they finish together, after the first round."""
     ends = []
     for rounds in count():
@@ -91,4 +91,5 @@ def pace(batches: Iterator[Sample]) -> float:
             next(batches)
         ends.append(time.perf_counter())
         if ends[-1] - ends[0] > TRIAL_SECONDS:
+            batches.close()  # a process that is forked beside working threads can hang
             return (ends[-1] - ends[0]) / rounds
