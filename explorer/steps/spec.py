@@ -69,7 +69,7 @@ class PipelineSpec:
     channels: int = setting(Choice("RGB, or luminance alone", (3, 1)), 3)
     channels_first: bool = setting(Toggle("Batches are B, C, H, W"), False)
     fast_jpeg: bool = setting(
-        Toggle("Decodes JPEGs at 1/2, 1/4 or 1/8 when shrinking; faster, with other pixels"), False
+        Toggle("Decodes JPEGs at 1/2, 1/4 or 1/8 when shrinking: other pixels, often faster"), False
     )
     resample_once: bool = setting(
         Toggle(
