@@ -51,8 +51,10 @@ def chromium():
         pytest.skip(f"found no {' or '.join(names)}; install Chromium or set EXPLORER_CHROMIUM")
     from playwright.sync_api import sync_playwright
 
+    env = os.environ | {"LD_PRELOAD": ""}  # Chromium brings its own allocator
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=executable, args=["--disable-gpu"])
+        launch = playwright.chromium.launch
+        browser = launch(executable_path=executable, args=["--disable-gpu"], env=env)
         try:
             yield browser
         finally:
