@@ -17,10 +17,11 @@ from explorer.runtime.core.rectangles import as_xyxy
 from explorer.runtime.core.render import render, render_objects, whole_coverage
 from explorer.runtime.core.scene import Scene
 from explorer.runtime.core.schema import Schema
+from explorer.runtime.core.settings import Settings
 from explorer.runtime.core.values import to_levels
 from explorer.runtime.targets.image import output_channels
 
-# All of a pipeline's settings that one sample depends on. The rest concern batches.
+# The settings that are inputs of the graph.
 NUMBER_SETTINGS = (
     "fill",
     "ignore_id",
@@ -29,16 +30,9 @@ NUMBER_SETTINGS = (
     "max_boxes",
     "label_smoothing",
 )
-FIXED_SETTINGS = (
-    "precision",
-    "channels",
-    "drop_flags",
-    "filter_boxes",
-    "zero_padding",
-    "keypoints_at",
-    "paired_color",
-    "resample_once",
-)
+# These shape a batch, and a previewed sample is the same whatever they are.
+_BATCH_SETTINGS = ("box_format", "corners_format", "channels_first", "geometry", "logs")
+FIXED_SETTINGS = tuple(n for n in Settings._fields if n not in NUMBER_SETTINGS + _BATCH_SETTINGS)
 
 
 class GraphForm(NamedTuple):

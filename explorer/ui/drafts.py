@@ -34,7 +34,7 @@ def copy_of(draft: Draft) -> Draft:
 
 
 def draft_of(value: Pipeline | Step) -> Draft:
-    return copy_of(as_dict(value, complete=True))
+    return copy_of(as_dict(value))
 
 
 def own_types_in(pipeline: Pipeline) -> StepTypes:
@@ -65,7 +65,8 @@ def fitted_to(draft: Draft, types: StepTypes) -> Draft:
     draft = copy_of(draft)
     for step in steps_within(draft["steps"], types):
         example = draft_of(types[step["type"]].example())
-        fitted = {name: step.get(name, value) for name, value in example.items()}
+        names = settings_of(types[step["type"]])
+        fitted = {**example, **{name: step[name] for name in names if name in step}}
         step.clear()
         step.update(fitted)
     return draft

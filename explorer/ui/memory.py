@@ -16,8 +16,16 @@ from jupyter_core.paths import jupyter_data_dir
 from explorer.base.errors import ExplorerError
 from explorer.base.files import atomic_path
 from explorer.pipeline import Pipeline
-from explorer.steps.settings import defaults_of, settings_of
-from explorer.ui.drafts import StepTypes, fitted_to, own_among, own_types_in, types_with
+from explorer.steps.settings import settings_of
+from explorer.ui.drafts import (
+    Draft,
+    StepTypes,
+    draft_of,
+    fitted_to,
+    own_among,
+    own_types_in,
+    types_with,
+)
 from explorer.ui.origin import Origin
 from explorer.ui.session import Session
 from explorer.ui.work import Work
@@ -38,14 +46,6 @@ def _file_for(key: list[Any]) -> Path:
     return Path(jupyter_data_dir(), "augmentation-explorer", f"{name[:24]}.json")
 
 
-def _without_new_settings(owner: Any) -> Any:
-    new = (name for name, kind in settings_of(owner).items() if kind.is_new)
-    try:
-        return replace(owner, **{name: defaults_of(owner)[name] for name in new})
-    except ExplorerError:  # it needs them, so that the first release cannot have had it
-        return owner
-
-
 def files_for_this_cell(start: Pipeline, data_root: Path | None) -> WorkFiles | None:
     """None outside a notebook."""
     shell = get_ipython()
@@ -58,12 +58,7 @@ def files_for_this_cell(start: Pipeline, data_root: Path | None) -> WorkFiles | 
     run = request["header"]["msg_id"]
     _apps_per_run[run] += 1
     cell = [os.path.abspath(notebook), request["content"]["code"].strip(), _apps_per_run[run]]
-    # A preset may have gained a setting since the first release named its file.
-    released = _without_new_settings(
-        replace(start, steps=[*map(_without_new_settings, start.steps)])
-    )
-    files = [_file_for([*cell, repr(one), str(data_root)]) for one in (start, released)]
-    return WorkFiles(next(filter(Path.exists, files), files[0]), _file_for(cell[:1]))
+    return WorkFiles(_file_for([*cell, repr(start), str(data_root)]), _file_for(cell[:1]))
 
 
 def write(file: Path, work: Work) -> None:
@@ -80,23 +75,38 @@ def write(file: Path, work: Work) -> None:
         draft.write_text(json.dumps(content) + "\n", encoding="utf-8")
 
 
-def _work_in(content: Any, types: StepTypes) -> Work:
+def _migrated(content: Any) -> Any:
+    """The content of a file of any version, in the layout of the newest."""
     if content["format"] != FORMAT or content["version"] not in (1, VERSION):
         raise ValueError(f"its version is {content['version']!r}, not {VERSION}")
-    pipeline, data = (
-        Pipeline.from_dict(content["pipeline"], steps=own_among(types)),
-        dict(content["data"]),
-    )
     if content["version"] == 1:
-        return Work.of(pipeline, Origin(data.pop("sample_set"), data.pop("path")).choosing(**data))
-    draft = fitted_to(content["draft"], types)
-    wanted = Origin(**content["wanted_data"])
-    return Work(draft, pipeline, wanted, Origin(**data), own_types_in(pipeline), content["preset"])
+        options = dict(content["data"])
+        data = asdict(Origin(options.pop("sample_set"), options.pop("path")).choosing(**options))
+        added = {"draft": content["pipeline"], "preset": None, "data": data, "wanted_data": data}
+        content = {**content, **added}
+    return content
+
+
+def _current_draft(kept: Draft, pipeline: Pipeline, types: StepTypes) -> Draft:
+    """A kept draft with today's settings. `pipeline` is the last possible one."""
+    try:
+        return draft_of(Pipeline.from_dict(kept, steps=own_among(types)))
+    except ExplorerError:  # it holds an impossible value, which stays
+        names = ["steps", *settings_of(Pipeline)]
+        values = {name: kept[name] for name in names if name in kept}
+        return fitted_to({**draft_of(pipeline), **values}, types)
+
+
+def _work_in(content: Any, types: StepTypes) -> Work:
+    pipeline = Pipeline.from_dict(content["pipeline"], steps=own_among(types))
+    draft = _current_draft(content["draft"], pipeline, types)
+    wanted, origin = Origin(**content["wanted_data"]), Origin(**content["data"])
+    return Work(draft, pipeline, wanted, origin, own_types_in(pipeline), content["preset"])
 
 
 def read(file: Path, types: StepTypes | None = None) -> Work:
     try:
-        return _work_in(json.loads(file.read_bytes()), types or types_with({}))
+        return _work_in(_migrated(json.loads(file.read_bytes())), types or types_with({}))
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise ExplorerError(
             f"Your earlier work in {file} cannot be read: {str(error).rstrip('.')}. It is left as "

@@ -282,7 +282,8 @@ def steps_panel(session: Session, menu: StepMenu, open_presets: Callable[[], obj
     def mark() -> None:
         faults = session.faults
         pipeline, training = session.pipeline, session.draw.training
-        steps.mark(faults, further_resamplings(pipeline.steps, training, pipeline.resample_once))
+        once = [pipeline.settings()[name] for name in settings_of(pipeline) if "resample" in name]
+        steps.mark(faults, further_resamplings(pipeline.steps, training, *once))
         own = (fault for fault in faults if panel_of(fault, session.draft) == "Steps")
         show_faults(of_all_steps, [fault for fault in own if fault.owner is session.draft])
 

@@ -137,7 +137,7 @@ def test_work_kept_by_version_2_is_restored(start, kept, undrawn):
     assert (ui.app.data.root, ui.app.data.has_masks) == (bundled.sample_data("carvana"), False)
 
 
-def test_a_file_is_found_under_the_name_that_the_first_release_gave_it(monkeypatch, tmp_path):
+def test_a_file_is_found_under_the_name_that_a_release_gave_it(monkeypatch, tmp_path):
     class Shell:
         def get_parent(self):
             return {"header": {"msg_id": "once"}, "content": {"code": "app = ex.Explorer()\n"}}
@@ -145,10 +145,8 @@ def test_a_file_is_found_under_the_name_that_the_first_release_gave_it(monkeypat
     monkeypatch.setattr(memory, "get_ipython", Shell)
     monkeypatch.setenv("JPY_SESSION_NAME", "/notebooks/a.ipynb")
     monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path))
-    released = tmp_path / "augmentation-explorer" / "e0f10ffb45dd21e17622ba04.json"
-    released.parent.mkdir()
-    released.touch()
-    assert memory.files_for_this_cell(ex.preset("hific"), Path("/data")).cell == released
+    released = tmp_path / "augmentation-explorer" / "f702a7a3f6261d1682c3513e.json"
+    assert memory.files_for_this_cell(ex.Pipeline([ex.Flip()]), Path("/data")).cell == released
 
 
 def test_data_that_is_away_for_one_start_comes_back(start, kept, tmp_path, undrawn):
