@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,13 @@ from explorer.engine.output_sizes import find_unequal_sizes
 from explorer.runtime.loading.header import choose_splits
 from explorer.runtime.loading.layouts import check_layout, choose_target
 from explorer.runtime.loading.options import check_a_batch_is_left, resolve_options
-from explorer.runtime.targets.image import UNIT_RANGE_DOUBT
-from explorer.runtime.targets.keypoints import MIRROR_DOUBT
+from explorer.runtime.targets.image_checks import (
+    UNIT_RANGE_PROBLEM,
+    UNIT_RANGE_TOP,
+    describe_normalize_loss,
+    describe_raw_loss,
+)
+from explorer.runtime.targets.keypoints import NO_FLIP_PAIRS
 from explorer.steps.choosing import OneOf
 from explorer.steps.geometry import Flip, IoUCrop
 from explorer.steps.labels import RemapLabels
@@ -29,25 +35,57 @@ class Concern(NamedTuple):
     setting: str | None  # the pipeline's, or that of the step with `step_key`
     step_key: str | None
     message: str
-    is_fatal: bool = False  # the export would give no batch
+    is_fatal: bool = False  # the export would give no batch, or a model would train wrongly
 
 
 def find_concerns(pipeline: PipelineSpec, data: Dataset | None) -> list[Concern]:
-    """By the loader's own rules, for `make_dataset()` with no arguments."""
-    concerns = [*_overflow(pipeline), *_refusals(pipeline, data)]
+    """Everything that is wrong or idle, for `make_dataset()` with no arguments."""
+    concerns = [*_training_faults(pipeline, data), *_loader_refusals(pipeline, data)]
     if data is not None:
-        concerns += _of_targets(pipeline, data, data.mask_classes, bool(data.keypoint_names))
         concerns += _channel_refusals(pipeline, data.plane_forms["image"].channels)
         concerns += _idle_steps(pipeline, data)
     return concerns
 
 
+def refuse_concerns(pipeline: PipelineSpec, data: Dataset | None, **arguments: Any) -> None:
+    """Raises ExplorerError if a model would train wrongly.
+
+    `arguments` are those of `make_dataset`, which may hold the remedy. What only keeps the loader
+    from making a batch is left to the loader, since its arguments can still change that.
+    """
+    if arguments.get("precision") in ("float32", "uint8"):
+        pipeline = replace(pipeline, precision="float32")
+    has_pairs = arguments.get("flip_pairs") is not None
+    faults = _training_faults(pipeline, data)
+    _raise_first(fault for fault in faults if not (has_pairs and fault.message == NO_FLIP_PAIRS))
+
+
 def find_sample_concerns(pipeline: PipelineSpec, sample: Sample) -> list[Concern]:
-    classes, has_keypoints = sample.provenance.mask_classes, sample.keypoints is not None
-    concerns = [*_overflow(pipeline), *_of_targets(pipeline, sample, classes, has_keypoints)]
-    if not sample.value_range and sample.image.dtype.kind == "f" and 0 < sample.image.max() <= 1:
-        concerns.append(Concern(None, None, UNIT_RANGE_DOUBT))
-    return concerns
+    """For `Pipeline.apply`. Raises ExplorerError if a model would train wrongly on this sample."""
+    if not sample.value_range and _has_unit_range(sample.image):
+        raise ExplorerError(UNIT_RANGE_PROBLEM)
+    keypoints = 0 if sample.keypoints is None else sample.keypoints.shape[1]
+    _raise_first(_precision_loss(pipeline, sample.value_range))
+    _raise_first(_remapped_already(pipeline, sample.provenance.mask_classes))
+    _raise_first(_unpaired_mirror(pipeline, keypoints, sample.flip_pairs))
+    return []
+
+
+def _raise_first(concerns: Iterable[Concern]) -> None:
+    for concern in concerns:
+        raise ExplorerError(concern.message)
+
+
+def _has_unit_range(image: np.ndarray) -> bool:
+    is_dark = image.dtype.kind == "f" and image.max() <= UNIT_RANGE_TOP
+    return bool(is_dark and (image != np.round(image)).any())
+
+
+def _training_faults(pipeline: PipelineSpec, data: Dataset | None) -> Iterator[Concern]:
+    yield from _precision_loss(pipeline, None if data is None else data.value_range)
+    if data is not None:
+        yield from _remapped_already(pipeline, data.mask_classes)
+        yield from _unpaired_mirror(pipeline, len(data.keypoint_names), data.flip_pairs)
 
 
 def batch_targets(pipeline: PipelineSpec, data: Dataset) -> list[str]:
@@ -66,7 +104,7 @@ def batch_targets(pipeline: PipelineSpec, data: Dataset) -> list[str]:
     return [name for name in has if has[name]]
 
 
-def _refusals(pipeline: PipelineSpec, data: Dataset | None) -> Iterator[Concern]:
+def _loader_refusals(pipeline: PipelineSpec, data: Dataset | None) -> Iterator[Concern]:
     options = resolve_options(pipeline.to_dict())
     setting: str | None = "layout"
     try:
@@ -79,7 +117,9 @@ def _refusals(pipeline: PipelineSpec, data: Dataset | None) -> Iterator[Concern]
         if data.source_hint is not None:
             return
         setting = None
-        names = [*data.splits, *[None] * bool(data.split_range(None))]
+        names: list[str | None] = [*data.splits]
+        if data.split_range(None):
+            names.append(None)
         (split,) = choose_splits({"splits": [{"name": name} for name in names]}, options)
         positions, setting = data.split_range(split["name"]), "remainder"
         check_a_batch_is_left(len(positions), options)
@@ -92,8 +132,7 @@ def _refusals(pipeline: PipelineSpec, data: Dataset | None) -> Iterator[Concern]
 
 
 def check_channels(pipeline: PipelineSpec, bands: int) -> None:
-    for concern in _channel_refusals(pipeline, bands):
-        raise ExplorerError(concern.message)
+    _raise_first(_channel_refusals(pipeline, bands))
 
 
 def _channel_refusals(pipeline: PipelineSpec, bands: int) -> Iterator[Concern]:
@@ -112,29 +151,15 @@ def _channel_refusals(pipeline: PipelineSpec, bands: int) -> Iterator[Concern]:
         yield Concern("channels", None, message, is_fatal=True)
 
 
-def _of_targets(
-    pipeline: PipelineSpec, owner: Sample | Dataset, classes: Mapping[int, str], has_keypoints: bool
-) -> Iterator[Concern]:
-    yield from _remapped_already(pipeline, classes)
-    steps = pipeline.running_steps()
-    mirrors = (
-        step
-        for step in steps
-        if (isinstance(step, Flip) and (step.horizontal or step.vertical))
-        or (step.own is not None and step.effect == "warp")
-    )
-    if has_keypoints and owner.flip_pairs is None and (step := next(mirrors, None)):
-        yield Concern(None, step.key, MIRROR_DOUBT)
-    is_raw = owner.value_range and not any(step.stage == "output" for step in steps)
-    if is_raw and pipeline.precision.startswith("mixed"):
-        assert owner.value_range is not None
-        largest = max(map(abs, owner.value_range))
-        if largest > (2048 if pipeline.precision == "mixed_float16" else 256):
-            message = (
-                f"{pipeline.precision} cannot tell all values up to {largest:,g} apart, and "
-                "float16 ends at 65,504. Add Normalize, or use precision float32."
-            )
-            yield Concern("precision", None, message)
+def _unpaired_mirror(pipeline: PipelineSpec, keypoints: int, flip_pairs: Any) -> Iterator[Concern]:
+    if keypoints < 2 or flip_pairs is not None:
+        return
+    for step in pipeline.running_steps():
+        flips = isinstance(step, Flip) and (step.horizontal or step.vertical)
+        # Nothing tells whether the user's own warp will mirror.
+        if flips or (step.own is not None and step.effect == "warp"):
+            yield Concern(None, step.key, NO_FLIP_PAIRS, is_fatal=True)
+            return
 
 
 def _idle_steps(pipeline: PipelineSpec, data: Dataset) -> Iterator[Concern]:
@@ -146,22 +171,26 @@ def _idle_steps(pipeline: PipelineSpec, data: Dataset) -> Iterator[Concern]:
             yield Concern(None, step.key, f"{name} does nothing, since the data has no objects.")
 
 
-def _overflow(pipeline: PipelineSpec) -> Iterator[Concern]:
+def _precision_loss(
+    pipeline: PipelineSpec, value_range: tuple[float, float] | None
+) -> Iterator[Concern]:
+    """Finds finished values that overflow in 16 bits, or that round to a few levels."""
+    normalisers = [step for step in pipeline.active_steps if step.stage == "output"]
+    if not normalisers:
+        if value_range and (message := describe_raw_loss(*value_range, pipeline.precision)):
+            yield Concern("precision", None, message, is_fatal=True)
+        return
     ends = np.array([[0.0], [255.0]])
-    for step in pipeline.active_steps if pipeline.precision == "mixed_float16" else []:
-        if isinstance(step, Normalize):
-            ends = (ends / 255 - step.mean) / step.std
-            if (largest := np.abs(ends).max()) > np.finfo(np.float16).max:
-                message = (
-                    f"Normalize gives values up to {largest:,.0f}, which are inf in float16. "
-                    "Its mean and std are on the 0-1 scale: check them, or use another precision."
-                )
-                yield Concern("std", step.key, message)
-                return
+    for step in normalisers:
+        if not isinstance(step, Normalize):
+            return  # the values then depend on each image
+        ends = (ends / 255 - step.mean) / step.std
+    if message := describe_normalize_loss(ends[0], ends[1], pipeline.precision):
+        yield Concern("std", normalisers[-1].key, message, is_fatal=True)
 
 
 def _remapped_already(pipeline: PipelineSpec, classes: Mapping[int, str]) -> Iterator[Concern]:
-    """Whether the data's mask ids are what the first table gives, rather than what it takes."""
+    """Finds masks whose ids are the outputs of the first RemapLabels, and not its inputs."""
     step = next((step for step in pipeline.active_steps if isinstance(step, RemapLabels)), None)
     if step is None:
         return
@@ -171,6 +200,7 @@ def _remapped_already(pipeline: PipelineSpec, classes: Mapping[int, str]) -> Ite
         message = (
             "RemapLabels: the masks hold only ids that its table gives, so they seem to be "
             f"remapped already. Classes such as {lost} would be lost, and others change their "
-            "meaning. Switch the step off, or open the masks with the original ids."
+            "meaning. Switch the step off, or open the masks with the original ids. If you "
+            "mean to drop those classes, list their ids in the table."
         )
-        yield Concern("mapping", step.key, message)
+        yield Concern("mapping", step.key, message, is_fatal=True)

@@ -131,7 +131,9 @@ def run_plan(
     def up_to(position: int) -> Callable[[SampleDict, Draws], Scene]:
         return lambda other, own: [*run_plan(plan[:position], other, config, own, **known)][-1]
 
-    scene = open_scene(sample, config, **{**known, "training": draws.training})
+    scene = open_scene(
+        sample, config, **{**known, "training": draws.training, "index": draws.index}
+    )
     yield scene
     for position, call in enumerate(plan):
         partner = partners(sample, up_to(position)) if call.mixes else None

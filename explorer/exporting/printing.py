@@ -34,8 +34,7 @@ class RecipePrinter:
 
     def augment(self, pipeline: PipelineSpec, data: Dataset | None) -> str:
         plan, known = make_plan(pipeline.steps), known_of_data(pipeline, data)
-        if pipeline.label_smoothing or pipeline.filter_boxes == "train":
-            known["training"] = Code("training")
+        known |= {"training": Code("training"), "index": Code("index")}
         lines = [
             SIGNATURE,
             f"{INDENT}draws = {self.prefix}start_draws(seed, epoch, index, training)",

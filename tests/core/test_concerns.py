@@ -1,17 +1,21 @@
-"""Every argument is obeyed or answered, and a doubtful pipeline is doubted aloud."""
+"""Every argument is obeyed or answered, and what would train wrongly is refused."""
 
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import explorer as ex
 from explorer.base.quiet import tf
-from explorer.engine.concerns import find_concerns
+from explorer.engine.concerns import find_concerns, refuse_concerns
+from explorer.engine.preview import preview
 from explorer.exporting.writing import import_export
+from explorer.presets import NAMES
 from explorer.readers.draft.known import CITYSCAPES_NAMES, CITYSCAPES_TRAIN_NAMES
+from explorer.runtime.targets.image_checks import refuse_unit_range_dataset
 from tests.core.support import bounds, mixed_samples, painted, run_standalone
 
 SMALL = [ex.Resize(16, 16)]
@@ -77,7 +81,7 @@ def test_export_warns_in_the_words_with_which_the_loader_refuses(
         pipeline.dataset(data)
 
 
-def test_remapping_train_ids_as_if_they_were_label_ids_warns(tmp_path):
+def test_remapping_train_ids_as_if_they_were_label_ids_is_refused():
     remap = ex.Pipeline(ex.preset("cityscapes").steps[:1])
     sample = ex.Sample(np.zeros((1, 3, 3), np.uint8), mask=[[0, 11, 13]])
     trained, labelled = (
@@ -85,23 +89,97 @@ def test_remapping_train_ids_as_if_they_were_label_ids_warns(tmp_path):
         for names in (CITYSCAPES_TRAIN_NAMES, CITYSCAPES_NAMES)
     )
     assert not find_concerns(remap, labelled)
-    for use in (lambda: remap.apply(trained[0]), lambda: ex.export(remap, tmp_path / "a", trained)):
-        with pytest.warns(ex.ExplorerWarning, match=r"remapped already.*'road'"):
+    assert_refused(remap, trained, r"remapped already.*'road'")
+    on_purpose = {**dict.fromkeys(range(19), 255), **remap.steps[0].mapping}
+    refuse_concerns(ex.Pipeline([ex.RemapLabels(on_purpose)]), trained)
+
+
+def assert_refused(pipeline, data, message):
+    """Everywhere but in the app, which draws the picture and shows the concern."""
+    assert [concern.is_fatal for concern in find_concerns(pipeline, data)] == [True]
+    for use in (lambda: pipeline.apply(data[0]), lambda: refuse_concerns(pipeline, data)):
+        with pytest.raises(ex.ExplorerError, match=message):
             use()
+    assert preview(pipeline, data[0])[-1].sample is not None
 
 
-def test_values_that_would_be_inf_or_black_warn(tmp_path, capfd):
+def test_mirroring_needs_flip_pairs_unless_there_is_one_keypoint(tmp_path):
+    image, flip = np.zeros((8, 8, 3), np.uint8), ex.Pipeline([ex.Flip(1)])
+    two, one = np.float32([[[1, 1, 2], [3, 4, 2]]]), np.float32([[[1, 1, 2]]])
+    data = ex.load([ex.Sample(image, keypoints=two)])
+    assert_refused(flip, data, "no flip_pairs")
+    refuse_concerns(flip, data, flip_pairs=[(0, 1)])
+    refuse_concerns(ex.Pipeline([ex.Flip(0), ex.Rotate90()]), data)
+    assert flip.apply(ex.Sample(image, keypoints=one)).keypoints.tolist() == [[[7, 1, 2]]]
+    augment = import_export(ex.export(flip, tmp_path / "mine")).augment
+    with pytest.raises(ValueError, match="no flip_pairs"):
+        augment({"image": image, "keypoints": two}, seed=0, epoch=0, index=0)
+    result = augment({"image": image, "keypoints": one}, seed=0, epoch=0, index=0)
+    assert result["keypoints"].numpy().tolist() == [[[7, 1, 2]]]
+
+
+@pytest.mark.parametrize(
+    ("steps", "value_range", "precision", "message"),
+    [
+        ([ex.Normalize(-10, 0.0001)], None, "mixed_float16", "110,000, which are inf in float16"),
+        (
+            [ex.Normalize(-10, 1)],
+            None,
+            "mixed_bfloat16",
+            "10 to 11, of which bfloat16 tells only 17",
+        ),
+        ([], (0, 65535), "mixed_float16", "65,535, which are inf in float16"),
+        ([], (1000, 1010), "mixed_bfloat16", "tells only 3 apart"),
+    ],
+)
+def test_values_that_16_bits_cannot_hold_are_refused(
+    steps, value_range, precision, message, tmp_path
+):
+    image = np.full((4, 4, 3), value_range[0] if value_range else 9, np.float32)
+    data, pipeline = ex.load([ex.Sample(image, value_range=value_range)]), ex.Pipeline(steps)
+    assert_refused(replace(pipeline, precision=precision), data, message)
+    refuse_concerns(replace(pipeline, precision=precision), data, precision="float32")
+    module = import_export(ex.export(pipeline, tmp_path / "mine", data))
+    with pytest.raises(ValueError, match=message):
+        module.make_dataset(precision=precision)
+
+
+def test_the_presets_fit_both_kinds_of_16_bits():
+    for name in NAMES:
+        for precision in ("mixed_float16", "mixed_bfloat16"):
+            assert not find_concerns(replace(ex.preset(name), precision=precision), None)
+
+
+def test_floats_from_0_to_1_are_refused_and_a_dark_frame_is_not(tmp_path):
     unit = np.full((4, 4, 3), 0.5, np.float32)
-    with pytest.warns(ex.ExplorerWarning, match="inf in float16"):
-        ex.Pipeline([ex.Normalize(-10, 0.0001)], "mixed_float16").apply(ex.Sample(unit * 255))
-    with pytest.warns(ex.ExplorerWarning, match="all but black"):
+    with pytest.raises(ex.ExplorerError, match="count as black"):
         ex.Pipeline().apply(ex.Sample(unit))
     module = import_export(ex.export(ex.Pipeline(), tmp_path / "mine"))
-    with pytest.warns(UserWarning, match="all but black"):
-        module.augment({"image": unit}, seed=0, epoch=0, index=0)
-    for image, logs in [(unit, 1), (unit * 255, 0)]:
-        list(module.make_dataset(tf.data.Dataset.from_tensors(image).repeat(3)))
-        assert capfd.readouterr().err.count("all but black") == logs
+    for use in (
+        module.preprocess,
+        lambda x: module.augment({"image": x}, seed=0, epoch=0, index=0),
+    ):
+        with pytest.raises(ValueError, match="count as black"):
+            use(unit)
+        with pytest.raises(tf.errors.InvalidArgumentError, match="count as black"):
+            tf.function(use)(tf.constant(unit))
+        assert use(unit * 2)["image"].numpy().max() == 1  # whole numbers, as cast from bytes
+    frames = tf.data.Dataset.from_tensor_slices
+    with pytest.raises((ValueError, tf.errors.InvalidArgumentError), match="count as black"):
+        list(module.make_dataset(frames([unit] * 3)))
+    (batch,) = module.make_dataset(frames([unit * 200, unit]), shuffle=False)
+    assert batch["image"][:, 0, 0, 0].numpy().tolist() == [100, 0.5]
+    refuse_unit_range_dataset(frames([unit, unit * 200]))
+    with pytest.raises(ValueError, match="count as black"):
+        refuse_unit_range_dataset(frames([unit * 0, unit * 2]))
+
+
+def test_evaluation_loses_no_box_to_max_boxes(tmp_path):
+    sample = {"image": np.zeros((8, 8, 3), np.uint8), "boxes": [[n, 0, 4, 4] for n in range(3)]}
+    augment = import_export(ex.export(ex.Pipeline(max_boxes=1), tmp_path / "mine")).augment
+    assert len(augment(sample, seed=0, epoch=0, index=0)["boxes"]) == 1
+    with pytest.raises(tf.errors.OpError, match=r"max_boxes is too low.*\[2\]"):
+        augment(sample, seed=0, epoch=0, index=0, training=False)
 
 
 def test_an_output_past_the_limit_is_refused_before_it_is_made():

@@ -48,7 +48,7 @@ def test_keypoints_on_pixel_centres():
 def test_a_mirror_without_pairs_warns_and_with_none_does_not(recwarn):
     run(replace(EYES, flip_pairs=[]), ex.Flip(1))
     assert not recwarn.list
-    with pytest.warns(ex.ExplorerWarning, match="no flip_pairs"):
+    with pytest.raises(ex.ExplorerError, match="no flip_pairs"):
         run(replace(EYES, flip_pairs=None), ex.Flip(1))
 
 

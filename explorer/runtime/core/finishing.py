@@ -10,11 +10,16 @@ from .motion import swap_axes
 from .numbers import float32, is_fixed
 from .objects import FATES, decide_fates, measure_objects
 from .render import render
-from .scene import Facts, Scene
+from .scene import Facts, Scene, require
 
 
-def log_surplus(scene: Scene, fate: tf.Tensor) -> tf.Tensor:
+def report_surplus(scene: Scene, fate: tf.Tensor) -> tf.Tensor:
+    """Logs the boxes beyond `max_boxes` in training. Evaluation must not lose any, so it fails."""
     surplus = tf.math.count_nonzero(tf.equal(fate, FATES.index("max_boxes")))
+    if not scene.facts.training:
+        problem = "Evaluation needs every box, and max_boxes is too low. Raise it by"
+        with require(tf.equal(surplus, 0), scene, problem, surplus):
+            return tf.identity(fate)
 
     def log() -> tf.Tensor:
         tf.print("max_boxes left out", surplus, "boxes of", scene.facts.name)
@@ -27,7 +32,7 @@ def finish_objects(scene: Scene) -> dict[str, Any]:
     extents, settings = measure_objects(scene), scene.facts.settings
     fate = decide_fates(scene, extents)
     if settings.max_boxes is not None and settings.logs:
-        fate = log_surplus(scene, fate)
+        fate = report_surplus(scene, fate)
     rows = tf.reshape(tf.where(tf.equal(fate, 0)), [-1])
 
     def keep(nest: Any) -> Any:

@@ -61,9 +61,11 @@ def paint_objects(scene: Scene, rows: tf.Tensor) -> Region:
     return Region(next(inside for inside in painted if inside is not None))
 
 
-def expect_mirror(scene: Scene) -> None:
-    for kind, _ in scene.columns.values() if scene.facts.settings.logs else []:
-        kind.expect_mirror()
+def check_mirror(scene: Scene) -> None:
+    """A step that may mirror calls this, to refuse targets that it would make wrong."""
+    if scene.facts.settings.logs:
+        for kind, values in scene.columns.values():
+            kind.check_mirror(values)
 
 
 def measure_objects(scene: Scene) -> Extents:

@@ -101,8 +101,8 @@ class ColumnKind:
         """Nx4 xyxy, for objects that come without boxes."""
         return None
 
-    def expect_mirror(self) -> None:
-        """Called while the graph is built, by a step that may mirror."""
+    def check_mirror(self, values: Any) -> None:
+        """Raises ValueError if mirroring would make these values wrong."""
 
     def join(self, groups: Sequence[Any]) -> Any:
         return tf.nest.map_structure(lambda *parts: tf.concat(parts, 0), *groups)

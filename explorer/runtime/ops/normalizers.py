@@ -9,10 +9,13 @@ from ..core.render import render
 from ..core.scene import Scene
 from ..core.values import add_normaliser, image_pixels, to_levels
 from ..targets.image import output_channels
+from ..targets.image_checks import refuse_normalize_loss
 
 
 def normalize(scene: Scene, mean: Numbers = 0, std: Numbers = 1) -> Scene:
     """(x / 255 - mean) / std"""
+    if scene.normaliser is None:
+        refuse_normalize_loss(mean, std, scene.facts.settings)
     return add_normaliser(scene, 255 * float64(mean), 1 / (255 * float64(std)))
 
 

@@ -12,7 +12,7 @@ import tensorflow as tf
 from ..core.draws import Draws
 from ..core.motion import Motion, swap_axes
 from ..core.numbers import Number, Numbers, float32, float64
-from ..core.objects import expect_mirror
+from ..core.objects import check_mirror
 from ..core.rectangles import corners_of, from_origin
 from ..core.scene import Scene, require
 from ..core.values import recolour
@@ -78,7 +78,7 @@ def warp_step(
 ) -> Scene:
     """`function(size, seed, **values)` gives a 3x3 matrix from (x, y, 1) to the result."""
     size = scene.view.size
-    expect_mirror(scene)
+    check_mirror(scene)
     result = call_own(function, float32(size), draws, values)
     with contextlib.suppress(TypeError, ValueError):
         result = float64(tf.nest.map_structure(float64, result))

@@ -6,8 +6,8 @@ import tensorflow as tf
 
 from ..core.draws import Draws
 from ..core.motion import shift_motion
-from ..core.numbers import Number, between, float64, round_down, round_up
-from ..core.objects import expect_mirror
+from ..core.numbers import Number, between, float64, is_fixed, round_down, round_up
+from ..core.objects import check_mirror
 from ..core.scene import Scene
 from ..core.view import crop_view, flip_view, pad_view, scale_view, stretch_view
 from ..core.viewing import change_view, reduce_sources
@@ -125,5 +125,6 @@ def pad_to_multiple(scene: Scene, n: Number, align: str = "center", border: str 
 
 def flip(scene: Scene, draws: Draws, horizontal: Number, vertical: Number = 0) -> Scene:
     """Mirrors each axis with its own probability."""
-    expect_mirror(scene)
+    if not (is_fixed(horizontal, 0) and is_fixed(vertical, 0)):
+        check_mirror(scene)
     return change_view(scene, flip_view(scene.view, draws.chance([vertical, horizontal])))

@@ -8,17 +8,9 @@ import tensorflow as tf
 
 from ..core.numbers import clamp, float64
 from ..core.rectangles import bounds_of, corners_of
+from ..core.settings import SETTING_CHOICES
 
-BOX_FORMATS = (
-    "xyxy",
-    "xywh",
-    "yxyx",
-    "center_xywh",
-    "rel_xyxy",
-    "rel_xywh",
-    "rel_yxyx",
-    "rel_center_xywh",
-)
+BOX_FORMATS = SETTING_CHOICES["box_format"]
 
 
 def relative_units(box_format: str, size_hw: tf.Tensor) -> tf.Tensor:

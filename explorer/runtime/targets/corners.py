@@ -11,10 +11,10 @@ from ..core.motion import Motion
 from ..core.numbers import float64
 from ..core.rectangles import as_xyxy, bounds_of, share_inside
 from ..core.scene import Column, ColumnKind, Extents, Region, SampleDict, Scene
-from ..core.settings import Settings
+from ..core.settings import SETTING_CHOICES, Settings
 from .boxes import as_dense
 
-CORNERS_FORMATS = ("xy", "cxcywha")
+CORNERS_FORMATS = SETTING_CHOICES["corners_format"]
 # Enough for a quadrilateral that was cut by three rectangles at different angles.
 POLYGON_POINTS = 16
 

@@ -15,6 +15,7 @@ from ..core.scene import Output, Plane, PlaneKind, SampleDict, Scene
 from ..core.settings import Settings
 from ..core.values import from_levels
 from ..core.view import static_size
+from .image_checks import refuse_raw_loss, refuse_unit_range
 
 OUTPUT_DTYPES = {
     "float32": tf.float32,
@@ -22,10 +23,6 @@ OUTPUT_DTYPES = {
     "mixed_bfloat16": tf.bfloat16,
     "uint8": tf.uint8,
 }
-UNIT_RANGE_DOUBT = (
-    "The image is floats of at most 1, but the steps take 0 to 255, so it counts as all but "
-    "black. Multiply it by 255 first, or say value_range=(0, 1)."
-)
 
 
 def as_rgb(image: Numbers) -> tf.Tensor:
@@ -40,20 +37,6 @@ def as_rgb(image: Numbers) -> tf.Tensor:
         channels = tf.where(tf.shape(pixels)[2] < 3, [0, 0, 0], [0, 1, 2])
         pixels = tf.gather(pixels, channels, axis=2)
     return pixels
-
-
-def doubt_unit_range(image: tf.Tensor, index: Numbers) -> None:
-    """A graph cannot warn just once, so it logs for one sample in a thousand."""
-
-    def looks_unit() -> tf.Tensor:
-        brightest = tf.reduce_max(image)
-        return (brightest > 0) & (brightest <= 1)
-
-    if not tf.executing_eagerly():
-        is_due = tf.cond(tf.equal(tf.math.floormod(index, 1000), 0), looks_unit, lambda: False)
-        tf.cond(is_due, lambda: tf.print(UNIT_RANGE_DOUBT), tf.no_op)
-    elif looks_unit():
-        warnings.warn(UNIT_RANGE_DOUBT, stacklevel=2)
 
 
 def shift_and_scale(
@@ -143,8 +126,9 @@ class Image(PlaneKind):
         levels = None if ends is None else (ends[0], ends[1])
         if not isinstance(image, LazyPixels):
             image = as_rgb(image) if levels is None else image
-            if levels is None and settings.logs and image.dtype != tf.uint8:
-                doubt_unit_range(image, sample.get("index", 0))
+            needs_check = levels is None and settings.logs and not sample.get("is_range_checked")
+            if needs_check and image.dtype != tf.uint8:
+                image = refuse_unit_range(image, sample.get("index", 0))
             image = offer_image(image, levels is not None)
         sources = {"image": image}
         for name, paired in sample.get("paired", {}).items():
@@ -172,11 +156,10 @@ class Image(PlaneKind):
         return low + shift * (high - low) / 255, gain * 255 / (high - low)
 
     def finish(self, scene: Scene, name: str) -> Output:
-        settings, size, precision = (
-            scene.facts.settings,
-            scene.view.size,
-            scene.facts.settings.precision,
-        )
+        settings, size = scene.facts.settings, scene.view.size
+        precision = settings.precision
+        if scene.normaliser is None and self.levels is not None:
+            refuse_raw_loss(self.levels, settings)
         if scene.normaliser is not None and precision == "uint8":
             message = "Normalised values do not fit precision uint8, so the image is float32."
             warnings.warn(f"{message} Take the normaliser out to get bytes.", stacklevel=2)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -14,9 +13,10 @@ from ..core.scene import Column, ColumnKind, Extents, Region, SampleDict, Scene
 from ..core.settings import Settings
 from .boxes import as_dense
 
-MIRROR_DOUBT = (
+NO_FLIP_PAIRS = (
     "The pipeline can mirror, and the keypoints have no flip_pairs, so left and right would not "
-    "change places. Give flip_pairs=[(1, 2), ...], or flip_pairs=[] if there are none."
+    "change places. Pass flip_pairs=[(1, 2), ...] with the data, or flip_pairs=[] if no keypoint "
+    "has a left or right twin."
 )
 
 
@@ -63,9 +63,9 @@ class Keypoints(ColumnKind):
         own_count = tf.math.count_nonzero(marks, 1, dtype=tf.float64) * float64(is_flat)
         return Column(kind, Points(places + kind.offset, marks, own_count))
 
-    def expect_mirror(self) -> None:
-        if self.flip_pairs is None:
-            warnings.warn(MIRROR_DOUBT, stacklevel=2)
+    def check_mirror(self, values: Points) -> None:
+        if self.flip_pairs is None and values.marks.shape[1] not in (0, 1):
+            raise ValueError(NO_FLIP_PAIRS)
 
     def move(self, values: Points, motion: Motion) -> Points:
         values = values._replace(places=motion.apply(values.places))
