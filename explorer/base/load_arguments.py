@@ -58,7 +58,9 @@ LOAD_ARGUMENTS = {
     ),
     "images": LoadArgument("Images", "path", "says where the images are"),
     "masks": LoadArgument("Masks", "path", "says where the masks are", {False: "leaves masks out"}),
-    "classes": LoadArgument("Classes", "names", "gives the class names, in the order of labels"),
+    "classes": LoadArgument(
+        "Classes", "names", "gives the class names in the order of labels, or an earlier export"
+    ),
     "label": LoadArgument(
         "Class column",
         "text",
@@ -155,7 +157,9 @@ LOAD_ARGUMENTS = {
             "boxes": "reads them as a box with a confidence and a track id",
         },
     ),
-    "white_level": LoadArgument("White level", "number", "sets the 16-bit value that becomes 255"),
+    "white_level": LoadArgument(
+        "White level", "number", "sets the 16-bit or float value that becomes 255"
+    ),
     "decimal": LoadArgument(
         "Decimal mark",
         "choice",

@@ -60,6 +60,7 @@ class Log:
     failures: list[FileError] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     unread_files: list[str] = field(default_factory=list)
+    unannotated: set[int] = field(default_factory=set)  # samples whose objects are not known
     _unread_parts: dict[str, dict[str, None]] = field(default_factory=dict)  # each with its files
     _entries: dict[str, str | Decision] = field(default_factory=dict)  # by text, or by argument
 
@@ -94,6 +95,10 @@ class Log:
         noted: bool = True,
     ) -> None:
         self.enter(Decision.among(argument, chosen, why, values, noted=noted))
+
+    def withdraw(self, argument: str) -> None:
+        """Forgets the decision on an argument."""
+        self._entries.pop(argument, None)
 
     def enter(self, entry: str | Decision) -> None:
         if isinstance(entry, str):

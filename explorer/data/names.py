@@ -9,6 +9,9 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import takewhile
 
+# The split of the samples that have no label. It serves for prediction only.
+UNLABELLED = "unlabelled"
+_SPLIT_RANKS = {"train": 0, "val": 1, "test": 2, None: 4, UNLABELLED: 5}
 _SPLIT_WORDS = {
     **dict.fromkeys(["train", "training", "trainset"], "train"),
     **dict.fromkeys(["val", "valid", "validation", "validate", "valset", "eval", "dev"], "val"),
@@ -108,8 +111,8 @@ def split_name(name: str) -> str:
 
 
 def split_rank(split: str | None) -> tuple[int, str]:
-    """Sorts splits: train, val, test, any others, and last the samples in none."""
-    return (4, "") if split is None else ({"train": 0, "val": 1, "test": 2}.get(split, 3), split)
+    """Sorts splits: train, val, test, any others, the samples in none, and the unlabelled."""
+    return _SPLIT_RANKS.get(split, 3), split or ""
 
 
 def split_in(name: str) -> str | None:

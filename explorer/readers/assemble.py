@@ -25,8 +25,9 @@ from explorer.data.headers import ImageHeader, read_header
 from explorer.data.records import Label, LabelForm
 from explorer.readers.draft import splits
 from explorer.readers.draft.box_rows import box_table
-from explorer.readers.draft.class_order import class_positions
+from explorer.readers.draft.class_order import class_positions, file_ids
 from explorer.readers.draft.drafts import Columns, Draft, Found, Search
+from explorer.readers.draft.earlier_export import note_export
 from explorer.readers.draft.keypoints import choose_flip_pairs
 from explorer.readers.draft.options import LoadOptions
 from explorer.readers.draft.point_columns import point_columns
@@ -213,6 +214,7 @@ def _object_masks(
 def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
     options, log = search.options, search.log
     splits.arrange(search, found)
+    found.drafts += map(Draft, found.unlisted)
     pictures = _open_images(search, found)
     opened = {draft.name for draft in found.drafts}
     planes = Planes(search, [draft.name for draft in found.drafts], pictures)
@@ -248,6 +250,11 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
         )
         for index, (at, draft, header) in enumerate(zip(planes.kept, drafts, headers, strict=True))
     ]
+    log.unannotated = {
+        index
+        for index, draft in enumerate(drafts)
+        if not (draft.is_annotated or draft.objects or (files and files.fitted[index]))
+    }
     points = point_columns(found, objects, frames, options.keypoints is not False, log)
     table = replace(
         box_table(objects, labels, frames, found, options),
@@ -267,13 +274,16 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
     flip_pairs = None
     if slots:
         flip_pairs = choose_flip_pairs(list(slots), options.flip_pairs, found.flip_pairs, log)
+    mask_classes = dict(sorted(masks.scheme.names.items())) if masks and has_masks else {}
+    if options.earlier:
+        note_export(options.earlier, found.classes, mask_classes, log)
     return Dataset(
         records,
         root=search.root,
         format=found.format,
         classes=found.classes,
-        class_ids=[found.class_ids.get(label, label) for label in range(len(found.classes))],
-        mask_classes=dict(sorted(masks.scheme.names.items())) if masks and has_masks else {},
+        class_ids=file_ids(found.classes, found.class_ids),
+        mask_classes=mask_classes,
         splits=splits.names_of(draft.split for draft in drafts),
         problems=log.problems,
         has_boxes=found.box_format is not None,

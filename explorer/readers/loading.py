@@ -23,7 +23,8 @@ from explorer.readers.draft.options import LoadOptions
 from explorer.readers.draft.typed import plain_value
 from explorer.readers.memory.arrays import is_arrays, read_arrays
 from explorer.readers.memory.samples import read_samples
-from explorer.readers.ranking import warn_if_implausible
+from explorer.readers.ranking import check_box_format
+from explorer.readers.unlabelled import set_aside_unlabelled
 
 _NO_DEMANDS = (("split", "all"), ("object_masks", False), ("maps", False), ("paired", False))
 
@@ -49,11 +50,12 @@ def load(
     split: only this split; samples keep their index in the whole.
     box_format: how to read each box's four numbers.
     images, masks: a folder or a glob. `masks=False` gives no masks.
-    classes: names by position, or a file of them.
+    classes: names by position, or a file of them; or an earlier export, whose classes then keep
+        their labels.
     mask_classes: names by position, a dict from ids or RGB colours to names, or a file.
     mask_kind: "class" or "instance". mask_255: "foreground", "ignore" or "class".
     voc_offset: subtract 1 from "none" of the coordinates, from the "minima" or from "all".
-    white_level: the 16-bit value that becomes 255. decimal: "." or ",", for CSV files.
+    white_level: the 16-bit or float value that becomes 255. decimal: "." or ",", for CSV files.
     label: the heading of a table's column of labels. label_form: "class", "classes" or "number".
     encoding: that of the text files. run_order: run lengths go along "columns" or "rows".
     yolo_rows: long YOLO rows are "polygons", "oriented", "keypoints" or "boxes".
@@ -68,14 +70,15 @@ def load(
     try:
         given = {name: plain_value(name, value) for name, value in given.items()}
         data, log = _read(source, given)
+        check_box_format(data, log, is_asked="box_format" in given)
+        log.warnings += _not_obeyed(given, data, log)
     except ExplorerError as error:
         raise _with_decisions(error, given) from error.__cause__
     except RecursionError:  # a document that its parser could only just take
         raise LoadError(
             f"{brief(source)} holds a file that is nested too deep to be read."
         ) from None
-    warn_if_implausible(data, log)
-    for message in [*log.warnings, *_not_obeyed(given, data, log)]:
+    for message in log.warnings:
         warnings.warn(message, ExplorerWarning, stacklevel=2)
     return replace(data, notes=log.notes, decisions=log.decisions, unread=log.unread)
 
@@ -83,7 +86,7 @@ def load(
 def _read(source: Any, given: Mapping[str, Any]) -> tuple[Dataset, Log]:
     settings, log = dict(given), Log()
     if not isinstance(source, str | os.PathLike) or _is_tensorflow_source(source):
-        # These have always passed unchecked here. `_not_obeyed` tells of them.
+        # They mean nothing for data in memory, and `_not_obeyed` says so.
         settings = {k: value for k, value in given.items() if k not in ("format", "images")}
     if _is_tensorflow_source(source):
         from explorer.readers.memory.tf_dataset import look_into
@@ -94,15 +97,16 @@ def _read(source: Any, given: Mapping[str, Any]) -> tuple[Dataset, Log]:
     if isinstance(source, str | os.PathLike):
         with _collector_paused():
             data, log = read_files(source, LoadOptions.of(**settings))
-            return _only(data, split, log), log
-    if is_arrays(source):
-        return _only(read_arrays(source, LoadOptions.of(**settings), log), split, log), log
-    if isinstance(source, Iterable) and not isinstance(source, bytes | Mapping):
-        return _only(read_samples(source, LoadOptions.of(**settings), log), split, log), log
-    raise ExplorerError(
-        f"Cannot load a {type(source).__name__}. Give a folder, an annotation file, a glob, "
-        'a list of ex.Sample, arrays (x, y), a tf.data.Dataset or "tfds:NAME".'
-    )
+    elif is_arrays(source):
+        data = read_arrays(source, LoadOptions.of(**settings), log)
+    elif isinstance(source, Iterable) and not isinstance(source, bytes | Mapping):
+        data = read_samples(source, LoadOptions.of(**settings), log)
+    else:
+        raise ExplorerError(
+            f"Cannot load a {type(source).__name__}. Give a folder, an annotation file, a glob, "
+            'a list of ex.Sample, arrays (x, y), a tf.data.Dataset or "tfds:NAME".'
+        )
+    return _only(set_aside_unlabelled(data, log), split, log), log
 
 
 def _not_obeyed(given: Mapping[str, Any], data: Dataset, log: Log) -> Iterator[str]:
@@ -122,8 +126,20 @@ def _not_obeyed(given: Mapping[str, Any], data: Dataset, log: Log) -> Iterator[s
                 f"{name}={brief(value)} has no effect on this data ({data.format}). "
                 f"It {FILE_ARGUMENTS[name].does}. Leave it out."
             )
+            if _asks_for_other_labels(name, value, data):
+                raise LoadError(message, log.decisions)
             log.note(message)
             yield message
+
+
+def _asks_for_other_labels(name: str, value: Any, data: Dataset) -> bool:
+    """Whether going on without this argument would train on labels that were not meant."""
+    has = {
+        "label": data.has_label or data.has_boxes,
+        "label_form": data.has_label and value != data.label_form,
+        "masks": data.has_masks,
+    }
+    return has.get(name, False) and not isinstance(value, bool)
 
 
 def _with_decisions(error: ExplorerError, given: Mapping[str, Any]) -> LoadError:

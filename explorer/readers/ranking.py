@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from explorer.base.problems import Log, Problem
+from explorer.base.problems import LoadError, Log, Problem
 from explorer.data.box_formats import BOX_FORMATS
 from explorer.data.box_table import AS_WRITTEN
 from explorer.data.catalogue import Catalogue
@@ -131,7 +131,8 @@ def rank_box_formats(data: Dataset, samples: int = 500, masks: int = 12) -> list
     ]
 
 
-def warn_if_implausible(data: Dataset, log: Log) -> None:
+def check_box_format(data: Dataset, log: Log, is_asked: bool) -> None:
+    """Refuses boxes that are implausible in a format that was only assumed."""
     ranking = rank_box_formats(data, masks=4) if data.has_boxes else []
     if not ranking:
         return
@@ -145,9 +146,14 @@ def warn_if_implausible(data: Dataset, log: Log) -> None:
             f"The boxes are implausible as {chosen}. Likelier is {best}. "
             f'Pass box_format="{best.box_format}" to read them that way.'
         )
+        why = f"The boxes are implausible as {chosen.box_format}; {best.box_format} is likelier."
+        log.decide("box_format", chosen.box_format, why)
+        if not is_asked and not data.source_hint:
+            remedy = f'If they are right, pass box_format="{chosen.box_format}".'
+            log.withdraw("box_format")
+            log.decide("box_format", None, why, [each.box_format for each in ranking])
+            raise LoadError(f"{message} {remedy}", log.decisions)
         file = next(iter(data.annotation_files), data.records[0].name)
         what = f"the boxes are implausible as {chosen.box_format}; {best.box_format} is likelier"
         data.problems.insert(0, Problem("box_format", file, None, what, "read as they were asked"))
         log.warnings.append(message)
-        why = f"The boxes are implausible as {chosen.box_format}; {best.box_format} is likelier."
-        log.decide("box_format", chosen.box_format, why)

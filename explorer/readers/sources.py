@@ -15,6 +15,7 @@ from explorer.base.wording import some
 from explorer.data.names import is_role, split_in, suffix_of, words
 from explorer.readers.draft.class_lists import given_legend, is_class_list
 from explorer.readers.draft.drafts import Search
+from explorer.readers.draft.earlier_export import with_export
 from explorer.readers.draft.options import LoadOptions
 from explorer.readers.files.tree import IMAGE_SUFFIXES, Tree, locate, matches_images
 from explorer.readers.formats.yolo_config import data_folder
@@ -128,6 +129,7 @@ def searches(source: PathLike, options: LoadOptions) -> Iterator[tuple[Search, P
     base, pattern = locate(source, "source")
     base = _real(base)
     folder = base.parent if base.is_file() else base
+    options = with_export(options, [folder, folder.parent])
     paths = ("images", "masks", "classes", "mask_classes")
     options = replace(
         options, **{key: _beside(folder, getattr(options, key), key) for key in paths}

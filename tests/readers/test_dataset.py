@@ -15,7 +15,6 @@ from tests.readers.scenes import (
     CLASSES,
     WRITERS,
     blocks,
-    kinds,
     noise,
     put,
     random_scenes,
@@ -38,7 +37,9 @@ WRITTEN = {
 
 def test_samples_come_back_as_they_were_given():
     mask = blocks(-1, 0, 26001, 2**30, dtype=np.int32)
-    first = ex.Sample(noise(), boxes=[[1, 2, 3, 4]], labels=[2049], flags={"crowd": [1]}, mask=mask)
+    first = ex.Sample(
+        noise(), boxes=[[1, 2, 3, 4]], labels=[2049], flags={"crowd": [1]}, mask=mask, label=0
+    )
     data = ex.load([first, ex.Sample(noise(5, 7)[..., :1], label=3, name="b", index=9)])
     np.testing.assert_array_equal(data[0].image, first.image)
     np.testing.assert_array_equal(data[0].mask, mask)
@@ -47,9 +48,9 @@ def test_samples_come_back_as_they_were_given():
     assert (data[1].image.shape, data[1].mask) == ((5, 7, 3), None)
 
 
-def test_samples_of_other_ranges_are_scaled_or_reported():
+def test_samples_of_other_ranges_are_scaled():
     np.testing.assert_array_equal(ex.load([ex.Sample(noise() / 255)])[0].image, noise())
-    assert kinds(ex.load([ex.Sample(noise() - 100.0)])) == ["pixel_range"]
+    np.testing.assert_array_equal(ex.load([ex.Sample(noise() - 100.0)])[0].image, noise())
 
 
 @pytest.mark.parametrize("source", [[], [noise()], 3, {"a": 1}, None])

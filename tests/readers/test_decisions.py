@@ -60,7 +60,10 @@ def test_a_choice_passed_back_changes_nothing_and_each_alternative_is_obeyed(tmp
             assert decision.describe(value) != decision.describe(decision.chosen)
     offers = re.findall(r"\b(\w+)=", " ".join(data.notes))
     assert set(offers) & set(LOAD_ARGUMENTS) <= set(decided(data))
-    assert data.unread == [] or write.__name__ == "write_open_images"  # its Source and Confidence
+    if write.__name__ == "write_open_images":
+        assert "column 'Source', column 'Confidence'" in data.unread[0]
+    else:
+        assert data.unread == []
 
 
 def assert_obeyed_or_warned(source):
@@ -88,9 +91,11 @@ def test_data_in_memory_obeys_or_warns_too(tmp_path, kind):
     if kind == "tf.data":
         source = tf.data.Dataset.from_tensors({"image": noise(), **parts})
     assert_obeyed_or_warned(source)
-    for name, value in {"format": "coco", "images": "x", "masks": "x", "encoding": "gbk"}.items():
+    for name, value in {"format": "coco", "images": "x", "encoding": "gbk"}.items():
         with pytest.warns(ex.ExplorerWarning, match=f"^{name}=.* has no effect"):
             assert len(ex.load(source, **{name: value})) == 1
+    with pytest.raises(ex.ExplorerError, match="masks='x' has no effect"):
+        ex.load(source, masks="x")
 
 
 def test_other_masks_are_offered_as_globs_that_load(tmp_path):

@@ -194,7 +194,7 @@ def test_voc_goes_on_past_bad_and_absent_files(tmp_path):
     put(tmp_path / "ImageSets/Main/test.txt", "c\nd\n")
     put(tmp_path / "ImageSets/Main/dog_val.txt", "a  1\nb -1\n")
     data = ex.load(tmp_path)
-    assert [record.split for record in data.records] == ["train", "train", "test", "test"]
+    assert [record.split for record in data.records] == ["train", "test", *["unlabelled"] * 2]
     assert (data.classes, names(data)) == (["dog", "cat", "owl"], ["owl", "dog"])
     assert kinds(data) == [
         "missing_annotation",

@@ -80,8 +80,11 @@ def test_12_bit_images_keep_their_contrast_under_one_scale(tmp_path):
 
 def test_float_images_are_scaled_as_the_note_says(tmp_path):
     put(tmp_path / "a.tif", np.float32([[0, 0.2, 1]]))
+    assert ex.load(tmp_path)[0].image[0, :, 0].tolist() == [0, 51, 255]
     put(tmp_path / "b.tif", np.float32([[-1000, 0, 4000]]))
-    assert [sample.image[0, :, 0].tolist() for sample in ex.load(tmp_path)] == [[0, 51, 255]] * 2
+    data = ex.load(tmp_path)
+    assert [sample.image[0, :, 0].tolist() for sample in data] == [[51, 51, 51], [0, 51, 255]]
+    assert "-1000 to 4000 is scaled to 0-255" in data.notes[0]
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "gif", "bmp", "webp", "tif"])

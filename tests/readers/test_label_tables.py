@@ -22,7 +22,7 @@ def labels(data):
             return [data.classes[each] for each in label]
         return data.classes[label] if isinstance(label, int) else label
 
-    return [named(record.label) for record in data.records]
+    return [named(record.label) for record in sorted(data.records, key=lambda r: r.index)]
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def labels(data):
         ("a.png,pug\nb.png,fox\nc.png,pug", ["pug", "fox", "pug"]),
         ("My dogs\n\nlabel;file\n2;a.png\n10.0;b.png\n;c.png", ["2", "10", None]),
         ('image,class\na,"tench, Tinca"\nb,eel\nc,eel', ["tench, Tinca", "eel", "eel"]),
-        ("image,tags\na,haze road\nb,road\nc,", [["haze", "road"], ["road"], []]),
+        ("image,tags\na,haze road\nb,road\nc,", [["haze", "road"], ["road"], None]),
         ("Id,Target\na,16 0\nb,7\nc,0 7", [["0", "16"], ["7"], ["0", "7"]]),
         (
             "file,finding\na,Mass|Cyst\nb,No finding\nc,Mass",
@@ -50,7 +50,8 @@ def labels(data):
 )
 def test_labels_are_found_with_no_arguments(tmp_path, text, expected):
     data = load(tmp_path, text)
-    assert (data.format, labels(data), data.splits) == ("table", expected, ["train"])
+    splits = ["train", "unlabelled"] if None in expected else ["train"]
+    assert (data.format, labels(data), data.splits) == ("table", expected, splits)
     assert kinds(data) == ["missing_label"] * expected.count(None)
 
 

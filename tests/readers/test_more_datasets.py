@@ -3,6 +3,7 @@
 import json
 import warnings
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -26,12 +27,28 @@ SETS = {
     "tiff_sen1floods": ("image_mask_pairs", {"bands": "all"}),
     "yolo_pose_swim": ("yolo", {}),
 }
+UNNAMED_CLASSES = {"yolo_pose_swim": ["0"]}
+UNNAMED_KEYPOINTS = {"yolo_pose_swim": list(map(str, range(17)))}
+TASK_IDS = {
+    "00 (10).png": 1,
+    "download (1).jpg": 95,
+    "download.jpg": 97,
+    "images (15).jpg": 104,
+    "images (6).jpg": 113,
+    "istockphoto-1256137042-612x612.jpg": 149,
+}
 PROBLEMS = {"cvat_boxes_street": {"bad_shape": 1}}  # a polyline
 
 
 @pytest.fixture(scope="module")
 def expected(shared):
     return json.loads((shared / "more-datasets/expected.json").read_text())
+
+
+def source_id(name, image):
+    """COCO names each image after its id."""
+    file = Path(image["file"])
+    return int(file.stem) if SETS[name][0] == "coco" else image.get("id", TASK_IDS.get(file.name))
 
 
 def assert_same_objects(data, sample, image):
@@ -90,13 +107,13 @@ def test_a_dataset_is_found_with_no_arguments_and_agrees(shared, expected, name)
         assert (each.format, sorted(r.name for r in each.records)) == (format, sorted(images))
         assert Counter(problem.kind for problem in each.problems) == PROBLEMS.get(name, {})
     assert all(f"{argument}=" in " ".join(plain.notes) for argument in asked)
-    assert data.classes == (wanted["class_names"] or data.classes)
-    assert data.keypoint_names == (wanted["keypoint_names"] or data.keypoint_names)
+    assert data.classes == (wanted["class_names"] or UNNAMED_CLASSES.get(name, []))
+    assert data.keypoint_names == (wanted["keypoint_names"] or UNNAMED_KEYPOINTS.get(name, []))
     assert data.flip_pairs == (wanted["flip_pairs"] and list(map(tuple, wanted["flip_pairs"])))
     for sample, record in zip(data, data.records, strict=True):
         image = images[sample.name]
         assert sample.image.shape[:2] == (image["height"], image["width"])
-        assert record.source_id == image.get("id", record.source_id)
+        assert record.source_id == source_id(name, image)
         assert_same_objects(data, sample, image)
         assert_same_planes(data, sample, image)
         assert "text" not in image or data.unread == ["train/metadata.jsonl"]
@@ -109,7 +126,6 @@ def test_a_folder_of_labels_finds_its_images(shared, part):
 
 def test_coco_keeps_its_ids_and_its_skeleton(shared):
     data = ex.load(shared / "more-datasets/coco_kp_minicoco")
-    assert all(f"{record.source_id:012}.jpg" in record.name for record in data.records)
     assert [data.keypoint_names[at] for at in data.skeleton[0]] == ["left_ankle", "left_knee"]
     data = ex.load(shared / "more-datasets/inst_coco_rle")
     assert data.class_ids[data.classes.index("stop sign")] == 13

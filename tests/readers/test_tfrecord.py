@@ -1,7 +1,5 @@
 """The classes of TFRecord files."""
 
-import pytest
-
 import explorer as ex
 from tests.readers.scenes import kinds, noise, png, put, write_examples
 
@@ -15,12 +13,10 @@ def records(path, features, count=2):
     return path
 
 
-def test_ids_with_a_gap_warn_and_offer_the_list_that_gives_one_label_for_one_id(tmp_path):
+def test_ids_with_a_gap_have_the_same_labels_in_every_file(tmp_path):
     train = ex.load(records(tmp_path / "train.record", {IDS: [1, 2, 3]}, 3))
-    with pytest.warns(ex.ExplorerWarning, match="No record has the id 2.*the same classes="):
-        val = ex.load(records(tmp_path / "val.record", {IDS: [1, 3]}))
-    [[offered]] = (each.alternatives for each in val.decisions if each.argument == "classes")
-    val = ex.load(tmp_path / "val.record", classes=offered)
+    val = ex.load(records(tmp_path / "val.record", {IDS: [1, 3]}))
+    assert val.class_ids == [1, 2, 3]
     assert (train.records[0].labels.tolist(), val.records[0].labels.tolist()) == ([0, 1, 2], [0, 2])
 
 

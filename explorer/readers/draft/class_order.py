@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from explorer.base.problems import Log
 from explorer.base.wording import brief, some
 from explorer.readers.draft.drafts import Columns, Found, Search
-from explorer.readers.files.text import as_name, number
+from explorer.readers.draft.earlier_export import match_classes
+from explorer.readers.files.text import plain_name
 
 _UNNAMED = "unnamed"
-
-
-def _plain(name: str) -> str:
-    """'Cat' and 'cat' have one plain form, and so have '1' and '1.0'."""
-    is_number = re.fullmatch(r"[\d.,]+", name) and math.isfinite(number(name))
-    return as_name(number(name)) if is_number else name.casefold()
 
 
 def as_counted(name: str) -> list[str]:
@@ -28,7 +22,7 @@ def as_counted(name: str) -> list[str]:
 def _note_sorted(names: Sequence[str], log: Log) -> None:
     alike = defaultdict(list)
     for name in names:
-        alike[_plain(name)].append(name)
+        alike[plain_name(name)].append(name)
     joined = [min(group, key=len) for group in alike.values()]
     counted = sorted(joined, key=as_counted)
     doubts = []
@@ -47,8 +41,8 @@ def class_positions(search: Search, found: Found, objects: Columns) -> dict[int 
         {*objects.labels, *(c for d in found.drafts if d.label is not None for c in d.classes)},
     )
     new = sorted(label for label in used - set(found.classes) if isinstance(label, str))
-    given = {_plain(name): name for name in found.classes} if search.options.classes else {}
-    respelled = {name: given[_plain(name)] for name in new if _plain(name) in given}
+    given = {plain_name(name): name for name in found.classes} if search.options.classes else {}
+    respelled = {name: given[plain_name(name)] for name in new if plain_name(name) in given}
     if respelled:
         pairs = [f"{brief(name)} as {brief(meant)}" for name, meant in respelled.items()]
         log.note(f"Classes are read as the given names spell them: {some(pairs)}.")
@@ -73,4 +67,15 @@ def class_positions(search: Search, found: Found, objects: Columns) -> dict[int 
     positions: dict[int | str | None, int] = {i: i for i in range(len(names))}
     positions.update({name: i for i, name in reversed(list(enumerate(names)))})
     positions.update({name: positions[meant] for name, meant in respelled.items()})
+    if earlier := search.options.earlier:
+        counts_from_zero = "0" in used or not any(isinstance(label, str) for label in used)
+        found.classes, labels = match_classes(found.classes, earlier.export, counts_from_zero)
+        found.class_ids = {labels[at]: id for at, id in found.class_ids.items()}
+        positions = {name: labels[at] for name, at in positions.items()}
     return positions
+
+
+def file_ids(classes: Sequence[str], known: Mapping[int, int | str]) -> list[int | str]:
+    """Each label's id in the files. Without one it is the label, or the name if that is taken."""
+    taken = set(known.values())
+    return [known.get(at, name if at in taken else at) for at, name in enumerate(classes)]

@@ -56,6 +56,7 @@ class Draft:
     embedded: ImageFile | None = None
     embedded_mask: ImageFile | None = None
     source_id: int | str | None = None
+    is_annotated: bool = True  # False where its objects are unknown, which is not having none
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -114,15 +115,23 @@ class Found:
     skeleton: list[tuple[str, str]] = field(default_factory=list)
     # Images that are a part of the annotations, and so neither photographs nor mask files.
     pictures: set[str] = field(default_factory=set)
+    # Images that lie among the annotated ones, and that the annotations do not mention.
+    unlisted: list[str] = field(default_factory=list)
 
     def settle_tags(self) -> None:
-        """Tags are one class for each image, unless an image has several."""
+        """Tags are one class for each image, unless an image has several.
+
+        An image without a tag is unlabelled. Beside objects it is not: it has none of the tags.
+        """
         tagged = [draft for draft in self.drafts if isinstance(draft.label, tuple)]
-        if any(draft.label for draft in tagged) and not any(d.objects for d in self.drafts):
+        has_tags = any(draft.label for draft in tagged)
+        if has_tags and not any(draft.objects for draft in self.drafts):
             self.box_format, self.flag_names = None, ()
-        if all(len(draft.classes) < 2 for draft in tagged):
-            for draft in tagged:
-                draft.label = next(iter(draft.classes), None)
+        elif has_tags and not all(draft.label for draft in tagged):
+            return
+        is_single = all(len(draft.classes) < 2 for draft in tagged)
+        for draft in tagged:
+            draft.label = (draft.classes[0] if is_single else draft.label) if draft.label else None
 
 
 @dataclass
@@ -189,5 +198,5 @@ class Search:
         """Drafts for the neighbours, in formats that have one annotation file per image."""
         paths = [] if self.named is not None else self.neighbours(drafts)
         for path in [] if expected else paths:
-            self.log.add("missing_annotation", path, "has no annotation file", "kept with no boxes")
-        return [Draft(path) for path in paths]
+            self.log.add("missing_annotation", path, "has no annotation file", "kept as unlabelled")
+        return [Draft(path, is_annotated=expected) for path in paths]

@@ -5,24 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from explorer.base.errors import ExplorerError, check_choice
 from explorer.base.files import PathLike
-from explorer.base.load_arguments import FILE_ARGUMENTS, FORMATS
+from explorer.base.load_arguments import FILE_ARGUMENTS
+from explorer.data.exports import Export
 from explorer.data.fields import plane_names
 from explorer.readers.draft.typed import plain_value
 
-__all__ = ["FORMATS", "LoadOptions"]
 
-_OTHER_FORMAT_NAMES = {
-    "pascal_voc": "voc",
-    "pennfudan": "voc",
-    "yolo_seg": "yolo",
-    "carvana": "image_mask_pairs",
-    "masks": "image_mask_pairs",
-    "pets": "oxford_pets",
-}
+class EarlierExport(NamedTuple):
+    path: str
+    export: Export
 
 
 @dataclass(frozen=True)
@@ -52,11 +47,11 @@ class LoadOptions:
     bands: str | Sequence[int] | None = None
     value_range: Sequence[float] | None = None
     run_order: str | None = None
+    earlier: EarlierExport | None = None  # in place of `classes`, where that names an export
 
     def __post_init__(self) -> None:
         if isinstance(self.format, str):
-            name = self.format.lower()
-            object.__setattr__(self, "format", _OTHER_FORMAT_NAMES.get(name, name))
+            object.__setattr__(self, "format", self.format.lower())
         for name, argument in FILE_ARGUMENTS.items():
             object.__setattr__(self, name, value := plain_value(name, getattr(self, name, None)))
             if argument.takes == "choice" and value is not None and True not in argument.values:
@@ -74,7 +69,7 @@ class LoadOptions:
         path = (str, os.PathLike)
         self._expect("images", path, "a folder or a glob")
         self._expect("masks", (*path, bool), "a folder, a glob, or False for no masks")
-        self._expect("classes", (*path, Sequence), "a list of names or a file")
+        self._expect("classes", (*path, Sequence), "a list of names, a file or an export")
         self._expect("mask_classes", (*path, Sequence, Mapping), "a list, a dict or a file")
         if self.white_level is not None and self.white_level not in range(1, 65536):
             raise ExplorerError(f"white_level is {self.white_level!r}. Give 1 to 65535.")
@@ -86,7 +81,7 @@ class LoadOptions:
 
     @classmethod
     def of(cls, **settings: Any) -> LoadOptions:
-        known = [field.name for field in fields(cls)]
+        known = [field.name for field in fields(cls) if field.name != "earlier"]
         for name in settings:
             if name not in known:
                 raise ExplorerError(f"load has no setting {name!r}. Use: {', '.join(known)}.")

@@ -79,10 +79,10 @@ def _from_lists(search: Search, found: Found) -> None:
 
 
 def _without_repeats(drafts: Sequence[Draft], log: Log) -> list[Draft]:
-    """A whole-dataset file often lies beside its own train and test parts."""
+    """Keeps each image once, in the first of its splits, so that none is trained on and scored."""
     first: dict[str, Draft] = {}
     kept = []
-    repeats: Counter[tuple[str, str, bool]] = Counter()
+    repeats: Counter[tuple[str, str, str | None]] = Counter()
     for draft in drafts:
         earlier = draft if draft.embedded else first.setdefault(draft.name, draft)
         if earlier is draft:
@@ -99,14 +99,10 @@ def _without_repeats(drafts: Sequence[Draft], log: Log) -> list[Draft]:
                 draft.name,
             )
         else:
-            leaks = draft.split not in (None, "trainval", earlier.split)
-            repeats[draft.source, earlier.source, leaks] += 1
-            kept += [draft] if leaks else []
-    for (file, other, leaks), count in repeats.items():
+            repeats[draft.source, earlier.source, earlier.split] += 1
+    for (file, other, split), count in repeats.items():
         what = f"describes {counted(count, 'image')} that {other} has too"
-        log.add(
-            "duplicate_image", file, what, "kept in both splits" if leaks else "read only there"
-        )
+        log.add("duplicate_image", file, what, f"kept only in {split or other}")
     return kept
 
 

@@ -16,6 +16,7 @@ from explorer.data.headers import ImageHeader, opened
 from explorer.data.pixels import encode_png
 from explorer.data.records import Encoded, ImageEncoding
 from explorer.data.tiff import brightness, tiff_pixels
+from explorer.readers.files.pixel_scale import PixelScale, choose_scale
 
 T = TypeVar("T")
 
@@ -23,6 +24,7 @@ T = TypeVar("T")
 SURVEY_PIXELS = 100_000_000
 SURVEY_FILES = (24, 1000)
 WHITE_LEVELS = (255, 1023, 4095, 16383, 65535)
+_MOST_CLIPPED = 0.01  # of an image's values, by a scale that was measured on other images
 
 
 class ImageFile(NamedTuple):
@@ -38,6 +40,11 @@ class ImageFile(NamedTuple):
     @property
     def is_deep(self) -> bool:
         return 8 < self.header.bits <= 16 and self.header.mode not in ("I", "F", "P")
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it holds floats, or integers that are signed or have more than 16 bits."""
+        return self.header.mode in ("I", "F")
 
 
 def spread(items: Sequence[T]) -> Iterator[T]:
@@ -112,14 +119,30 @@ def white_for(brightest: int) -> int:
     return max(255, 2 ** brightest.bit_length() - 1)
 
 
+def _wide_pixels(picture: ImageFile) -> np.ndarray:
+    if picture.header.tiff:
+        return _shown_bands(picture)
+    with opened(picture.source(), picture.name) as image:
+        return np.asarray(image)
+
+
+def measure_scale(pictures: Sequence[ImageFile], given: int | None, log: Log) -> PixelScale:
+    """The scale of the images that hold floats or signed integers."""
+    if not (wide := [picture for picture in pictures if picture.is_wide]):
+        return PixelScale()
+
+    def measured() -> Iterator[np.ndarray]:
+        for picture in progress(list(spread(wide))[: survey_size(wide)], "Measuring images"):
+            try:
+                yield _wide_pixels(picture)
+            except FileError as error:
+                log.fail("unreadable_image", error, "cannot be shown")
+
+    return choose_scale(measured(), len(wide), given, log)
+
+
 def choose_white(pictures: Sequence[ImageFile], given: int | None, log: Log) -> int:
     """The 16-bit value that becomes 255: one for the dataset, so brightness stays comparable."""
-    if wide := sum(p.header.mode in ("I", "F") and not p.is_deep for p in pictures):
-        log.note(
-            f"{counted(wide, 'image')} of floats or signed integers: values within 0-1 are "
-            "multiplied by 255, those within 0-255 are kept, and any other image is stretched "
-            "from its own minimum to its maximum."
-        )
     deep = [picture for picture in pictures if picture.is_deep]
     if not deep:
         return 255
@@ -142,27 +165,25 @@ def choose_white(pictures: Sequence[ImageFile], given: int | None, log: Log) -> 
     return int(white)
 
 
-def _to_eight_bits(values: np.ndarray) -> np.ndarray:
-    values = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
-    low, high = values.min(), values.max()
-    if low >= 0 and high <= 255:
-        low, high = 0, 1 if high <= 1 else 255
-    return np.rint((values - low) * (255 / ((high - low) or 1))).astype(np.uint8)
-
-
-def _converted(picture: ImageFile) -> bytes:
+def _converted(picture: ImageFile, scale: PixelScale) -> bytes:
     if picture.is_deep:
         return encode_png(deep_pixels(picture))
+    if picture.is_wide:
+        values = _wide_pixels(picture)
+        if not scale.is_asked and scale.share_beyond(values) > _MOST_CLIPPED:
+            what = (
+                f"holds values from {np.nanmin(values):g} to {np.nanmax(values):g}, but the "
+                f"images that were measured run from {scale.black:g} to {scale.white:g}"
+            )
+            raise FileError(picture.name, what, "Load the data with white_level= or value_range=.")
+        return encode_png(scale.eight_bits(values))
     if picture.header.tiff:
-        bands = _shown_bands(picture)
-        return encode_png(bands if bands.dtype == np.uint8 else _to_eight_bits(bands))
+        return encode_png(_shown_bands(picture))
     with opened(picture.source(), picture.name) as image:
-        if image.mode in ("I", "F"):
-            return encode_png(_to_eight_bits(np.asarray(image)))
         return encode_png(np.asarray(image if image.mode == "L" else image.convert("RGB")))
 
 
-def encode_image(picture: ImageFile, white: int) -> Encoded:
+def encode_image(picture: ImageFile, white: int, scale: PixelScale) -> Encoded:
     header = picture.header
     encoding: ImageEncoding = "plain"
     if picture.is_deep:
@@ -171,7 +192,9 @@ def encode_image(picture: ImageFile, white: int) -> Encoded:
         encoding = "jpeg"
     white = white if picture.is_deep else 255
     if not header.native:
-        return Encoded(encoding, None, partial(_converted, picture), header.orientation, white)
+        return Encoded(
+            encoding, None, partial(_converted, picture, scale), header.orientation, white
+        )
     if isinstance(picture.content, str):
         return Encoded(encoding, picture.name, None, header.orientation, white)
     return Encoded(encoding, None, picture.content, header.orientation, white)

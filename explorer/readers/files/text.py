@@ -214,3 +214,9 @@ def as_name(value: object) -> str:
     text = str(value).encode("utf-8", "replace").decode()
     # Names that look the same are the same class.
     return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip().strip("\0\u200b\ufeff")
+
+
+def plain_name(name: str) -> str:
+    """One spelling for 'Cat' and 'cat', and one for '1' and '1.0'."""
+    is_number = re.fullmatch(r"[\d.,]+", name) and math.isfinite(number(name))
+    return as_name(number(name)) if is_number else name.casefold()

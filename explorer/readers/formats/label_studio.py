@@ -169,6 +169,7 @@ class _TaskReader:
         if (results := self._results(task)) is None:
             what, action = f"{path} was skipped or is not yet labelled", "kept without labels"
             self.log.add("missing_annotation", self.file, what, action, row, path)
+            draft.is_annotated = False
             return Clicked(draft, [], {})
         # A region is one result, or several with one id: its shape, its labels, its attributes.
         regions: dict[Hashable, list[Entry]] = {}

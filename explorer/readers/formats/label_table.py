@@ -64,7 +64,7 @@ def candidates(search: Search) -> list[str]:
     return wanted + [file for file in others if split_along(file) == "test"]
 
 
-def _objects(cell: str, file: str, line: int, search: Search) -> list[Annotation]:
+def _objects(cell: str, file: str, line: int, search: Search) -> list[Annotation] | None:
     """Hugging Face's {"bbox": [[x, y, w, h], ...], "category": [...]}."""
     try:
         entry = {**json.loads(cell or "{}")}
@@ -75,8 +75,8 @@ def _objects(cell: str, file: str, line: int, search: Search) -> list[Annotation
             raise ValueError
     except (ValueError, TypeError):
         what = "its objects are not boxes of four numbers with a category for each"
-        search.log.add("bad_row", file, what, "kept with no boxes", line)
-        return []
+        search.log.add("bad_row", file, what, "kept as unlabelled", line)
+        return None
     others = filled_keys(entry, ("bbox", "id", "area", *_CLASS_KEYS))
     search.log.pass_over(file, (f"objects.{key}" for key in others))
     return objects
@@ -146,6 +146,7 @@ class _TableReader:
             self.found.classes = list(
                 dict.fromkeys([*self.found.classes, *(as_name(table.header[at]) for at in chosen)])
             )
+            rows = [row for row in rows if not all(columns.is_missing(row[1][at]) for at in chosen)]
             is_one = all(
                 len(columns.ticked_classes(cells, table.header, chosen)) == 1 for _, cells in rows
             )
@@ -154,7 +155,9 @@ class _TableReader:
 
             def ticked(cells: Sequence[str]) -> tuple[str, ...] | None:
                 is_sound = all(columns.is_tick(cells[at]) for at in chosen)
-                return columns.ticked_classes(cells, table.header, chosen) if is_sound else None
+                if not is_sound or not any(cells[at] for at in chosen):
+                    return None
+                return columns.ticked_classes(cells, table.header, chosen)
 
             return ticked
         at, name = chosen[0], table.header[chosen[0]]
@@ -174,7 +177,7 @@ class _TableReader:
         is_asked = self.search.options.label_form == "classes"
         if form == "classes":
             part = columns.splitter(name, filled, is_asked) or (lambda cell: (as_name(cell),))
-            return lambda cells: () if columns.is_missing(cells[at]) else part(cells[at])
+            return lambda cells: None if columns.is_missing(cells[at]) else part(cells[at])
         return lambda cells: (
             None if columns.is_missing(cells[at]) else (columns.class_name(cells[at]),)
         )
@@ -207,7 +210,9 @@ class _TableReader:
                 self._set(draft, label_of(cells), line, ", ".join(cells[at] for at in chosen))
             if objects is not None:
                 self.found.box_format = "xywh"
-                draft.objects += _objects(cells[objects], table.file, line, self.search)
+                listed = _objects(cells[objects], table.file, line, self.search)
+                draft.objects += listed or []
+                draft.is_annotated &= listed is not None
 
 
 def _number_the_classes(search: Search, found: Found) -> None:
@@ -241,4 +246,6 @@ def read(search: Search, files: Sequence[str]) -> Found:
         declared_classes(search, found)
     if not found.classes:
         _number_the_classes(search, found)
+    if any(draft.label is not None for draft in found.drafts):
+        found.unlisted = search.neighbours(found.drafts)
     return found

@@ -202,9 +202,9 @@ def read(search: Search, files: Sequence[str]) -> Found:
             usable.append(file)
         except FileError as error:
             images = search.finder.beside(file)[:1]
-            action = "its image is kept with no boxes" if images else "not read"
+            action = "its image is kept as unlabelled" if images else "not read"
             search.log.fail("unreadable_file", error, action)
-            drafts += [Draft(image, file) for image in images]
+            drafts += [Draft(image, file, is_annotated=False) for image in images]
     if not usable:
         return Found("labelme", [])
     drafts += [each.draft for each in clicked]

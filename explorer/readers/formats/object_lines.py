@@ -90,7 +90,8 @@ class LineFormat:
                     draft.objects = self._objects(search, file)
                     found.files.append(file)
                 except FileError as error:
-                    search.log.fail("unreadable_file", error, "its image is kept with no boxes")
+                    search.log.fail("unreadable_file", error, "its image is kept as unlabelled")
+                    draft.is_annotated = False
         found.drafts += search.unannotated(found.drafts)
         found.drafts.sort(key=lambda draft: draft.name)
         if any("crowd" in each.flags for draft in found.drafts for each in draft.objects):

@@ -189,8 +189,9 @@ class _RecordReader:
         if any(len(side) != count or (side and isinstance(side[0], bytes)) for side in sides):
             what = "its four lists of coordinates are not numbers of one length"
             self.search.log.add(
-                "bad_row", draft.source, what, "kept with no boxes", row, draft.name
+                "bad_row", draft.source, what, "kept as unlabelled", row, draft.name
             )
+            draft.is_annotated = False
             return []
         lists = [(flag, features.get(f"image/object/{key}", ())) for key, flag in _FLAGS.items()]
         self.flags.update(flag for flag, values in lists if values)
@@ -255,20 +256,19 @@ class _RecordReader:
 
 
 def _classes_by_id(search: Search, ids: dict[str, float]) -> list[str]:
-    """Without a label map only the ids that occur are known, and another file may hold others."""
-    names = sorted(ids, key=lambda name: (ids[name], name))
+    """Ids that no record has get a class too, so that every file gives an id the same label."""
     by_id = {int(id): name for name, id in ids.items() if 0 <= id < _MOST_IDS}
     every_id = range(min(1, *by_id), max(by_id) + 1) if by_id else range(0)
-    why = "No label map names the classes, so labels count those that occur, in the order of ids."
-    filled = []
+    names = [by_id.get(id, str(id)) for id in every_id]
+    names += sorted(ids.keys() - set(names))
+    why = "No label map names the classes, so they are in the order of their ids."
     if gaps := [id for id in every_id if id not in by_id]:
-        why += f" No record has the id {some(gaps)}, so other files may give an id another label."
-        filled = [[by_id.get(id, str(id)) for id in every_id]]
-        search.log.warnings.append(
-            f"{why} Give every file the same classes=: a label map, or a list of all the classes."
-        )
+        why += f" No record has the id {some(gaps)}."
+        ids.update({str(id): id for id in gaps if str(id) not in ids})
     if names:
-        search.log.decide("classes", names, why, filled)
+        search.log.decide(
+            "classes", names, why, [[by_id[id] for id in sorted(by_id)]] if gaps else []
+        )
     return names
 
 

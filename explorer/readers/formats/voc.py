@@ -86,10 +86,10 @@ def read(search: Search, files: Sequence[str]) -> Found:
             draft = (_from_text if suffix_of(file) == "txt" else _from_xml)(search, file)
             usable.append(file)
         except FileError as error:
-            search.log.fail("unreadable_file", error, "its image is kept with no boxes")
+            search.log.fail("unreadable_file", error, "its image is kept as unlabelled")
             if not search.finder.beside(file):
                 continue
-            draft = Draft("", file)
+            draft = Draft("", file, is_annotated=False)
         # The name inside is often that of another computer, or of before a renaming.
         if path := search.image_for(file, draft.name or stem_of(file)):
             draft.name = path

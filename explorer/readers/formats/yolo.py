@@ -185,8 +185,9 @@ def read(search: Search, files: Sequence[str]) -> Found:
                 draft.objects = _rows(file, search.texts.read(file), search.log)
                 usable.append(file)
             except FileError as error:
-                search.log.fail("unreadable_file", error, "its image is kept with no boxes")
-    empty = sum(not draft.objects for draft in drafts)
+                search.log.fail("unreadable_file", error, "its image is kept as unlabelled")
+                draft.is_annotated = False
+    empty = sum(draft.is_annotated and not draft.objects for draft in drafts)
     unlabelled = _unlabelled(search, config, drafts)
     if empty or unlabelled:
         search.log.note(
@@ -210,4 +211,5 @@ def read(search: Search, files: Sequence[str]) -> Found:
     if shape == config.keypoint_shape:
         found.keypoint_names, found.flip_pairs = config.keypoint_names, config.flip_pairs
     found.classes = _classes(search, config, found)
+    found.class_ids = {id: id for id in range(len(found.classes))}
     return found

@@ -13,6 +13,7 @@ import numpy as np
 from explorer.base.problems import FileError, Log
 from explorer.base.progress import progress
 from explorer.base.wording import counted
+from explorer.data.exports import Export
 from explorer.data.headers import ImageHeader, read_header
 from explorer.data.names import fold, folder_of
 from explorer.data.pixels import (
@@ -32,12 +33,13 @@ from explorer.readers.draft.class_lists import (
 )
 from explorer.readers.draft.class_order import as_counted
 from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
+from explorer.readers.draft.earlier_export import match_mask_ids, name_own_ids
 from explorer.readers.files.images import ImageFile, note_left_out, same_shape
 from explorer.readers.masks.decisions import decide
 from explorer.readers.masks.layers import merged, read_layer, stacked
 from explorer.readers.masks.objects import masks_of_boxes
 from explorer.readers.masks.pairing import Pairing
-from explorer.readers.masks.scheme import MaskScheme
+from explorer.readers.masks.scheme import MaskScheme, colour_distance
 from explorer.readers.masks.survey import MaskSighting
 
 _WITHOUT = "its image is kept without a mask"
@@ -172,7 +174,32 @@ def _layer_ids(search: Search, pairing: Pairing) -> dict[str, int]:
     given = given_legend(search.options, "mask_classes", search.log)
     names = [name for name in given.by_position() if name != "background"] if given else []
     names += sorted(set(pairing.layers.values()).difference(names), key=as_counted)
-    return {name: id for id, name in enumerate(names, 1)}
+    ids = {name: id for id, name in enumerate(names, 1)}
+    if earlier := search.options.earlier:
+        own = dict(enumerate(["background", *names]))
+        classes = match_mask_ids(own, earlier.export, {0: 0})[0]
+        ids = {name: id for id, name in sorted(classes.items()) if id}
+    return ids
+
+
+def _keep_ids(scheme: MaskScheme, export: Export) -> None:
+    """Colours get the ids that they have in the export. Stored ids stay as they are."""
+    if not scheme.colours:
+        scheme.names = name_own_ids(scheme.names, export)
+        return
+    before = dict(export.header.get("mask_colours", ()))
+    known = {}
+    for colour, id in scheme.colours.items():
+        if scheme.names.get(id) not in export.mask_classes.values():
+            # Lossy masks give slightly other colours from one survey to the next.
+            near = [c for c in before if colour_distance(c, colour) <= (40 if scheme.snap else 0)]
+            if near:
+                known[id] = before[near[0]]
+    scheme.names, new_ids = match_mask_ids(scheme.names, export, known)
+    scheme.colours = {colour: new_ids.get(id, id) for colour, id in scheme.colours.items()}
+    scheme.highest = max(scheme.highest, *scheme.names)
+    if scheme.ignore_id == 0 and (len(scheme.names) > 2 or scheme.colours[0] != 0):
+        scheme.ignore_id = 255  # these masks only looked binary
 
 
 class MaskFiles:
@@ -211,6 +238,8 @@ class MaskFiles:
             self._name_instances(pairing, images)
         else:
             self.scheme, sightings = _class_scheme(search, found, pictures)
+            if search.options.earlier:
+                _keep_ids(self.scheme, search.options.earlier.export)
             unnamed = not (self.scheme.listed or self.scheme.colours) and len(self.scheme.names) > 2
             search.log.decide("mask_kind", "class", "Mask ids are taken as classes.", noted=unnamed)
             for sighting in sightings:
@@ -257,7 +286,8 @@ class MaskFiles:
         ]
         pictures = [each.picture for each in semantic if each]
         classes = _class_scheme(search, found, pictures)[0] if pictures else MaskScheme()
-        given = given_classes(search.options, search.log) or ["object"]
+        earlier = search.options.earlier and search.options.earlier.export.classes
+        given = given_classes(search.options, search.log) or earlier or ["object"]
         work = zip(found.drafts, self.fitted, semantic, strict=True)
         for draft, fitted, class_mask in progress(work, "Finding objects", len(images)):
             try:

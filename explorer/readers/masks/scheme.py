@@ -30,6 +30,11 @@ def colour_text(colour: int) -> str:
     return f"({colour >> 16}, {colour >> 8 & 255}, {colour & 255})"
 
 
+def colour_distance(first: int, second: int) -> int:
+    """The largest difference in one channel."""
+    return max(abs((first >> shift & 255) - (second >> shift & 255)) for shift in (0, 8, 16))
+
+
 @dataclass
 class MaskScheme:
     names: dict[int, str] = field(default_factory=dict)

@@ -12,6 +12,7 @@ from explorer.base.problems import Log
 from explorer.data.dataset import Dataset
 from explorer.data.sample import Sample
 from explorer.readers.draft.class_lists import given_classes
+from explorer.readers.draft.earlier_export import with_export
 from explorer.readers.draft.options import LoadOptions
 from explorer.readers.memory.samples import read_samples
 
@@ -54,7 +55,29 @@ def _labels(y: np.ndarray, options: LoadOptions, log: Log) -> tuple[list[Any], l
     return y.astype(float if form == "number" else int).tolist(), None
 
 
+def _is_labelled(y: np.ndarray) -> np.ndarray:
+    """False for NaN, None and empty text."""
+    if y.dtype.kind in "OSU":
+        missing = np.isin(y.astype(str), ["", "None", "nan", "<NA>"])
+    else:
+        missing = np.isnan(y) if y.dtype.kind == "f" else np.zeros(len(y), bool)
+    return missing.reshape(len(y), -1).sum(axis=1) == 0
+
+
+def whole_labels(y: np.ndarray, options: LoadOptions, log: Log) -> tuple[list[Any], list[str]]:
+    """A label or None for each row of `y`, and the names of the classes if `y` gives them."""
+    y = y[:, 0] if y.shape[1:] == (1,) else y
+    labelled = _is_labelled(y)
+    if not labelled.any():
+        return [None] * len(y), []
+    present = np.array(y[labelled].tolist()) if y.dtype == object else y[labelled]
+    labels, classes = _labels(present, options, log)
+    rest = iter(labels)
+    return [next(rest) if has_label else None for has_label in labelled], classes or []
+
+
 def read_arrays(source: Any, options: LoadOptions, log: Log) -> Dataset:
+    options = with_export(options)
     x, y = source if isinstance(source, tuple) else (source, None)
     images = x if isinstance(x, list) else np.asarray(x)
     if not isinstance(images, list) and (images.ndim not in (3, 4) or not len(images)):
@@ -70,10 +93,11 @@ def read_arrays(source: Any, options: LoadOptions, log: Log) -> Dataset:
         Sample(image, mask=mask, value_range=ends, index=at)
         for at, (image, mask) in enumerate(zip(images, masks, strict=True))
     ]
+    classes: list[str] = []
     if y is not None and not has_masks:
-        y = np.asarray(y)
-        labels, classes = _labels(y[:, 0] if y.shape[1:] == (1,) else y, options, log)
+        labels, classes = whole_labels(np.asarray(y), options, log)
         for sample, label in zip(samples, labels, strict=True):
             sample.label = label
-        options = replace(options, classes=classes) if classes else options
-    return replace(read_samples(samples, options, log), format="arrays")
+        if options.classes and classes:
+            options = replace(options, classes=classes)
+    return replace(read_samples(samples, options, log, classes), format="arrays")

@@ -15,6 +15,8 @@ from explorer.data.records import RGB, Encoded, PlaneForm
 from explorer.data.sample import Sample
 from explorer.readers.draft.options import LoadOptions
 from explorer.readers.files.images import WHITE_LEVELS, white_for
+from explorer.readers.files.pixel_scale import PixelScale, choose_scale
+from explorer.readers.planes.bands import nan_problem
 
 Value = TypeVar("Value")
 
@@ -50,53 +52,60 @@ def encode_planes(
     value_range = the_same("value_range", [sample.value_range for sample in samples], names)
     planes = SamplePlanes({}, {}, value_range)
     by_sample = [arrays_of(sample) for sample in samples]
+    images = [a for each in by_sample for key, a in each.items() if not key.startswith("maps/")]
+    white, scale = _scales(images if value_range is None else [], options, log)
     for key in by_sample[0]:
         arrays = [each[key] for each in by_sample]
         zooms = [len(each[key]) // len(each["image"]) for each in by_sample]
         zoom = the_same(f"The scale of {key}", zooms, names)
         if value_range is None and not key.startswith("maps/"):
             planes.forms[key] = RGB._replace(zoom=zoom)
-            planes.encoded[key] = _images(arrays, names, options, log)
+            planes.encoded[key] = [_encoded_image(array, white, scale) for array in arrays]
             continue
         counts = [array.shape[2] if array.ndim == 3 else 0 for array in arrays]
         channels = the_same(f"The number of channels of {key}", counts, names)
         dtype = stored_dtype(array.dtype for array in arrays)
         planes.forms[key] = PlaneForm(dtype, channels, zoom)
+        if value_range and not key.startswith("maps/"):
+            arrays = [
+                _finite(*each, value_range[0], log) for each in zip(arrays, names, strict=True)
+            ]
         planes.encoded[key] = [
             Encoded("array", make=partial(encode_array, array, dtype)) for array in arrays
         ]
     return planes
 
 
-def _eight_bits(image: np.ndarray, factor: int) -> bytes:
-    if image.dtype != np.uint8:
-        values = np.nan_to_num(image.astype(np.float32)).clip(0, 255) * factor
-        image = np.rint(values).astype(np.uint8)
-    return encode_png(image)
+def _finite(values: np.ndarray, name: str, low: float, log: Log) -> np.ndarray:
+    """NaN and infinity would spread through resizing and training."""
+    if values.dtype.kind in "biu":
+        return values
+    with np.errstate(over="ignore"):
+        is_finite = np.isfinite(values.astype(np.float32, copy=False))
+    if is_finite.all():
+        return values
+    log.problems.append(nan_problem(name, is_finite, range(values.shape[2])))
+    return np.where(is_finite, values, low)
 
 
-def _images(
-    images: Sequence[np.ndarray], names: Sequence[str], options: LoadOptions, log: Log
-) -> list[Encoded]:
+def _scales(images: Sequence[np.ndarray], options: LoadOptions, log: Log) -> tuple[int, PixelScale]:
+    """The white level of the 16-bit images, and the scale of those that have any other type."""
     deep = [int(image.max()) for image in images if image.dtype == np.uint16]
     white = options.white_level or white_for(max(deep, default=0))
     if deep:
-        log.decide(
-            "white_level", white, f"16-bit images: 0-{white} is scaled to 0-255.", WHITE_LEVELS
-        )
-    fractions = [image for image in images if image.dtype.kind not in "iu"]
-    unit = all(image.min() >= 0 and image.max() <= 1 for image in fractions)
-    if fractions:
-        done = "lie within 0-1 and are multiplied by 255" if unit else "are rounded to 0-255"
-        log.note(f"Floating-point images {done}.")
-    encoded = []
-    for name, image in zip(names, images, strict=True):
-        if image.dtype == np.uint16:
-            encoded.append(Encoded("png16", make=partial(encode_png, image), white=white))
-            continue
-        if image.dtype != np.uint8 and not (image.min() >= 0 and image.max() <= 255):
-            what = f"has values from {float(image.min()):g} to {float(image.max()):g}"
-            log.add("pixel_range", name, what, "clipped to 0-255")
-        factor = 255 if unit and image.dtype.kind not in "iu" else 1
-        encoded.append(Encoded("plain", make=partial(_eight_bits, image, factor)))
-    return encoded
+        why = f"16-bit images: 0-{white} is scaled to 0-255."
+        log.decide("white_level", white, why, WHITE_LEVELS)
+    wide = [image for image in images if image.dtype not in (np.uint8, np.uint16)]
+    return white, choose_scale(wide, len(wide), options.white_level, log) if wide else PixelScale()
+
+
+def _encoded_image(image: np.ndarray, white: int, scale: PixelScale) -> Encoded:
+    if image.dtype == np.uint16:
+        return Encoded("png16", make=partial(encode_png, image), white=white)
+    if image.dtype == np.uint8:
+        return Encoded("plain", make=partial(encode_png, image))
+    return Encoded("plain", make=partial(_scaled_png, image, scale))
+
+
+def _scaled_png(image: np.ndarray, scale: PixelScale) -> bytes:
+    return encode_png(scale.eight_bits(image))

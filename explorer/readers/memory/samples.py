@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -18,19 +19,43 @@ from explorer.data.pixels import count_values, encode_mask, encoding_for
 from explorer.data.records import Encoded, Label, LabelForm
 from explorer.data.sample import Sample
 from explorer.readers.draft.class_lists import given_classes, given_legend
+from explorer.readers.draft.earlier_export import (
+    match_classes,
+    name_own_ids,
+    note_export,
+    with_export,
+)
 from explorer.readers.draft.keypoints import choose_flip_pairs
 from explorer.readers.draft.options import LoadOptions
+from explorer.readers.draft.splits import names_of
 from explorer.readers.memory.planes import arrays_of, encode_planes, the_same
 
 
-def read_samples(samples: Iterable[Sample], options: LoadOptions, log: Log) -> Dataset:
-    """The samples as a dataset, numbered by position."""
-    box_format = options.box_format
+def read_samples(
+    samples: Iterable[Sample], options: LoadOptions, log: Log, class_names: Sequence[str] = ()
+) -> Dataset:
+    """The samples as a dataset, numbered by position. `class_names` says what their labels mean."""
+    options, box_format = with_export(options), options.box_format
     listed, names = _complete(_checked(samples), log)
+    own_classes, own_mask_classes = _names_from_datasets(listed, names)
+    class_names = class_names or own_classes
+    splits = _own_splits(listed)
     planes = encode_planes(listed, names, options, log)
     images = planes.encoded.pop("image")
-    masks, mask_classes, ignore_id = _masks(listed, options, log)
+    masks, mask_classes, ignore_id = _masks(listed, own_mask_classes, options, log)
     label_form, whole_labels, class_count = _whole_labels(listed, names)
+    table = _table(listed, names, log)
+    labels = {*table.labels.tolist(), *range(class_count)}
+    labels.update(label for label in whole_labels if isinstance(label, int))
+    classes = _classes(labels, class_names, options, log)
+    if options.earlier:
+        if class_names:  # without names, the labels can only be the export's own
+            classes, new_labels = match_classes(classes, options.earlier.export)
+            table = replace(table, labels=np.array(new_labels, np.int32)[table.labels])
+            whole_labels = [_relabelled(label, new_labels) for label in whole_labels]
+        if mask_classes:
+            mask_classes = dict(sorted(name_own_ids(mask_classes, options.earlier.export).items()))
+        note_export(options.earlier, classes, mask_classes, log)
     has_object_masks = any(sample.object_masks is not None for sample in listed)
     entries = [
         Entry(
@@ -41,6 +66,7 @@ def read_samples(samples: Iterable[Sample], options: LoadOptions, log: Log) -> D
             images[i],
             masks[i],
             whole_labels[i],
+            splits[i],
             planes={key: encoded[i] for key, encoded in planes.encoded.items()},
             object_masks=partial(_object_masks, sample) if has_object_masks else None,
         )
@@ -49,17 +75,16 @@ def read_samples(samples: Iterable[Sample], options: LoadOptions, log: Log) -> D
     for entry in entries if any(masks) else ():
         if entry.mask is None:
             log.add("missing_mask", entry.name, "has no mask", "kept without one")
-    table = _table(listed, names, log)
     records = Catalogue.build(entries, table, box_format or "xyxy")
     if len(table.raw):
         why = f"The boxes are read as {box_format or 'xyxy'}."
         log.decide("box_format", box_format or "xyxy", why, noted=False)
-    labels = {*table.labels.tolist(), *range(class_count), *(c for e in entries for c in e.classes)}
     point_count = table.columns["keypoints"].shape[1] if "keypoints" in table.columns else 0
     point_names = [str(at) for at in range(point_count)]
     return Dataset(
         records,
-        classes=_classes(labels, options, log),
+        classes=classes,
+        splits=names_of(splits),
         mask_classes=mask_classes,
         problems=log.problems + records.cleaned.problems,
         has_boxes=len(table.raw) > 0 or bool(table.columns) or has_object_masks,
@@ -96,6 +121,45 @@ def _checked(samples: Iterable[Sample]) -> list[Sample]:
     if not listed:
         raise ExplorerError("The list of samples is empty. Give at least one ex.Sample.")
     return listed
+
+
+def _names_from_datasets(
+    samples: Sequence[Sample], names: Sequence[str]
+) -> tuple[list[str], dict[int, str]]:
+    """The classes and mask classes of the datasets that the samples came from. They must agree."""
+    classes: dict[int, str] = {}
+    mask_classes: dict[int, str] = {}
+    seen = set()
+    for sample, name in zip(samples, names, strict=True):
+        listed, of_masks = getattr(sample.provenance, "classes", ()), sample.provenance.mask_classes
+        if (key := (id(listed), id(of_masks))) in seen:
+            continue
+        seen.add(key)
+        for known, own in ((classes, dict(enumerate(listed))), (mask_classes, of_masks)):
+            for label, meaning in own.items():
+                if known.setdefault(label, meaning) != meaning:
+                    raise ExplorerError(
+                        f"These samples come from datasets with different classes: {label} is "
+                        f"{brief(meaning)} in {brief(name)}, and {brief(known[label])} before it. "
+                        "Joining them by class name (ex.join) is not available yet. Load each "
+                        "dataset with the same classes=, or load a folder that holds both."
+                    )
+    return list(classes.values()), mask_classes
+
+
+def _own_splits(samples: Sequence[Sample]) -> Sequence[str | None]:
+    """Samples from several splits of a dataset keep them, so that none of `val` is trained on."""
+    splits = [getattr(sample.provenance, "split", None) for sample in samples]
+    if len(set(splits)) < 2:
+        return [None] * len(samples)
+    default = "train" if "train" in splits else None  # for samples that the user has added
+    return [split or default for split in splits]
+
+
+def _relabelled(label: Label | None, new_labels: Sequence[int]) -> Label | None:
+    if isinstance(label, tuple):
+        return tuple(sorted({new_labels[each] for each in label}))
+    return new_labels[label] if isinstance(label, int) else label
 
 
 def _complete(samples: Sequence[Sample], log: Log) -> tuple[list[Sample], list[str]]:
@@ -171,7 +235,7 @@ def _columns(samples: Sequence[Sample], names: Sequence[str]) -> dict[str, np.nd
 
 
 def _masks(
-    samples: Sequence[Sample], options: LoadOptions, log: Log
+    samples: Sequence[Sample], own_names: Mapping[int, str], options: LoadOptions, log: Log
 ) -> tuple[list[Encoded | None], dict[int, str], int]:
     masks = [None if options.masks is False else sample.mask for sample in samples]
     ignore_id = next((s.ignore_id for s in samples if s.mask is not None), 255)
@@ -191,6 +255,8 @@ def _masks(
     ]
     legend, kind = given_legend(options, "mask_classes", log), options.mask_kind or "class"
     names = {id: str(id) for id in ids if id != ignore_id or id == 0}
+    if options.mask_255 != "foreground":
+        names.update(own_names)
     if kind == "instance":
         names = {id: f"instance {id}" if id else "background" for id in names}
     log.decide("mask_kind", kind, f"Each id in a mask is one {kind}.", noted=False)
@@ -225,8 +291,9 @@ def _table(samples: Sequence[Sample], names: Sequence[str], log: Log) -> BoxTabl
     )
 
 
-def _classes(labels: set[int], options: LoadOptions, log: Log) -> list[str]:
-    given = given_classes(options, log) or []
+def _classes(labels: set[int], own: Sequence[str], options: LoadOptions, log: Log) -> list[str]:
+    earlier = options.earlier.export.classes if options.earlier else []
+    given = given_classes(options, log) or list(own) or earlier
     highest = max(labels, default=-1)
     if highest >= MAX_CLASSES:
         raise ExplorerError(

@@ -70,11 +70,15 @@ class Bands:
         return self.faults(picture, self.values(picture)) if self.dtype == "float32" else iter(())
 
     def faults(self, picture: ImageFile, values: np.ndarray) -> Iterator[Problem]:
-        broken = (~np.isfinite(values)).sum(axis=(0, 1))
-        if bands := [self.chosen[at] for at in np.flatnonzero(broken)]:
-            what = f"holds {int(broken.sum()):,} NaN or infinite values, in band {some(bands, 8)}"
-            action = "read as the low end of the value range"
-            yield Problem("nan_pixels", picture.name, None, what, action, picture.name)
+        if not (is_finite := np.isfinite(values)).all():
+            yield nan_problem(picture.name, is_finite, self.chosen)
+
+
+def nan_problem(name: str, is_finite: np.ndarray, bands: Sequence[int]) -> Problem:
+    broken = (~is_finite).sum(axis=(0, 1))
+    where = some([bands[at] for at in np.flatnonzero(broken).tolist()], 8)
+    what = f"holds {int(broken.sum()):,} NaN or infinite values, in band {where}"
+    return Problem("nan_pixels", name, None, what, "read as the low end of the value range", name)
 
 
 def _measured(bands: Bands, pictures: Sequence[ImageFile], log: Log) -> tuple[float, float, int]:

@@ -16,10 +16,12 @@ from explorer.readers.files.images import (
     ImageFile,
     choose_white,
     encode_image,
+    measure_scale,
     note_left_out,
     overexposure,
     same_shape,
 )
+from explorer.readers.files.pixel_scale import PixelScale
 from explorer.readers.planes.bands import Bands, choose_range, offer_bands
 from explorer.readers.planes.values import open_plane, read_values, value_form
 
@@ -54,7 +56,7 @@ class Planes:
         self.kept: Sequence[int] = range(len(images))
         self.forms = {"image": RGB}
         self.value_range: tuple[float, float] | None = None
-        self._white = 255
+        self._white, self._scale = 255, PixelScale()
         options = search.options
         keeps_values = bool(images) and (options.bands or options.value_range) is not None
         if keeps_values:
@@ -72,6 +74,7 @@ class Planes:
         else:
             pictures += [files[at] for files in pairs for at in self.kept]
             self._white = choose_white(pictures, options.white_level, self._log)
+            self._scale = measure_scale(pictures, options.white_level, self._log)
             note_left_out(pictures, self._log)
             offer_bands(pictures, self._log)
 
@@ -149,9 +152,9 @@ class Planes:
     def _encoded(self, key: str, picture: ImageFile, at: int) -> Encoded:
         if key.startswith("maps/"):
             return _encode_map(picture, self._images[at].header.upright)
-        return (
-            self._bands[key].encoded(picture) if self._bands else encode_image(picture, self._white)
-        )
+        if self._bands:
+            return self._bands[key].encoded(picture)
+        return encode_image(picture, self._white, self._scale)
 
     def image(self, at: int) -> Encoded:
         return self._encoded("image", self._images[at], at)
