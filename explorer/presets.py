@@ -127,7 +127,7 @@ _PRESETS = {
     ),
     "carvana": Pipeline([Pad(1280, 1920), Normalize()], batch_size=2),
     "hific": Pipeline(
-        [RandomScale(0.75, 0.95, min_side=256, min_side_raises="range"), Crop(256, 256)],
+        [RandomScale(0.75, 0.95, min_side=256), Crop(256, 256)],
         remainder="drop",
     ),
     "yolo": Pipeline(
@@ -143,6 +143,7 @@ _PRESETS = {
         fill=114,
         min_visibility=0.1,
         min_size=2,
+        filter_boxes="train",
         box_format="rel_center_xywh",
     ),
     "segmentation": Pipeline(

@@ -1,4 +1,4 @@
-"""Tries each of the user's own functions alone, so that its faults are told in its own name."""
+"""Tries each of the user's own functions alone, so that an error names the one at fault."""
 
 from __future__ import annotations
 
@@ -19,15 +19,17 @@ _STATEFUL_RANDOM = re.compile(
     r"Random(?!.*Dataset)|Rng|Stateful(Uniform|Standard|Truncated)|TruncatedNormal|Multinomial"
     r"|SampleDistortedBoundingBox"
 )
+_SEEDED_GENERATOR = re.compile(r"[\w.]*\b(default_rng|RandomState|Random)\((seed=)?\d+\)")
+_RANDOM_MODULE = re.compile(r"\b(np|numpy)\.random\.|^\s*(from|import) random\b", re.MULTILINE)
 _PYTHON_CALLS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 
 
 def examine_own_steps(plan: Plan) -> None:
-    """Raises if one cannot run, and warns of what would break a promise."""
+    """Raises if one cannot run or would train wrongly. Warns of what is slow or not repeatable."""
     own = {call.step_type: call for call in walk_plan(plan) if call.step_type.own is not None}
     for step_type, call in own.items():
-        for doubt in _examine(call):
-            warnings.warn(f"{step_type.__name__} {doubt}", ExplorerWarning, stacklevel=2)
+        for remark in _examine(call):
+            warnings.warn(f"{step_type.__name__} {remark}", ExplorerWarning, stacklevel=2)
 
 
 @on_cpu
@@ -62,30 +64,36 @@ def _examine(call: Call) -> list[str]:
     graph = traced.graph.as_graph_def()
     nodes = [*graph.node, *(node for part in graph.library.function for node in part.node_def)]
     ops = {node.op for node in nodes}
-    doubts = []
+    remarks = []
     if any(_STATEFUL_RANDOM.search(op) and not op.startswith("Stateless") for op in ops):
-        doubts.append(
+        remarks.append(
             "draws with TensorFlow's stateful randomness, so the preview cannot match training. "
             "Pass its seed to stateless ops, as in tf.random.stateless_uniform([], seed)."
         )
-    if _draws_in_python(own.source or "", own.outside_values()):
-        doubts.append(
-            "draws with NumPy's or Python's randomness, which runs once, when the graph is built: "
-            "every sample gets the same number. Use tf.random.stateless_uniform([], seed)."
+    uses_python_random = _uses_python_random(own.source or "", own.outside_values())
+    if uses_python_random and not ops & _PYTHON_CALLS:
+        raise ExplorerError(
+            f"{name} draws with NumPy's or Python's randomness, which runs once, when the graph is "
+            "built: every sample would get the same number. Use "
+            "tf.random.stateless_uniform([], seed). For a fixed table, write a seed into the "
+            "function, as in np.random.default_rng(0)."
         )
     if ops & _PYTHON_CALLS:
-        doubts.append(
+        remarks.append(
             "calls back into Python, which is slow and fails on the tf.data service. Use "
             "TensorFlow's own ops where you can."
         )
-    return doubts
+    return remarks
 
 
-def _draws_in_python(source: str, outside: dict[str, object]) -> bool:
+def _uses_python_random(source: str, outside: dict[str, object]) -> bool:
+    """A generator that the function makes from a literal seed does not count: it is a constant."""
+    source = _SEEDED_GENERATOR.sub("", re.sub("#.*", "", source))
+    if _RANDOM_MODULE.search(source):
+        return True
     generators = random.Random | np.random.Generator | np.random.RandomState
     return any(
-        value is random
-        or value is np.random
+        ((value is random or value is np.random) and (not source or f"{name}." in source))
         or isinstance(getattr(value, "__self__", value), generators)
         or (value is np and f"{name}.random." in source)
         for name, value in outside.items()

@@ -50,11 +50,15 @@ def make_plan(steps: Sequence[Step], training: bool | None = None) -> Plan:
             arguments = step.arguments()
             for name, kind in settings_of(step).items():
                 if isinstance(kind, Steps):
-                    arguments[name] = make_plan(arguments[name])
+                    # The outer step's `when` decides for the steps within.
+                    arguments[name] = [
+                        c._replace(when="always") for c in make_plan(arguments[name])
+                    ]
             call = Call(type(step), str(step.key), step.when, arguments, step.until_epoch)
             if step.until_epoch is not None and not step.has_chance():
                 # A sequence lends it a chance that can fail. An empty key leaves its draws alone.
-                inner = {"steps": [call._replace(until_epoch=None)], "keeps_view": True}
+                only = call._replace(when="always", until_epoch=None)
+                inner = {"steps": [only], "keeps_view": True}
                 call = call._replace(step_type=SequenceStep, key="", arguments=inner)
             plan.append(call)
     return plan
@@ -143,9 +147,13 @@ def run_plan(
 
 def _run_call(call: Call, draws: Draws, partner: Partner | None, scene: Scene) -> Scene:
     step_type, own = call.step_type, draws.of(call.key)
+    if call.when == "eval":
+        own = own.repeatable()
     if call.until_epoch is not None:
         own = own.until(call.until_epoch)
-    leading: list[Any] = [own] * step_type.takes("draws") + [partner] * step_type.takes("partner")
+    leading: list[Any] = [own] if step_type.takes("draws") else []
+    if step_type.takes("partner"):
+        leading.append(partner)
     if step_type.own is not None:
         leading.append(step_type.own.function)
     arguments = {

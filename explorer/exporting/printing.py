@@ -22,7 +22,10 @@ def augment(sample, *, seed, epoch, index, training=True):
 
 
 def draws_source(call: Call, outer: str) -> str:
+    """The expression for a call's draws, given that for the draws of the step around it."""
     own = f"{outer}.of({literal(call.key)})" if call.key else outer
+    if call.when == "eval":
+        own += ".repeatable()"
     return own if call.until_epoch is None else f"{own}.until({call.until_epoch})"
 
 
@@ -42,8 +45,9 @@ class RecipePrinter:
         # A mixing step starts a new run: its partners have to pass all the runs before it.
         runs: list[Plan] = [[]]
         for call in plan:
-            runs += [[]] * call.mixes
-            runs[-1] = [*runs[-1], call]
+            if call.mixes:
+                runs.append([])
+            runs[-1].append(call)
         start = CallCode(f"{self.prefix}open_scene", Code("sample"), Code("CONFIG"), **known)
         earlier = ""
         for number, run in enumerate(runs[:-1]):
@@ -53,7 +57,9 @@ class RecipePrinter:
             lines += ["", f"{INDENT}def {earlier}(sample, draws):", *body]
             lines.append(f"{INDENT * 2}return scene")
             start = CallCode(earlier, Code("sample"), Code("draws"))
-        lines += [""] * (len(runs) > 1) + wrap_value("scene = ", start, depth=1)
+        if len(runs) > 1:
+            lines.append("")
+        lines += wrap_value("scene = ", start, depth=1)
         lines += [*self._steps(runs[-1], earlier, 1), f"{INDENT}return {self.prefix}finish(scene)"]
         return "\n".join(lines)
 
@@ -69,8 +75,9 @@ class RecipePrinter:
 
     def _call(self, call: Call, draws: str, earlier: str, lead: str = "") -> CallCode:
         step_type, own = call.step_type, draws_source(call, draws)
-        leading = ["scene", *[own] * step_type.takes("draws")]
-        leading += [f"{self.prefix}partners(sample, {earlier})"] * step_type.takes("partner")
+        leading = ["scene", own] if step_type.takes("draws") else ["scene"]
+        if step_type.takes("partner"):
+            leading.append(f"{self.prefix}partners(sample, {earlier})")
         if step_type in self.own_names:
             leading.append(self.own_names[step_type])
         parameters = inspect.signature(step_type.function).parameters

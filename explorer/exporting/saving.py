@@ -7,7 +7,7 @@ import json
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from explorer.base.errors import ExplorerError, ExplorerWarning
 from explorer.base.files import PathLike, atomic_path
@@ -15,6 +15,7 @@ from explorer.base.python_source import assigned_value
 from explorer.exporting.comparing import differs_from_config
 from explorer.exporting.package import read_mark
 from explorer.steps.base import Step
+from explorer.steps.migrations import read_version
 from explorer.steps.spec import PipelineSpec, Spec
 
 
@@ -40,21 +41,31 @@ def _holds_other_work(file: Path) -> bool:
     return bool(saved) and not (isinstance(saved, dict) and "steps" in saved)
 
 
-def load_pipeline(cls: type[Spec], path: PathLike, steps: Iterable[type[Step]]) -> Spec:
-    file = code = Path(path).expanduser()
+class _Stored(NamedTuple):
+    file: Path  # holds the pipeline: JSON, or a module with CONFIG
+    code: Path | None  # holds augment(), in an export
+
+
+def _locate(path: PathLike) -> _Stored:
+    file = Path(path).expanduser()
     if file.name in ("recipe.py", "__init__.py") and read_mark(file.parent):
         file = file.parent
-    if file.is_dir():
-        if not read_mark(file):
-            raise ExplorerError(
-                f"{file} is a folder that export did not write. Name an export or a saved pipeline."
-            )
-        file, code = file / "pipeline.json", file / "recipe.py"
-    is_module = file.suffix.lower() == ".py"
+    if not file.is_dir():
+        return _Stored(file, file if file.suffix.lower() == ".py" else None)
+    if not read_mark(file):
+        raise ExplorerError(
+            f"{file} is a folder that export did not write. Name an export or a saved pipeline."
+        )
+    return _Stored(file / "pipeline.json", file / "recipe.py")
+
+
+def _read(cls: type[Spec], stored: _Stored, steps: Iterable[type[Step]]) -> tuple[Spec, bool]:
+    """Returns the pipeline, and whether the steps in the export's augment() differ from it."""
+    file, code = stored
     try:
         content = file.read_bytes()
         # Given bytes, json finds the encoding, and skips a byte-order mark.
-        saved = _config(ast.parse(content)) if is_module else json.loads(content)
+        saved = _config(ast.parse(content)) if file == code else json.loads(content)
         pipeline = cls.from_dict(saved, steps)
     except OSError as error:
         raise ExplorerError(
@@ -66,29 +77,45 @@ def load_pipeline(cls: type[Spec], path: PathLike, steps: Iterable[type[Step]]) 
         raise ExplorerError(
             f"{file} cannot be read as a pipeline: {error}. Correct it, or save the pipeline again."
         ) from None
-    if code.suffix.lower() == ".py" and _differs(code, pipeline):
+    if code is None:
+        return pipeline, False
+    try:
+        module = ast.parse(code.read_bytes())
+        return pipeline, differs_from_config(module, pipeline, read_version(saved))
+    except (OSError, SyntaxError, ValueError, RecursionError):
+        return pipeline, True
+
+
+def load_pipeline(cls: type[Spec], path: PathLike, steps: Iterable[type[Step]]) -> Spec:
+    stored = _locate(path)
+    pipeline, is_edited = _read(cls, stored, steps)
+    if is_edited:
         warnings.warn(
-            f"The steps in augment() of {code} differ from those in its CONFIG. CONFIG was loaded, "
-            "so edits made by hand are not in this pipeline.",
+            f"The steps in augment() of {stored.code} differ from those in its CONFIG. CONFIG was "
+            "loaded, so edits made by hand are not in this pipeline.",
             ExplorerWarning,
             stacklevel=3,
         )
     return pipeline
 
 
+def refuse_edited_recipe(path: PathLike) -> None:
+    """Raises for an export whose augment() was edited, since its CONFIG is not what it runs."""
+    stored = _locate(path)
+    if stored.code is not None and _read(PipelineSpec, stored, ())[1]:
+        raise ExplorerError(
+            f"The steps in augment() of {stored.code} differ from those in its CONFIG, so the "
+            "result would not be what it trains on. Make the same edits in the app and export "
+            "again. To use CONFIG without the edits, save it with "
+            "ex.Pipeline.load(path).save('pipeline.json'), and name that file."
+        )
+
+
 def is_edited_module(file: Path, steps: Iterable[type[Step]]) -> bool:
     """Whether a file holds anything that exporting its CONFIG again would lose."""
     try:
-        pipeline = PipelineSpec.from_dict(_config(ast.parse(file.read_bytes())), steps)
-    except (ValueError, SyntaxError, TypeError, RecursionError):
-        return True
-    return _differs(file, pipeline)
-
-
-def _differs(code: Path, pipeline: PipelineSpec) -> bool:
-    try:
-        return differs_from_config(ast.parse(code.read_bytes()), pipeline)
-    except (OSError, SyntaxError, ValueError, RecursionError):
+        return _read(PipelineSpec, _Stored(file, file), steps)[1]
+    except ExplorerError:
         return True
 
 

@@ -145,7 +145,6 @@ def _in_turn(t: Transform) -> list[Step]:
 def _compose(t: Transform) -> list[Step]:
     for name, keep in (("bbox_params", _keep_box_settings), ("keypoint_params", _keep_keypoints)):
         if isinstance(params := t.get(name), Mapping):
-            t.findings.has_objects = True
             settings = Transform({**params, NAME_KEY: name}, t.findings)
             settings.get("label_fields check_each_transform angle_in_degrees")
             keep(settings)
@@ -157,7 +156,7 @@ def _compose(t: Transform) -> list[Step]:
 
 def _keep_box_settings(t: Transform) -> None:
     t.get("clip clip_bboxes_on_input clip_after_transform filter_invalid_bboxes bbox_type")
-    t.share_setting("box_format", t.choice("format coord_format", _BOX_FORMATS, "pascal_voc"))
+    t.share_setting("box_format", t.exact_choice("format coord_format", _BOX_FORMATS, "pascal_voc"))
     t.share_setting("min_visibility", t.number("min_visibility", 0))
     width, height = t.number("min_width", 0), t.number("min_height", 0)
     area = t.number("min_area", 0)
@@ -168,7 +167,7 @@ def _keep_box_settings(t: Transform) -> None:
 
 
 def _keep_keypoints(t: Transform) -> None:
-    t.choice("format coord_format", {"xy": "xy"}, "xy")
+    t.exact_choice("format coord_format", {"xy": "xy"}, "xy")
     t.share_setting("keypoints_at", "centers")
     if t.get("remove_invisible", True):
         t.note("a keypoint that leaves the image keeps its row, marked as not visible")

@@ -189,8 +189,6 @@ def _tone_curve(t: Transform) -> Step:
 
 
 def _hole_colour(t: Transform) -> Any:
-    if t.findings.has_objects:
-        t.note("boxes and keypoints under a hole are kept")
     if t.get("fill_mask mask_fill_value") is not None:
         t.note("the mask gets no holes")
     fill = t.get("fill fill_value", 0)
@@ -222,7 +220,8 @@ def _cutout(t: Transform) -> Step:
     t.note("holes lie wholly within the image")
     holes: Any = t.span("num_holes", 8)
     height, width = t.span("max_h_size", 8), t.span("max_w_size", 8)
-    return Erase(value=_hole_colour(t), holes=holes, height=height, width=width)
+    # Unlike CoarseDropout and Erasing, it changes only the image.
+    return Erase(value=_hole_colour(t), holes=holes, height=height, width=width, keep_objects=True)
 
 
 def _normalize(t: Transform) -> Step:

@@ -38,7 +38,6 @@ class Remarks:
     notes: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
     size: tuple[int, int] | None = None  # of every image at this point, if that is known
-    has_objects: bool = False
     transforms_read: int = 0
 
 
@@ -89,6 +88,13 @@ class Transform:
             return meanings[value]
         self.note(f"{names.split()[0]} {value!r:.40} became {meanings[default]!r}")
         return meanings[default]
+
+    def exact_choice(self, names: str, meanings: Mapping[str, Any], default: str) -> Any:
+        """Like `choice`, for a value that must not be approximated. An unknown one is an error."""
+        value = self.get(names, default)
+        if not isinstance(value, str) or value not in meanings:
+            raise self.unfit(names, value, " or ".join(map(repr, meanings)))
+        return meanings[value]
 
     @property
     def probability(self) -> float:

@@ -9,6 +9,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Literal
 
 from explorer.base.errors import ExplorerError
+from explorer.steps.migrations import VERSION, migrate_step
 from explorer.steps.own_function import OwnFunction
 from explorer.steps.settings import (
     Choice,
@@ -17,6 +18,7 @@ from explorer.steps.settings import (
     Text,
     Toggle,
     UnfitError,
+    adopt_defaults,
     clean_settings,
     defaults_of,
     setting,
@@ -43,7 +45,10 @@ def runs_in(default: str) -> Any:
 
 @dataclass(frozen=True, repr=False)
 class Step:
-    """Each field beyond these four is passed to the step's function under its own name."""
+    """Each field beyond these four is passed to the step's function under its own name.
+
+    A setting that declares no default has the default of that parameter, if there is one.
+    """
 
     function: ClassVar[Callable[..., Any]]
     stage: ClassVar[str]
@@ -64,7 +69,6 @@ class Step:
             True,
             optional=True,
             example=10,
-            is_new=True,
         ),
         None,
     )
@@ -77,6 +81,8 @@ class Step:
         cls, function: Callable[..., Any], stage: str, effect: Effect | None = None
     ) -> None:
         cls.function, cls.stage = staticmethod(function), stage
+        parameters = inspect.signature(function).parameters.values()
+        adopt_defaults(cls, {p.name: p.default for p in parameters if p.default is not p.empty})
         cls.effect = effect or ("pixels" if stage == "colour" else "view")
         is_built_in = str(cls.__module__).startswith("explorer.steps.")
         (STEP_TYPES if is_built_in else OWN_STEP_TYPES)[cls.__name__] = cls
@@ -181,32 +187,26 @@ def walk(steps: Iterable[Step]) -> Iterator[Step]:
         yield from walk(step.inner_steps())
 
 
-def as_dict(owner: Any, complete: bool = False) -> dict[str, Any]:
-    """A step or a pipeline as JSON holds it.
-
-    Unless `complete`, settings that version 1 lacked are left out at their default, so that
-    earlier releases can still read what does not use them.
-    """
+def as_dict(owner: Any) -> dict[str, Any]:
+    """A step or a pipeline as JSON holds it, with every setting."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, Step):
-            return as_dict(value, complete)
+            return as_dict(value)
         if isinstance(value, tuple):
             return [plain(item) for item in value]
         if isinstance(value, dict):
             return {str(key): plain(item) for key, item in value.items()}
         return value
 
-    defaults = defaults_of(owner)
-    values = {
-        name: getattr(owner, name)
-        for name, kind in settings_of(owner).items()
-        if complete or not kind.is_new or getattr(owner, name) != defaults[name]
-    }
+    values = {name: getattr(owner, name) for name in settings_of(owner)}
     return plain({**owner.dict_heading(), **values})
 
 
-def step_from_dict(saved: Any, own_types: Iterable[type[Step]] = (), depth: int = 0) -> Step:
+def step_from_dict(
+    saved: Any, own_types: Iterable[type[Step]] = (), version: int = VERSION, depth: int = 0
+) -> Step:
+    """`version` is that of the JSON which holds the step."""
     if depth > DEEPEST_NESTING:
         raise ExplorerError(f"Steps are nested over {DEEPEST_NESTING} deep. Flatten some.")
     types = {**STEP_TYPES, **{step_type.__name__: step_type for step_type in own_types}}
@@ -219,6 +219,8 @@ def step_from_dict(saved: Any, own_types: Iterable[type[Step]] = (), depth: int 
     step_type = types[name]
     known = list(settings_of(step_type))
     values = {field: value for field, value in saved.items() if field != "type"}
+    if step_type.own is None:
+        values = migrate_step(name, values, version)
     if unknown := unknown_names(values, known):
         raise ExplorerError(f"{name} has no setting {unknown}. Its settings: {', '.join(known)}.")
     if missing := [field for field in known if field not in {**defaults_of(step_type), **values}]:
@@ -226,7 +228,7 @@ def step_from_dict(saved: Any, own_types: Iterable[type[Step]] = (), depth: int 
     for field, kind in settings_of(step_type).items():
         if isinstance(kind, Steps) and isinstance(values.get(field), list):
             values[field] = [
-                step_from_dict(inner, types.values(), depth + 1) for inner in values[field]
+                step_from_dict(inner, types.values(), version, depth + 1) for inner in values[field]
             ]
     return step_type(**values)
 

@@ -27,8 +27,7 @@ class OneOf(Step, function=choosing.one_of, stage="choice", effect="pixels"):
         Steps("The steps to choose from", example=(GaussianBlur(), GaussianNoise()))
     )
     weights: tuple[float, ...] | None = setting(
-        Weights("How likely each is; unset: all alike", optional=True, is_new=True, example=(1, 1)),
-        None,
+        Weights("How likely each is; unset: all alike", optional=True, example=(1, 1))
     )
     _: KW_ONLY
     probability: float = chance()
@@ -121,11 +120,11 @@ class RandAugment(Step, function=policies.rand_augment, stage="choice", effect="
     magnitude: float = setting(
         Scalar("Their strength: up to 30, or 10 for timm", 0, 30, (0, 10), 0.5), 9
     )
-    spread: float = setting(Scalar("Deviation of each op's magnitude", 0, 30, (0, 2), 0.1), 0)
-    ops_probability: float = setting(share("How often each drawn op happens"), 1.0)
-    ops: str = setting(Choice("Whose ops and ranges", ("torchvision", "timm")), "torchvision")
+    spread: float = setting(Scalar("Deviation of each op's magnitude", 0, 30, (0, 2), 0.1))
+    ops_probability: float = setting(share("How often each drawn op happens"))
+    ops: str = setting(Choice("Whose ops and ranges", ("torchvision", "timm")))
     _: KW_ONLY
-    interpolation: str = setting(WARP_INTERPOLATION, "bilinear")
+    interpolation: str = setting(WARP_INTERPOLATION)
     probability: float = chance()
     when: str = runs_in("train")
 
@@ -149,7 +148,7 @@ class TrivialAugment(Step, function=policies.trivial_augment, stage="choice", ef
     """One of RandAugment's ops at a random strength, from torchvision's wide ranges."""
 
     _: KW_ONLY
-    interpolation: str = setting(WARP_INTERPOLATION, "bilinear")
+    interpolation: str = setting(WARP_INTERPOLATION)
     probability: float = chance()
     when: str = runs_in("train")
 

@@ -1,4 +1,4 @@
-"""Steps that change pixel values. They leave padding, boxes and masks as they are."""
+"""Steps that change pixel values. They move nothing, and leave padding and masks as they are."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def amount(help: str, limit: float = 1, **options: Any) -> Span:
 
 def hole_side(name: str) -> Span:
     help = f"Its {name}, in place of scale and ratio: shares, or pixels if above 1"
-    return Span(help, 0, 16384, (0, 1), optional=True, is_new=True, example=(0.1, 0.2))
+    return Span(help, 0, 16384, (0, 1), optional=True, example=(0.1, 0.2))
 
 
 @dataclass(frozen=True)
@@ -68,11 +68,9 @@ class ColorJitter(Step, function=colour.color_jitter, stage="colour"):
         Choice(
             "As listed, shuffled as in torchvision, or with contrast second or last as in SSD",
             ("fixed", "random", "ssd"),
-            is_new=True,
-        ),
-        "fixed",
+        )
     )
-    each: float = setting(share("How often each of the four changes is made", is_new=True), 1.0)
+    each: float = setting(share("How often each of the four changes is made"))
 
     def needs_rgb(self) -> bool:
         return self.saturation > 0 or self.hue > 0
@@ -86,9 +84,9 @@ class BrightnessContrast(Step, function=colour.brightness_contrast, stage="colou
     contrast: tuple[float, float] = setting(amount("The gain is 1 + this", 10), (-0.2, 0.2))
     _: KW_ONLY
     relative_to: str = setting(
-        Choice("Brightness is a share of white, or of the image's mean", ("white", "mean")), "white"
+        Choice("Brightness is a share of white, or of the image's mean", ("white", "mean"))
     )
-    per_channel: bool = setting(Toggle("Draws for each channel, which tints the image"), False)
+    per_channel: bool = setting(Toggle("Draws for each channel, which tints the image"))
     probability: float = chance()
     when: str = runs_in("train")
 
@@ -102,8 +100,7 @@ class HsvJitter(Step, function=colour.hsv_jitter, stage="colour"):
     value: tuple[float, float] = setting(amount("Amount of change"), (-0.4, 0.4))
     _: KW_ONLY
     mode: str = setting(
-        Choice("Scales by 1 + the amount, or adds that share of the range", ("scale", "shift")),
-        "scale",
+        Choice("Scales by 1 + the amount, or adds that share of the range", ("scale", "shift"))
     )
     probability: float = chance()
     when: str = runs_in("train")
@@ -125,7 +122,7 @@ class ChannelShuffle(Step, function=colour.channel_shuffle, stage="colour"):
 class Grayscale(Step, function=colour.grayscale, stage="colour"):
     """Puts the luminance in all three channels."""
 
-    probability: float = setting(share("How often the step happens"), 1.0)
+    probability: float = chance()
     _: KW_ONLY
     when: str = runs_in("train")
 
@@ -151,24 +148,22 @@ class GaussianBlur(Step, function=filters.gaussian_blur, stage="colour"):
             2,
             True,
             optional=True,
-            is_new=True,
             example=(3, 7),
-        ),
-        None,
+        )
     )
-    flat: bool = setting(Toggle("Weighs all of the window alike: a box blur", is_new=True), False)
+    flat: bool = setting(Toggle("Weighs all of the window alike: a box blur"))
 
 
 @dataclass(frozen=True)
 class GaussianNoise(Step, function=colour.gaussian_noise, stage="colour"):
-    """Adds noise to each channel. In evaluation nothing is drawn, so it adds none."""
+    """Adds noise to each channel."""
 
     low: float = setting(Scalar("Smallest deviation", 0, 255, (0, 50), 0.5, unit="levels"), 0.0)
     high: float = setting(Scalar("Largest deviation", 0, 255, (0, 50), 0.5, unit="levels"), 12.0)
     _: KW_ONLY
     probability: float = chance()
     when: str = runs_in("train")
-    per_channel: bool = setting(Toggle("Off: the channels share one noise", is_new=True), True)
+    per_channel: bool = setting(Toggle("Off: the channels share one noise"))
 
 
 @dataclass(frozen=True)
@@ -187,16 +182,15 @@ class JpegQuality(Step, function=colour.jpeg_quality, stage="colour"):
 
 @dataclass(frozen=True)
 class Erase(Step, function=erasing.erase, stage="colour"):
-    """Paints over random rectangles."""
+    """Paints over random rectangles. Objects lose what is covered, and the mask stays."""
 
     scale: tuple[float, float] = setting(Span("Its share of the area", 0, 1), (0.02, 0.33))
     ratio: tuple[float, float] = setting(RATIO, (0.3, 3.3))
-    value: Any = setting(replace(level("Its colour"), choices=("noise",)), 0)
+    value: Any = setting(replace(level("Its colour"), choices=("noise",)))
     _: KW_ONLY
     probability: float = chance()
     when: str = runs_in("train")
-    holes: tuple[int, int] = setting(
-        Span("Number of rectangles", 0, MOST_HOLES, (1, 16), 1, True, is_new=True), (1, 1)
-    )
-    height: tuple[float, float] | None = setting(hole_side("height"), None)
-    width: tuple[float, float] | None = setting(hole_side("width"), None)
+    holes: tuple[int, int] = setting(Span("Number of rectangles", 0, MOST_HOLES, (1, 16), 1, True))
+    height: tuple[float, float] | None = setting(hole_side("height"))
+    width: tuple[float, float] | None = setting(hole_side("width"))
+    keep_objects: bool = setting(Toggle("Keeps the labels of covered objects and keypoints"))

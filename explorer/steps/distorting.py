@@ -21,12 +21,11 @@ class Perspective(Step, function=distorting.perspective, stage="geometry", effec
     fit: str = setting(
         Choice(
             "Stretch that shape to the canvas, or shrink the picture into it", ("stretch", "shrink")
-        ),
-        "stretch",
+        )
     )
     _: KW_ONLY
-    interpolation: str = setting(WARP_INTERPOLATION, "bilinear")
-    border: str = setting(BORDER, "fill")
+    interpolation: str = setting(WARP_INTERPOLATION)
+    border: str = setting(BORDER)
     probability: float = chance()
     when: str = runs_in("train")
 
@@ -59,7 +58,7 @@ class Elastic(Step, function=distorting.elastic, stage="geometry", effect="warp"
         (-0.3, 0.3),
     )
     _: KW_ONLY
-    interpolation: str = setting(WARP_INTERPOLATION, "bilinear")
-    border: str = setting(BORDER, "fill")
+    interpolation: str = setting(WARP_INTERPOLATION)
+    border: str = setting(BORDER)
     probability: float = chance()
     when: str = runs_in("train")

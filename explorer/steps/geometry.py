@@ -27,9 +27,7 @@ ALIGN = Choice("Where the image lies on the canvas", ("center", "top_left"))
 INTERPOLATION = Choice("How pixels are resampled; masks take the nearest", (*KERNELS, "nearest"))
 WARP_INTERPOLATION = Choice(INTERPOLATION.help, ("bilinear", "nearest"))
 BORDER = Choice(
-    "Beyond the edge: fill, a mirror image without or with the edge, or the edge repeated",
-    BORDERS,
-    is_new=True,
+    "Beyond the edge: fill, a mirror image without or with the edge, or the edge repeated", BORDERS
 )
 ANTIALIAS = Toggle("Smooths when shrinking; slower")
 RATIO = Span("Width over height of the window", 0.01, 100, (0.25, 4))
@@ -39,7 +37,7 @@ SHIFT = Span("Shift on each axis, as a share of the size", -1, 1, (-0.5, 0.5), s
 
 
 def vertical(kind: Span, help: str, example: tuple[float, float]) -> Span:
-    return replace(kind, help=help, optional=True, is_new=True, example=example)
+    return replace(kind, help=help, optional=True, example=example)
 
 
 def factor(help: str, example: float) -> Scalar:
@@ -69,12 +67,11 @@ class Resize(Step, function=resizing.resize, stage="geometry", effect="scale"):
         Choice(
             "Stretch; or keep the aspect ratio and pad, crop, or just stay inside",
             ("stretch", "pad", "crop", "inside"),
-        ),
-        "stretch",
+        )
     )
-    align: str = setting(ALIGN, "center")
-    interpolation: str = setting(INTERPOLATION, "bilinear")
-    antialias: bool = setting(ANTIALIAS, False)
+    align: str = setting(ALIGN)
+    interpolation: str = setting(INTERPOLATION)
+    antialias: bool = setting(ANTIALIAS)
 
 
 @dataclass(frozen=True)
@@ -82,15 +79,13 @@ class ResizeShorter(Step, function=resizing.resize_shorter, stage="geometry", ef
     """Scales the shorter side to a length and keeps the aspect ratio."""
 
     size: int = setting(side("Length of the shorter side"))
-    max_longer: int | None = setting(side("Limit of the longer side", 1024, optional=True), None)
+    max_longer: int | None = setting(side("Limit of the longer side", 1024, optional=True))
     _: KW_ONLY
-    interpolation: str = setting(INTERPOLATION, "bilinear")
-    antialias: bool = setting(ANTIALIAS, False)
-    largest: int | None = setting(
-        side("Draws the length from size up to this", 800, optional=True, is_new=True), None
-    )
+    interpolation: str = setting(INTERPOLATION)
+    antialias: bool = setting(ANTIALIAS)
+    largest: int | None = setting(side("Draws the length from size up to this", 800, optional=True))
     multiple: int = setting(
-        Scalar("The step between drawn lengths", 1, LONGEST_SIDE, (1, 64), 1, True, is_new=True), 1
+        Scalar("The step between drawn lengths", 1, LONGEST_SIDE, (1, 64), 1, True)
     )
 
     def __post_init__(self) -> None:
@@ -105,19 +100,11 @@ class RandomScale(Step, function=resizing.random_scale, stage="geometry", effect
 
     low: float = setting(factor("Smallest factor", 0.75))
     high: float = setting(factor("Largest factor", 1.25))
-    min_side: int | None = setting(side("No side ends up shorter", 256, optional=True), None)
+    min_side: int | None = setting(side("No side ends up shorter", 256, optional=True))
     _: KW_ONLY
-    interpolation: str = setting(INTERPOLATION, "bilinear")
-    antialias: bool = setting(ANTIALIAS, False)
+    interpolation: str = setting(INTERPOLATION)
+    antialias: bool = setting(ANTIALIAS)
     probability: float = chance()
-    min_side_raises: str = setting(
-        Choice(
-            "To keep min_side: the drawn factor, or the range that it is drawn from",
-            ("factor", "range"),
-            is_new=True,
-        ),
-        "factor",
-    )
 
 
 @dataclass(frozen=True)
@@ -126,9 +113,9 @@ class Pad(Step, function=resizing.pad, stage="geometry"):
 
     height: int = setting(side("Least height", 640))
     width: int = setting(side("Least width", 640))
-    align: str = setting(ALIGN, "center")
+    align: str = setting(ALIGN)
     _: KW_ONLY
-    border: str = setting(BORDER, "fill")
+    border: str = setting(BORDER)
 
 
 @dataclass(frozen=True)
@@ -139,8 +126,8 @@ class PadToMultiple(Step, function=resizing.pad_to_multiple, stage="geometry"):
         Scalar("Sides become multiples of it", 1, LONGEST_SIDE, (1, 128), 1, True, example=32)
     )
     _: KW_ONLY
-    align: str = setting(ALIGN, "center")
-    border: str = setting(BORDER, "fill")
+    align: str = setting(ALIGN)
+    border: str = setting(BORDER)
 
 
 @dataclass(frozen=True)
@@ -174,19 +161,16 @@ class Crop(Step, function=cropping.crop, stage="geometry"):
     height: int = setting(side("Height of the window", 256))
     width: int = setting(side("Width of the window", 256))
     position: Any = setting(
-        Position("Random, centred, or (x, y) as shares of the slack", 0, 1, example=(0.5, 0.5)),
-        "random",
+        Position("Random, centred, or (x, y) as shares of the slack", 0, 1, example=(0.5, 0.5))
     )
     _: KW_ONLY
     up_to: int | None = setting(
         side(
             "Draws the height up to this and the width in proportion, as far as the image goes",
             optional=True,
-            is_new=True,
-        ),
-        None,
+        )
     )
-    keep_ratio: bool = setting(Toggle("With up_to: one draw for both sides", is_new=True), False)
+    keep_ratio: bool = setting(Toggle("With up_to: one draw for both sides"))
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -203,11 +187,10 @@ class Trim(Step, function=cropping.trim, stage="geometry"):
     _: KW_ONLY
     probability: float = chance()
     share: float = setting(
-        Scalar("Each edge also loses a random share, up to this", 0, 1, (0, 0.3), is_new=True), 0.0
+        Scalar("Each edge also loses a random share, up to this", 0, 1, (0, 0.3))
     )
     share_of: str = setting(
-        Choice("Of the side, or of the margin around all boxes", ("side", "margin"), is_new=True),
-        "side",
+        Choice("Of the side, or of the margin around all boxes", ("side", "margin"))
     )
 
     def __post_init__(self) -> None:
@@ -229,8 +212,8 @@ class RandomResizedCrop(
     )
     ratio: tuple[float, float] = setting(RATIO, (3 / 4, 4 / 3))
     _: KW_ONLY
-    interpolation: str = setting(INTERPOLATION, "bilinear")
-    antialias: bool = setting(ANTIALIAS, False)
+    interpolation: str = setting(INTERPOLATION)
+    antialias: bool = setting(ANTIALIAS)
 
 
 @dataclass(frozen=True)
@@ -242,8 +225,8 @@ class ScaleJitter(Step, function=cropping.scale_jitter, stage="geometry", effect
     low: float = setting(factor("Smallest multiple", 0.1), 0.1)
     high: float = setting(factor("Largest multiple", 2.0), 2.0)
     _: KW_ONLY
-    interpolation: str = setting(INTERPOLATION, "bilinear")
-    antialias: bool = setting(ANTIALIAS, False)
+    interpolation: str = setting(INTERPOLATION)
+    antialias: bool = setting(ANTIALIAS)
 
 
 @dataclass(frozen=True)
@@ -271,7 +254,7 @@ class Flip(Step, function=resizing.flip, stage="geometry"):
     """Mirrors each axis with its own probability."""
 
     horizontal: float = setting(share("How often left and right swap"), 0.5)
-    vertical: float = setting(share("How often top and bottom swap"), 0.0)
+    vertical: float = setting(share("How often top and bottom swap"))
     _: KW_ONLY
     when: str = runs_in("train")
 
@@ -301,33 +284,25 @@ class Affine(Step, function=turning.affine, stage="geometry", effect="warp"):
     shear: tuple[float, float] = setting(SHEAR, (0, 0))
     translation: tuple[float, float] = setting(SHIFT, (0, 0))
     box_rule: str = setting(
-        Choice("Bound the warped corners, or the inscribed ellipse", ("corners", "ellipse")),
-        "corners",
+        Choice("Bound the warped corners, or the inscribed ellipse", ("corners", "ellipse"))
     )
-    interpolation: str = setting(WARP_INTERPOLATION, "bilinear")
+    interpolation: str = setting(WARP_INTERPOLATION)
     _: KW_ONLY
     probability: float = chance()
     when: str = runs_in("train")
-    border: str = setting(BORDER, "fill")
+    border: str = setting(BORDER)
     scale_y: tuple[float, float] | None = setting(
-        vertical(ZOOM, "Zoom of the height, drawn apart; unset: the width's", (0.9, 1.1)), None
+        vertical(ZOOM, "Zoom of the height, drawn apart; unset: the width's", (0.9, 1.1))
     )
-    shear_y: tuple[float, float] = setting(
-        replace(SHEAR, help="Rise to the right", is_new=True), (0, 0)
-    )
+    shear_y: tuple[float, float] = setting(replace(SHEAR, help="Rise to the right"))
     translation_y: tuple[float, float] | None = setting(
-        vertical(SHIFT, "Shift down; unset: as translation", (-0.1, 0.1)), None
+        vertical(SHIFT, "Shift down; unset: as translation", (-0.1, 0.1))
     )
     keep_whole: bool = setting(
-        Toggle("Scales each axis so that the whole image just fits, before any shift", is_new=True),
-        False,
+        Toggle("Scales each axis so that the whole image just fits, before any shift")
     )
-    height: int | None = setting(
-        side("Height of the result; unset: as before", optional=True, is_new=True), None
-    )
-    width: int | None = setting(
-        side("Width of the result; unset: as before", optional=True, is_new=True), None
-    )
+    height: int | None = setting(side("Height of the result; unset: as before", optional=True))
+    width: int | None = setting(side("Width of the result; unset: as before", optional=True))
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -21,4 +21,4 @@ class RemapLabels(Step, function=remap_labels, stage="labels"):
     mapping: Mapping[int, int] = setting(
         Table("Stored id to new id", example={0: 0, 1: 1}), hash=False
     )
-    default: int | None = setting(mask_id("What unlisted ids become; unset: the ignore id"), None)
+    default: int | None = setting(mask_id("What unlisted ids become; unset: the ignore id"))

@@ -28,8 +28,7 @@ class Mosaic(Step, function=mixing.mosaic, stage="geometry", effect="tile"):
     probability: float = chance()
     when: str = runs_in("train")
     alone: str = setting(
-        Choice("What becomes of a sample that gets no mosaic", ("letterbox", "keep"), is_new=True),
-        "letterbox",
+        Choice("What becomes of a sample that gets no mosaic", ("letterbox", "keep"))
     )
 
 
@@ -52,8 +51,7 @@ class CutMix(Step, function=mixing.cut_mix, stage="colour"):
     probability: float = chance()
     when: str = runs_in("train")
     overhang: bool = setting(
-        Toggle("Centres it anywhere and cuts off the rest, as the paper and timm do", is_new=True),
-        False,
+        Toggle("Centres it anywhere and cuts off the rest, as the paper and timm do")
     )
 
 

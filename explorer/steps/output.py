@@ -18,8 +18,8 @@ def count(help: str) -> Scalar:
 class Normalize(Step, function=normalize, stage="output"):
     """`(x / 255 - mean) / std`."""
 
-    mean: Any = setting(PerChannel("On the 0-1 scale", -10, 10, (0, 1), 0.001, bands=True), 0)
-    std: Any = setting(PerChannel("On the 0-1 scale", 0.0001, 10, (0.01, 1), 0.001, bands=True), 1)
+    mean: Any = setting(PerChannel("On the 0-1 scale", -10, 10, (0, 1), 0.001, bands=True))
+    std: Any = setting(PerChannel("On the 0-1 scale", 0.0001, 10, (0.01, 1), 0.001, bands=True))
 
     def check_output(self, channels: int | None) -> None:
         counts = {len(values) for values in (self.mean, self.std) if isinstance(values, tuple)}
@@ -39,9 +39,9 @@ class Normalize(Step, function=normalize, stage="output"):
 class GroupNormalize(Step, function=group_normalize, stage="output"):
     """Zero mean and unit variance in each image, over groups of channels."""
 
-    groups: int | None = setting(count("Number of groups"), None)
-    channels_per_group: int | None = setting(count("Size of a group, in place of groups"), None)
-    epsilon: float = setting(Scalar("Added to the variance", 1e-12, 1, (1e-6, 1e-3), 1e-6), 1e-5)
+    groups: int | None = setting(count("Number of groups"))
+    channels_per_group: int | None = setting(count("Size of a group, in place of groups"))
+    epsilon: float = setting(Scalar("Added to the variance", 1e-12, 1, (1e-6, 1e-3), 1e-6))
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -27,7 +27,6 @@ class Setting:
     _: KW_ONLY
     unit: str = ""
     optional: bool = False  # None is allowed
-    is_new: bool = False  # version 1 of the JSON lacked it
     example: Any = None  # what a new control starts with, where there is no default or it is None
 
     def expected(self) -> str:
@@ -223,6 +222,13 @@ def setting(kind: Setting, default: Any = MISSING, **options: Any) -> Any:
     return dataclasses.field(default=default, metadata={"setting": kind}, **options)
 
 
+def adopt_defaults(cls: type, defaults: Mapping[str, Any]) -> None:
+    """Gives these defaults to the settings that declare none. Call it before `@dataclass` runs."""
+    for name, field in vars(cls).items():
+        if isinstance(field, dataclasses.Field) and field.default is MISSING:
+            field.default = defaults.get(name, MISSING)
+
+
 def settings_of(owner: Any) -> dict[str, Setting]:
     """The settings of a step or pipeline, or of its class, by field name."""
     fields = sorted(dataclasses.fields(owner), key=lambda field: bool(field.kw_only))
@@ -258,7 +264,7 @@ def share(help: str, **options: Any) -> Scalar:
     return Scalar(help, 0, 1, **options)
 
 
-def chance(default: float = 1.0) -> Any:
+def chance(default: Any = MISSING) -> Any:
     return setting(share("How often the step happens"), default)
 
 

@@ -10,13 +10,12 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 from explorer.base.errors import ExplorerError
-from explorer.runtime.loading.options import LAYOUTS, REMAINDERS, TARGETS
-from explorer.runtime.targets.box_formats import BOX_FORMATS
-from explorer.runtime.targets.corners import CORNERS_FORMATS
-from explorer.runtime.targets.image import OUTPUT_DTYPES
+from explorer.runtime.core.settings import SETTING_CHOICES, Settings
+from explorer.runtime.loading.options import LAYOUTS, REMAINDERS, TARGETS, Options
 from explorer.steps.base import Step, as_dict, step_from_dict, walk, with_keys
 from explorer.steps.colour import level
 from explorer.steps.labels import mask_id
+from explorer.steps.migrations import VERSION, read_version
 from explorer.steps.settings import (
     Choice,
     Names,
@@ -24,6 +23,7 @@ from explorer.steps.settings import (
     Scalar,
     Text,
     Toggle,
+    adopt_defaults,
     clean_settings,
     defaults_of,
     setting,
@@ -33,8 +33,9 @@ from explorer.steps.settings import (
 )
 
 Spec = TypeVar("Spec", bound="PipelineSpec")
+Class = TypeVar("Class", bound=type)
 
-FORMAT, VERSION = "augmentation-explorer-pipeline", 1
+FORMAT = "augmentation-explorer-pipeline"
 SEED = Scalar("With the epoch and the sample, it fixes every draw", 0, 2**53, (0, 100), 1, True)
 
 
@@ -42,98 +43,97 @@ def _count(help: str, usual: int, **options: Any) -> Scalar:
     return Scalar(help, 1, 1_000_000, (1, usual), 1, True, **options)
 
 
+def _with_runtime_defaults(cls: Class) -> Class:
+    """The runtime declares each setting's default. This module adds its check and its help."""
+    adopt_defaults(cls, {**Options._field_defaults, **Settings._field_defaults})
+    return cls
+
+
 @dataclass(frozen=True, eq=False, repr=False)
+@_with_runtime_defaults
 class PipelineSpec:
     """Steps in any order, normalisers last, and what comes out at the end."""
 
     steps: Sequence[Step] = ()
     precision: str = setting(
-        Choice("The dtype of the finished image, and of nothing else", tuple(OUTPUT_DTYPES)),
-        "float32",
+        Choice("The dtype of the finished image, and of nothing else", SETTING_CHOICES["precision"])
     )
     _: KW_ONLY
-    fill: Any = setting(level("Colour of the padding"), 0)
-    ignore_id: int | None = setting(
-        mask_id("Mask id of the padding; unset: as the data has it"), None
-    )
-    min_visibility: float = setting(share("Drops boxes with less of their area left"), 0.0)
+    fill: Any = setting(level("Colour of the padding"))
+    ignore_id: int | None = setting(mask_id("Mask id of the padding; unset: as the data has it"))
+    min_visibility: float = setting(share("Drops boxes with less of their area left"))
     min_size: float = setting(
-        Scalar("Drops boxes with a shorter side", 0, 16384, (0, 32), 0.5, unit="px"), 0.0
+        Scalar("Drops boxes with a shorter side", 0, 16384, (0, 32), 0.5, unit="px")
     )
-    drop_flags: Sequence[str] = setting(Names("Drops boxes with these flags, such as crowd"), ())
+    drop_flags: Sequence[str] = setting(Names("Drops boxes with these flags, such as crowd"))
     max_boxes: int | None = setting(
-        _count("Boxes per image; more are left out and reported", 300, optional=True, example=100),
-        None,
+        _count(
+            "Boxes per image; training logs and drops more, evaluation fails on them",
+            300,
+            optional=True,
+            example=100,
+        )
     )
-    box_format: str = setting(Choice("Format of the boxes in a batch", BOX_FORMATS), "xyxy")
-    channels: int = setting(Choice("RGB, or luminance alone", (3, 1)), 3)
-    channels_first: bool = setting(Toggle("Batches are B, C, H, W"), False)
+    box_format: str = setting(
+        Choice("Format of the boxes in a batch", SETTING_CHOICES["box_format"])
+    )
+    channels: int = setting(Choice("RGB, or luminance alone", SETTING_CHOICES["channels"]))
+    channels_first: bool = setting(Toggle("Batches are B, C, H, W"))
     fast_jpeg: bool = setting(
-        Toggle("Decodes JPEGs at 1/2, 1/4 or 1/8 when shrinking: other pixels, often faster"), False
+        Toggle("Decodes JPEGs at 1/2, 1/4 or 1/8 when shrinking: other pixels, often faster")
     )
     resample_once: bool = setting(
-        Toggle(
-            "A warp reads through the scaling and mosaic before it; faster, sharper", is_new=True
-        ),
-        False,
+        Toggle("A warp reads through the scaling and mosaic before it; faster, sharper")
     )
     filter_boxes: str = setting(
-        Choice("Where min_visibility and min_size apply", ("always", "train"), is_new=True),
-        "always",
+        Choice("Where min_visibility and min_size apply", SETTING_CHOICES["filter_boxes"])
     )
-    zero_padding: bool = setting(Toggle("Padding is 0 after normalising", is_new=True), False)
+    zero_padding: bool = setting(Toggle("Padding is 0 after normalising"))
     label_smoothing: float = setting(
-        share("In training, spreads this share of soft_label over all classes", is_new=True), 0.0
+        share("In training, spreads this share of soft_label over all classes")
     )
     keypoints_at: str = setting(
         Choice(
             "What whole numbers in keypoints mean: pixel edges, or centres",
-            ("edges", "centers"),
-            is_new=True,
-        ),
-        "edges",
+            SETTING_CHOICES["keypoints_at"],
+        )
     )
     corners_format: str = setting(
         Choice(
             "Oriented boxes in a batch: four corners, or centre, size and angle",
-            CORNERS_FORMATS,
-            is_new=True,
-        ),
-        "xy",
+            SETTING_CHOICES["corners_format"],
+        )
     )
-    paired_color: bool = setting(Toggle("Colour steps reach paired images too", is_new=True), False)
+    paired_color: bool = setting(Toggle("Colour steps reach paired images too"))
 
-    seed: int = setting(SEED, 0)
-    shuffle: bool = setting(Toggle("Shuffles samples in training"), True)
-    batch_size: int = setting(_count("Samples per batch", 256), 8)
-    remainder: str = setting(Choice("What happens to a last, partial batch", REMAINDERS), "keep")
+    seed: int = setting(SEED)
+    shuffle: bool = setting(Toggle("Shuffles samples in training"))
+    batch_size: int = setting(_count("Samples per batch", 256))
+    remainder: str = setting(Choice("What happens to a last, partial batch", REMAINDERS))
     pad_batch: int | None = setting(
         _count(
             "Pads a batch to its largest image, and to a multiple of this",
             64,
             optional=True,
             example=32,
-            is_new=True,
-        ),
-        None,
+        )
     )
-    repeats: int = setting(_count("Epochs in one pass over the training dataset", 20), 1)
+    repeats: int = setting(_count("Epochs in one pass over the training dataset", 20))
     cache: str | None = setting(
-        Text('Keeps decoded images: "memory", or a folder', optional=True, example="memory"), None
+        Text('Keeps decoded images: "memory", or a folder', optional=True, example="memory")
     )
-    layout: str = setting(Choice("The structure of a batch", LAYOUTS), "dict")
+    layout: str = setting(Choice("The structure of a batch", LAYOUTS))
     target: str | None = setting(
         OpenChoice(
             "The target in the tuple layout; also a map or a paired image, by its name",
             (*TARGETS, "keypoints", "corners", "object_masks"),
             optional=True,
             example="label",
-        ),
-        None,
+        )
     )
-    ragged: bool = setting(Toggle("Ragged boxes, in place of padding with -1"), False)
-    flags: bool = setting(Toggle("Adds each box's flags to a batch"), False)
-    geometry: bool = setting(Toggle("Adds what boxes_to_source needs to a batch"), False)
+    ragged: bool = setting(Toggle("Ragged boxes, in place of padding with -1"))
+    flags: bool = setting(Toggle("Adds each box's flags to a batch"))
+    geometry: bool = setting(Toggle("Adds what boxes_to_source needs to a batch"))
     prefetch: int | None = setting(
         Scalar(
             "Batches made ahead; unset: automatic",
@@ -144,13 +144,12 @@ class PipelineSpec:
             True,
             optional=True,
             example=2,
-        ),
-        None,
+        )
     )
     parallelism: int | None = setting(
-        _count("Samples made at once; unset: automatic", 64, optional=True, example=4), None
+        _count("Samples made at once; unset: automatic", 64, optional=True, example=4)
     )
-    skip_errors: bool = setting(Toggle("Logs and skips files that cannot be read"), False)
+    skip_errors: bool = setting(Toggle("Logs and skips files that cannot be read"))
 
     def __post_init__(self) -> None:
         if not isinstance(self.steps, list | tuple) or not all(
@@ -252,18 +251,9 @@ class PipelineSpec:
             )
         if not isinstance(saved, Mapping) or not isinstance(saved.get("steps"), list):
             raise ExplorerError("It has no list of steps. Give what Pipeline.save wrote.")
-        version = saved.get("version")
-        if isinstance(version, str):
-            raise ExplorerError(
-                f"Its version is the text {version!r}, not a number. Write it without quotes."
-            )
-        if version != VERSION:
-            raise ExplorerError(
-                f"Its version is {version!r}, and this release reads version "
-                f"{VERSION}. Upgrade augmentation-explorer, or correct the version."
-            )
+        version = read_version(saved)
         values = {n: v for n, v in saved.items() if n not in ("format", "version", "steps")}
         known = list(settings_of(cls))
         if unknown := unknown_names(values, known):
             raise ExplorerError(f"There is no setting {unknown}. Use: {', '.join(known)}.")
-        return cls([step_from_dict(step, own) for step in saved["steps"]], **values)
+        return cls([step_from_dict(step, own, version) for step in saved["steps"]], **values)

@@ -59,9 +59,7 @@ class Equalize(Step, function=tones.equalize, stage="colour"):
 
     probability: float = chance()
     _: KW_ONLY
-    method: str = setting(
-        Choice("Whose rounding; torchvision has Pillow's", ("pillow", "opencv")), "pillow"
-    )
+    method: str = setting(Choice("Whose rounding; torchvision has Pillow's", ("pillow", "opencv")))
     when: str = runs_in("train")
 
 

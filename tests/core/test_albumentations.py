@@ -135,6 +135,18 @@ def test_nesting_keeps_order_weights_and_chances():
     )
 
 
+def test_holes_drop_objects_where_the_library_does():
+    with pytest.warns(ex.ExplorerWarning, match="Cutout: holes lie"):
+        steps = ex.from_albumentations([*map(saved, ["CoarseDropout", "Erasing", "Cutout"])]).steps
+    assert [step.keep_objects for step in steps] == [False, False, True]
+
+
+@pytest.mark.parametrize("params", ["bbox_params", "keypoint_params"])
+def test_a_format_of_targets_is_never_approximated(params):
+    with pytest.raises(ex.ExplorerError, match=r"format is 'yx'. Give '"):
+        ex.from_albumentations(compose(saved("HorizontalFlip"), **{params: {"format": "yx"}}))
+
+
 def test_pixels_masks_and_boxes_are_those_of_the_saved_transforms():
     boxes = {
         "format": "coco",

@@ -4,6 +4,7 @@ import colorsys
 import io
 import itertools
 import math
+from dataclasses import replace
 
 import keras
 import numpy as np
@@ -16,7 +17,7 @@ from explorer.engine.preview import preview
 from explorer.runtime.core.draws import start_draws
 from explorer.runtime.ops.colour import draw_jitter_order
 from explorer.steps import STEP_TYPES
-from tests.core.support import photo
+from tests.core.support import assert_exports_its_preview, photo
 
 IMAGE = photo(40, 56)
 COLOUR = [s for s in STEP_TYPES.values() if s.stage == "colour" and not s.takes("partner")]
@@ -99,7 +100,7 @@ def test_gaussian_noise_has_the_asked_deviation_and_changes_each_epoch():
     assert abs(first.mean()) < 0.3 and first.std() == pytest.approx(10, abs=0.2)
     assert (abs(first) < 10).mean() == pytest.approx(0.683, abs=0.02)
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.05
-    np.testing.assert_array_equal(run(step, image=gray, training=False), gray)
+    assert run(step, image=gray, training=False).std() == pytest.approx(10, abs=0.2)
 
 
 def test_jpeg_quality_is_close_to_pillows_at_that_quality_alone():
@@ -109,6 +110,58 @@ def test_jpeg_quality_is_close_to_pillows_at_that_quality_alone():
         return np.abs(run(ex.JpegQuality(20, 20)) - np.asarray(Image.open(file))).mean()
 
     assert distance_to_pillow(20) < 1.2 and distance_to_pillow(30) > 4
+
+
+def test_a_step_for_evaluation_draws_for_each_sample_and_alike_in_every_epoch(tmp_path):
+    steps = [
+        ex.GaussianNoise(5, 9),
+        ex.ColorJitter(),
+        ex.Affine(20),
+        ex.Sequence([ex.Gamma(0.5, 1.5)]),
+    ]
+    data = ex.load([ex.Sample(photo(16, 16))] * 2)
+    steps = [replace(step, when="eval") for step in steps]
+    for step in steps:
+        first, later, other = (
+            ex.Pipeline([step]).apply(data[n], epoch=epoch, training=False).image
+            for n, epoch in [(0, 0), (0, 5), (1, 0)]
+        )
+        np.testing.assert_array_equal(first, later)
+        assert np.abs(first - data[0].image).max() > 1 and np.abs(first - other).max() > 1
+    path = assert_exports_its_preview(
+        ex.Pipeline(steps), data, tmp_path / "mine", False, split="all"
+    )
+    assert ex.Pipeline.load(path) == ex.Pipeline(steps)
+
+
+def test_a_crop_for_evaluation_stays_centred():
+    sample, crop = ex.Sample(photo(16, 16)), ex.Crop(8, 8, when="eval")
+    for step in (crop, ex.Sequence([crop], when="eval")):
+        result = ex.Pipeline([step]).apply(sample, training=False)
+        np.testing.assert_array_equal(result.image, sample.image[4:12, 4:12])
+
+
+@pytest.mark.parametrize("with_masks", [False, True])
+def test_erase_takes_what_it_covers_off_the_objects(with_masks):
+    """Each object is a painted square of its own level, so its pixels tell what is left."""
+    boxes = np.array([[x, y, x + 4, y + 4] for x in (1, 9, 17) for y in (2, 10, 18)])
+    masks = np.zeros((9, 24, 24), bool)
+    for mask, (x0, y0, x1, y1) in zip(masks, boxes, strict=True):
+        mask[y0:y1, x0:x1] = True
+    levels = np.tensordot(np.arange(1, 10), masks, 1)
+    image = np.repeat(levels[..., None], 3, 2).astype(np.uint8)
+    more = {"object_masks": masks} if with_masks else {}
+    sample = ex.Sample(image, boxes=boxes, labels=range(9), **more)
+    erase, lost = ex.Erase(holes=(1, 3), height=(5, 14), width=(5, 14), probability=0.8), 0
+    pipeline = ex.Pipeline([ex.Pad(30, 34), erase], min_visibility=0.3)
+    for epoch in range(12):
+        result = pipeline.apply(sample, epoch=epoch)
+        shown = result.image[..., 0] == np.arange(1, 10)[:, None, None]
+        assert result.labels.tolist() == np.flatnonzero(shown.sum((1, 2)) >= 0.3 * 16).tolist()
+        if with_masks:
+            np.testing.assert_array_equal(result.object_masks, shown[result.labels])
+        lost += 9 - len(result.labels)
+    assert lost > 5
 
 
 def test_erase_paints_one_rectangle_of_the_asked_area_and_shape():

@@ -192,7 +192,6 @@ def test_hific_draws_uniformly_from_the_range_that_is_left():
     sides = [len(ex.Pipeline([scale]).apply(sample, epoch=n).image) for n in range(200)]
     assert min(sides) >= 256 and sides.count(256) < 10
     assert np.mean(sides) / 300 == pytest.approx((256 / 300 + 0.95) / 2, abs=0.008)
-    assert "min_side_raises" not in ex.RandomScale(0.75, 0.95, 256).to_dict()
 
 
 def test_a_mask_strays_from_its_box_by_half_a_pixel_of_each_grid_that_it_was_on():

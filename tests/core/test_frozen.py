@@ -1,4 +1,4 @@
-"""One seed gives the same draws for ever. Nothing in tests/frozen is ever regenerated."""
+"""What releases stored still opens, and no output changes unless tests/frozen/renew.py is run."""
 
 import json
 from pathlib import Path
@@ -8,20 +8,14 @@ import pytest
 
 import explorer as ex
 from explorer.check import check
+from explorer.exporting.saving import refuse_edited_recipe
 from explorer.exporting.writing import import_export
 from tests.core.support import assert_matches_preview, exported
-from tests.frozen.digest import digest
+from tests.frozen.digest import DIGESTS, PIPELINES, digest, frozen_results, frozen_samples
 
 FROZEN = Path(__file__).parents[1] / "frozen" / "v1"
 OUTPUTS = FROZEN / "outputs"
 SECOND = FROZEN.with_name("v2")
-LINES = [
-    {**json.loads(line), "digests": folder / "digests.npz"}
-    for folder in sorted(FROZEN.parent.glob("v*/outputs"))
-    for line in (folder / "pipelines.jsonl").read_text().splitlines()
-]
-PIPELINES = {line["name"]: line["pipeline"] for line in LINES}
-DIGESTS = {line["name"]: line["digests"] for line in LINES}
 # Most of a case's time is tracing, so the quick run takes single steps in training.
 QUICK = {name for name, p in PIPELINES.items() if [s["type"] for s in p["steps"]] == [name]}
 CASES = [
@@ -34,22 +28,46 @@ CASES = [
 
 @pytest.fixture(scope="module")
 def data():
-    stored = np.load(OUTPUTS / "samples.npz")
-    fields = ("image", "boxes", "labels", "mask", "label")
-    return ex.load(
-        ex.Sample(**{f: stored[f"{n}/{f}"] for f in fields}, flags={"crowd": stored[f"{n}/crowd"]})
-        for n in range(4)
-    )
+    return frozen_samples()
 
 
 @pytest.mark.parametrize(("name", "mode"), CASES)
 def test_every_released_step_gives_what_it_gave(name, mode, data):
     pipeline, digests = ex.Pipeline.from_dict(PIPELINES[name]), np.load(DIGESTS[name])
-    for n in range(4):
-        result = pipeline.apply(data[n], epoch=n + 1, training=mode == "train", data=data)
+    for n, result in enumerate(frozen_results(pipeline, mode, data)):
         wanted = digests[f"{name}/{mode}/{n}"]
         one_step = 2**-3 if result.image.dtype == np.float16 else 0
         np.testing.assert_allclose(digest(result), wanted, rtol=0, atol=max(2e-3, one_step))
+
+
+def test_version_2_of_a_pipeline_opens_with_every_value_that_it_holds():
+    saved = json.loads((FROZEN.with_name("v3") / "pipeline.json").read_text())
+    written = ex.Pipeline.from_dict(saved).to_dict()
+    for step, stored in zip(written.pop("steps"), saved.pop("steps"), strict=True):
+        assert step.items() >= stored.items()
+    assert saved["version"] == 2 and written.items() >= saved.items()
+
+
+def test_version_1_of_a_pipeline_keeps_its_meaning():
+    erase = {"type": "Erase", "scale": [1, 1], "ratio": [1, 1]}
+    scale = {"type": "RandomScale", "low": 1, "high": 2, "min_side_raises": "range"}
+    saved = {"version": 1, "steps": [scale, {"type": "Sequence", "steps": [erase]}]}
+    pipeline = ex.Pipeline.from_dict(saved)
+    kept = ex.Sequence([ex.Erase(1, 1, keep_objects=True)])
+    assert pipeline == ex.Pipeline([ex.RandomScale(1, 2), kept])
+    assert pipeline.to_dict()["version"] == 2
+    assert ex.Pipeline.from_dict(pipeline.to_dict()) == pipeline
+    result = pipeline.apply(ex.Sample(np.ones((8, 8, 3), np.uint8), boxes=[[1, 1, 4, 4]]))
+    assert (result.image.max(), len(result.boxes)) == (0, 1)
+
+
+@pytest.mark.parametrize("file", sorted(FROZEN.glob("module_heads/*.py")), ids=lambda f: f.stem)
+def test_a_released_recipe_counts_as_edited_only_if_it_is(file, tmp_path):
+    refuse_edited_recipe(file)
+    edited = tmp_path / "edited.py"
+    edited.write_text(file.read_text().replace("horizontal=0.5", "horizontal=0.25"))
+    with pytest.raises(ex.ExplorerError, match="not be what it trains on"):
+        refuse_edited_recipe(edited)
 
 
 def test_released_shards_hold_what_was_packed(data, tmp_path):

@@ -71,6 +71,34 @@ def test_cut_mix_labels_by_the_area_that_it_pasted():
             assert box.tolist() == bounds(out.mask == label).tolist()
 
 
+@pytest.mark.parametrize("with_masks", [False, True])
+def test_copy_paste_labels_what_it_pasted_and_nothing_else(with_masks):
+    """The partner has a painted box, and a box with an empty mask or an object that is a point."""
+    image = np.zeros((16, 16, 3), np.uint8)
+    masks = np.zeros((2, 16, 16), bool)
+    masks[0, 2:6, 2:6] = True
+    if with_masks:
+        more = {"boxes": [[2, 2, 6, 6], [9, 9, 14, 14]], "object_masks": masks}
+    else:
+        more = {"keypoints": [[[2, 2, 2], [6, 6, 2]], [[12, 12, 2], [0, 0, 0]]]}
+    own = {name: np.asarray(rows)[:1] for name, rows in more.items()}
+    data = ex.load(
+        [ex.Sample(image, labels=[0], **own), ex.Sample(image + 9, labels=[1, 2], **more)]
+    )
+    assert data[1].labels.tolist() == [1, 2]
+    result = ex.Pipeline([ex.CopyPaste(1)]).apply(data[0], data=data)
+    np.testing.assert_array_equal(result.image[..., 0], 9 * masks[0])
+    assert result.labels.tolist() == [1]
+
+
+def test_an_object_within_a_pasted_box_brings_its_label():
+    image, boxes = np.zeros((16, 16, 3), np.uint8), [[2, 2, 12, 12], [4, 4, 8, 8]]
+    data = ex.load([ex.Sample(image), ex.Sample(image + 9, boxes=boxes, labels=[0, 1])])
+    results = (ex.Pipeline([ex.CopyPaste()]).apply(data[0], epoch=n, data=data) for n in range(16))
+    found = {(int((r.image[..., 0] > 0).sum()), *r.labels.tolist()) for r in results}
+    assert found == {(0,), (16, 1), (100, 0, 1)}
+
+
 def test_evaluation_gives_a_one_hot_soft_label():
     out = ex.Pipeline([ex.CutMix()]).apply(FLAT[3], training=False, data=FLAT)
     assert out.soft_label.tolist() == [0, 0, 0, 1, 0]

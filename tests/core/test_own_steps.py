@@ -177,13 +177,28 @@ def test_a_wrong_definition_is_named(ranges, function, message):
         ex.image_step(**ranges)(function)
 
 
-def test_randomness_that_the_preview_cannot_match_warns():
+def test_stateful_randomness_warns():
     def stateful(image, seed):
         return tf.image.random_brightness(image, 9)
 
-    def frozen(image, seed):
+    with pytest.warns(ex.ExplorerWarning, match=r"stateful draws with .*stateful randomness"):
+        ex.Pipeline([ex.image_step(stateful)()]).apply(SAMPLE)
+
+
+def test_randomness_that_would_be_drawn_only_once_is_refused():
+    def with_python(image, seed):
         return image * random.random()
 
-    for function, message in [(stateful, "stateful randomness"), (frozen, "runs once")]:
-        with pytest.warns(ex.ExplorerWarning, match=f"{function.__name__} .*{message}"):
+    def with_own_import(image, seed):
+        import numpy
+
+        return image * numpy.random.default_rng().random()
+
+    def with_fixed_table(image, seed):
+        return image * np.float32(np.random.default_rng(0).random())
+
+    for function in (with_python, with_own_import):
+        with pytest.raises(ex.ExplorerError, match=f"{function.__name__} .*runs once"):
             ex.Pipeline([ex.image_step(function)()]).apply(SAMPLE)
+    result = ex.Pipeline([ex.image_step(with_fixed_table)()]).apply(SAMPLE)
+    np.testing.assert_allclose(result.image, SAMPLE.image * np.random.default_rng(0).random(), 1e-6)

@@ -45,7 +45,7 @@ def test_keypoints_on_pixel_centres():
     assert run(EYES, ex.Flip(1), keypoints_at="centers").keypoints[0, 0].tolist() == [79, 22, 1]
 
 
-def test_a_mirror_without_pairs_warns_and_with_none_does_not(recwarn):
+def test_a_mirror_without_pairs_is_refused_and_with_an_empty_list_is_not(recwarn):
     run(replace(EYES, flip_pairs=[]), ex.Flip(1))
     assert not recwarn.list
     with pytest.raises(ex.ExplorerError, match="no flip_pairs"):

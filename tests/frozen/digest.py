@@ -1,10 +1,38 @@
-"""A finished sample as one short row of numbers, so that large outputs can be frozen."""
+"""The frozen pipelines and samples, and each output as a short row of numbers."""
 
+import json
 import zlib
+from pathlib import Path
 
 import numpy as np
 
+import explorer as ex
+from explorer.engine.preview import preview
+
 GRID = 6
+FOLDER = Path(__file__).parent
+LINES = [
+    {**json.loads(line), "digests": folder / "digests.npz"}
+    for folder in sorted(FOLDER.glob("v*/outputs"))
+    for line in (folder / "pipelines.jsonl").read_text().splitlines()
+]
+PIPELINES = {line["name"]: line["pipeline"] for line in LINES}
+DIGESTS = {line["name"]: line["digests"] for line in LINES}
+
+
+def frozen_samples():
+    stored = np.load(FOLDER / "v1" / "outputs" / "samples.npz")
+    fields = ("image", "boxes", "labels", "mask", "label")
+    return ex.load(
+        ex.Sample(**{f: stored[f"{n}/{f}"] for f in fields}, flags={"crowd": stored[f"{n}/crowd"]})
+        for n in range(4)
+    )
+
+
+def frozen_results(pipeline, mode, data):
+    """From the preview, which also runs what `apply` refuses: the masks have arbitrary ids."""
+    options = {"training": mode == "train", "data": data}
+    return [preview(pipeline, data[n], epoch=n + 1, **options)[-1].sample for n in range(4)]
 
 
 def digest(sample):

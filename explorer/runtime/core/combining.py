@@ -10,7 +10,7 @@ from .motion import shift_motion
 from .numbers import float64
 from .objects import clip_objects, hide_objects, keep_objects, move_objects
 from .pixels import LazyPixels, choose_pixels, cut
-from .rectangles import area
+from .rectangles import area, extent, paint_rectangles
 from .render import (
     COVERAGE,
     Coverage,
@@ -108,6 +108,18 @@ def paste_region(ours: Scene, theirs: Scene, region: Region) -> Scene:
         pasted, theirs = area(region.rectangle), clip_objects(theirs, region.rectangle)
     scenes = [hide_objects(render(ours), region), theirs]
     return combine(scenes, [tf.reduce_prod(size) - pasted, pasted], choose)
+
+
+def cover_objects(scene: Scene, rectangles: tf.Tensor) -> Scene:
+    """Hides what lies under N rectangles from the objects of a rendered scene, and their masks."""
+    inside = paint_rectangles(rectangles, scene.view.size)
+    size = tf.maximum(extent(scene.place), 1)
+    masks = {
+        name: choose_pixels(paint_rectangles(rectangles - scene.place[0], size), 0, pixels)
+        for name, (kind, _, pixels) in scene.planes.items()
+        if kind.holds_objects
+    }
+    return hide_objects(set_pixels(scene, masks), Region(inside))
 
 
 def blend(ours: Scene, theirs: Scene, share: tf.Tensor) -> Scene:

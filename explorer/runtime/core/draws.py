@@ -11,16 +11,22 @@ from .numbers import Number, Numbers, float64, is_fixed
 
 
 class Draws(NamedTuple):
-    """One sample's random numbers. Outside training every draw is the middle of its range.
+    """The random numbers of one sample.
 
+    In evaluation each draw is the middle of its range, unless the step gets `repeatable()` draws.
     Asking twice gives the same numbers. For others, take another stream: `draws.of("name")`.
     """
 
-    words: tf.Tensor  # two int64: the seed, and epoch with index
+    words: tf.Tensor  # two int64: the scrambled seed, and epoch * 2**40 + index
     index: tf.Tensor
     training: bool
     stream: int = 0
-    is_due: tf.Tensor | None = None  # where false, every chance fails
+    is_due: tf.Tensor | None = None  # false once the step's last epoch has passed
+    is_repeatable: bool = False
+
+    @property
+    def is_random(self) -> bool:
+        return self.training or self.is_repeatable
 
     def of(self, key: str) -> Draws:
         """An independent stream, so that one step's draws never depend on another's."""
@@ -33,19 +39,30 @@ class Draws(NamedTuple):
         is_due = float64(self.words[1] // 2**40) < float64(epoch)
         return self._replace(is_due=is_due if self.is_due is None else is_due & self.is_due)
 
+    def repeatable(self) -> Draws:
+        """Draws that are random in evaluation too. There they are the same in every epoch."""
+        if self.training:
+            return self
+        return self._replace(words=tf.stack([self.words[0], self.index]), is_repeatable=True)
+
+    def centred(self) -> Draws:
+        """Undoes `repeatable`. Crops use it, so that evaluation gets the centre of the image."""
+        return self._replace(is_repeatable=False)
+
     def of_sample(self, index: tf.Tensor) -> Draws:
+        """The draws that another sample starts with, for the same seed and epoch."""
         index = tf.cast(index, tf.int64)
         words = self.words + (index - self.index) * tf.constant([0, 1], tf.int64)
-        return self._replace(words=words, index=index, stream=0, is_due=None)
+        return self._replace(words=words, index=index, stream=0, is_due=None, is_repeatable=False)
 
     def seed(self) -> tf.Tensor:
-        """For TensorFlow's stateless ops."""
+        """A seed for TensorFlow's stateless random ops."""
         own = tf.constant([self.stream, 0], tf.int64)
-        return self.words + own if self.training else own
+        return self.words + own if self.is_random else own
 
     def uniform(self, *shape: int) -> tf.Tensor:
         """float64 in [0, 1)."""
-        if not self.training:
+        if not self.is_random:
             return tf.fill(shape, float64(0.5))
         dimensions = tf.constant(shape, tf.int32)
         return tf.raw_ops.StatelessRandomUniform(
@@ -53,23 +70,23 @@ class Draws(NamedTuple):
         )
 
     def beta(self, alpha: Number) -> tf.Tensor:
-        """A share from Beta(alpha, alpha)."""
-        if not self.training:
+        """One number from the distribution Beta(alpha, alpha)."""
+        if not self.is_random:
             return self.uniform()
         seed = self.of("share").seed()
         pair = tf.random.stateless_gamma([2], seed, float64(alpha), dtype=tf.float64)
         return pair[0] / tf.reduce_sum(pair)
 
     def chance(self, probability: Numbers) -> tf.Tensor:
-        """True with each given probability; outside training only where it is 1."""
+        """True with each given probability. Draws that are not random give True only for 1."""
         limit = float64(probability)
-        if not self.training:
+        if not self.is_random:
             return limit >= 1
         is_drawn = self.of("chance").uniform(*limit.shape) < limit
         return is_drawn if self.is_due is None else is_drawn & self.is_due
 
     def happens(self, probability: Number) -> bool | tf.Tensor:
-        """One chance, as Python's True where it is certain, which spares the graph a branch."""
+        """Like `chance`, but returns Python's True for a certain step, which needs no branch."""
         return (is_fixed(probability, 1) and self.is_due is None) or self.chance(probability)
 
 

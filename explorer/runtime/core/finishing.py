@@ -7,10 +7,11 @@ from typing import Any
 import tensorflow as tf
 
 from .motion import swap_axes
-from .numbers import float32, is_fixed
+from .numbers import as_ids, float32, is_fixed
 from .objects import FATES, decide_fates, measure_objects
 from .render import render
 from .scene import Facts, Scene, require
+from .settings import SETTING_CHOICES, Settings
 
 
 def report_surplus(scene: Scene, fate: tf.Tensor) -> tf.Tensor:
@@ -52,6 +53,16 @@ def describe_geometry(scene: Scene) -> dict[str, tf.Tensor]:
     }
 
 
+def describe_formats(settings: Settings) -> dict[str, tf.Tensor]:
+    """The formats of the batch, from which predictions are read. JAX and TPUs take no strings."""
+    formats = {
+        name: tf.constant(SETTING_CHOICES[name].index(getattr(settings, name)))
+        for name in ("box_format", "keypoints_at")
+    }
+    formats["channels_first"] = tf.constant(int(settings.channels_first))
+    return {**formats, "ignore_id": as_ids(settings.ignore_id)}
+
+
 def smooth_label(weights: tf.Tensor, facts: Facts) -> tf.Tensor:
     share = facts.settings.label_smoothing
     if is_fixed(share, 0) or not facts.training or not weights.shape.rank:
@@ -86,5 +97,5 @@ def finish(scene: Scene) -> dict[str, Any]:
             for name, view in scene.views.items()
         }
     if facts.settings.geometry:
-        result["geometry"] = describe_geometry(scene)
+        result["geometry"] = {**describe_geometry(scene), **describe_formats(facts.settings)}
     return result

@@ -61,6 +61,13 @@ def paint_objects(scene: Scene, rows: tf.Tensor) -> Region:
     return Region(next(inside for inside in painted if inside is not None))
 
 
+def find_paintable(scene: Scene) -> tf.Tensor:
+    """For each object, whether `paint_objects` gives it any pixel. A point has none."""
+    columns = reversed([*scene.columns.values()])
+    answers = (kind.has_pixels(values, scene) for kind, values in columns)
+    return next(answer for answer in answers if answer is not None)
+
+
 def check_mirror(scene: Scene) -> None:
     """A step that may mirror calls this, to refuse targets that it would make wrong."""
     if scene.facts.settings.logs:

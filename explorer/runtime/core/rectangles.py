@@ -57,7 +57,12 @@ def paint_rectangles(rectangles: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
 def share_inside(rectangles: tf.Tensor, inside: tf.Tensor) -> tf.Tensor:
     """How much of each of N rectangles HxWx1 booleans cover, to the nearest pixel."""
     sums = tf.cumsum(tf.cumsum(tf.pad(tf.cast(inside[..., 0], tf.int32), [[1, 0], [1, 0]]), 0), 1)
-    whole = clamp(round_nearest(rectangles), 0, float64(tf.shape(inside)[:2]))
+    size = float64(tf.shape(inside)[:2])
+    start, end = tf.unstack(round_nearest(rectangles), 2, axis=-2)
+    # A rectangle that is thinner than a pixel is judged by the pixel at its centre.
+    centre = tf.floor(tf.reduce_mean(rectangles, -2))
+    start, end = tf.where(end > start, start, centre), tf.where(end > start, end, centre + 1)
+    whole = clamp(tf.stack([start, end], -2), 0, size)
     at_corners = float64(tf.gather_nd(sums, tf.cast(corners_of(whole), tf.int32)))
     return tf.math.divide_no_nan(tf.linalg.matvec(at_corners, float64([1, -1, 1, -1])), area(whole))
 

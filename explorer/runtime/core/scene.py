@@ -51,7 +51,7 @@ class PlaneKind:
     is_image = False  # interpolated, blended and normalised
     holds_classes = False  # for the steps that look at or change class ids
     takes_colour = False
-    shows_in_border = True  # whether a reflected or repeated border has it too
+    holds_objects = False  # whether it is the objects' masks, which no border repeats
     padding: Numbers = 0
     zoom = 1  # how many times larger than the canvas
     levels: tuple[Number, Number] | None = None  # the values that count as 0 and 255, if others
@@ -120,6 +120,10 @@ class ColumnKind:
 
     def paint(self, values: Any, scene: Scene, rows: tf.Tensor) -> tf.Tensor | None:
         """HxWx1 booleans where some objects are, if this kind knows their shapes."""
+        return None
+
+    def has_pixels(self, values: Any, scene: Scene) -> tf.Tensor | None:
+        """For each object, whether `paint` would give it any pixel."""
         return None
 
     def measure(self, values: Any, scene: Scene, so_far: Extents | None) -> Extents | None:

@@ -38,7 +38,7 @@ def lay_grid(motion: Motion, origin: tf.Tensor, zoom: int) -> Grid:
 
 
 @traced_once
-def find_places(grid: Grid, window: tf.Tensor, shifts_last: bool) -> list[tf.Tensor]:
+def find_places(grid: Grid, window: tf.Tensor) -> list[tf.Tensor]:
     """The y and the x that each pixel of a window shows."""
     (start, end), (steps, offset) = tf.split(window, 2), tf.split(grid.back, [2, 1], 1)
     first = tf.cast(tf.matmul(steps, float64(start)[:, None] + 0.5) + offset, tf.float32)
@@ -46,10 +46,8 @@ def find_places(grid: Grid, window: tf.Tensor, shifts_last: bool) -> list[tf.Ten
     # Not compiled, since XLA would round a product and a sum differently, and masks would show it.
     per_row, per_column = tf.split(tf.cast(steps, tf.float32), 2, 1)
     down, across = per_row * tf.cast(rows, tf.float32), per_column * tf.cast(columns, tf.float32)
-    # The order of the sum decides ties, so stored pipelines depend on it.
-    pairs = zip(tf.unstack(down if shifts_last else down + first), tf.unstack(across), strict=True)
-    sums = [tf.expand_dims(tf.expand_dims(row, 1) + column, 2) for row, column in pairs]
-    y, x, *depth = map(tf.add, sums, tf.unstack(first[:, 0])) if shifts_last else sums
+    pairs = zip(tf.unstack(down + first), tf.unstack(across), strict=True)
+    y, x, *depth = (tf.expand_dims(tf.expand_dims(row, 1) + column, 2) for row, column in pairs)
     if grid.bend is not None:
         centres = (float64(places + start[n]) + 0.5 for n, places in enumerate((rows, columns)))
         offsets = tf.cast(grid.bend.on_grid(*centres), tf.float32)[..., None]
@@ -60,10 +58,8 @@ def find_places(grid: Grid, window: tf.Tensor, shifts_last: bool) -> list[tf.Ten
     return [y, x]
 
 
-def offer_warped(
-    grid: Grid, sample: Callable[..., tf.Tensor], shifts_last: bool = False
-) -> LazyPixels:
-    return LazyPixels(lambda window: sample(*find_places(grid, window, shifts_last)))
+def offer_warped(grid: Grid, sample: Callable[..., tf.Tensor]) -> LazyPixels:
+    return LazyPixels(lambda window: sample(*find_places(grid, window)))
 
 
 def warp_plane(scene: Scene, name: str, grid: Grid, nearest: bool, border: str) -> LazyPixels:
@@ -71,7 +67,7 @@ def warp_plane(scene: Scene, name: str, grid: Grid, nearest: bool, border: str) 
     kind, _, pixels = scene.planes[name]
     assert pixels is not None
     if kind.is_image and not nearest:
-        return offer_warped(grid, lambda y, x: sample_bilinear(pixels, y, x, border), True)
+        return offer_warped(grid, lambda y, x: sample_bilinear(pixels, y, x, border))
     pixels = kind.make_room(pixels)
     if kind.is_image:
         # It repeats its edge. COVERAGE marks the padding.
@@ -81,7 +77,7 @@ def warp_plane(scene: Scene, name: str, grid: Grid, nearest: bool, border: str) 
         pixels = tf.cond(
             area(scene.place) > 0, lambda: pixels, lambda: tf.fill([1, 1, pixels.shape[2]], fill)
         )
-        border = border if kind.shows_in_border else "fill"
+        border = "fill" if kind.holds_objects else border
     return offer_warped(grid, lambda y, x: sample_nearest(pixels, y, x, border, fill))
 
 

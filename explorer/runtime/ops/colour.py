@@ -171,10 +171,8 @@ def gaussian_noise(
     probability: Number = 1,
     per_channel: bool = True,
 ) -> Scene:
-    """Adds noise with a standard deviation between `low` and `high` levels, in training."""
-    if not draws.training:
-        return render(scene)
-    deviation, seed = between(low, high, draws.uniform()), draws.of("noise").seed()
+    """Adds noise with a standard deviation between `low` and `high` levels."""
+    deviation, seed = between(low, high, draws.uniform()), draws.repeatable().of("noise").seed()
     happens = draws.happens(probability)
     return recolour(scene, lambda x: adjust_noise(x, deviation, seed, per_channel), happens)
 

@@ -41,7 +41,7 @@ def draw_window(view: View, size: tf.Tensor, share: tf.Tensor, training: bool) -
 def draw_patch(draws: Draws, size: tf.Tensor, patch_size: tf.Tensor) -> tf.Tensor:
     """A rectangle of whole pixels that lies within `size`."""
     patch_size = clamp(round_nearest(patch_size), 0, size)
-    start = window_start(size - patch_size, draws.of("position").uniform(2), draws.training)
+    start = window_start(size - patch_size, draws.of("position").uniform(2), draws.is_random)
     return tf.stack([start, start + patch_size])
 
 
@@ -66,7 +66,7 @@ def crop(
     keep_ratio: bool = False,
 ) -> Scene:
     """`position` is "random", "center" or (x, y) shares of the slack. A larger crop pads."""
-    view, size = scene.view, float64([height, width])
+    view, size, draws = scene.view, float64([height, width]), draws.centred()
     if up_to is not None:
         size = draw_crop_size(draws.of("size"), size, view.size, up_to, keep_ratio)
     if isinstance(position, str) and position == "random":
@@ -95,6 +95,7 @@ def trim(
     share_of: str = "side",
 ) -> Scene:
     """Removes rows and columns, split at random between opposite edges, and a share of each."""
+    draws = draws.centred()
     view, happens = scene.view, float64(tf.convert_to_tensor(draws.happens(probability)))
     if not is_fixed(share, 0):
         room = view.size - 1 if share_of == "side" else margins_around_objects(scene)
@@ -120,7 +121,7 @@ def random_resized_crop(
     antialias: bool = False,
 ) -> Scene:
     """Takes a window of random area and aspect ratio: the first of ten tries that fits."""
-    view = scene.view
+    view, draws = scene.view, draws.centred()
     area_share, ratio_share = tf.unstack(draws.uniform(2, 10, 1))
     narrowest, widest = tf.unstack(float64(ratio))
     areas = tf.reduce_prod(view.size) * between(scale[0], scale[1], area_share)
@@ -150,7 +151,7 @@ def scale_jitter(
     antialias: bool = False,
 ) -> Scene:
     """Fits the image to a random multiple of the size, crops the excess and pads the rest."""
-    size = float64([height, width])
+    size, draws = float64([height, width]), draws.centred()
     factor = tf.reduce_min(size / scene.view.size) * between(low, high, draws.uniform())
     view = scale_view(scene.view, factor, interpolation, antialias)
     share = draws.of("position").uniform(2)

@@ -64,7 +64,7 @@ def draw_smooth_offsets(draws: Draws, size: tf.Tensor, alpha: Number, sigma: Num
     # The blurs keep the noise's deviation, which one at full resolution would lower by this.
     gain = float64(alpha) / (2 * math.sqrt(math.pi) * float64(sigma))
     smooth = tf.matmul(tf.matmul(blurs[0], noise), blurs[1], transpose_b=True)
-    return tf.transpose(smooth, [1, 2, 0]) * gain * float(draws.training)
+    return tf.transpose(smooth, [1, 2, 0]) * gain * float(draws.is_random)
 
 
 def draw_grid_offsets(draws: Draws, size: tf.Tensor, cells: Number, distortion: Pair) -> tf.Tensor:
@@ -106,4 +106,9 @@ def elastic(
     else:
         offsets = draw_lens_offsets(draws, size, distortion)
     bend = Bend(offsets * float64(draws.chance(probability)), size)
+    if scene.facts.settings.geometry and scene.facts.settings.logs:
+        # No matrix describes a bend, and a wrong one would misplace predictions unnoticed.
+        is_bent = tf.reduce_any(tf.abs(bend.offsets) > 1e-6)
+        matrix = tf.where(is_bent, float64(math.nan), scene.facts.matrix)
+        scene = scene._replace(facts=scene.facts._replace(matrix=matrix))
     return warp(scene, Motion(tf.eye(3, dtype=tf.float64), bend=bend), interpolation, border)

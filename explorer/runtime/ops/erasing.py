@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import tensorflow as tf
 
+from ..core.combining import cover_objects
 from ..core.draws import Draws
 from ..core.numbers import Number, Numbers, Pair, between, clamp, float64, round_nearest
+from ..core.pixels import choose_pixels
+from ..core.rectangles import extent, paint_rectangles
+from ..core.render import render
 from ..core.scene import Scene
 from ..core.values import recolour
 from .colour import whole_between
 from .cropping import window_start
-from .kernels import adjust_gain, paint_over
+from .kernels import adjust_gain
 
 MOST_HOLES = 1000
 
@@ -38,24 +42,32 @@ def erase(
     holes: Pair = (1, 1),
     height: Pair | None = None,
     width: Pair | None = None,
+    keep_objects: bool = False,
 ) -> Scene:
-    """Paints over rectangles of random area and aspect ratio. Only the image changes."""
+    """Paints over rectangles of random area and aspect ratio. Objects lose what is covered."""
     count = tf.cast(whole_between(holes[0], holes[1], draws.of("holes").uniform()), tf.int32)
     shares = draws.uniform(MOST_HOLES, 2)[:count]
     places = draws.of("position").uniform(MOST_HOLES, 2)[:count]
     narrowest, widest = tf.unstack(tf.math.log(float64(ratio)))
     shapes = tf.exp(between(narrowest, widest, shares[:, 1:]) * float64([-1, 1]))
 
-    def erase_holes(image: tf.Tensor) -> tf.Tensor:
-        size = float64(tf.shape(image)[:2])
+    def draw_holes(size: tf.Tensor) -> tf.Tensor:
         areas = tf.reduce_prod(size) * between(scale[0], scale[1], shares[:, :1])
         sides = tf.unstack(tf.sqrt(areas * shapes), 2, axis=1)
         for axis, span in enumerate((height, width)):
             if span is not None:
                 sides[axis] = draw_hole_side(span, size[axis], shares[:, axis])
         sizes = clamp(round_nearest(tf.stack(sides, 1)), 0, size)
-        starts = window_start(size - sizes, places, draws.training)
-        paint = noise_like(image, draws.of("noise").seed()) if isinstance(value, str) else value
-        return paint_over(image, tf.stack([starts, starts + sizes], 1), paint)
+        starts = window_start(size - sizes, places, draws.is_random)
+        return tf.stack([starts, starts + sizes], 1)
 
-    return recolour(scene, erase_holes, draws.happens(probability))
+    def erase_holes(image: tf.Tensor) -> tf.Tensor:
+        size = float64(tf.shape(image)[:2])
+        paint = noise_like(image, draws.of("noise").seed()) if isinstance(value, str) else value
+        return choose_pixels(paint_rectangles(draw_holes(size), size), paint, image)
+
+    scene, happens = render(scene), draws.happens(probability)
+    if scene.columns and not keep_objects:
+        rectangles = draw_holes(extent(scene.place)) + scene.place[0]
+        scene = cover_objects(scene, rectangles * float64(tf.convert_to_tensor(happens)))
+    return recolour(scene, erase_holes, happens)

@@ -242,15 +242,3 @@ def adjust_jpeg_quality(image: tf.Tensor, quality: Number) -> tf.Tensor:
     jpeg = tf.raw_ops.EncodeJpegVariableQuality(images=to_uint8(image), quality=quality)
     pixels = tf.io.decode_jpeg(jpeg, channels=3, dct_method="INTEGER_ACCURATE")
     return tf.cast(pixels, tf.float32)
-
-
-def paint_over(image: tf.Tensor, rectangles: tf.Tensor, value: Numbers) -> tf.Tensor:
-    """Paints Nx2x2 rectangles with a level, a colour or another image."""
-
-    def spanned(axis: int) -> tf.Tensor:
-        places = float64(tf.range(tf.shape(image)[axis]))
-        is_within = (places >= rectangles[:, :1, axis]) & (places < rectangles[:, 1:, axis])
-        return tf.cast(is_within, tf.float32)
-
-    inside = tf.matmul(spanned(0), spanned(1), transpose_a=True) > 0
-    return choose_pixels(tf.expand_dims(inside, 2), value, image)

@@ -9,7 +9,14 @@ import tensorflow as tf
 from ..core.combining import blend, paste_region, paste_tiles
 from ..core.draws import Draws
 from ..core.numbers import Number, Pair, between, clamp, float64, round_nearest
-from ..core.objects import find_flagged, keep_objects, measure_objects, paint_objects
+from ..core.objects import (
+    find_flagged,
+    find_paintable,
+    hide_objects,
+    keep_objects,
+    measure_objects,
+    paint_objects,
+)
 from ..core.rectangles import paint_rectangle
 from ..core.render import render
 from ..core.scene import Region, SampleDict, Scene
@@ -127,6 +134,8 @@ def copy_paste(
         tf.shape(visibility), draws.of("objects").seed(), dtype=tf.float64
     )
     is_taken = (shares < float64(share)) & (visibility > 0) & ~find_flagged(other)
-    is_taken &= draws.chance(probability)
+    is_taken &= find_paintable(other) & draws.chance(probability)
     region = paint_objects(other, tf.reshape(tf.where(is_taken), [-1]))
-    return paste_region(scene, keep_objects(other, is_taken), region)
+    # A pasted box also brings along the objects that lie wholly within it.
+    is_within = tf.equal(measure_objects(hide_objects(other, region)).visibility, 0)
+    return paste_region(scene, keep_objects(other, is_taken | is_within), region)

@@ -94,12 +94,10 @@ def random_scale(
     interpolation: str = "bilinear",
     antialias: bool = False,
     probability: Number = 1,
-    min_side_raises: str = "factor",
 ) -> Scene:
-    """Scales both sides by one factor. It, or its range, is raised to keep `min_side`."""
+    """Scales both sides by one factor. Its range is raised as far as `min_side` needs."""
     least = float64(0 if min_side is None else min_side) / tf.reduce_min(scene.view.size)
-    if min_side_raises == "range":
-        low, high = tf.maximum(float64(low), least), tf.maximum(float64(high), least)
+    low, high = tf.maximum(float64(low), least), tf.maximum(float64(high), least)
     factor = tf.where(draws.chance(probability), between(low, high, draws.uniform()), 1)
     factor = tf.maximum(factor, least)
     size = tf.maximum(round_up(scene.view.size * factor), 1)

@@ -18,7 +18,7 @@ from ..core.warping import warp
 def rotate90(scene: Scene, draws: Draws, turns: Pair, probability: Number = 1) -> Scene:
     """Turns counter-clockwise by a number of quarter turns from a range."""
     count = tf.floor(between(turns[0], turns[1] + 1, draws.uniform()))
-    if not draws.training:
+    if not draws.is_random:
         count = tf.floor(between(turns[0], turns[1], float64(0.5)))
     count = tf.where(draws.chance(probability), tf.cast(count, tf.int32) % 4, 0)
     scene = transpose_view(scene, tf.equal(count % 2, 1))

@@ -49,18 +49,25 @@ def to_xyxy(boxes: tf.Tensor, box_format: str, size_hw: tf.Tensor) -> tf.Tensor:
     return tf.cast(boxes, tf.float32)
 
 
+def read_matrix(geometry: Mapping[str, tf.Tensor]) -> tf.Tensor:
+    """The float64 matrices of a batch's geometry. Fails on those that `elastic` made NaN."""
+    matrix = float64(geometry["matrix"])
+    is_known = tf.reduce_all(tf.equal(matrix, matrix))
+    problem = "Elastic has bent this image, so no matrix leads back. Use a batch without Elastic."
+    with tf.control_dependencies([tf.Assert(is_known, [problem])]):
+        return tf.identity(matrix)
+
+
 def map_points_back(points: tf.Tensor, geometry: Mapping[str, tf.Tensor]) -> tf.Tensor:
     """Takes [..., N, P, 2] (x, y) in the output to float64 source pixels."""
-    back = tf.linalg.inv(float64(geometry["matrix"]))[..., None, :, :]
+    back = tf.linalg.inv(read_matrix(geometry))[..., None, :, :]
     moved = tf.matmul(float64(points), back[..., :2], transpose_b=True) + back[..., None, :, 2]
     return moved[..., :2] / moved[..., 2:]
 
 
-def map_boxes_back(
-    boxes: tf.Tensor, geometry: Mapping[str, tf.Tensor], box_format: str
-) -> tf.Tensor:
-    """Takes [..., N, 4] output boxes to xyxy in source pixels, clipped to the source image."""
-    xyxy = float64(to_xyxy(boxes, box_format, geometry["size"]))
+def map_boxes_back(boxes_xyxy: tf.Tensor, geometry: Mapping[str, tf.Tensor]) -> tf.Tensor:
+    """Takes [..., N, 4] output boxes to source pixels, clipped to the source image."""
+    xyxy = float64(boxes_xyxy)
     corners = map_points_back(corners_of(tf.stack(tf.split(xyxy, 2, -1), -2)), geometry)
     limit = tf.reverse(float64(geometry["source_size"]), [-1])[..., None, None, :]
     low, high = tf.unstack(bounds_of(clamp(corners, 0, limit)), 2, axis=-2)

@@ -69,6 +69,9 @@ class Boxes(ColumnKind):
     def paint(self, values: Extents, scene: Scene, rows: tf.Tensor) -> tf.Tensor:
         return paint_rectangles(tf.gather(values.boxes, rows), scene.view.size)
 
+    def has_pixels(self, values: Extents, scene: Scene) -> tf.Tensor:
+        return area(tf.math.ceil(values.boxes - 0.5)) > 0
+
     def measure(self, values: Extents, scene: Scene, so_far: Extents | None) -> Extents:
         has_area = tf.reduce_min(extent(values.boxes), -1) > THINNEST
         return values._replace(visibility=values.visibility * float64(has_area))

@@ -35,9 +35,8 @@ class Mask(PlaneKind):
             return {}
         if not isinstance(mask, LazyPixels):
             mask = offer_aligned(as_ids(mask), size, "the mask")
-        ignore_id = settings.ignore_id
-        ignore_id = sample.get("ignore_id", 255) if ignore_id is None else ignore_id
-        return {"mask": Plane(cls(ignore_id, sample.get("has_instance_ids", False)), mask)}
+        assert settings.ignore_id is not None
+        return {"mask": Plane(cls(settings.ignore_id, sample.get("has_instance_ids", False)), mask)}
 
     def make_room(self, pixels: tf.Tensor) -> tf.Tensor:
         fits_a_byte = isinstance(self.padding, int) and 0 <= self.padding <= 255

@@ -89,7 +89,7 @@ def bound_regions(regions: tf.Tensor, members: tf.Tensor) -> tuple[tf.Tensor, tf
 
 
 class Regions(PlaneKind):
-    shows_in_border = False
+    holds_objects = True
 
     @classmethod
     def open(cls, sample: SampleDict, settings: Settings, size: tf.Tensor) -> dict[str, Plane]:
@@ -156,6 +156,9 @@ class ObjectMasks(ColumnKind):
             return None
         is_chosen = tf.reduce_any(tf.gather(with_region_zero(values.regions), rows), 0)
         return tf.gather(is_chosen, tf.cast(pad_plane(scene, REGIONS), tf.int32))
+
+    def has_pixels(self, values: Members, scene: Scene) -> tf.Tensor | None:
+        return values.areas > 0 if REGIONS in scene.planes else None
 
     def measure(self, values: Members, scene: Scene, so_far: Extents | None) -> Extents | None:
         if REGIONS not in scene.planes or so_far is None:

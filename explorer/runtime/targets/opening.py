@@ -88,6 +88,8 @@ def open_scene(
     sample = split_into_regions({**known, **sample})
     request = sample.get("request") or LoaderRequest({}, {})
     settings = read_settings({**config, **request.overrides})
+    if settings.ignore_id is None:
+        settings = settings._replace(ignore_id=sample.get("ignore_id", 255))
     size = sample_size(sample)
     planes = {n: p for kind in PLANE_KINDS for n, p in kind.open(sample, settings, size).items()}
     label, soft_label = open_label(sample, class_count or sample.get("soft_classes", 0))

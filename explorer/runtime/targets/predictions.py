@@ -1,4 +1,7 @@
-"""The way from a model's boxes, points and masks back to the source image."""
+"""Maps a model's boxes, points and masks back to the source image.
+
+A format that is given as None is read from `geometry`, which holds those of its batch.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,8 @@ from typing import Any
 import tensorflow as tf
 
 from ..core.numbers import float64
-from .box_formats import BOX_FORMATS, map_boxes_back, map_points_back
+from ..core.settings import SETTING_CHOICES
+from .box_formats import BOX_FORMATS, map_boxes_back, map_points_back, read_matrix, to_xyxy
 
 Geometry = Mapping[str, tf.Tensor]
 
@@ -24,6 +28,16 @@ def count_images(geometry: Geometry) -> int | None:
     return shape[0] if shape.rank == 3 else 1
 
 
+def read_format(geometry: Geometry, name: str) -> tf.Tensor:
+    """One of the int32 entries that all samples of a batch have alike."""
+    if name not in geometry:
+        raise ValueError(
+            f"geometry has no {name}. Pass the whole of batch['geometry'], or say the format with "
+            "an argument."
+        )
+    return tf.reshape(tf.cast(geometry[name], tf.int32), [-1])[0]
+
+
 def refuse_shape(name: str, values: tf.Tensor, count: int | None, wanted: str) -> None:
     batch = "" if count is None else f" The geometry is that of B = {count}."
     raise ValueError(f"{name} has shape {values.shape}. Give {wanted}.{batch}")
@@ -36,25 +50,36 @@ def also_ragged(values: Any, function: Callable[[tf.Tensor], tf.Tensor]) -> Any:
 
 
 @tf.autograph.experimental.do_not_convert
-def return_boxes(boxes: Any, geometry: Geometry, box_format: str) -> Any:
+def return_boxes(boxes: Any, geometry: Geometry, box_format: str | None) -> Any:
     count = count_images(geometry)
-    if box_format not in BOX_FORMATS:
+    if box_format not in (*BOX_FORMATS, None):
         raise ValueError(f"box_format is {box_format!r}. Give one of {BOX_FORMATS}.")
 
     def move(dense: tf.Tensor) -> tf.Tensor:
         *_, rows, _, numbers = [1, 1, 1, *dense.shape] if dense.shape else [None] * 3
         if numbers not in (4, None) or len({rows, count} - {1, None}) > 1:
             refuse_shape("boxes", dense, count, "[B, N, 4], without scores or classes")
-        return map_boxes_back(dense, geometry, box_format)
+        if box_format is not None:
+            return map_boxes_back(to_xyxy(dense, box_format, geometry["size"]), geometry)
+        # In a graph the format is a tensor. Converting all ways is cheaper than a branch.
+        ways = [to_xyxy(dense, name, geometry["size"]) for name in BOX_FORMATS]
+        shape = tf.shape(ways[-1])  # relative formats have been broadcast over the batch
+        stacked = tf.stack([tf.broadcast_to(way, shape) for way in ways])
+        return map_boxes_back(tf.gather(stacked, read_format(geometry, "box_format")), geometry)
 
     return also_ragged(boxes, move)
 
 
 @tf.autograph.experimental.do_not_convert
-def return_points(points: Any, geometry: Geometry, keypoints_at: str) -> Any:
-    count, offset = count_images(geometry), 0.5 * (keypoints_at == "centers")
-    if keypoints_at not in ("edges", "centers"):
+def return_points(points: Any, geometry: Geometry, keypoints_at: str | None) -> Any:
+    count, choices = count_images(geometry), SETTING_CHOICES["keypoints_at"]
+    if keypoints_at not in (*choices, None):
         raise ValueError(f"keypoints_at is {keypoints_at!r}. Give 'edges' or 'centers'.")
+    if keypoints_at is None:
+        is_centred = tf.equal(read_format(geometry, "keypoints_at"), choices.index("centers"))
+    else:
+        is_centred = tf.constant(keypoints_at == "centers")
+    offset = 0.5 * float64(is_centred)
 
     def move(dense: tf.Tensor) -> tf.Tensor:
         shape = dense.shape
@@ -98,7 +123,7 @@ def return_mask(mask: tf.Tensor, geometry: Geometry, fill: Any, shape: tf.Tensor
     if tf.executing_eagerly() and not fits:
         raise ValueError("{} {} {} {}. {}".format(*map(tf.get_static_value, problem)))
     with tf.control_dependencies([tf.Assert(fits, problem)]):
-        matrix, size = tf.identity(float64(geometry["matrix"])), geometry["source_size"]
+        matrix, size = tf.identity(read_matrix(geometry)), geometry["source_size"]
     is_score = mask.dtype.is_floating
     values = look_through(
         tf.cast(mask, tf.float32 if is_score else tf.int32),
@@ -113,27 +138,40 @@ def return_mask(mask: tf.Tensor, geometry: Geometry, fill: Any, shape: tf.Tensor
     return tf.cast(values, tf.bool) if mask.dtype == tf.bool else values
 
 
+def transpose_when(condition: bool | tf.Tensor, values: tf.Tensor, order: list[int]) -> tf.Tensor:
+    """Keeps the static shape where the condition is known while the graph is built."""
+    known = tf.get_static_value(condition) if tf.is_tensor(condition) else condition
+    if known is None:
+        return tf.cond(condition, lambda: tf.transpose(values, order), lambda: values)
+    return tf.transpose(values, order) if known else values
+
+
 @tf.autograph.experimental.do_not_convert
 def return_masks(
-    masks: Any, geometry: Geometry, channels_first: bool, fill: Any, ignore_id: int
+    masks: Any, geometry: Geometry, channels_first: bool | None, fill: Any, ignore_id: int | None
 ) -> list[tf.Tensor]:
     count, given = count_images(geometry), tf.convert_to_tensor(masks)
     masks, geometry = given, {name: tf.convert_to_tensor(part) for name, part in geometry.items()}
     if geometry["matrix"].shape.rank == 2:
         masks, geometry = masks[None], {name: part[None] for name, part in geometry.items()}
     if masks.shape.rank not in (3, 4) or len({masks.shape[0], count} - {None}) != 1:
-        wanted = "[B, C, H, W]" if channels_first else "[B, H, W, C]"
+        wanted = "[B, H, W, C] ([B, C, H, W] with channels_first)"
         refuse_shape("masks", given, count, f"[B, H, W] or {wanted}, with a known B")
-    if fill is None:
-        fill = ignore_id if masks.dtype.is_integer else 0
+    if fill is None and masks.dtype.is_integer:
+        fill = read_format(geometry, "ignore_id") if ignore_id is None else ignore_id
+    elif fill is None:
+        fill = 0
+    is_first = channels_first
+    if is_first is None and masks.shape.rank == 4:
+        is_first = read_format(geometry, "channels_first") > 0
     results = []
     for row, mask in enumerate(tf.unstack(masks, count or masks.shape[0])):
         own = {name: part[row] for name, part in geometry.items()}
         if mask.shape.rank == 2:
             results.append(return_mask(mask[..., None], own, fill, tf.shape(given))[..., 0])
-        elif channels_first:
-            back = return_mask(tf.transpose(mask, [1, 2, 0]), own, fill, tf.shape(given))
-            results.append(tf.transpose(back, [2, 0, 1]))
         else:
-            results.append(return_mask(mask, own, fill, tf.shape(given)))
+            back = return_mask(
+                transpose_when(is_first, mask, [1, 2, 0]), own, fill, tf.shape(given)
+            )
+            results.append(transpose_when(is_first, back, [2, 0, 1]))
     return results
