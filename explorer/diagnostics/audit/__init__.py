@@ -9,12 +9,12 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from explorer.base.quiet import tf
-from explorer.diagnostics.audit.doubts import OtherReading
-from explorer.diagnostics.audit.examiner import Examiner
+from explorer.diagnostics.audit.assumptions import AssumptionCheck
 from explorer.diagnostics.audit.faults import HEADINGS
 from explorer.diagnostics.audit.findings import Findings
-from explorer.diagnostics.audit.likeness import resembling
+from explorer.diagnostics.audit.like_dataset import settings_like
 from explorer.diagnostics.audit.report import Finding, Report
+from explorer.diagnostics.audit.runner import ProbeRunner
 from explorer.diagnostics.audit.running import Run
 from explorer.diagnostics.audit.search import find_calls
 from explorer.diagnostics.audit.settings import IdTable, check_settings
@@ -50,7 +50,7 @@ def audit(
         built anew under float32, mixed_float16 and mixed_bfloat16.
     box_format: of the boxes going in, and coming out unless `output_box_format` is given.
     like: the tf.data.Dataset that it is mapped over, which the probes then resemble.
-    roles, layout, targets, pixels, padding, sizes: the same, said by hand, as in
+    roles, layout, targets, pixels, padding, sizes: the same, passed by hand, as in
         roles=("image", "mask"), pixels="unit". What nothing says is found by trial.
     flip_pairs: the keypoints that change places in a mirror.
     labels, mask_ids: the ids to put in, or a dict from each to the id that it should become.
@@ -65,8 +65,8 @@ def audit(
         **{**subject.declared(), **given, "ignore_id": ignore_id, "draws": draws}
     )
     if like is not None:
-        settings = resembling(settings, parameters_of(subject.first_stage))
-    examiner = Examiner(subject, settings)
+        settings = settings_like(settings, parameters_of(subject.first_stage))
+    runner = ProbeRunner(subject, settings)
     found: list[Finding] = []
     notes: list[str] = []
     steps, bar_format = len(subject.policies) + 2, "{l_bar}{bar}| {elapsed}{postfix}"
@@ -83,51 +83,54 @@ def audit(
             bar.update(bar.n < steps)
             bar.set_postfix_str(text)
 
-        for first in find_calls(examiner):
-            if isinstance(first.error, NotImplementedError) and first.feed.targets == ("mask",):
+        for first in find_calls(runner):
+            if isinstance(first.error, NotImplementedError) and first.inputs.targets == ("mask",):
                 notes.append("The layer says that it does not take masks; none was checked.")
                 continue
             step(subject.policies[0])
-            reading = OtherReading(examiner, first)
-            findings = Findings(examiner, reading)
+            assumptions = AssumptionCheck(runner, first)
+            findings = Findings(runner, assumptions)
             for policy in subject.policies[1:]:
                 step(policy)
-                findings.add_policy(policy, examiner.examine_under(policy, reading.verdicts))
+                findings.add_policy(policy, runner.judge_under(policy, assumptions.verdicts))
             step("comparing epochs")
             findings.add_repetition()
             found += findings.found
             notes += [
-                *_notes(subject, [verdict.run for verdict in reading.verdicts]),
-                *reading.notes,
+                *_notes(subject, [verdict.run for verdict in assumptions.verdicts]),
+                *assumptions.notes,
             ]
     found.sort(key=lambda finding: list(HEADINGS).index(finding.kind))
     return Report(subject.name, found, list(dict.fromkeys(notes)))
 
 
 def _notes(subject: Subject, runs: list[Run]) -> Iterator[str]:
-    feed, sizes = runs[0].feed, ", ".join("{}x{}".format(*run.probe.size_hw) for run in runs)
+    inputs, sizes = runs[0].inputs, ", ".join("{}x{}".format(*run.probe.size_hw) for run in runs)
     runs = [run for run in runs if run.draws]
     if not runs:
         return
-    yield f"Probes of {sizes} went in under {', '.join(subject.policies)}, in {feed}."
+    yield f"Probes of {sizes} went in under {', '.join(subject.policies)}, in {inputs}."
     found, count = sum(run.found for run in runs), sum(run.count for run in runs)
     yield f"They were found again in {found} of {count} draws."
     if subject.built:
         yield "The layer was already built. To try every policy, pass a function that builds it."
-    if feed.eager and not subject.eager:
+    if inputs.eager and not subject.eager:
         yield "It was called as a NumPy function; in tf.data it needs tf.numpy_function around it."
-    parts = [*feed.targets, *["labels"] * bool("boxes" in feed.targets and feed.slot("labels"))]
+    parts = [
+        *inputs.targets,
+        *["labels"] * bool("boxes" in inputs.targets and inputs.slot("labels")),
+    ]
     if absent := [part for part in parts if getattr(runs[0].draws[0].output, part) is None]:
         yield f"Not returned, so not checked: {', '.join(absent)}."
-    if any(slot and not slot.role and "H" in slot.form for slot in tf.nest.flatten(feed.slots)):
+    if any(slot and not slot.role and "H" in slot.form for slot in tf.nest.flatten(inputs.slots)):
         yield "A second image, or a map that holds no ids, was passed on and not checked."
-    if not feed.targets:
+    if not inputs.targets:
         yield "With no boxes, mask or keypoints, only its pixels and its draws were checked."
-    if any(len(draw.views) > 1 for run in runs for draw in run.draws):
+    if any(len(draw.matches) > 1 for run in runs for draw in run.draws):
         yield "Some outputs show an object twice, as with mirrored padding; one box will do."
-    if runs[0].stream and runs[0].stream.drew_in_numpy:
+    if runs[0].mapped and runs[0].mapped.drew_in_numpy:
         yield "It calls np.random while it is traced; such a draw is made once, not per sample."
-    if global_seed() is not None and not feed.eager and any(len(run.draws) > 1 for run in runs):
+    if global_seed() is not None and not inputs.eager and any(len(run.draws) > 1 for run in runs):
         yield (
             "Epochs were compared without your global seed. With it, tf.random ops in a map "
             "restart on every pass over the dataset."

@@ -10,14 +10,14 @@ import numpy as np
 from explorer.base.quiet import tf
 from explorer.diagnostics.audit.expected_boxes import Expected
 from explorer.diagnostics.audit.faults import Fault, changes_text, number, row_text
+from explorer.diagnostics.audit.locating import project
 from explorer.diagnostics.audit.running import DrawResult
-from explorer.diagnostics.audit.views import project
 
 # No filter for small boxes would drop one with sides this long, in pixels.
 NEVER_TOO_SMALL = 48
 
 
-class BoxMatch(NamedTuple):
+class BoxPairing(NamedTuple):
     """An output row and the object that it stands for; none for a padding row."""
 
     row: int
@@ -32,7 +32,7 @@ def rounded_forms(ids: np.ndarray) -> np.ndarray:
         return np.stack([ids.astype(dtype).astype(np.float64) for dtype in dtypes], axis=1)
 
 
-def live_rows(draw: DrawResult) -> list[int]:
+def box_rows(draw: DrawResult) -> list[int]:
     """The rows that a consumer would take for boxes."""
     boxes, labels = draw.output.boxes, draw.output.labels
     assert boxes is not None
@@ -40,80 +40,81 @@ def live_rows(draw: DrawResult) -> list[int]:
     live = finite & (boxes[:, 2:] != boxes[:, :2]).all(axis=1)
     if labels is not None and len(labels) == len(boxes):
         # Where the data pads with a label of 0, only the lack of an area marks padding.
-        live = (labels >= 0) & (finite if draw.feed.padding[1] < 0 else live)
+        live = (labels >= 0) & (finite if draw.inputs.padding[1] < 0 else live)
         live &= (labels != 0) | boxes.any(axis=1)  # as tf.pad and padded_batch leave it
-    elif len(boxes) == len(draw.feed.objects):
-        live &= np.array(draw.feed.objects) >= 0  # without labels, nothing marks it but its place
+    elif len(boxes) == len(draw.inputs.objects):
+        live &= np.array(draw.inputs.objects) >= 0  # without labels, nothing marks it but its place
     return np.flatnonzero(live).tolist()
 
 
 def pair_rows(
-    draw: DrawResult, views: list[list[Expected]], turned: bool
-) -> tuple[list[BoxMatch], list[Expected]]:
-    """Pairs rows with objects, and returns the view that the boxes follow best."""
+    draw: DrawResult, matches: list[list[Expected]], rotated: bool
+) -> tuple[list[BoxPairing], list[Expected]]:
+    """Pairs rows with objects, and returns the match that the boxes follow best."""
     boxes = draw.output.boxes
     assert boxes is not None
-    rows = live_rows(draw)
+    rows = box_rows(draw)
     fits = {
-        row: [e for view in views for e in view if e.accepts(boxes[row], turned)] for row in rows
+        row: [e for match in matches for e in match if e.accepts(boxes[row], rotated)]
+        for row in rows
     }
 
-    def following(view: list[Expected]) -> tuple[int, float]:
-        exact = sum(any(f.view is view[0].view and f.exact_edges for f in fits[r]) for r in rows)
-        misses = np.abs(boxes[rows, None] - [e.clipped for e in view]).max(axis=2)
-        return exact + int((misses.min(axis=1) < 3).sum()), len(view[0].view.found)
+    def following(match: list[Expected]) -> tuple[int, float]:
+        exact = sum(any(f.match is match[0].match and f.exact_edges for f in fits[r]) for r in rows)
+        misses = np.abs(boxes[rows, None] - [e.clipped for e in match]).max(axis=2)
+        return exact + int((misses.min(axis=1) < 3).sum()), len(match[0].match.found)
 
-    main = max(views, key=following) if len(views) > 1 else views[0]
-    return [_pair(row, draw, fits[row], [main, *views]) for row in rows], main
+    main = max(matches, key=following) if len(matches) > 1 else matches[0]
+    return [_pair(row, draw, fits[row], [main, *matches]) for row in rows], main
 
 
 def _pair(
     row: int,
     draw: DrawResult,
     fits: list[Expected],
-    views: list[list[Expected]],
-) -> BoxMatch:
-    main = views[0]
+    matches: list[list[Expected]],
+) -> BoxPairing:
+    main = matches[0]
     boxes, labels = draw.output.boxes, draw.output.labels
     assert boxes is not None
     box, named = boxes[row], []
     if labels is not None and len(labels) == len(boxes):
-        forms = rounded_forms(draw.feed.labels.expected) == labels[row]
+        forms = rounded_forms(draw.inputs.labels.expected) == labels[row]
         named = np.flatnonzero(forms[:, 0] if forms[:, 0].any() else forms.any(axis=1)).tolist()
     for fit in fits:
         if fit.position in named:
-            return BoxMatch(row, fit, True)
+            return BoxPairing(row, fit, True)
     # A wrong box can lie within the wide range of a barely visible object by chance.
     convincing = [
         fit
         for fit in fits
-        if not named or (fit.exact_edges >= 3 and fit.accepts(box, turned=False))
+        if not named or (fit.exact_edges >= 3 and fit.accepts(box, rotated=False))
     ]
     if convincing:
-        return BoxMatch(row, max(convincing, key=lambda fit: fit.exact_edges), True)
+        return BoxPairing(row, max(convincing, key=lambda fit: fit.exact_edges), True)
     # In a mosaic, a box that is slightly off belongs to the copy beside it.
-    for copy in (view[position] for view in views for position in named or range(len(main))):
+    for copy in (match[position] for match in matches for position in named or range(len(main))):
         if (copy.inner is not None if named else copy.exact_edges > 1) and (
             copy.misses(box) < 3 * copy.tolerance
         ).all():
-            return BoxMatch(row, copy, False)
-    objects = draw.feed.objects
+            return BoxPairing(row, copy, False)
+    objects = draw.inputs.objects
     in_place = len(boxes) in (len(objects), len(objects) - objects.count(-1))
     own = main[objects[row]] if in_place and objects[row] >= 0 else None
     empty = (np.abs(box[2:] - box[:2]) < 1e-6).any() or (box[2:] <= 0).all()
-    is_padding = in_place and own is None and (empty or not named or draw.feed.padding[1] >= 0)
+    is_padding = in_place and own is None and (empty or not named or draw.inputs.padding[1] >= 0)
     if is_padding or (empty and not named):
-        return BoxMatch(row, own, False)
+        return BoxPairing(row, own, False)
     if own is not None and (own.position in named or not named):
-        return BoxMatch(row, own, False)
+        return BoxPairing(row, own, False)
     choices = [main[position] for position in named] or main
-    return BoxMatch(row, min(choices, key=lambda e: np.abs(e.clipped - box).max()), False)
+    return BoxPairing(row, min(choices, key=lambda e: np.abs(e.clipped - box).max()), False)
 
 
-def check_boxes(draw: DrawResult, views: list[list[Expected]], turned: bool) -> Iterator[Fault]:
+def check_boxes(draw: DrawResult, matches: list[list[Expected]], rotated: bool) -> Iterator[Fault]:
     boxes, labels = draw.output.boxes, draw.output.labels
     assert boxes is not None
-    pairings, main = pair_rows(draw, views, turned)
+    pairings, main = pair_rows(draw, matches, rotated)
     truth = np.array([e.clipped for e in main if not e.gone]).reshape(-1, 4)
     drifted: dict[int, Expected] = {}
     kept, padding = [], []
@@ -121,13 +122,13 @@ def check_boxes(draw: DrawResult, views: list[list[Expected]], turned: bool) -> 
         if expected is None:
             padding.append(row)
         elif not fits:
-            if _outlives(boxes[row], expected, draw):
+            if _is_left_over(boxes[row], expected, draw):
                 kept.append(row)
             else:
                 drifted[row] = expected
     if _mixes_samples(draw, pairings) and 3 * sum(p.fits for p in pairings) > len(pairings):
         # A sliver of a mosaic holds too few dots to be found, so its boxes cannot be judged.
-        drifted = {row: e for row, e in drifted.items() if _in_a_view(boxes[row], draw)}
+        drifted = {row: e for row, e in drifted.items() if _in_a_match(boxes[row], draw)}
     if drifted:
         yield _drift(draw, drifted, truth)
     if kept:
@@ -142,7 +143,7 @@ def check_boxes(draw: DrawResult, views: list[list[Expected]], turned: bool) -> 
         yield from _check_lost(draw, pairings, main)
 
 
-def _outlives(box: np.ndarray, expected: Expected, draw: DrawResult) -> bool:
+def _is_left_over(box: np.ndarray, expected: Expected, draw: DrawResult) -> bool:
     """Whether the box is what is left of an object that is out of sight."""
     if expected.inner is not None:
         return False
@@ -153,14 +154,14 @@ def _outlives(box: np.ndarray, expected: Expected, draw: DrawResult) -> bool:
     return _off_canvas(box, draw) or (expected.gone and follows)
 
 
-def _mixes_samples(draw: DrawResult, pairings: list[BoxMatch]) -> bool:
+def _mixes_samples(draw: DrawResult, pairings: list[BoxPairing]) -> bool:
     positions = [pairing.expected.position for pairing in pairings if pairing.expected]
-    given = draw.feed.objects
-    return len(draw.views) > 1 or any(positions.count(at) > given.count(at) for at in positions)
+    given = draw.inputs.objects
+    return len(draw.matches) > 1 or any(positions.count(at) > given.count(at) for at in positions)
 
 
-def _in_a_view(box: np.ndarray, draw: DrawResult) -> bool:
-    return any(view.beyond_hull((box[:2] + box[2:]) / 2) < 0 for view in draw.views)
+def _in_a_match(box: np.ndarray, draw: DrawResult) -> bool:
+    return any(match.beyond_hull((box[:2] + box[2:]) / 2) < 0 for match in draw.matches)
 
 
 def _off_canvas(box: np.ndarray, draw: DrawResult) -> bool:
@@ -189,7 +190,7 @@ def _drift(draw: DrawResult, drifted: dict[int, Expected], truth: np.ndarray) ->
     edge = int(misses[worst].argmax())
     along = np.linspace(place[:2], place[2:], 12)[2:-2]
     along[:, edge % 2] = place[edge]
-    clearance = draw.probe.dot_tree.query(project(expected.view.inverse, along))[0]
+    clearance = draw.probe.dot_tree.query(project(expected.match.inverse, along))[0]
     focus = along[clearance.argmax()]
     pixels = float(misses[worst].max())
     message = (
@@ -197,10 +198,12 @@ def _drift(draw: DrawResult, drifted: dict[int, Expected], truth: np.ndarray) ->
         f"object is at {row_text(place.round(1))}."
     )
     details = (not hidden[worst], rows, truth, focus)
-    return Fault("box_drift", message, draw, pixels, *details, view=expected.view)
+    return Fault("box_drift", message, draw, pixels, *details, match=expected.match)
 
 
-def _check_labels(draw: DrawResult, pairings: list[BoxMatch], truth: np.ndarray) -> Iterator[Fault]:
+def _check_labels(
+    draw: DrawResult, pairings: list[BoxPairing], truth: np.ndarray
+) -> Iterator[Fault]:
     boxes, labels = draw.output.boxes, draw.output.labels
     assert boxes is not None and labels is not None
     if len(labels) != len(boxes):
@@ -212,8 +215,8 @@ def _check_labels(draw: DrawResult, pairings: list[BoxMatch], truth: np.ndarray)
         return
     changes, rows = {}, []
     for row, expected, _ in pairings:
-        if expected is not None and labels[row] != draw.feed.labels.expected[expected.position]:
-            changes[float(draw.feed.labels.given[expected.position])] = float(labels[row])
+        if expected is not None and labels[row] != draw.inputs.labels.expected[expected.position]:
+            changes[float(draw.inputs.labels.given[expected.position])] = float(labels[row])
             rows.append(row)
     if changes:
         message = f"Label {changes_text(changes)}."
@@ -223,7 +226,7 @@ def _check_labels(draw: DrawResult, pairings: list[BoxMatch], truth: np.ndarray)
 
 
 def _check_lost(
-    draw: DrawResult, pairings: list[BoxMatch], main: list[Expected]
+    draw: DrawResult, pairings: list[BoxPairing], main: list[Expected]
 ) -> Iterator[Fault]:
     boxed = [pairing.expected for pairing in pairings if pairing.expected is not None]
     kept_sides = [e.full[2:] - e.full[:2] for e in boxed if e.whole]
@@ -231,7 +234,7 @@ def _check_lost(
         e
         for e in main
         if e.whole
-        and e.position in draw.feed.objects
+        and e.position in draw.inputs.objects
         and e.position not in {other.position for other in boxed}
         and any(
             (e.full[2:] - e.full[:2] >= sides).all() for sides in [NEVER_TOO_SMALL, *kept_sides]

@@ -1,4 +1,4 @@
-"""Where each object's box may lie, given the view that the pixels got."""
+"""Where each object's box may lie, given the match that the pixels got."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from explorer.diagnostics.audit.locating import ProbeMatch, project
 from explorer.diagnostics.audit.probes import Probe
-from explorer.diagnostics.audit.views import Sighting, project
 
 # Resampling conventions and honest rounding each differ by half a pixel; a slip by a whole one.
 TOLERANCE = 0.7
@@ -18,10 +18,10 @@ OUTWARD = np.array([-1, -1, 1, 1])
 
 @dataclass(frozen=True, eq=False)
 class Expected:
-    """One object in one view. Clipping is optional, so each edge has a range."""
+    """One object in one match. Clipping is optional, so each edge has a range."""
 
     position: int
-    view: Sighting
+    match: ProbeMatch
     full: np.ndarray  # around the whole object, visible or not
     inner: np.ndarray | None  # around the part that is certainly visible
     rounded: np.ndarray | None  # the same for an ellipse within the object
@@ -41,20 +41,20 @@ class Expected:
         """How far each edge is out of its range."""
         return _outside(box, self.inner, self.full)
 
-    def accepts(self, box: np.ndarray, turned: bool) -> bool:
-        """`turned`: the layer rotates or shears, after which no one box is the right one."""
+    def accepts(self, box: np.ndarray, rotated: bool) -> bool:
+        """`rotated`: the layer rotates or shears, after which no one box is the right one."""
         if self.gone or (box[2:] <= box[:2]).any():
             return False
         if (self.misses(box) <= self.tolerance).all():
             return True
-        if not turned:
+        if not rotated:
             return False
         # Each turn in a chain loosens a box, and the ellipse method tightens it, both evenly.
         loosest = self.full + OUTWARD * np.tile(self.full[2:] - self.full[:2], 2).max() / 2
         if (_outside(box, self.rounded, loosest) > self.tolerance).any():
             return False
         off_centre = np.abs(box[:2] + box[2:] - self.full[:2] - self.full[2:]) / 2
-        maybe_clipped = not self.whole or self.view.beyond_hull(corners(box)).max() > 0
+        maybe_clipped = not self.whole or self.match.beyond_hull(corners(box)).max() > 0
         return bool(maybe_clipped or (off_centre <= self.tolerance[:2]).all())
 
 
@@ -63,31 +63,31 @@ def corners(box: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=64)
-def expect(probe: Probe, view: Sighting, size_hw: tuple[int, int]) -> list[Expected]:
+def expect(probe: Probe, match: ProbeMatch, size_hw: tuple[int, int]) -> list[Expected]:
     angles = np.linspace(0, 2 * np.pi, 32, endpoint=False)
     circle = np.stack([np.cos(angles), np.sin(angles)], axis=1)
     # An error of half a source pixel grows with the image.
-    spans = np.maximum(1, np.linalg.norm(view.linear, axis=1))
+    spans = np.maximum(1, np.linalg.norm(match.linear, axis=1))
     expected = []
     for position, box in enumerate(probe.boxes):
-        outline = project(view.matrix, corners(box))
+        outline = project(match.matrix, corners(box))
         full = np.concatenate([outline.min(axis=0), outline.max(axis=0)])
         clipped = np.clip(full, 0, np.tile(size_hw[::-1], 2))
-        ellipse = project(view.matrix, (box[:2] + box[2:] + circle * (box[2:] - box[:2])) / 2)
-        tolerance = np.tile(TOLERANCE * spans, 2) + view.uncertainty * _leverage(view, full)
+        ellipse = project(match.matrix, (box[:2] + box[2:] + circle * (box[2:] - box[:2])) / 2)
+        tolerance = np.tile(TOLERANCE * spans, 2) + match.uncertainty * _leverage(match, full)
         off_canvas = (full[2:] < -tolerance[:2]) | (full[:2] > size_hw[::-1] + tolerance[:2])
-        in_padding = _seen(view, corners(full), margin=2 * probe.pitch * view.zoom) is None
-        inner, rounded = _seen(view, outline), _seen(view, ellipse)
+        in_padding = _seen(match, corners(full), margin=2 * probe.pitch * match.zoom) is None
+        inner, rounded = _seen(match, outline), _seen(match, ellipse)
         gone = bool(off_canvas.any() or in_padding)
-        expected.append(Expected(position, view, full, inner, rounded, clipped, gone, tolerance))
+        expected.append(Expected(position, match, full, inner, rounded, clipped, gone, tolerance))
     return expected
 
 
-def _leverage(view: Sighting, box: np.ndarray) -> np.ndarray:
+def _leverage(match: ProbeMatch, box: np.ndarray) -> np.ndarray:
     """A fit's error grows with the distance from the dots that it rests on."""
-    middle, extent = view.centres.mean(axis=0), np.ptp(view.centres, axis=0)
+    middle, extent = match.centres.mean(axis=0), np.ptp(match.centres, axis=0)
     reach = 2 * np.abs(box - np.tile(middle, 2)) / np.tile(extent, 2)
-    return np.maximum(1, reach) ** (2 if view.matrix[2, :2].any() else 1)
+    return np.maximum(1, reach) ** (2 if match.matrix[2, :2].any() else 1)
 
 
 def _outside(box: np.ndarray, inner: np.ndarray | None, outer: np.ndarray) -> np.ndarray:
@@ -95,9 +95,9 @@ def _outside(box: np.ndarray, inner: np.ndarray | None, outer: np.ndarray) -> np
     return np.maximum(0, np.maximum((box - outer) * OUTWARD, (least - box) * OUTWARD))
 
 
-def _seen(view: Sighting, polygon: np.ndarray, margin: float = 0) -> np.ndarray | None:
-    """The box around the part of a convex polygon within the view's hull."""
-    sides = view.hull.equations
+def _seen(match: ProbeMatch, polygon: np.ndarray, margin: float = 0) -> np.ndarray | None:
+    """The box around the part of a convex polygon within the match's hull."""
+    sides = match.hull.equations
     for side in sides[(polygon @ sides[:, :2].T + sides[:, 2]).max(axis=0) > margin]:
         beyond = polygon @ side[:2] + side[2] - margin
         if (beyond > 0).all():

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from explorer.diagnostics.audit.locating import ProbeMatch
 from explorer.diagnostics.audit.running import DrawResult
-from explorer.diagnostics.audit.views import Sighting
 
 # Each kind with its heading in the report, in the report's order.
 HEADINGS = {
@@ -42,7 +42,7 @@ class Fault:
         None  # N x 4: where boxes belong; or a keypoint's place, and where it is
     )
     focus: np.ndarray | None = None  # the x, y to magnify
-    view: Sighting | None = None  # of several, the one that it was judged against
+    match: ProbeMatch | None = None  # of several, the one that it was judged against
     changes: dict[float, float] = field(default_factory=dict)  # ids, from old to new
 
 

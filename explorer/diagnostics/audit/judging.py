@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from explorer.diagnostics.audit.box_checks import check_boxes, live_rows
+from explorer.diagnostics.audit.box_checks import box_rows, check_boxes
 from explorer.diagnostics.audit.expected_boxes import Expected, expect
 from explorer.diagnostics.audit.faults import Fault, row_text
 from explorer.diagnostics.audit.keypoint_checks import check_keypoints
 from explorer.diagnostics.audit.mask_checks import check_mask
-from explorer.diagnostics.audit.running import ENOUGH, DrawResult, Run
+from explorer.diagnostics.audit.running import MIN_FOUND_SHARE, DrawResult, Run
 
 
 @dataclass(eq=False)
@@ -28,7 +28,9 @@ class Verdict:
 
     @property
     def checked(self) -> bool:
-        return not self.run.error and (self.run.found_share >= ENOUGH or not self.run.feed.targets)
+        return not self.run.error and (
+            self.run.found_share >= MIN_FOUND_SHARE or not self.run.inputs.targets
+        )
 
     def draws_to_clear(self, *kinds: str) -> int:
         """After this many more, a fault that has not shown again is not hiding by chance."""
@@ -40,29 +42,29 @@ class Verdict:
         return self.checked and self.kinds.isdisjoint(kinds)
 
 
-def is_turned(run: Run) -> bool:
+def is_rotated(run: Run) -> bool:
     """Whether any draw is rotated or sheared."""
-    return any(not view.upright for draw in run.draws for view in draw.views)
+    return any(not match.upright for draw in run.draws for match in draw.matches)
 
 
 def expected_in(draw: DrawResult) -> list[list[Expected]]:
-    return [expect(draw.probe, view, draw.output.size_hw) for view in draw.views]
+    return [expect(draw.probe, match, draw.output.size_hw) for match in draw.matches]
 
 
 def judge(run: Run, baseline: Run | None = None) -> Verdict:
     """`baseline` is the same probe in float32, against which the smallest drift shows."""
-    verdict, turned = Verdict(run), is_turned(run)
+    verdict, rotated = Verdict(run), is_rotated(run)
     for draw in run.draws:
         verdict.faults += _not_finite(draw)
-        if draw.views and draw.output.boxes is not None:
-            views = expected_in(draw)
-            faults = list(check_boxes(draw, views, turned))
+        if draw.matches and draw.output.boxes is not None:
+            matches = expected_in(draw)
+            faults = list(check_boxes(draw, matches, rotated))
             if not any(fault.kind == "box_drift" for fault in faults):
                 faults += _rounding(draw, baseline)
             verdict.faults += faults
-            verdict.compared["boxes"] += sum(expected.exact_edges for expected in views[0])
+            verdict.compared["boxes"] += sum(expected.exact_edges for expected in matches[0])
         for target, check in (("mask", check_mask), ("keypoints", check_keypoints)):
-            if draw.views and getattr(draw.output, target) is not None:
+            if draw.matches and getattr(draw.output, target) is not None:
                 faults, count = check(draw)
                 verdict.faults += faults
                 verdict.compared[target] += count
@@ -87,12 +89,12 @@ def _not_finite(draw: DrawResult) -> Iterator[Fault]:
 def _rounding(draw: DrawResult, baseline: Run | None) -> Iterator[Fault]:
     """Drift below the tolerance, which a resize has shrunk but which half precision caused."""
     raw, boxes = draw.output.raw_boxes, draw.output.boxes
-    rows = [] if boxes is None else live_rows(draw)
+    rows = [] if boxes is None else box_rows(draw)
     if raw is None or boxes is None or not rows:
         return
     for twin in baseline.draws if baseline else []:
         exact = twin.output.boxes
-        if exact is None or exact.shape != boxes.shape or not _same_view(draw, twin):
+        if exact is None or exact.shape != boxes.shape or not _same_geometry(draw, twin):
             continue
         misses = np.abs(boxes - exact)[rows]
         if misses.max() > 0.1:
@@ -109,10 +111,10 @@ def _rounding(draw: DrawResult, baseline: Run | None) -> Iterator[Fault]:
         yield Fault("box_drift", message, draw, rows=rows[-1:])
 
 
-def _same_view(draw: DrawResult, twin: DrawResult) -> bool:
-    if not twin.views or twin.output.size_hw != draw.output.size_hw:
+def _same_geometry(draw: DrawResult, twin: DrawResult) -> bool:
+    if not twin.matches or twin.output.size_hw != draw.output.size_hw:
         return False
-    first, second = draw.views[0], twin.views[0]
+    first, second = draw.matches[0], twin.matches[0]
     _, here, there = np.intersect1d(first.found, second.found, return_indices=True)
     if len(here) < 0.7 * len(first.found):
         return False

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from explorer.diagnostics.audit.faults import Fault, row_text
+from explorer.diagnostics.audit.locating import ProbeMatch, project
 from explorer.diagnostics.audit.running import DrawResult
-from explorer.diagnostics.audit.views import Sighting, project
 
 # Whole numbers may be pixel edges or centres, so width - x and width - 1 - x are both right.
 TOLERANCE = 1.5
@@ -16,11 +16,11 @@ def check_keypoints(draw: DrawResult) -> tuple[list[Fault], int]:
     """The faults, and how many points there were to compare."""
     assert draw.output.keypoints is not None
     faults, count = [], 0
-    given = draw.probe.keypoints(draw.feed.keypoints[0])
-    objects = sorted(set(draw.feed.objects) - {-1})
+    given = draw.probe.keypoints(draw.inputs.keypoints[0])
+    objects = sorted(set(draw.inputs.objects) - {-1})
     rows = draw.output.keypoints
-    if len(rows) == len(draw.feed.objects):
-        rows = rows[np.array(draw.feed.objects) >= 0]
+    if len(rows) == len(draw.inputs.objects):
+        rows = rows[np.array(draw.inputs.objects) >= 0]
     for points in rows:
         place = points[:, :2]
         shown = ((place >= 0) & (place <= draw.output.size_hw[::-1])).all(axis=1)
@@ -30,8 +30,8 @@ def check_keypoints(draw: DrawResult) -> tuple[list[Fault], int]:
         if shown.any():
             count += int(shown.sum())
             readings = [
-                _compare(draw, view, given[at], place, shown)
-                for view in draw.views
+                _compare(draw, match, given[at], place, shown)
+                for match in draw.matches
                 for at in objects
             ]
             if all(readings):
@@ -40,13 +40,13 @@ def check_keypoints(draw: DrawResult) -> tuple[list[Fault], int]:
 
 
 def _compare(
-    draw: DrawResult, view: Sighting, given: np.ndarray, place: np.ndarray, shown: np.ndarray
+    draw: DrawResult, match: ProbeMatch, given: np.ndarray, place: np.ndarray, shown: np.ndarray
 ) -> Fault | None:
     """The fault if these points are that object's; its weight is higher the better they fit."""
-    moved, pairs = project(view.matrix, given), draw.feed.flip_pairs
+    moved, pairs = project(match.matrix, given), draw.inputs.flip_pairs
     distances = np.linalg.norm(place[:, None] - moved, axis=2)
-    close = distances <= TOLERANCE * max(1, view.zoom) + 3 * view.uncertainty
-    mirrored = np.linalg.det(view.linear) < 0
+    close = distances <= TOLERANCE * max(1, match.zoom) + 3 * match.uncertainty
+    mirrored = np.linalg.det(match.linear) < 0
     same = np.arange(len(given))
     swapped = same.copy()
     for left, right in pairs or ():

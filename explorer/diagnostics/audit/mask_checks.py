@@ -10,8 +10,8 @@ import numpy as np
 from explorer.diagnostics.audit.box_checks import rounded_forms
 from explorer.diagnostics.audit.expected_boxes import TOLERANCE, corners
 from explorer.diagnostics.audit.faults import Fault, changes_text, number
+from explorer.diagnostics.audit.locating import ProbeMatch, project
 from explorer.diagnostics.audit.running import DrawResult
-from explorer.diagnostics.audit.views import Sighting, project
 
 GRID = 64  # pixels are compared at about this many places along each side
 
@@ -25,10 +25,10 @@ def check_mask(draw: DrawResult) -> tuple[list[Fault], int]:
     if strides[0] != strides[1] or strides[0] not in (1, 2, 4, 8, 16, 32):
         sizes = "The mask is {}x{} and the image {}x{}.".format(*mask.shape, *draw.output.size_hw)
         return [Fault("mask_misaligned", sizes, draw)], 1
-    # Under mirrored padding the mask need follow only one of the views.
+    # Under mirrored padding the mask need follow only one of the matches.
     results = []
-    for view in draw.views:
-        comparison = _Comparison(draw, view)
+    for match in draw.matches:
+        comparison = _Comparison(draw, match)
         results.append((list(comparison.faults()), comparison.edges_seen))
         if not results[-1][0] and results[-1][1]:
             return results[-1]
@@ -36,14 +36,14 @@ def check_mask(draw: DrawResult) -> tuple[list[Fault], int]:
 
 
 class _Comparison:
-    def __init__(self, draw: DrawResult, view: Sighting) -> None:
+    def __init__(self, draw: DrawResult, match: ProbeMatch) -> None:
         assert draw.output.mask is not None
-        self.draw, self.view, self.probe, self.mask = draw, view, draw.probe, draw.output.mask
+        self.draw, self.match, self.probe, self.mask = draw, match, draw.probe, draw.output.mask
         self.stride = draw.output.size_hw[0] // self.mask.shape[0]
         self.rectangles = np.rint(self.probe.boxes)
-        self.ignored = [draw.feed.ignore_id, -1]
+        self.ignored = [draw.inputs.ignore_id, -1]
         # The coarsest pixel that the sample has passed through, which no mask can be finer than.
-        self.grain = max(self.stride, view.zoom, view.edge_width / 1.6, 3 * view.scatter)
+        self.grain = max(self.stride, match.zoom, match.edge_width / 1.6, 3 * match.scatter)
 
         height, width = draw.output.size_hw
         axes = [np.arange(0, side, max(1, side // GRID)) + 0.5 for side in (width, height)]
@@ -59,7 +59,7 @@ class _Comparison:
         return len(np.unique(self.regions)) - 1 if len(self.regions) else 0
 
     def faults(self) -> Iterator[Fault]:
-        wanted = self.draw.feed.mask_ids
+        wanted = self.draw.inputs.mask_ids
         changes = {
             float(given): float(now)
             for given, expected, now in zip(wanted.given, wanted.expected, self.ids, strict=True)
@@ -68,7 +68,7 @@ class _Comparison:
         if changes:
             message = f"Mask id {changes_text(changes)}."
             yield Fault("mask_changed", message, self.draw, weight=len(changes), changes=changes)
-        strange = list(self._strange_ids())
+        strange = list(self._unknown_ids())
         yield from strange
         misplaced = self._displacement() or (None if strange else self._fringe() or self._shift())
         if misplaced:
@@ -77,21 +77,21 @@ class _Comparison:
     def _trusted(self, points: np.ndarray) -> np.ndarray:
         """Whether the dots around each point were seen: it is not padding or a pasted patch."""
         seen = np.zeros(len(self.probe.dots), bool)
-        seen[self.view.found] = True
-        nearest = self.probe.dot_tree.query(project(self.view.inverse, points), 3)[1]
-        return seen[nearest].all(axis=-1) & (self.view.beyond_hull(points) < 0)
+        seen[self.match.found] = True
+        nearest = self.probe.dot_tree.query(project(self.match.inverse, points), 3)[1]
+        return seen[nearest].all(axis=-1) & (self.match.beyond_hull(points) < 0)
 
     def _values_at(self, points: np.ndarray) -> np.ndarray:
         cells = np.clip(points // self.stride, 0, np.array(self.mask.shape[::-1]) - 1).astype(int)
         return self.mask[cells[..., 1], cells[..., 0]].astype(np.float64)
 
     def _distances(self, points: np.ndarray) -> np.ndarray:
-        """N x 7: output pixels from each point to the ground and to each object."""
-        sources = project(self.view.inverse, points)[:, None]
+        """N x 7: output pixels from each point to the background and to each object."""
+        sources = project(self.match.inverse, points)[:, None]
         beyond = np.maximum(self.rectangles[:, :2] - sources, sources - self.rectangles[:, 2:])
-        beyond = beyond / np.linalg.norm(np.linalg.inv(self.view.linear), axis=1)
-        to_ground = np.maximum(0, -beyond.max(axis=2)).max(axis=1)
-        return np.column_stack([to_ground, np.linalg.norm(np.maximum(beyond, 0), axis=2)])
+        beyond = beyond / np.linalg.norm(np.linalg.inv(self.match.linear), axis=1)
+        to_background = np.maximum(0, -beyond.max(axis=2)).max(axis=1)
+        return np.column_stack([to_background, np.linalg.norm(np.maximum(beyond, 0), axis=2)])
 
     @cached_property
     def runs(self) -> tuple[np.ndarray, np.ndarray]:
@@ -104,10 +104,10 @@ class _Comparison:
 
     @cached_property
     def ids(self) -> np.ndarray:
-        """The id that the ground and each object have now."""
-        ids = self.draw.feed.mask_ids.expected.astype(np.float64)
+        """The id that the background and each object have now."""
+        ids = self.draw.inputs.mask_ids.expected.astype(np.float64)
         present = np.unique(self.runs[1])
-        for region, forms in enumerate(rounded_forms(self.draw.feed.mask_ids.expected)):
+        for region, forms in enumerate(rounded_forms(self.draw.inputs.mask_ids.expected)):
             others = [form for form in forms if form in present and form not in ids]
             if forms[0] not in present and others and (self.regions == region).any():
                 ids[region] = others[0]
@@ -119,15 +119,15 @@ class _Comparison:
                 values, counts = np.unique(inside, return_counts=True)
                 commonest[region] = values[counts.argmax()]
         agrees = np.isclose(self.values, commonest[self.regions], rtol=1e-3)[self.interior]
-        # An object wholly on the ground's id is more likely moved than renamed.
+        # An object wholly on the background's id is more likely moved than renamed.
         changed = commonest != ids
         vanished = (commonest[changed] == ids[0]).all() and np.isin(ids[changed], present).any()
         in_place = len(agrees) and agrees.mean() > 0.99 and not vanished
         return commonest if in_place and np.isfinite(commonest).all() else ids
 
-    def _strange_ids(self) -> Iterator[Fault]:
+    def _unknown_ids(self) -> Iterator[Fault]:
         points, values = self.runs
-        expected = self.draw.feed.mask_ids.expected
+        expected = self.draw.inputs.mask_ids.expected
         known = [0, *self.ids, *self.ignored, *expected]
         strange = ~np.isin(values, known) & np.isfinite(values)
         # A sliver of an object, too thin to be compared above, shows its rounded id here.
@@ -171,7 +171,7 @@ class _Comparison:
         )
         flat = (self._values_at(around) == self.values[:, None]).all(axis=1)
         distance[~(owners.any(axis=1) & flat)] = 0
-        if (distance > 1.5 * self.grain + self.view.uncertainty).sum() < 3 + 0.002 * len(distance):
+        if (distance > 1.5 * self.grain + self.match.uncertainty).sum() < 3 + 0.002 * len(distance):
             return None
         pixels = float(distance.max())
         message = f"Mask ids lie up to {pixels:.0f} px from their objects."
@@ -195,7 +195,7 @@ class _Comparison:
     def _shift(self) -> Fault | None:
         """Finds a small shift of the whole mask, by scanning across the objects' edges."""
         steps = np.linspace(-4, 4, 65) * self.grain
-        outlines = project(self.view.matrix, np.array([corners(box) for box in self.rectangles]))
+        outlines = project(self.match.matrix, np.array([corners(box) for box in self.rectangles]))
         starts = outlines.reshape(-1, 2)
         sides = np.roll(outlines, -1, axis=1).reshape(-1, 2) - starts
         outward = sides[:, ::-1] * [1, -1] / np.linalg.norm(sides, axis=1, keepdims=True)
@@ -211,7 +211,7 @@ class _Comparison:
         across = outward[edges]
         # The ridge keeps one or two edges, each off by its own rounding, from raising an alarm.
         cautious = np.linalg.solve(across.T @ across + 0.3 * np.eye(2), across.T @ offsets)
-        if np.abs(cautious).max() <= TOLERANCE * self.grain + self.view.uncertainty:
+        if np.abs(cautious).max() <= TOLERANCE * self.grain + self.match.uncertainty:
             return None
         dx, dy = np.linalg.lstsq(across, np.array(offsets), rcond=0.1)[0].round(1) + 0.0
         message = f"The mask is shifted by {dx:+.1f} px in x and {dy:+.1f} px in y."

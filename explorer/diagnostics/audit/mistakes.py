@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from explorer.diagnostics.audit.box_checks import live_rows, pair_rows
+from explorer.diagnostics.audit.box_checks import box_rows, pair_rows
 from explorer.diagnostics.audit.judging import expected_in
+from explorer.diagnostics.audit.locating import project
 from explorer.diagnostics.audit.mask_checks import check_mask
 from explorer.diagnostics.audit.running import DrawResult
-from explorer.diagnostics.audit.views import project
 
 ONE_DRAW = "Flip the image and its targets on the same axis, with one draw for all."
 SCALES = "Scale x by new width / old width, and y by new height / old height."
@@ -45,12 +45,12 @@ def named_mistake(kind: str, draws: list[DrawResult]) -> tuple[str, str] | None:
 
 def _box_mistakes(draw: DrawResult) -> Iterator[str]:
     assert draw.output.boxes is not None
-    objects = pair_rows(draw, expected_in(draw), turned=False)[1]
-    view = objects[0].view
-    true, boxes = np.array([e.full for e in objects]), draw.output.boxes[live_rows(draw)]
-    canvas, flips = np.tile(draw.output.size_hw[::-1], 2), np.tile(view.linear.sum(axis=1) < 0, 2)
-    scales, crossed = np.tile(np.linalg.norm(view.linear, axis=1), 2), true[:, [2, 3, 0, 1]]
-    ends = project(view.matrix, np.array([[0, 0], draw.probe.size_hw[::-1]]))
+    objects = pair_rows(draw, expected_in(draw), rotated=False)[1]
+    match = objects[0].match
+    true, boxes = np.array([e.full for e in objects]), draw.output.boxes[box_rows(draw)]
+    canvas, flips = np.tile(draw.output.size_hw[::-1], 2), np.tile(match.linear.sum(axis=1) < 0, 2)
+    scales, crossed = np.tile(np.linalg.norm(match.linear, axis=1), 2), true[:, [2, 3, 0, 1]]
+    ends = project(match.matrix, np.array([[0, 0], draw.probe.size_hw[::-1]]))
     origin = np.tile(ends.min(axis=0), 2)
     predictions = [  # in the order of REMEDIES
         np.where(flips, crossed, true),
@@ -78,7 +78,7 @@ def _box_mistakes(draw: DrawResult) -> Iterator[str]:
 
 def _mask_mistakes(draw: DrawResult) -> Iterator[str]:
     assert draw.output.mask is not None
-    flipped = tuple(np.flatnonzero(draw.views[0].linear.sum(axis=1)[::-1] < 0).tolist())
+    flipped = tuple(np.flatnonzero(draw.matches[0].linear.sum(axis=1)[::-1] < 0).tolist())
     for cause, axes in (
         ("The image is flipped but the mask is not.", flipped),
         ("Against the image, the mask is mirrored left to right.", (1,)),

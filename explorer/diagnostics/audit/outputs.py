@@ -1,9 +1,9 @@
-"""Reads what the function returned."""
+"""Reads what the audited function returned: finds each target, and converts it to one form."""
 
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +11,16 @@ import numpy as np
 
 from explorer.base.quiet import tf
 from explorer.data.box_formats import to_xyxy
-from explorer.diagnostics.audit.feeds import TARGETS, Feed
-from explorer.readers.memory.elements import Part, find_parts, leaves, role_of, split_batch
+from explorer.diagnostics.audit.inputs import TARGETS, InputFormat
+from explorer.readers.memory.elements import Part, find_parts, parts_by_path, split_batch
+from explorer.runtime.loading.roles import flatten_element, role_of_key
 
-KEYPOINT_NAMES = ("keypoint", "kp", "kpt", "landmark", "joint", "point")
+# A target that went in can come back in a shape that suggests one of these roles.
+LOOKALIKES = {
+    "labels": ("label",),
+    "mask": ("paired/target",),
+    "keypoints": ("paired/target", "label"),
+}
 
 
 class UnreadableOutputError(Exception):
@@ -37,48 +43,35 @@ class ProbeOutput:
         return self.image.shape[0], self.image.shape[1]
 
     def digest(self) -> tuple[int, ...]:
-        """The image's comes first."""
+        """Returns a checksum of each tensor, the image's first."""
         parts = (self.image, self.raw_boxes, self.labels, self.mask, self.keypoints)
         return tuple(zlib.crc32(p[:: len(p) // 128 + 1].tobytes()) for p in parts if p is not None)
 
 
-def role_named(name: str | int) -> str | None:
-    """What a key or a parameter's name suggests."""
-    last_word = str(name).lower().rpartition("_")[2].removesuffix("s")
-    return "keypoints" if last_word in KEYPOINT_NAMES else role_of(name)
+def role_named(name: str) -> str | None:
+    """Returns the role that a key or a parameter's name suggests, of those that probes have."""
+    role = role_of_key(name)
+    is_vague = name.startswith("annotation")  # only its shape could tell
+    return role if role in ("image", "label", *TARGETS) and not is_vague else None
 
 
-def roles_by_path(nest: Any, path: tuple[str | int, ...] = ()) -> dict[Any, str]:
-    """For a nest of slots, or of the names of roles."""
-    if not isinstance(nest, Mapping | tuple):
-        return {path: getattr(nest, "role", nest)} if nest else {}
-    items = nest.items() if isinstance(nest, Mapping) else enumerate(nest)
-    return {at: role for k, v in items for at, role in roles_by_path(v, (*path, k)).items()}
+def roles_by_path(nest: Any) -> dict[str, str]:
+    """Returns the roles in an element whose leaves are slots, or the names of roles."""
+    return {path: getattr(leaf, "role", leaf) for path, leaf in flatten_element(nest).items()}
 
 
-def name_parts(element: Any, hints: Mapping[Any, str], targets: Iterable[str]) -> dict[str, Part]:
-    """By role. `hints` give the roles by path, and hold unless a tuple's order has changed."""
-    parts, named = list(leaves(element)), {}
-    for part in parts:
-        role = hints.get(part.path, "")
-        role = "boxes" if "+" in role else role
-        if role in ("image", "labels", *TARGETS) and (_has_key(part) or _fits(role, part)):
-            named[role] = part
-    for part in parts:
-        if part.path in [other.path for other in named.values()] or part.rank < 1:
-            continue
-        name, columns = role_named(part.path[-1]) if _has_key(part) else "", part.value.shape[-1]
-        if name == "keypoints" or (
-            name == "" and "keypoints" in targets and part.path[:1] != (0,) and columns in (2, 3)
-        ):
-            named.setdefault("keypoints", part)
-        elif name in ("", "label") and part.rank > 1 and columns == 5:
-            named.setdefault("boxes", part)
-    return find_parts(element, named)
+def expected_roles(element: Any, hints: Mapping[str, str]) -> dict[str, str | None]:
+    """Returns a path by role, for the `hints` that fit the element. A tuple may be reordered."""
+    roles: dict[str, str | None] = {}
+    for path, part in parts_by_path(element).items():
+        role = "boxes" if "+" in hints.get(path, "") else hints.get(path, "")
+        if role in ("image", "labels", *TARGETS) and (has_key(part) or _fits(role, part)):
+            roles[role] = path
+    return roles
 
 
-def _has_key(part: Part) -> bool:
-    return bool(part.path) and isinstance(part.path[-1], str)
+def has_key(part: Part) -> bool:
+    return bool(part.keys) and isinstance(part.keys[-1], str)
 
 
 def _fits(role: str, part: Part) -> bool:
@@ -93,24 +86,45 @@ def _fits(role: str, part: Part) -> bool:
     return bool(sides[-1:] in ([4], [5], [None], [0]) if role == "boxes" else fits.get(role, True))
 
 
-def decode(element: Any, feed: Feed) -> list[ProbeOutput]:
-    """The first two samples in what the function returned."""
-    found = name_parts(element, roles_by_path(feed.slots), feed.targets)
-    wanted = {"image", *feed.targets, *["labels"] * ("boxes" in feed.targets)}
-    parts = {role: part.value for role, part in found.items() if role in wanted}
+def _find_returned(element: Any, inputs: InputFormat) -> dict[str, Part]:
+    """Returns, by role, the image and the checked targets that the function gave back."""
+    wanted = ["image", *inputs.targets]
+    if "boxes" in wanted:
+        wanted.append("labels")
+    given = expected_roles(element, roles_by_path(inputs.slots))
+    given = {target: None for target in TARGETS if target not in wanted} | given
+    if set(wanted) <= set(given):
+        given["label"] = None  # so that two of them are no obstacle
+    try:
+        found = find_parts(element, None, given, "roles")
+    except ValueError as error:
+        raise UnreadableOutputError(str(error).partition(". ")[0]) from None
+    for role, others in LOOKALIKES.items():
+        for other in others:
+            is_missing = role in wanted and role not in found
+            if is_missing and other in found and found[other].rank > bool(inputs.batch):
+                found[role] = found.pop(other)
+    return {role: found[role] for role in wanted if role in found}
+
+
+def decode(element: Any, inputs: InputFormat) -> list[ProbeOutput]:
+    """Returns the first two samples in what the function returned."""
+    parts = {role: part.value for role, part in _find_returned(element, inputs).items()}
     if "image" not in parts:
         raise UnreadableOutputError("no image was found in what it returned")
     shape = parts["image"].shape
     try:
-        samples = split_batch(parts, len(shape) == 4 or bool(feed.batch and shape[0] == feed.batch))
+        samples = split_batch(
+            parts, len(shape) == 4 or bool(inputs.batch and shape[0] == inputs.batch)
+        )
     except ValueError as error:
         raise UnreadableOutputError(str(error)) from None
     if not samples:
         raise UnreadableOutputError("it returned an empty batch")
-    return [_output(sample, feed) for sample in samples[:2]]
+    return [_output(sample, inputs) for sample in samples[:2]]
 
 
-def _output(parts: dict[str, np.ndarray], feed: Feed) -> ProbeOutput:
+def _output(parts: dict[str, np.ndarray], inputs: InputFormat) -> ProbeOutput:
     def require(holds: Any, role: str, wanted: str) -> None:
         if not holds or parts[role].dtype.kind in "OSU":
             got = f"{parts[role].dtype}{list(parts[role].shape)}"
@@ -128,33 +142,35 @@ def _output(parts: dict[str, np.ndarray], feed: Feed) -> ProbeOutput:
         require(not raw.size or (raw.ndim < 3 and raw.shape[-1:] in ((4,), (5,))), "boxes", "rows")
         raw = raw.reshape(-1, raw.shape[-1] if raw.size else 4)
         if raw.shape[1] == 5:
-            first = getattr(feed.slot("boxes"), "role", "") == "labels+boxes"
+            first = getattr(inputs.slot("boxes"), "role", "") == "labels+boxes"
             raw, labels = (raw[:, 1:], raw[:, 0]) if first else (raw[:, :4], raw[:, 4])
-        boxes = to_xyxy(raw, feed.output_box_format or feed.box_format, *image.shape[:2])
+        boxes = to_xyxy(raw, inputs.output_box_format or inputs.box_format, *image.shape[:2])
     if labels is not None:
-        labels = labels.reshape(-1).astype(np.float64) if feed.slot("labels") else None
+        labels = labels.reshape(-1).astype(np.float64) if inputs.slot("labels") else None
     if mask is not None:
         mask = mask.squeeze()
         if mask.ndim == 3 and (mask == mask[..., :1]).all():
             mask = mask[..., 0]
-        elif mask.ndim == 3 and feed.mask_ids.expected.max() < mask.shape[2] < min(mask.shape[:2]):
+        elif mask.ndim == 3 and inputs.mask_ids.expected.max() < mask.shape[2] < min(
+            mask.shape[:2]
+        ):
             mask = mask.argmax(axis=2)
         require(mask.ndim == 2 and min(mask.shape) > 5, "mask", "one id per pixel")
         # NumPy is slow in half precision, and would round the ids that it compares with.
         mask = mask.astype(np.float32) if mask.itemsize < 4 else mask
     if points is not None:
-        count, columns = feed.keypoints
+        count, columns = inputs.keypoints
         columns = points.shape[-1] if points.shape[-1:] in ((2,), (3,)) else columns
         require(points.size % (count * columns) == 0, "keypoints", f"{count} for each object")
         points = points.astype(np.float64).reshape(-1, count, columns)
-        points[..., :2] = points[..., 1::-1] if "yx" in feed.keypoint_format else points[..., :2]
+        points[..., :2] = points[..., 1::-1] if "yx" in inputs.keypoint_format else points[..., :2]
         if np.abs(points[..., :2][points[..., :2] != -1]).max(initial=0) < 4:
             points[..., :2] *= image.shape[1::-1]
     return ProbeOutput(image, raw, boxes, labels, mask, points)
 
 
 def as_tensors(returned: Any) -> Any:
-    """What a NumPy function returned, in which a list is an array."""
+    """Converts what a NumPy function returned to tensors. A list counts as one array."""
     if isinstance(returned, Mapping):
         return {key: as_tensors(value) for key, value in returned.items()}
     if isinstance(returned, tuple):

@@ -13,11 +13,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 
-from explorer.diagnostics.audit.box_checks import live_rows
+from explorer.diagnostics.audit.box_checks import box_rows
 from explorer.diagnostics.audit.faults import Fault, number
+from explorer.diagnostics.audit.locating import project
 from explorer.diagnostics.audit.probes import TINTS, Probe
 from explorer.diagnostics.audit.running import DrawResult
-from explorer.diagnostics.audit.views import project
 
 RIGHT, WRONG, OTHER, STRANGE = "#0057d9", "#e00000", "#ffffff", (255, 0, 0)
 SIDE = 520  # images are kept no larger than this
@@ -41,7 +41,7 @@ class Panel:
 
 
 @dataclass(frozen=True, eq=False)
-class Exhibit:
+class Illustration:
     panels: list[Panel]
     legend: dict[str, str] = field(default_factory=dict)  # text by colour
 
@@ -74,36 +74,36 @@ def _around(focus: np.ndarray, pixels: float | None, shape: tuple[int, ...]) -> 
     return (*start.tolist(), *(start + side).tolist())
 
 
-def scene_of_probe(probe: Probe) -> Exhibit:
+def illustrate_probe(probe: Probe) -> Illustration:
     panel = _panel("Input, {}x{}".format(*probe.size_hw), probe.image, _visible)
-    return Exhibit([replace(panel, boxes=[Box(box, RIGHT) for box in probe.boxes])])
+    return Illustration([replace(panel, boxes=[Box(box, RIGHT) for box in probe.boxes])])
 
 
-def scene_of_draw(draw: DrawResult) -> Exhibit:
+def illustrate_draw(draw: DrawResult) -> Illustration:
     output = _panel("Output, {}x{}".format(*draw.output.size_hw), draw.output.image, _visible)
-    return Exhibit([*scene_of_probe(draw.probe).panels, output])
+    return Illustration([*illustrate_probe(draw.probe).panels, output])
 
 
-def scene_of_fault(fault: Fault) -> Exhibit:
+def illustrate_fault(fault: Fault) -> Illustration:
     draw = fault.draw
-    source, result = scene_of_draw(draw).panels
+    source, result = illustrate_draw(draw).panels
     if fault.kind.startswith("mask"):
-        return _mask_scene(fault, result)
+        return _illustrate_mask(fault, result)
     if fault.kind.startswith("keypoint") and fault.truth is not None:
         pairs = zip(fault.truth, (RIGHT, WRONG), strict=True)
         marks = [Box(np.tile(point, 2), colour) for point, colour in pairs]
         legend = {RIGHT: "its place", WRONG: "the faulty keypoint"}
-        return Exhibit([source, replace(result, boxes=marks)], legend)
+        return Illustration([source, replace(result, boxes=marks)], legend)
     boxes, labels = draw.output.boxes, draw.output.labels
     if boxes is None or fault.kind == "nan":
-        return Exhibit([source, result], {WRONG: "not finite"})
+        return Illustration([source, result], {WRONG: "not finite"})
     named = fault.kind != "box_drift" and labels is not None and len(labels) == len(boxes)
     drawn = [Box(box, RIGHT) for box in ([] if fault.truth is None else fault.truth)]
-    for row in live_rows(draw):
+    for row in box_rows(draw):
         text = number(labels[row]) if named and labels is not None else ""
         drawn.append(Box(boxes[row], WRONG if row in fault.rows else OTHER, text))
     if named:
-        given = zip(source.boxes, draw.feed.labels.given, strict=True)
+        given = zip(source.boxes, draw.inputs.labels.given, strict=True)
         source = replace(source, boxes=[box._replace(text=str(label)) for box, label in given])
     panels = [source, replace(result, boxes=drawn)]
     if fault.focus is not None and (fault.pixels or 0) < max(draw.output.size_hw) / 25:
@@ -112,28 +112,28 @@ def scene_of_fault(fault: Fault) -> Exhibit:
         panels[1] = replace(
             _panel(_detail(window), draw.output.image, _visible, window), boxes=drawn
         )
-    return Exhibit(panels, {RIGHT: "the object", WRONG: "the faulty box"})
+    return Illustration(panels, {RIGHT: "the object", WRONG: "the faulty box"})
 
 
 def _detail(window: Sequence[int]) -> str:
     return f"Detail, {window[2] - window[0]} px across, at x={window[0]}, y={window[1]}"
 
 
-def _mask_scene(fault: Fault, image: Panel) -> Exhibit:
+def _illustrate_mask(fault: Fault, image: Panel) -> Illustration:
     draw, mask = fault.draw, fault.draw.output.mask
     assert mask is not None
 
     def paint(ids: np.ndarray, _: np.ndarray) -> np.ndarray:
         colours = np.broadcast_to(STRANGE, (*ids.shape, 3)).copy()
-        colours[np.isin(ids, [draw.feed.ignore_id, -1])] = 40
-        for id_, tint in zip(draw.feed.mask_ids.expected, [(235, 235, 235), *TINTS], strict=True):
+        colours[np.isin(ids, [draw.inputs.ignore_id, -1])] = 40
+        for id_, tint in zip(draw.inputs.mask_ids.expected, [(235, 235, 235), *TINTS], strict=True):
             colours[ids == id_] = tint
         return colours
 
     outlines = []
-    if draw.views[0].upright and mask.shape == draw.output.size_hw:
+    if draw.matches[0].upright and mask.shape == draw.output.size_hw:
         ends = np.sort(
-            project(draw.views[0].matrix, np.rint(draw.probe.boxes).reshape(-1, 2, 2)), 1
+            project(draw.matches[0].matrix, np.rint(draw.probe.boxes).reshape(-1, 2, 2)), 1
         )
         outlines = [Box(box, RIGHT) for box in ends.reshape(-1, 4)]
     panels = [
@@ -144,14 +144,14 @@ def _mask_scene(fault: Fault, image: Panel) -> Exhibit:
         window = _around(fault.focus, fault.pixels, mask.shape)
         panels = [panels[1], replace(_panel(_detail(window), mask, paint, window), boxes=outlines)]
     legend = {RIGHT: "the object"} if outlines else {}
-    return Exhibit(
+    return Illustration(
         panels, legend if fault.kind == "mask_misaligned" else {**legend, "#ff0000": "a wrong id"}
     )
 
 
-def _draw_scene(figure: Any, scene: Exhibit) -> None:
+def _draw_illustration(figure: Any, illustration: Illustration) -> None:
     """Fills a figure or subfigure that is two panels wide."""
-    for position, panel in enumerate(scene.panels):
+    for position, panel in enumerate(illustration.panels):
         axes = figure.add_axes((0.02 + position / 2, 0.11, 0.46, 0.79))
         x0, y0, x1, y1 = panel.window
         axes.imshow(panel.pixels, extent=(x0, x1, y1, y0), interpolation="auto")
@@ -173,10 +173,10 @@ def _draw_scene(figure: Any, scene: Exhibit) -> None:
         Patch(color=colour)
         if colour == "#ff0000"
         else Line2D([], [], color=colour, ls="-" if colour == RIGHT else "--")
-        for colour in scene.legend
+        for colour in illustration.legend
     ]
     if handles:
-        texts = list(scene.legend.values())
+        texts = list(illustration.legend.values())
         figure.legend(handles, texts, loc="lower center", ncols=2, frameon=False, fontsize=9)
 
 
@@ -186,31 +186,33 @@ def _png(figure: Figure) -> bytes:
     return content.getvalue()
 
 
-def scene_png(scene: Exhibit) -> bytes:
+def illustration_png(illustration: Illustration) -> bytes:
     figure = Figure(figsize=(2 * PANEL_INCHES, PANEL_INCHES))
-    _draw_scene(figure, scene)
+    _draw_illustration(figure, illustration)
     return _png(figure)
 
 
-def sheet_png(blocks: Sequence[tuple[str, Sequence[str], Exhibit | None]]) -> bytes:
-    """One row per block: a heading and paragraphs, with the scene to their left."""
+def sheet_png(blocks: Sequence[tuple[str, Sequence[str], Illustration | None]]) -> bytes:
+    """One row per block: a heading and paragraphs, with the illustration to their left."""
     texts = [
-        "\n\n".join(textwrap.fill(paragraph, 76 if scene else 160) for paragraph in paragraphs)
-        for _, paragraphs, scene in blocks
+        "\n\n".join(
+            textwrap.fill(paragraph, 76 if illustration else 160) for paragraph in paragraphs
+        )
+        for _, paragraphs, illustration in blocks
     ]
     heights = [
-        max(PANEL_INCHES if scene else 0, 0.65 + 0.17 * (text.count("\n") + 1))
-        for text, (_, _, scene) in zip(texts, blocks, strict=True)
+        max(PANEL_INCHES if illustration else 0, 0.65 + 0.17 * (text.count("\n") + 1))
+        for text, (_, _, illustration) in zip(texts, blocks, strict=True)
     ]
     figure = Figure(figsize=(2 * PANEL_INCHES + TEXT_INCHES, sum(heights)))
     grid = figure.add_gridspec(
         len(blocks), 2, height_ratios=heights, width_ratios=[2 * PANEL_INCHES, TEXT_INCHES]
     )
-    for row, (heading, _, scene) in enumerate(blocks):
-        words = figure.add_subfigure(grid[row, 1] if scene else grid[row, :])
+    for row, (heading, _, illustration) in enumerate(blocks):
+        words = figure.add_subfigure(grid[row, 1] if illustration else grid[row, :])
         style: dict[str, Any] = {"va": "top", "parse_math": False, "usetex": False}
         words.text(0.012, 1 - 0.15 / heights[row], heading, size=11, weight="bold", **style)
         words.text(0.012, 1 - 0.45 / heights[row], texts[row], size=9, **style)
-        if scene:
-            _draw_scene(figure.add_subfigure(grid[row, 0]), scene)
+        if illustration:
+            _draw_illustration(figure.add_subfigure(grid[row, 0]), illustration)
     return _png(figure)

@@ -14,8 +14,8 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 # Neither 255 minus the other, which solarising would merge, nor near 0 or 255, which padding takes.
-GROUND, DOT = 170, 25
-# Each tint has the ground's brightness, so a gray copy of the probe shows only the dots.
+BACKGROUND, DOT = 170, 25
+# Each tint has the background's brightness, so a gray copy of the probe shows only the dots.
 TINTS = np.array(
     [
         (230, 140, 140),
@@ -51,7 +51,7 @@ class Probe:
 
     @cached_property
     def object_map(self) -> np.ndarray:
-        """Per pixel, the object's position plus one, or 0 for the ground."""
+        """Per pixel, the object's position plus one, or 0 for the background."""
         return _object_map(self.size_hw, self.boxes)
 
     def keypoints(self, count: int) -> np.ndarray:
@@ -70,7 +70,7 @@ def default_pitch(size_hw: tuple[int, int]) -> float:
 def make_probe(size_hw: tuple[int, int], pitch: float) -> Probe:
     boxes = _place_objects(size_hw)
     dots = _scatter_dots(size_hw, pitch)
-    palette = np.vstack([np.full((1, 3), GROUND, np.uint8), TINTS])
+    palette = np.vstack([np.full((1, 3), BACKGROUND, np.uint8), TINTS])
     image = palette.take(_object_map(size_hw, boxes), axis=0)
     _paint_dots(image, dots, DOT_RADIUS * pitch)
     return Probe(image, boxes, dots, pitch)

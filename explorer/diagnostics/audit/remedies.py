@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from explorer.base.quiet import tf
 from explorer.data.box_formats import BOX_FORMATS
+from explorer.diagnostics.audit.assumptions import retry_with_other_box_formats
 from explorer.diagnostics.audit.crashes import culprit
-from explorer.diagnostics.audit.doubts import in_other_format
-from explorer.diagnostics.audit.examiner import Builder, Examiner
 from explorer.diagnostics.audit.faults import HEADINGS
 from explorer.diagnostics.audit.judging import Verdict, judge
 from explorer.diagnostics.audit.mistakes import named_mistake
+from explorer.diagnostics.audit.runner import Builder, ProbeRunner
 from explorer.diagnostics.audit.running import Run
 from explorer.diagnostics.audit.subject import Subject, layers_in
 
@@ -75,8 +75,8 @@ def _with(**settings: Any) -> Builder:
 
 
 class Diagnostician:
-    def __init__(self, examiner: Examiner) -> None:
-        self.examiner, self.layers = examiner, layers_in(examiner.subject.example)
+    def __init__(self, runner: ProbeRunner) -> None:
+        self.runner, self.layers = runner, layers_in(runner.subject.example)
         self._again: dict[Any, Verdict] = {}
 
     def diagnose(self, kind: str, peers: list[Verdict], *, by_policy: bool) -> Diagnosis:
@@ -118,7 +118,7 @@ class Diagnostician:
                 0.0,
                 "The image's fill value is written into the mask.",
             ),
-            "crash": ("bounding_box_format", run.feed.box_format, ""),
+            "crash": ("bounding_box_format", run.inputs.box_format, ""),
         }
         name, value, cause = trials.get(kind, ("", "", ""))
         is_settable = any(getattr(layer, name, value) != value for layer in self.layers)
@@ -141,14 +141,14 @@ class Diagnostician:
 
     def _run_again(self, old: Verdict, kind: str, **settings: Any) -> Verdict:
         key = (
-            old.run.feed,
+            old.run.inputs,
             old.run.probe,
             old.run.policy,
             _with(**settings),
             old.draws_to_clear(kind),
         )
         if key not in self._again:
-            self._again[key] = judge(self.examiner.run(*key))
+            self._again[key] = judge(self.runner.run(*key))
         return self._again[key]
 
     def _one_layer(self, run: Run, peers: list[Verdict]) -> tuple[str, ...]:
@@ -165,7 +165,7 @@ class Diagnostician:
         return (f"{remedy} ends the crash, but after the other layers: {rest}.",) if left else ()
 
     def _box_drift(self, peers: list[Verdict], faulty: list[Verdict]) -> Diagnosis:
-        settings = self.examiner.settings
+        settings = self.runner.settings
         fault = next(fault for fault in faulty[-1].faults if fault.kind == "box_drift")
         raw = fault.draw.output.raw_boxes
         for dtype, digits in ((tf.bfloat16, 8), (tf.float16, 11)):
@@ -174,19 +174,19 @@ class Diagnostician:
                 cause = f"Coordinates pass through {dtype.name}, which rounds them."
                 return Diagnosis(cause, "Keep the boxes in float32 throughout.")
         others = [name for name in BOX_FORMATS if name not in settings.box_formats]
-        if found := in_other_format(self.examiner, peers, others, [None]):
-            name = found[0].run.feed.box_format
+        if found := retry_with_other_box_formats(self.runner, peers, others, [None]):
+            name = found[0].run.inputs.box_format
             remedy = f"Give it boxes as {name}; if your data has them so, pass box_format={name!r}."
             return Diagnosis(f"It takes the boxes for {name}.", remedy, True)
         hint = " If it is written for images of one size, pass like= or sizes=."
-        return Diagnosis("", ADVICE["box_drift"] + hint * (not settings.knows("sizes")))
+        return Diagnosis("", ADVICE["box_drift"] + hint * (not settings.is_known("sizes")))
 
 
 def _crop_size(run: Run, sound: list[Run]) -> tuple[int, int] | None:
     """The size that larger probes are cropped to, if this probe is too small for it."""
-    for draw in (other.draws[0] for other in sound if other.draws[0].views):
+    for draw in (other.draws[0] for other in sound if other.draws[0].matches):
         out, size = draw.output.size_hw, run.probe.size_hw
-        cropped = out != draw.probe.size_hw and abs(draw.views[0].zoom - 1) < 0.01
+        cropped = out != draw.probe.size_hw and abs(draw.matches[0].zoom - 1) < 0.01
         if cropped and (out[0] > size[0] or out[1] > size[1]):
             return out
     return None

@@ -12,7 +12,7 @@ from pathlib import Path
 from explorer.base.errors import ExplorerError
 from explorer.base.files import atomic_path
 from explorer.diagnostics.audit.faults import HEADINGS
-from explorer.diagnostics.audit.pictures import Exhibit, scene_png, sheet_png
+from explorer.diagnostics.audit.pictures import Illustration, illustration_png, sheet_png
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,7 +30,7 @@ class Finding:
     cause: str
     remedy: str
     tried: bool
-    _scene: Exhibit
+    _illustration: Illustration
     pixels: float | None = None
     not_enough: tuple[str, ...] = ()
     error: Exception | None = None
@@ -39,7 +39,7 @@ class Finding:
     @cached_property
     def picture(self) -> bytes:
         """A PNG."""
-        return scene_png(self._scene)
+        return illustration_png(self._illustration)
 
     def _paragraphs(self) -> list[str]:
         if self.kind == "unchecked":
@@ -91,7 +91,7 @@ class Report:
         """Writes the whole report as one PNG."""
         if Path(path).suffix.lower() != ".png":
             raise ExplorerError(f"Cannot save the report as {path}. Give a name ending in .png.")
-        blocks = [(HEADINGS[f.kind], f._paragraphs(), f._scene) for f in self.findings]
+        blocks = [(HEADINGS[f.kind], f._paragraphs(), f._illustration) for f in self.findings]
         with atomic_path(path, overwrite=overwrite) as draft:
             draft.write_bytes(
                 sheet_png([(self._headline(), [" ".join(self.notes)], None), *blocks])

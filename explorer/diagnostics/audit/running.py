@@ -15,15 +15,15 @@ import numpy as np
 
 from explorer.base.quiet import tf
 from explorer.data.box_formats import to_xyxy
-from explorer.diagnostics.audit.feeds import Feed, Slot, array_for, known_shape
+from explorer.diagnostics.audit.inputs import InputFormat, Slot, array_for, known_shape
+from explorer.diagnostics.audit.locating import ProbeMatch
 from explorer.diagnostics.audit.outputs import ProbeOutput, as_tensors, decode
 from explorer.diagnostics.audit.probes import Probe
 from explorer.diagnostics.audit.spots import is_blank
 from explorer.diagnostics.audit.subject import is_layer, parameters_of
-from explorer.diagnostics.audit.views import Sighting
 
 # The share of a run's draws in which the probe must be found for the run to count as checked.
-ENOUGH = 0.9
+MIN_FOUND_SHARE = 0.9
 VARYING = re.compile("Rand|Rng|Sample|Normal|Multinomial|Stateful[^P]|Assign|PyFunc|Iterator|Time")
 
 
@@ -32,28 +32,28 @@ class DrawResult:
     """One distinct output, with where the probe was found in it."""
 
     probe: Probe
-    feed: Feed
+    inputs: InputFormat
     output: ProbeOutput
-    views: list[Sighting]
+    matches: list[ProbeMatch]
 
-    def read_as(self, feed: Feed) -> DrawResult:
+    def read_as(self, inputs: InputFormat) -> DrawResult:
         """The same output, where other ids or another format of boxes are expected."""
-        output, box_format = self.output, feed.output_box_format or feed.box_format
+        output, box_format = self.output, inputs.output_box_format or inputs.box_format
         if output.raw_boxes is not None:
             output = replace(output, boxes=to_xyxy(output.raw_boxes, box_format, *output.size_hw))
-        return replace(self, feed=feed, output=output)
+        return replace(self, inputs=inputs, output=output)
 
 
 @dataclass(eq=False)
 class Run:
-    """All draws for one policy, feed and probe."""
+    """All draws for one policy, inputs and probe."""
 
     policy: str
-    feed: Feed
+    inputs: InputFormat
     probe: Probe
     times: Counter[DrawResult] = field(default_factory=Counter)
     error: Exception | None = None
-    stream: Stream | None = None
+    mapped: MappedFunction | None = None
 
     @property
     def draws(self) -> list[DrawResult]:
@@ -65,49 +65,49 @@ class Run:
 
     @property
     def found(self) -> int:
-        return sum(times for draw, times in self.times.items() if draw.views)
+        return sum(times for draw, times in self.times.items() if draw.matches)
 
     @property
     def found_share(self) -> float:
         """Blank outputs have nothing to be out of step with, so up to half are excused."""
-        blank = sum(self.times[d] for d in self.draws if not d.views and is_blank(d.output.image))
+        blank = sum(self.times[d] for d in self.draws if not d.matches and is_blank(d.output.image))
         return self.found / max(1, self.count - (blank if 2 * blank <= self.count else 0))
 
-    def read_as(self, feed: Feed) -> Run:
-        times = Counter({draw.read_as(feed): times for draw, times in self.times.items()})
-        return replace(self, feed=feed, times=times)
+    def read_as(self, inputs: InputFormat) -> Run:
+        times = Counter({draw.read_as(inputs): times for draw, times in self.times.items()})
+        return replace(self, inputs=inputs, times=times)
 
 
-def tensors_for(probe: Probe, feed: Feed) -> list[tuple[Slot, Any]]:
+def tensors_for(probe: Probe, inputs: InputFormat) -> list[tuple[Slot, Any]]:
     """For each slot that changes with the probe."""
-    slots = [slot for slot in tf.nest.flatten(feed.slots) if slot and slot.role != "cycled"]
-    arrays = [array_for(slot, probe, feed) for slot in slots]
-    if feed.batch:
-        is_free = not feed.static and slots[0].spec is None
-        alone = feed.batch == 1 or (is_free and probe.image.size > 3_000_000)
-        arrays = [one[None] if alone else np.stack([one] * feed.batch) for one in arrays]
+    slots = [slot for slot in tf.nest.flatten(inputs.slots) if slot and slot.role != "cycled"]
+    arrays = [array_for(slot, probe, inputs) for slot in slots]
+    if inputs.batch:
+        is_free = not inputs.static and slots[0].spec is None
+        alone = inputs.batch == 1 or (is_free and probe.image.size > 3_000_000)
+        arrays = [one[None] if alone else np.stack([one] * inputs.batch) for one in arrays]
     with tf.device("CPU"):
         return [
             (slot, tf.constant(one, slot.dtype)) for slot, one in zip(slots, arrays, strict=True)
         ]
 
 
-class Stream:
+class MappedFunction:
     """The function mapped over an endless repetition of a probe.
 
     The probe lies in variables, so that one trace serves every size, format and set of ids.
     """
 
-    def __init__(self, function: Any, feed: Feed, tensors: list[tuple[Slot, Any]]) -> None:
+    def __init__(self, function: Any, inputs: InputFormat, tensors: list[tuple[Slot, Any]]) -> None:
         self.stages = function if isinstance(function, list | tuple) else [function]
-        self.feed = feed
+        self.inputs = inputs
         self.graph: Any = None
         self.dataset: Any = None
         self.drew_in_python = self.drew_in_numpy = False  # while it was traced
         with tf.device("CPU"):
             self.epoch = tf.Variable(0, dtype=tf.int64, trainable=False)
             self.held = [
-                tf.Variable(one, False, shape=known_shape(slot, feed, one.shape))
+                tf.Variable(one, False, shape=known_shape(slot, inputs, one.shape))
                 for slot, one in tensors
             ]
 
@@ -145,9 +145,9 @@ class Stream:
                 value = next(held).read_value()
             if slot.ragged_rank:
                 value = tf.RaggedTensor.from_tensor(value, ragged_rank=slot.ragged_rank)
-            return value.numpy() if self.feed.eager else value
+            return value.numpy() if self.inputs.eager else value
 
-        return tf.nest.map_structure(fill, self.feed.slots)
+        return tf.nest.map_structure(fill, self.inputs.slots)
 
     @tf.autograph.experimental.do_not_convert
     def _arguments(self, function: Any, element: Any, index: Any) -> tuple[Any, dict[str, Any]]:
@@ -165,7 +165,7 @@ class Stream:
         return arguments, {name: offered[name] for name in offered if name in (*wanted, *always)}
 
     def outputs(
-        self, tensors: list[tuple[Slot, Any]], feed: Feed, count: int, epoch: int = 0
+        self, tensors: list[tuple[Slot, Any]], inputs: InputFormat, count: int, epoch: int = 0
     ) -> Iterator[ProbeOutput]:
         """A new pass over the dataset."""
         self.epoch.assign(epoch)
@@ -174,7 +174,7 @@ class Stream:
         results = (self._call(self._element(index), index) for index in range(count))
         calls = (as_tensors(tuple(one) if isinstance(one, list) else one) for one in results)
         elements = calls if self.dataset is None else self.dataset
-        return itertools.islice((one for e in elements for one in decode(e, feed)), count)
+        return itertools.islice((one for e in elements for one in decode(e, inputs)), count)
 
     def try_on(self, dataset: Any, count: int) -> None:
         """Raises what the function raises on the user's own elements."""
@@ -190,7 +190,7 @@ class Stream:
     def ignores_policy(self) -> bool:
         """Whether its graph holds neither half precision nor Python code."""
         half = (tf.float16.as_datatype_enum, tf.bfloat16.as_datatype_enum)
-        return self.feed.eager or not any(
+        return self.inputs.eager or not any(
             "PyFunc" in node.op or any(value.type in half for value in node.attr.values())
             for node in self.nodes
         )
@@ -198,6 +198,6 @@ class Stream:
     @property
     def may_vary(self) -> bool:
         """Whether it draws, keeps state or reads the index. Otherwise one draw says all."""
-        if self.feed.eager or self.graph.inputs[0].consumers():
+        if self.inputs.eager or self.graph.inputs[0].consumers():
             return True
         return any(VARYING.search(node.op) for node in self.nodes)

@@ -12,7 +12,7 @@ import numpy as np
 from explorer.base.errors import ExplorerError
 from explorer.base.quiet import tf
 from explorer.data.box_formats import BOX_FORMATS
-from explorer.diagnostics.audit.feeds import KEYPOINT_FORMATS, PIXELS, TARGETS, Feed, Ids
+from explorer.diagnostics.audit.inputs import KEYPOINT_FORMATS, PIXELS, TARGETS, Ids, InputFormat
 
 LAYOUTS = ("dict", "dict_batch", "arguments", "keras", "keras_cv", "tfds")
 ROLES = ("image", *TARGETS, "labels", "boxes+labels", "labels+boxes", "label")
@@ -29,15 +29,15 @@ IdTable = Iterable[int] | Mapping[int, int]
 
 @dataclass(frozen=True, eq=False)
 class AuditSettings:
-    said: Mapping[str, Any]  # the arguments that were given; the rest is the audit's to find out
-    feed: Feed  # with slots only under `like`
+    passed: Mapping[str, Any]  # the arguments that were given; the rest is the audit's to find out
+    inputs: InputFormat  # with slots only under `like`
     sizes: tuple[tuple[int, int], ...]
     draws: int
     box_formats: tuple[str, ...]  # those that the user's data may have
     endless: bool = False  # whether `like` repeats for ever
 
-    def knows(self, name: str) -> bool:
-        return name in self.said or "like" in self.said
+    def is_known(self, name: str) -> bool:
+        return name in self.passed or "like" in self.passed
 
     def draws_at(self, size_hw: tuple[int, int]) -> int:
         """Rare branches are caught on the smallest probe, where a draw costs least."""
@@ -46,47 +46,47 @@ class AuditSettings:
 
 
 def check_settings(*, ignore_id: int, draws: int, **arguments: Any) -> AuditSettings:
-    said = {name: value for name, value in arguments.items() if value is not None}
+    passed = {name: value for name, value in arguments.items() if value is not None}
     choices = {"box_format": BOX_FORMATS, "output_box_format": BOX_FORMATS, "layout": LAYOUTS}
     for name, allowed in {**choices, "pixels": PIXELS, "keypoint_format": KEYPOINT_FORMATS}.items():
-        if name in said:
-            _one_of(name, said[name], allowed)
-    targets = said.get("targets", TARGETS if "flip_pairs" in said else TARGETS[:2])
+        if name in passed:
+            _one_of(name, passed[name], allowed)
+    targets = passed.get("targets", TARGETS if "flip_pairs" in passed else TARGETS[:2])
     targets = (targets,) if isinstance(targets, str) else _listed("targets", targets)
     for target in targets:
         _one_of("targets", target, TARGETS)
-    if "roles" in said:
-        said["roles"] = _roles(said["roles"])
-    if not isinstance(said.get("padding", False), bool):
-        raise ExplorerError(f"padding is {said['padding']!r}. Give True or False.")
+    if "roles" in passed:
+        passed["roles"] = _roles(passed["roles"])
+    if not isinstance(passed.get("padding", False), bool):
+        raise ExplorerError(f"padding is {passed['padding']!r}. Give True or False.")
     if not _is_whole(draws) or draws < 2:
         raise ExplorerError(f"draws is {draws!r}. Give a whole number, 2 or more.")
     if not _is_whole(ignore_id):
         raise ExplorerError(f"ignore_id is {ignore_id!r}. Give a whole number, such as 255.")
-    mask_ids = _table("mask_ids", said.get("mask_ids", MASK_IDS))
-    if not isinstance(said.get("mask_ids"), Mapping) or len(mask_ids) < 2:
+    mask_ids = _table("mask_ids", passed.get("mask_ids", MASK_IDS))
+    if not isinstance(passed.get("mask_ids"), Mapping) or len(mask_ids) < 2:
         mask_ids.setdefault(0, 0)
     if len(mask_ids) < 2:
         raise ExplorerError("mask_ids holds only 0, the background. Add the id of an object.")
-    pairs = _pairs(said["flip_pairs"]) if "flip_pairs" in said else None
-    feed = Feed(
+    pairs = _pairs(passed["flip_pairs"]) if "flip_pairs" in passed else None
+    inputs = InputFormat(
         layout="",
         slots=None,
         targets=tuple(target for target in TARGETS if target in targets),
-        labels=Ids.of(_table("labels", said.get("labels", LABELS))),
-        mask_ids=Ids.of(mask_ids, ground=True),
+        labels=Ids.of(_table("labels", passed.get("labels", LABELS))),
+        mask_ids=Ids.of(mask_ids, background=True),
         ignore_id=ignore_id,
-        box_format=said.get("box_format", "xyxy"),
-        output_box_format=said.get("output_box_format"),
-        keypoint_format=said.get("keypoint_format", "xy"),
+        box_format=passed.get("box_format", "xyxy"),
+        output_box_format=passed.get("output_box_format"),
+        keypoint_format=passed.get("keypoint_format", "xy"),
         flip_pairs=pairs,
         keypoints=(int(np.max(pairs)) + 1 if pairs else 17, 3),
     )
     sizes = sorted(
-        {_size(size) for size in _listed("sizes", said.get("sizes", SIZES))}, key=np.prod
+        {_size(size) for size in _listed("sizes", passed.get("sizes", SIZES))}, key=np.prod
     )
-    formats = (feed.box_format,) if "box_format" in said else tuple(BOX_FORMATS)
-    return AuditSettings(said, feed, tuple(sizes), draws, formats)
+    formats = (inputs.box_format,) if "box_format" in passed else tuple(BOX_FORMATS)
+    return AuditSettings(passed, inputs, tuple(sizes), draws, formats)
 
 
 def _is_whole(value: Any) -> bool:

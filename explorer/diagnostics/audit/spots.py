@@ -64,7 +64,7 @@ def _levels(gray: np.ndarray) -> Iterator[float]:
     low, high = float(gray.min()), float(gray.max())
     steps = np.square(np.diff(gray, axis=1) / (high - low or 1))
     if steps.any():
-        # The mean level at edges lies between dot and ground, however much padding there is.
+        # The mean level at edges lies between dot and background, however much padding there is.
         yield float((steps * (gray[:, 1:] + gray[:, :-1])).sum() / (2 * steps.sum()))
         yield from (low + (high - low) * share for share in (0.5, 0.25, 0.75, 0.1, 0.9))
 

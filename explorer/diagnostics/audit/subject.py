@@ -19,7 +19,7 @@ from explorer.diagnostics.audit.albumentations import Composed, is_compose
 
 POLICIES = ("float32", "mixed_float16", "mixed_bfloat16")
 # Parameters that the audit fills itself.
-OFFERED = ("epoch", "index", "seed", "training")
+SUPPLIED_PARAMETERS = ("epoch", "index", "seed", "training")
 
 
 def is_layer(thing: Any) -> bool:

@@ -12,7 +12,7 @@ from explorer.readers.memory.pixel_range import PixelRange
 
 @dataclass(frozen=True)
 class SourceHint:
-    """What the look did to each element, which the whole dataset needs too."""
+    """How `ex.load` converted the first elements. The whole dataset needs the same conversion."""
 
     opening: tuple[str, ...]  # lines that define `dataset`
     parts: Mapping[str, Part]
@@ -20,29 +20,27 @@ class SourceHint:
     channels_first: bool
     channels: int  # 0 for images without that axis
     pixel_range: PixelRange
-    zero_padding: bool
-    one_hot: frozenset[str]
+    has_labelled_padding: bool  # rows of 0 or -1 whose label does not mark them as padding
+    one_hot: frozenset[str]  # the roles that have a weight for each class
 
     def hint(self, box_format: str) -> str:
         body = [*self._image(), 'sample = {"image": image}', *self._targets(), "return sample"]
         # Dataset.map spreads a tuple over the parameters.
-        spread = "*" * all(
-            part.path and isinstance(part.path[0], int) for part in self.parts.values()
-        )
-        box_argument = f", source_box_format={box_format!r}" * ("boxes" in self.parts)
+        is_tuple = all(part.keys and isinstance(part.keys[0], int) for part in self.parts.values())
+        box_argument = f", source_box_format={box_format!r}" if "boxes" in self.parts else ""
         return "\n".join(
             [
                 *self.opening,
-                f"def as_sample({spread}element):",
+                "def as_sample(*element):" if is_tuple else "def as_sample(element):",
                 *(f"    {line}" for line in body),
-                f"source = dataset{'.unbatch()' * self.batched}.map(as_sample)",
+                f"source = dataset{'.unbatch()' if self.batched else ''}.map(as_sample)",
                 f"batches = make_dataset(source=source{box_argument})",
             ]
         )
 
     def _value(self, role: str) -> str:
         part = self.parts[role]
-        code = "element" + "".join(f"[{key!r}]" for key in part.path)
+        code = "element" + "".join(f"[{key!r}]" for key in part.keys)
         if isinstance(part.value, tf.SparseTensor):
             return f"tf.sparse.to_dense({code})"
         ragged = isinstance(part.value, tf.RaggedTensor) and part.value.ragged_rank > self.batched
@@ -77,10 +75,12 @@ class SourceHint:
             if "labels" in self.parts:
                 labels = f"tf.reshape({self._ids('labels')}, [-1])"
             lines += [f"boxes = {boxes}", f"labels = {labels}"]
-            if self.zero_padding:
+            if self.has_labelled_padding:
                 padding = "tf.reduce_all(boxes == 0, 1) | tf.reduce_all(boxes == -1, 1)"
                 lines.append(f"labels = tf.where({padding}, -1, labels)")
             lines.append("sample.update(boxes=boxes, labels=labels)")
+        flags = [role for role in self.parts if role.startswith("flags/")]
+        lines += [f'sample["{role}"] = tf.cast({self._value(role)}, tf.bool)' for role in flags]
         if "mask" in self.parts:
             lines.append(f'sample["mask"] = tf.reshape({self._ids("mask")}, tf.shape(image)[:2])')
         if "label" in self.parts:

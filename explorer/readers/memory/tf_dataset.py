@@ -1,4 +1,4 @@
-"""A bounded look into a tf.data.Dataset or a TFDS dataset, in whatever form its elements are."""
+"""Reads the first samples of a tf.data.Dataset or a TFDS dataset, whatever form they have."""
 
 from __future__ import annotations
 
@@ -21,16 +21,19 @@ from explorer.readers.memory.elements import (
     Part,
     find_parts,
     is_batch,
-    leaves,
+    is_one_hot,
+    parts_by_path,
     split_batch,
 )
 from explorer.readers.memory.pixel_range import guess_range
 from explorer.readers.memory.samples import read_samples
 from explorer.readers.memory.source_hint import SourceHint
 from explorer.readers.memory.tfds import Opened, open_tfds
+from explorer.runtime.loading.keys import find_training_roles
+from explorer.runtime.loading.roles import FLAG_KEYS, GivenRoles, usual_box_format
 
 MOST_BYTES = 2**30
-ROLES = ("image", "boxes", "labels", "mask", "label")
+ROLES = ("image", "boxes", "labels", "mask", "label", *FLAG_KEYS)  # those that are read
 # The key that each named layout keeps its image under.
 LAYOUTS = {"dict": "image", "keras": "images", "keras_cv": "images", "tuple": "0"}
 Arrays = dict[str, np.ndarray]
@@ -39,7 +42,7 @@ Notes = list[str | Decision]
 
 @dataclass(eq=False, repr=False)
 class FirstLook(Dataset):
-    """The first samples of a stream. Its repr says how they arrived."""
+    """The first samples of a tf.data.Dataset. Its repr says in what form they arrived."""
 
     recipe: SourceHint | None = None
 
@@ -60,10 +63,10 @@ def look_into(
     split: str | None = None,
     limit: int = 64,
     feature: str | None = None,
-    layout: str | Mapping[str, str | int] | None = None,
+    layout: str | Mapping[str, str | int | None] | None = None,
     **settings: Any,
 ) -> Dataset:
-    """The first `limit` samples. `feature` names the image; `layout` can name every part."""
+    """Reads the first `limit` samples. `feature` names the image; `layout` can name every part."""
     if not isinstance(limit, Integral) or isinstance(limit, bool) or limit < 1:
         raise ExplorerError(f"limit is {limit!r}. Give the number of samples to take, 1 or more.")
     if isinstance(source, str):
@@ -72,17 +75,20 @@ def look_into(
         raise ExplorerError(f"split is {split!r}, but a tf.data.Dataset has none. Leave it out.")
     else:
         opened = Opened(source)
-    parts, rows, notes = _take(opened, limit, _named_keys(feature, layout))
+    parts, rows, notes = _read_rows(opened, limit, _given_roles(feature, layout))
     samples, recipe = _as_samples(rows, parts, opened, notes)
     if "boxes" in parts:
-        declared = opened.box_format_at(parts["boxes"].path)
+        boxes = parts["boxes"]
+        declared, why = opened.box_format_at(boxes.keys), "as TFDS declares"
+        if declared is None and all(sample.boxes.max(initial=0) <= 2 for sample in samples):
+            declared, why = usual_box_format(boxes.path, boxes.value), "as TFDS writes a bbox"
         if box_format is None:
-            why = "as TFDS declares" if declared else "since nothing says how they are written"
+            why = why if declared else "since nothing says how they are written"
             taken = declared or "xyxy"
             notes.append(Decision.among("box_format", taken, f"Boxes are read as {taken}, {why}."))
         box_format = box_format or declared
     named = parts.get("labels") or parts.get("label")
-    names = getattr(opened.feature_at(named.path), "names", None) if named else None
+    names = getattr(opened.feature_at(named.keys), "names", None) if named else None
     if names:
         settings.setdefault("classes", list(names))
     for note in filter(None, [opened.split, *notes]):
@@ -98,7 +104,7 @@ def look_into(
     )
 
 
-def _named_keys(feature: str | None, layout: Any) -> dict[str, str]:
+def _given_roles(feature: str | None, layout: Any) -> GivenRoles:
     if isinstance(layout, str) and layout in LAYOUTS:
         layout = {"image": LAYOUTS[layout]}
     if layout is not None and not (isinstance(layout, Mapping) and set(layout) <= set(ROLES)):
@@ -106,27 +112,31 @@ def _named_keys(feature: str | None, layout: Any) -> dict[str, str]:
             f"layout is {layout!r}. Give one of {', '.join(LAYOUTS)}, or a dict from "
             f"{', '.join(ROLES)} to keys, such as {{'image': 'rgb', 'boxes': 'objects/bbox'}}."
         )
-    named = {role: str(key) for role, key in (layout or {}).items()}
+    named = {role: None if key is None else str(key) for role, key in (layout or {}).items()}
     return named if feature is None else {**named, "image": str(feature)}
 
 
 def _described(part: Part) -> str:
     kind = {tf.RaggedTensor: "ragged ", tf.SparseTensor: "sparse "}.get(type(part.value), "")
-    return f"{part.name} {kind}{part.value.dtype.name}{part.value.shape.as_list()}"
+    return f"{part.path} {kind}{part.value.dtype.name}{part.value.shape.as_list()}"
 
 
-def _parts_of(element: Any, named: Mapping[str, str]) -> dict[str, Part]:
-    by_name = {part.name: part for part in leaves(element)}
-    has = "; ".join(map(_described, by_name.values()))
-    for role, key in named.items():
-        if key not in by_name:
+def _find_parts(element: Any, element_spec: Any, given: GivenRoles) -> dict[str, Part]:
+    by_path = parts_by_path(element)
+    has = "; ".join(map(_described, by_path.values()))
+    for role, path in given.items():
+        if path is not None and path not in by_path:
             raise ExplorerError(
-                f"The elements have no {key!r} to take as {role}. They have: {has}."
+                f"The elements have no {path!r} to take as {role}. They have: {has}."
             )
-    parts = find_parts(element, {role: by_name[key] for role, key in named.items()})
+    try:
+        parts = find_parts(element, element_spec, given, "layout", find_training_roles)
+    except ValueError as error:
+        raise ExplorerError(str(error)) from None
     if "image" not in parts:
         raise ExplorerError(f"Cannot tell which is the image among: {has}. Name it with feature=.")
-    return parts
+    unread = () if "boxes" in parts else ("labels", *FLAG_KEYS)
+    return {role: parts[role] for role in ROLES if role in parts and role not in unread}
 
 
 def _elements(dataset: Any, most: int) -> Iterator[Any]:
@@ -138,22 +148,22 @@ def _elements(dataset: Any, most: int) -> Iterator[Any]:
         ) from error
 
 
-def _take(
-    opened: Opened, limit: int, named: Mapping[str, str]
+def _read_rows(
+    opened: Opened, limit: int, given: GivenRoles
 ) -> tuple[dict[str, Part], list[Arrays], Notes]:
+    """Returns the first element's tensors by role, each sample's arrays by role, and notes."""
     parts: dict[str, Part] = {}
     rows: list[Arrays] = []
     notes: Notes = []
     size = 0
     for element in _elements(opened.dataset, limit):
         if not parts:
-            parts = _parts_of(element, named)
-            notes += _arrival(element, parts)
-        values = {part.path: part.value for part in leaves(element)}
+            parts = _find_parts(element, opened.dataset.element_spec, given)
+            notes += _describe_element(element, parts)
+        by_path = parts_by_path(element)
+        values = {role: by_path[part.path].value for role, part in parts.items()}
         try:
-            batch = split_batch(
-                {r: values[p.path] for r, p in parts.items()}, is_batch(parts["image"])
-            )
+            batch = split_batch(values, is_batch(parts["image"]))
         except ValueError as error:
             raise ExplorerError(f"In the dataset, {error}. Name the parts with layout=.") from None
         for row in batch[: limit - len(rows)]:
@@ -169,17 +179,17 @@ def _take(
     return parts, rows, notes
 
 
-def _arrival(element: Any, parts: Mapping[str, Part]) -> Iterator[str | Decision]:
-    for role in filter(parts.__contains__, ROLES):
-        part, risk = parts[role], ""
+def _describe_element(element: Any, parts: Mapping[str, Part]) -> Iterator[str | Decision]:
+    for role, part in parts.items():
+        risk = ""
         if role != "image" and part.value.dtype in (tf.float16, tf.bfloat16):
             exact = 2048 if part.value.dtype == tf.float16 else 256
             risk = f", which has rounded fractions, and whole numbers above {exact}"
         yield f"The {role} arrived as {_described(part)}{risk}."
     used = {part.path for part in parts.values()}
-    unused = [_described(part) for part in leaves(element) if part.path not in used]
+    unused = [_described(part) for path, part in parts_by_path(element).items() if path not in used]
     if unused:
-        named = {role: part.name for role, part in parts.items()}
+        named = {role: part.path for role, part in parts.items()}
         yield Decision.among("layout", named, f"Not used: {'; '.join(unused)}.")
 
 
@@ -209,23 +219,24 @@ def _as_samples(
         )
     if channels_first:
         notes.append("The images have their channels first.")
-    if channels >= 3:
-        notes.append(
-            f"Channels are taken to be RGB{', and the fourth is dropped' * (channels == 4)}."
-        )
+    if channels == 3:
+        notes.append("Channels are taken to be RGB.")
+    if channels == 4:
+        notes.append("Channels are taken to be RGB, and the fourth is dropped.")
     images = [_as_rgb(row["image"], channels_first) for row in rows]
     pixel_range, note = guess_range(images)
-    notes += [note] if note else []
+    if note:
+        notes.append(note)
     if "label" in parts and not _is_one_class_each(rows):
-        notes.append(f"Not used: {parts.pop('label').name}, which is not one class per image.")
+        notes.append(f"Not used: {parts.pop('label').path}, which is not one class per image.")
     if "labels" in parts and rows[0]["labels"].dtype == object:
-        notes.append(f"Not used: {parts.pop('labels').name}, which holds text, not class numbers.")
+        notes.append(f"Not used: {parts.pop('labels').path}, which holds text, not class numbers.")
     one_hot = frozenset(role for role in ROLES if role in parts and _is_one_hot(role, rows, images))
     notes += [
         f"The {role} has a weight per class; the highest is taken." for role in sorted(one_hot)
     ]
 
-    samples, padding, unmarked = [], 0, False
+    samples, padding, has_labelled_padding = [], 0, False
     for position, (row, image) in enumerate(zip(rows, images, strict=True)):
         found: dict[str, Any] = {
             r: row[r].argmax(-1) if r in one_hot else row[r] for r in parts if r != "image"
@@ -234,16 +245,20 @@ def _as_samples(
             found["mask"] = found["mask"][0]
         if "boxes" in found and (found["boxes"].shape == (4,) or not found["boxes"].size):
             found["boxes"] = found["boxes"].reshape(-1, 4)
-        sample = Sample(pixel_range.restore(image), index=position, **found)
+        flags = {r.removeprefix("flags/"): found.pop(r) != 0 for r in FLAG_KEYS if r in found}
+        sample = Sample(pixel_range.restore(image), index=position, flags=flags, **found)
         blank = (sample.boxes == 0).all(axis=1) | (sample.boxes == -1).all(axis=1)
         real = ~blank & (sample.labels >= 0)
         padding += int((~real).sum())
-        unmarked |= bool((blank & (sample.labels >= 0)).any())
-        samples.append(replace(sample, boxes=sample.boxes[real], labels=sample.labels[real]))
+        has_labelled_padding |= bool((blank & (sample.labels >= 0)).any())
+        flags = {name: values[real] for name, values in flags.items()}
+        samples.append(
+            replace(sample, boxes=sample.boxes[real], labels=sample.labels[real], flags=flags)
+        )
     if padding:
         notes.append(f"{padding} padding rows (a label below 0, or all 0 or all -1) are left out.")
     batched = is_batch(parts["image"])
-    details = (batched, channels_first, channels, pixel_range, unmarked, one_hot)
+    details = (batched, channels_first, channels, pixel_range, has_labelled_padding, one_hot)
     return samples, SourceHint(opened.opening, parts, *details)
 
 
@@ -265,7 +280,5 @@ def _is_one_class_each(rows: list[Arrays]) -> bool:
 def _is_one_hot(role: str, rows: list[Arrays], images: list[np.ndarray]) -> bool:
     shape = rows[0][role].shape
     if role == "mask":
-        if len(shape) != 3 or shape[:2] != images[0].shape[:2] or shape[2] == 1:
-            return False
-        return bool(np.allclose(rows[0][role].astype(np.float32).sum(axis=-1), 1, atol=0.02))
+        return len(shape) == 3 and shape[:2] == images[0].shape[:2] and is_one_hot(rows[0][role])
     return len(shape) == {"label": 1, "labels": 2}.get(role) and shape[-1] > 1

@@ -20,14 +20,14 @@ class Opened:
     features: Any = None
     split: Decision | None = None
 
-    def feature_at(self, path: tuple[str | int, ...]) -> Any:
+    def feature_at(self, keys: tuple[str | int, ...]) -> Any:
         feature = self.features
-        for key in path if feature is not None else ():
+        for key in keys if feature is not None else ():
             feature = feature[key]
         return feature
 
-    def box_format_at(self, path: tuple[str | int, ...]) -> str | None:
-        feature = self.feature_at(path)
+    def box_format_at(self, keys: tuple[str | int, ...]) -> str | None:
+        feature = self.feature_at(keys)
         if "BBox" not in type(getattr(feature, "feature", feature)).__name__:
             return None
         declared = getattr(feature, "bbox_format", None)
@@ -58,10 +58,10 @@ def open_tfds(name: str, split: str | None, data_dir: str | os.PathLike[str] | N
             f"or run tfds.builder({name!r}{arguments}).download_and_prepare() once."
         )
     splits = [str(each) for each in builder.info.splits]
-    in_doubt = split is None and len(splits) > 1
+    is_guess = split is None and len(splits) > 1
     split = split or ("train" if "train" in splits else splits[0])
     why = f"This is the {split} split, of {', '.join(splits)}."
-    decision = Decision.among("split", split, why, splits, noted=in_doubt)
+    decision = Decision.among("split", split, why, splits, noted=is_guess)
     try:
         dataset = builder.as_dataset(split=split)
     except (ValueError, KeyError, AssertionError, TypeError) as error:

@@ -30,9 +30,9 @@ class Ids(NamedTuple):
     expected: np.ndarray
 
     @classmethod
-    def of(cls, table: Mapping[int, int], *, ground: bool = False) -> Ids:
-        """From the whole range, since the highest are rounded first. The lowest is the ground."""
-        pairs, first = sorted(table.items()), int(ground)
+    def of(cls, table: Mapping[int, int], *, background: bool = False) -> Ids:
+        """Picks ids from the whole range, since the highest are the first to be rounded."""
+        pairs, first = sorted(table.items()), int(background)
         picks = np.rint(np.linspace(first, len(pairs) - 1, OBJECTS)).astype(int)
         return cls(*np.array(pairs[:first] + [pairs[pick] for pick in picks]).T)
 
@@ -50,12 +50,12 @@ class Slot:
 
 
 @dataclass(frozen=True, eq=False)
-class Feed:
+class InputFormat:
     layout: str
     slots: Any  # an element, with a Slot for each tensor
     targets: tuple[str, ...]  # those that are checked
     labels: Ids
-    mask_ids: Ids  # the ground comes first
+    mask_ids: Ids  # the background comes first
     ignore_id: int
     box_format: str
     output_box_format: str | None
@@ -74,12 +74,12 @@ class Feed:
         held = (slot for slot in tf.nest.flatten(self.slots) if slot)
         return next((slot for slot in held if role in slot.role.split("+")), None)
 
-    def with_slot(self, role: str, **changes: Any) -> Feed:
+    def with_slot(self, role: str, **changes: Any) -> InputFormat:
         old = self.slot(role)
         change = lambda slot: replace(slot, **changes) if old and slot is old else slot  # noqa: E731
         return replace(self, slots=tf.nest.map_structure(change, self.slots))
 
-    def with_pixels(self, name: str) -> Feed:
+    def with_pixels(self, name: str) -> InputFormat:
         dtype = "uint8" if name == "uint8" else "float32"
         return replace(self.with_slot("image", dtype=dtype), pixels=PIXELS[name])
 
@@ -96,29 +96,31 @@ class Feed:
         return f"{self.layout}{how}, with {', '.join(map(str, parts))}"
 
 
-def array_for(slot: Slot, probe: Probe, feed: Feed) -> np.ndarray:
+def array_for(slot: Slot, probe: Probe, inputs: InputFormat) -> np.ndarray:
     """What the slot holds for one sample."""
-    (height, width), objects = probe.size_hw, np.array(feed.objects)
+    (height, width), objects = probe.size_hw, np.array(inputs.objects)
     sizes = {"H": height, "W": width, "N": len(objects)}
     shape = [sizes[side] if isinstance(side, str) else side for side in slot.form]
     if slot.role == "image":
-        values = _pixels(probe, feed, slot)
+        values = _pixels(probe, inputs, slot)
     elif slot.role == "mask":
-        values = feed.mask_ids.given.astype(slot.dtype).take(probe.object_map)
+        values = inputs.mask_ids.given.astype(slot.dtype).take(probe.object_map)
         if slot.values:
             values = values[..., None] == np.arange(shape[-1])
         elif slot.form[-1] != "W":
             values = np.broadcast_to(values[..., None], shape)
     elif slot.role == "keypoints":
-        points = probe.keypoints(feed.keypoints[0])
-        points = points / (width, height) if "rel" in feed.keypoint_format else points
-        points = points[..., ::-1] if "yx" in feed.keypoint_format else points
-        values = np.dstack([points, np.full(points.shape[:2], 2)])[objects, :, : feed.keypoints[1]]
+        points = probe.keypoints(inputs.keypoints[0])
+        points = points / (width, height) if "rel" in inputs.keypoint_format else points
+        points = points[..., ::-1] if "yx" in inputs.keypoint_format else points
+        values = np.dstack([points, np.full(points.shape[:2], 2)])[
+            objects, :, : inputs.keypoints[1]
+        ]
         values[objects < 0] = 0
     elif {"boxes", "labels"} & set(slot.role.split("+")):
-        boxes = from_xyxy(probe.boxes, feed.box_format, height, width)[objects]
-        columns = {"boxes": boxes, "labels": feed.labels.given[objects, None]}
-        boxes[objects < 0], columns["labels"][objects < 0] = feed.padding
+        boxes = from_xyxy(probe.boxes, inputs.box_format, height, width)[objects]
+        columns = {"boxes": boxes, "labels": inputs.labels.given[objects, None]}
+        boxes[objects < 0], columns["labels"][objects < 0] = inputs.padding
         values = np.hstack([columns[name] for name in slot.role.split("+")])
     else:
         own = {"height": height, "width": width, "label": 1}.get(slot.role, slot.values)
@@ -135,10 +137,10 @@ def array_for(slot: Slot, probe: Probe, feed: Feed) -> np.ndarray:
     )
 
 
-def _pixels(probe: Probe, feed: Feed, slot: Slot) -> np.ndarray:
+def _pixels(probe: Probe, inputs: InputFormat, slot: Slot) -> np.ndarray:
     image = probe.image
-    if feed.pixels[:2] != (1, 0):
-        scale, offset = (np.float32(part) for part in feed.pixels[:2])  # type: ignore[arg-type]
+    if inputs.pixels[:2] != (1, 0):
+        scale, offset = (np.float32(part) for part in inputs.pixels[:2])  # type: ignore[arg-type]
         image = (image - offset) / scale
     channels = next((side for side in slot.form if isinstance(side, int)), 1)
     if channels != 3:
@@ -146,11 +148,11 @@ def _pixels(probe: Probe, feed: Feed, slot: Slot) -> np.ndarray:
     return image if slot.form[0] == "H" else np.moveaxis(image, 2, 0)
 
 
-def known_shape(slot: Slot, feed: Feed, actual: tuple[int, ...]) -> Any:
-    """What tf.data knows of the slot's shape when it traces."""
+def known_shape(slot: Slot, inputs: InputFormat, actual: tuple[int, ...]) -> Any:
+    """What tf.data is_known of the slot's shape when it traces."""
     if slot.spec is None:
-        form = ("B",) * bool(feed.batch) + slot.form
-        unknown = [isinstance(side, str) and not feed.static for side in form]
+        form = ("B",) * bool(inputs.batch) + slot.form
+        unknown = [isinstance(side, str) and not inputs.static for side in form]
     elif slot.spec.shape.rank is None:
         return tf.TensorShape(None)
     else:

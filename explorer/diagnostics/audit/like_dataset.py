@@ -1,4 +1,4 @@
-"""Makes the probes resemble the user's own dataset."""
+"""Reads the dataset given as `like=`, so that the probes get its structure, dtypes and ids."""
 
 from __future__ import annotations
 
@@ -14,93 +14,99 @@ from explorer.base.errors import ExplorerError
 from explorer.base.quiet import tf
 from explorer.data.box_formats import to_xyxy
 from explorer.diagnostics.audit.crashes import gist
-from explorer.diagnostics.audit.feeds import TARGETS, Ids, Slot
-from explorer.diagnostics.audit.outputs import name_parts, role_named, roles_by_path
+from explorer.diagnostics.audit.inputs import TARGETS, Ids, Slot
+from explorer.diagnostics.audit.outputs import expected_roles, has_key, role_named, roles_by_path
 from explorer.diagnostics.audit.probes import OBJECTS
 from explorer.diagnostics.audit.settings import LONGEST_SIDE, SHORTEST_SIDE, AuditSettings
-from explorer.readers.memory.elements import CHANNELS, Part, is_batch, leaves, split_batch
+from explorer.readers.memory.elements import (
+    CHANNELS,
+    Part,
+    find_parts,
+    is_batch,
+    is_one_hot,
+    split_batch,
+)
 from explorer.readers.memory.pixel_range import guess_range
+from explorer.runtime.loading.roles import flatten_element
 
-SAMPLES = 32  # how many are looked at
+SAMPLES = 32  # how many of the dataset's samples are read
 
 
-def resembling(settings: AuditSettings, parameters: Iterable[str]) -> AuditSettings:
-    """The settings with all that `like` shows and no other argument says."""
-    said, look = settings.said, _Look(settings, parameters)
-    own, formats = look.own, settings.box_formats
-    if "targets" in said and (absent := set(settings.feed.targets) - set(own)):
+def settings_like(settings: AuditSettings, parameters: Iterable[str]) -> AuditSettings:
+    """Fills in the settings from `like`, where no other argument has given them.
+
+    `parameters` are the function's, whose names tell the roles of a tuple's parts.
+    """
+    passed, examples = settings.passed, _Examples(settings, parameters)
+    own, formats = examples.own, settings.box_formats
+    if "targets" in passed and (absent := set(settings.inputs.targets) - set(own)):
         raise ExplorerError(f"like has no {absent.pop()} that the audit can tell. Give roles=.")
     thumbnails = [
-        np.resize(one[::4, ::4].T, (3, *one[::4, ::4].T.shape[1:])).T for one in look.images
+        np.resize(one[::4, ::4].T, (3, *one[::4, ::4].T.shape[1:])).T for one in examples.images
     ]
-    found: dict[str, Any] = {"pixels": guess_range(thumbnails)[0], "batch": look.probe_batch}
+    found: dict[str, Any] = {"pixels": guess_range(thumbnails)[0], "batch": examples.probe_batch}
     if "keypoints" in own:
-        found |= look.keypoints()
+        found |= examples.keypoints()
     if "boxes" in own:
-        formats, boxes = look.boxes(formats)
+        formats, boxes = examples.boxes(formats)
         found |= {**boxes, "box_format": formats[0]}
-    if rows := look.parts.get("boxes") or look.parts.get("keypoints"):
-        shape, padded = look.specs[rows.path].shape, said.get("padding", "padding" in found)
-        fixed = (shape[int(bool(look.batch))] if shape.rank else None) if look.counts else 1
+    if rows := examples.parts.get("boxes") or examples.parts.get("keypoints"):
+        shape, padded = examples.specs[rows.path].shape, passed.get("padding", "padding" in found)
+        fixed = (shape[int(bool(examples.batch))] if shape.rank else None) if examples.counts else 1
         count = fixed or OBJECTS + 2 * padded
         real = min(OBJECTS, max(1, count - 1)) if padded else count
-        found["objects"] = (*(row % OBJECTS for row in range(real)), *[-1] * (count - real))
+        found["objects"] = tuple(row % OBJECTS if row < real else -1 for row in range(count))
     if "mask" in own:
         ids = {int(id_) for mask in own["mask"] for id_ in np.unique(mask)}
-        ids = set(range(own["mask"][0].shape[-1])) if look.one_hot else ids
+        ids = set(range(own["mask"][0].shape[-1])) if examples.one_hot else ids
         ids |= set() if len(ids) > 1 else {0, 1}
-        found["mask_ids"] = Ids.of({id_: id_ for id_ in ids}, ground=True)
-    feed = replace(
-        settings.feed,
+        found["mask_ids"] = Ids.of({id_: id_ for id_ in ids}, background=True)
+    inputs = replace(
+        settings.inputs,
         layout="the form of your dataset",
-        slots=tf.nest.pack_sequence_as(look.start.element_spec, [*map(look.slot, look.specs)]),
-        targets=settings.feed.targets
-        if "targets" in said
+        slots=tf.nest.map_structure(examples.slot, _paths(examples.start.element_spec)),
+        targets=settings.inputs.targets
+        if "targets" in passed
         else tuple(t for t in TARGETS if t in own),
-        **{name: value for name, value in found.items() if name not in said or name == "padding"},
+        **{name: value for name, value in found.items() if name not in passed or name == "padding"},
     )
-    if feed.flip_pairs and np.max(feed.flip_pairs) >= feed.keypoints[0]:
+    if inputs.flip_pairs and np.max(inputs.flip_pairs) >= inputs.keypoints[0]:
         raise ExplorerError(
-            f"flip_pairs goes past like's {feed.keypoints[0]} keypoints. Count from 0."
+            f"flip_pairs goes past like's {inputs.keypoints[0]} keypoints. Count from 0."
         )
-    sizes = sorted((image.shape[:2] for image in look.images), key=np.prod)
+    sizes = sorted((image.shape[:2] for image in examples.images), key=np.prod)
     ends = np.clip([sizes[0], sizes[-1]], SHORTEST_SIDE, LONGEST_SIDE).tolist()
     return replace(
         settings,
-        said={**said, "like": look.start},
-        feed=feed.with_pixels(said["pixels"]) if "pixels" in said else feed,
-        sizes=settings.sizes if "sizes" in said else tuple(dict.fromkeys(map(tuple, ends))),
+        passed={**passed, "like": examples.start},
+        inputs=inputs.with_pixels(passed["pixels"]) if "pixels" in passed else inputs,
+        sizes=settings.sizes if "sizes" in passed else tuple(dict.fromkeys(map(tuple, ends))),
         box_formats=formats,
-        endless=bool(said["like"].cardinality() == tf.data.INFINITE_CARDINALITY),
+        endless=bool(passed["like"].cardinality() == tf.data.INFINITE_CARDINALITY),
     )
 
 
-class _Look:
-    """The first samples of `like`."""
+class _Examples:
+    """The first samples of `like`. `own` has their arrays by role, one for each sample."""
 
     def __init__(self, settings: AuditSettings, parameters: Iterable[str]) -> None:
-        names = (role if role in TARGETS else None for role in map(role_named, parameters))
-        self.hints = roles_by_path(settings.said.get("roles", tuple(names)))
-        self.start, elements, self.parts = _beginning(settings, self.hints)
+        names = tuple(None if role == "label" else role for role in map(role_named, parameters))
+        self.hints = roles_by_path(settings.passed.get("roles", names))
+        self.start, elements, self.parts = read_examples(settings, self.hints)
         image = self.parts["image"]
         self.batch = int(image.value.shape[0]) if is_batch(image) else 0
-        self.specs = dict(
-            zip(_paths(self.start), tf.nest.flatten(self.start.element_spec), strict=True)
-        )
+        self.specs = flatten_element(self.start.element_spec)
         shape = self.specs[image.path].shape
         self.probe_batch = self.batch and ((shape.rank and shape[0]) or min(self.batch, 2))
-        self.elements = [{part.path: part.value for part in leaves(one)} for one in elements]
+        self.elements = [flatten_element(one) for one in elements]
         self.own = {role: self._samples(part.path) for role, part in self.parts.items()}
-        self.own.pop("label", None)
         labels = self.own.get("labels", [np.zeros(0)])[0]
         if labels.dtype == object or labels.shape[1:] not in ((), (1,)):
             del self.own["labels"]  # names and one-hot rows are passed on as they are
         if "mask" in self.own:
-            path, masks = self.parts["mask"].path, [np.atleast_3d(one) for one in self.own["mask"]]
-            is_named = path in self.hints or isinstance(path[-1], str)
-            self.one_hot = masks[0].shape[2] > 1 and all(
-                (one.sum(axis=2) == 1).all() for one in masks
-            )
+            part, masks = self.parts["mask"], [np.atleast_3d(one) for one in self.own["mask"]]
+            is_named = part.path in self.hints or has_key(part)
+            self.one_hot = all(map(is_one_hot, masks))
             if not self.one_hot and not _holds_ids(masks[0], most=2**31 if is_named else 64):
                 del self.own["mask"]  # such as depth, or a second image
         self.roles = {self.parts[role].path: role for role in self.own}
@@ -113,11 +119,12 @@ class _Look:
         ]
         self.counts: list[int] | None = None  # of each sample's rows, unless it has just one object
 
-    def _samples(self, path: Any) -> list[np.ndarray]:
+    def _samples(self, path: str) -> list[np.ndarray]:
         rows = (split_batch({"": one[path]}, bool(self.batch)) for one in self.elements)
         return [row[""] for batch in rows for row in batch]
 
     def keypoints(self) -> dict[str, Any]:
+        """Returns the fields of an `InputFormat` that describe the keypoints."""
         points = max(self.own["keypoints"], key=np.size)
         is_flat = points.shape[-1] > 3
         columns = (2 if points.shape[-1] % 3 else 3) if is_flat else points.shape[-1]
@@ -125,10 +132,10 @@ class _Look:
         if points.ndim > 2 - is_flat:
             self.counts = [len(one) for one in self.own["keypoints"]]
         is_relative = 0 < points.reshape(-1, columns)[:, :2].max(initial=0) <= 2
-        return {"keypoints": (count, columns), "keypoint_format": "rel_" * bool(is_relative) + "xy"}
+        return {"keypoints": (count, columns), "keypoint_format": "rel_xy" if is_relative else "xy"}
 
     def boxes(self, formats: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, Any]]:
-        """The formats that fit them, and their labels and padding."""
+        """Returns those of `formats` that fit the boxes, and the labels and padding they have."""
         path, found = self.parts["boxes"].path, dict[str, Any]()
         tables = [np.atleast_2d(one).astype(np.float64) for one in self.own["boxes"]]
         self.counts = [len(one) for one in tables] if self.own["boxes"][0].ndim > 1 else None
@@ -160,13 +167,14 @@ class _Look:
             return bool((inside & (shares[:, 2:] >= shares[:, :2]).all(axis=1)).mean() >= 0.95)
 
         scaled = tuple(name for name in formats if ("rel_" in name) == (rows.max() <= 2))
-        if path == ("objects", "bbox") and "rel_yxyx" in scaled:  # as TFDS writes them
+        if path == "objects/bbox" and "rel_yxyx" in scaled:  # as TFDS writes them
             return ("rel_yxyx",), found
         if self.roles[path] == "labels+boxes":  # as YOLO writes them
             scaled = tuple(sorted(scaled, key=lambda name: "center" not in name))
         return tuple(filter(fits, scaled)) or scaled or formats, found
 
-    def slot(self, path: Any) -> Slot:
+    def slot(self, path: str) -> Slot:
+        """Says how the tensor at `path` is filled: from the probe, or with the user's values."""
         spec, role = self.specs[path], self.roles.get(path, "")
         values = [element[path] for element in self.elements]
         if not role and not isinstance(spec, tf.TensorSpec | tf.RaggedTensorSpec):
@@ -183,7 +191,7 @@ class _Look:
             return Slot(
                 role, spec.dtype.name, form, spec, getattr(spec, "ragged_rank", 0), self.one_hot
             )
-        key = str(path[-1]).rpartition("/")[2] if path else ""
+        key = path.rpartition("/")[2]
         role = role or (key if key in ("height", "width") else "")
         if role or {"H", "N"} & set(form) or not isinstance(spec, tf.TensorSpec):
             example = max(arrays, key=np.size)
@@ -196,33 +204,42 @@ class _Look:
         return Slot("cycled", spec.dtype.name, (), spec, values=tf.stack(alike))
 
 
-def _paths(dataset: Any) -> list[Any]:
-    """In the order of `tf.nest.flatten`."""
-    marks = tf.nest.map_structure(lambda _: object(), dataset.element_spec)
-    paths = {mark: path for path, mark in roles_by_path(marks).items()}
-    return [paths[mark] for mark in tf.nest.flatten(marks)]
+def _paths(element_spec: Any) -> Any:
+    """Returns the same structure with each tensor's path in its place."""
+    marks = tf.nest.map_structure(lambda _: object(), element_spec)
+    paths = {mark: path for path, mark in flatten_element(marks).items()}
+    return tf.nest.map_structure(paths.get, marks)
 
 
-def _beginning(
-    settings: AuditSettings, hints: dict[Any, str]
+def _find_targets(element: Any, settings: AuditSettings, hints: dict[str, str]) -> dict[str, Part]:
+    """Returns, by role, the tensors of the user's element that a probe replaces."""
+    checked = ("image", "labels", *TARGETS)
+    unwanted = ("label", *checked) if "roles" in settings.passed else ("label",)
+    given = dict.fromkeys(unwanted) | expected_roles(element, hints)
+    try:
+        parts = find_parts(element, settings.passed["like"].element_spec, given, "roles")
+    except ValueError as error:
+        raise ExplorerError(f"In like: {error}") from None
+    return {role: part for role, part in parts.items() if role in checked}
+
+
+def read_examples(
+    settings: AuditSettings, hints: dict[str, str]
 ) -> tuple[Any, list[Any], dict[str, Part]]:
-    """The dataset's beginning, its elements, and the parts of the first."""
-    dataset = settings.said["like"]
+    """Reads the first elements of the user's dataset, and works out each tensor's role.
+
+    Returns them as a dataset and as a list, and the first one's tensors by role.
+    """
+    dataset = settings.passed["like"]
     if not isinstance(dataset, tf.data.Dataset):
         raise ExplorerError(
             f"like is a {type(dataset).__name__}. Give the tf.data.Dataset that is mapped over."
         )
     try:
         first = next(iter(dataset), None)
-        encoded = {part.path: "image" for part in leaves(first) if _is_encoded(part.value)}
-        parts = name_parts(first, dict([*encoded.items()][:1]) | hints, settings.feed.targets)
-        parts = {
-            role: part
-            for role, part in parts.items()
-            if "roles" not in settings.said or part.path in hints
-        }
+        parts = _find_targets(first, settings, hints)
         image = parts.get("image")
-        if image is None or (image.value.dtype == tf.string and image.path not in encoded):
+        if image is None or (image.value.dtype == tf.string and not _is_encoded(image.value)):
             has = "is empty" if first is None else f"has elements of {dataset.element_spec}"
             raise ExplorerError(f"like {has}. Give decoded images, and name them in roles=.")
         start = dataset.take(
@@ -244,7 +261,7 @@ def _is_encoded(value: Any) -> bool:
 
 
 def _form(arrays: list[np.ndarray], images: list[np.ndarray], counts: Any) -> tuple[int | str, ...]:
-    """The shape of these arrays, with H, W and N for the sides that follow the image and rows."""
+    """Returns the arrays' shape, with H and W for the image's sides and N for the object count."""
     form: list[Any] = list(max(arrays, key=np.size).shape) if arrays else []
     for at in range(len(form) - 1):
         if all(a.shape[at : at + 2] == i.shape[:2] for a, i in zip(arrays, images, strict=True)):

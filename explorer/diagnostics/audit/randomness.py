@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from explorer.base.quiet import tf
-from explorer.diagnostics.audit.examiner import Examiner
 from explorer.diagnostics.audit.outputs import UnreadableOutputError
-from explorer.diagnostics.audit.running import Run, Stream, tensors_for
+from explorer.diagnostics.audit.runner import ProbeRunner
+from explorer.diagnostics.audit.running import MappedFunction, Run, tensors_for
 from explorer.diagnostics.audit.subject import environment
 
 EPOCH_LENGTH = 8
@@ -25,17 +25,17 @@ class Repetition(NamedTuple):
     tried: bool = False
 
 
-def find_repetition(examiner: Examiner, runs: list[Run]) -> Repetition | None:
+def find_repetition(runner: ProbeRunner, runs: list[Run]) -> Repetition | None:
     """`runs` are the working runs under one policy, the cheapest first."""
     varied = [run for run in runs if len(run.draws) > 1]
     like = (varied or runs)[0]
-    if like.stream is None or like.feed.eager:
+    if like.mapped is None or like.inputs.eager:
         return None
     # An endless dataset is passed over once, and state in a variable outlasts an epoch.
-    keeps_state = any(node.op.startswith("Assign") for node in like.stream.nodes)
-    if varied and (examiner.settings.endless or keeps_state):
+    keeps_state = any(node.op.startswith("Assign") for node in like.mapped.nodes)
+    if varied and (runner.settings.endless or keeps_state):
         return None
-    if not varied and _has_constant_seed(like.stream.graph):
+    if not varied and _has_constant_seed(like.mapped.graph):
         return Repetition(
             "A stateless random op has a constant seed, so every sample in every epoch gets the "
             "same draw.",
@@ -43,17 +43,17 @@ def find_repetition(examiner: Examiner, runs: list[Run]) -> Repetition | None:
         )
     # With a global seed, every stateful op would restart with each epoch.
     with environment(like.policy, seed=None), suppress(tf.errors.OpError, UnreadableOutputError):
-        function = examiner.subject.make()
-        return _restarts(_traced(function, like)) if varied else _frozen(function, like)
+        function = runner.subject.make()
+        return _restarts(_traced(function, like)) if varied else _fixed_at_tracing(function, like)
     return None  # a rare draw failed, which says nothing of repetition
 
 
 def _traced(function: Any, like: Run) -> Digests:
-    tensors = tensors_for(like.probe, like.feed)
-    stream = Stream(function, like.feed, tensors)
-    stream.trace()
+    tensors = tensors_for(like.probe, like.inputs)
+    mapped = MappedFunction(function, like.inputs, tensors)
+    mapped.trace()
     return lambda count, epoch: [
-        one.digest() for one in stream.outputs(tensors, like.feed, count, epoch)
+        one.digest() for one in mapped.outputs(tensors, like.inputs, count, epoch)
     ]
 
 
@@ -74,11 +74,11 @@ def _restarts(digests: Digests) -> Repetition | None:
     )
 
 
-def _frozen(function: Any, like: Run) -> Repetition | None:
+def _fixed_at_tracing(function: Any, like: Run) -> Repetition | None:
     """Python's and NumPy's random numbers are drawn once, when tf.data traces the function."""
     usual = like.draws[0].output.digest()
     # A generator of the user's own leaves no trace in the global ones, so look twice anyway.
-    drew = like.stream and (like.stream.drew_in_numpy or like.stream.drew_in_python)
+    drew = like.mapped and (like.mapped.drew_in_numpy or like.mapped.drew_in_python)
     for seed in range(12 if drew else 2):
         random.seed(seed)
         np.random.seed(seed)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFilter, ImageOps
 
+from explorer.diagnostics.audit.locating import describe_geometry, locate, project
 from explorer.diagnostics.audit.probes import TINTS, default_pitch, make_probe
-from explorer.diagnostics.audit.views import in_words, locate, project
 
 PROBE = make_probe((240, 320), default_pitch((240, 320)))
 COLOURS = [
@@ -64,4 +64,4 @@ def test_the_dots_of_another_probe_are_not_taken_for_this_one():
 )
 def test_a_transform_is_put_into_words(change, words):
     image = np.asarray(change(Image.fromarray(PROBE.image)))
-    assert in_words(locate(PROBE, image)[0], PROBE, image.shape[:2]) == words
+    assert describe_geometry(locate(PROBE, image)[0], PROBE, image.shape[:2]) == words

@@ -9,19 +9,25 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from explorer.diagnostics.audit.feeds import Feed, known_shape
+from explorer.diagnostics.audit.inputs import InputFormat, known_shape
 from explorer.diagnostics.audit.judging import Verdict, judge
+from explorer.diagnostics.audit.locating import ProbeMatch, locate
 from explorer.diagnostics.audit.outputs import ProbeOutput, roles_by_path
 from explorer.diagnostics.audit.probes import Probe, default_pitch, make_probe
-from explorer.diagnostics.audit.running import ENOUGH, DrawResult, Run, Stream, tensors_for
+from explorer.diagnostics.audit.running import (
+    MIN_FOUND_SHARE,
+    DrawResult,
+    MappedFunction,
+    Run,
+    tensors_for,
+)
 from explorer.diagnostics.audit.settings import AuditSettings
 from explorer.diagnostics.audit.subject import Subject, environment
-from explorer.diagnostics.audit.views import Sighting, locate
 
 # Builds the function, possibly in a mended form, and keeps it so while it is traced.
 Builder = Callable[[Subject], AbstractContextManager[Any]]
 # After this many outputs in which the probe was not found, and none in which it was, a run ends.
-PATIENCE = 4
+MOST_MISSES = 4
 MOST_DOTS = 25_000
 
 
@@ -33,23 +39,23 @@ def usual_probe(size_hw: tuple[int, int]) -> Probe:
     return make_probe(size_hw, default_pitch(size_hw))
 
 
-class Examiner:
+class ProbeRunner:
     def __init__(self, subject: Subject, settings: AuditSettings) -> None:
         self.subject, self.settings = subject, settings
-        self._streams: dict[Any, Stream] = {}
-        self._views: dict[Any, list[Sighting]] = {}
+        self._traces: dict[Any, MappedFunction] = {}
+        self._matches: dict[Any, list[ProbeMatch]] = {}
         self._tensors = lru_cache(maxsize=4)(tensors_for)
 
     def run(
         self,
-        feed: Feed,
+        inputs: InputFormat,
         probe: Probe,
         policy: str = "",
         builder: Builder = as_written,
         count: int | None = None,
     ) -> Run:
         """The draws, and any error that ended them. The policy is the subject's first."""
-        run = Run(policy or self.subject.policies[0], feed, probe)
+        run = Run(policy or self.subject.policies[0], inputs, probe)
         if count is None:
             count = self.settings.draws_at(probe.size_hw)
             if probe.pitch < default_pitch(probe.size_hw) / 2:
@@ -58,64 +64,64 @@ class Examiner:
         with environment(run.policy, seed=0):
             for output in self._outputs(run, builder, count):
                 digest = output.digest()
-                if (probe, digest[0]) not in self._views:
-                    self._views[probe, digest[0]] = locate(probe, output.image)
-                draw = DrawResult(probe, feed, output, self._views[probe, digest[0]])
+                if (probe, digest[0]) not in self._matches:
+                    self._matches[probe, digest[0]] = locate(probe, output.image)
+                draw = DrawResult(probe, inputs, output, self._matches[probe, digest[0]])
                 run.times[draws.setdefault(digest, draw)] += 1
-                if len(draws) >= PATIENCE and not run.found:
+                if len(draws) >= MOST_MISSES and not run.found:
                     break
         return run
 
     def _outputs(self, run: Run, builder: Builder, count: int) -> Iterator[ProbeOutput]:
         """Catches what the user's code raises, but not a fault in the code that takes outputs."""
-        feed, tensors = run.feed, self._tensors(run.probe, run.feed)
-        specs = [(s.dtype, s.ragged_rank, known_shape(s, feed, a.shape)) for s, a in tensors]
-        key = run.policy, builder, feed.eager, str(roles_by_path(feed.slots)), str(specs)
+        inputs, tensors = run.inputs, self._tensors(run.probe, run.inputs)
+        specs = [(s.dtype, s.ragged_rank, known_shape(s, inputs, a.shape)) for s, a in tensors]
+        key = run.policy, builder, inputs.eager, str(roles_by_path(inputs.slots)), str(specs)
         try:
-            run.stream = None if feed.eager else self._streams.get(key)
-            if run.stream is None:
+            run.mapped = None if inputs.eager else self._traces.get(key)
+            if run.mapped is None:
                 with builder(self.subject) as function:
-                    run.stream = Stream(function, feed, tensors)
-                    if not feed.eager:
-                        run.stream.trace()
-                self._streams[key] = run.stream
+                    run.mapped = MappedFunction(function, inputs, tensors)
+                    if not inputs.eager:
+                        run.mapped.trace()
+                self._traces[key] = run.mapped
             if count:
-                yield from run.stream.outputs(tensors, feed, count if run.stream.may_vary else 1)
+                yield from run.mapped.outputs(tensors, inputs, count if run.mapped.may_vary else 1)
         except Exception as error:
             run.error = error
 
-    def examine(self, feed: Feed, known: Run | None = None) -> list[Verdict]:
+    def judge_sizes(self, inputs: InputFormat, known: Run | None = None) -> list[Verdict]:
         """A verdict for each size, under the first policy. `known` is not run again."""
         probes = map(usual_probe, self.settings.sizes)
-        runs = (known if known and known.probe is p else self.run(feed, p) for p in probes)
-        return [judge(self._clearest(run)) for run in runs]
+        runs = (known if known and known.probe is p else self.run(inputs, p) for p in probes)
+        return [judge(self._with_best_dots(run)) for run in runs]
 
-    def examine_under(self, policy: str, baseline: list[Verdict]) -> list[Verdict]:
+    def judge_under(self, policy: str, baseline: list[Verdict]) -> list[Verdict]:
         """The baseline's runs again, unless the policy leaves no mark on the graph."""
         working = [verdict for verdict in baseline if not verdict.run.error]
         runs = [verdict.run for verdict in working]
         if not runs:
             return []
-        traced = self.run(runs[0].feed, runs[0].probe, policy, count=0)
-        if traced.error or traced.stream is None:
+        traced = self.run(runs[0].inputs, runs[0].probe, policy, count=0)
+        if traced.error or traced.mapped is None:
             return [judge(traced)]
-        if traced.stream.ignores_policy:
+        if traced.mapped.ignores_policy:
             return [
                 replace(verdict, run=replace(verdict.run, policy=policy)) for verdict in working
             ]
-        if policy == "mixed_bfloat16" and not self.settings.knows("sizes"):
+        if policy == "mixed_bfloat16" and not self.settings.is_known("sizes"):
             runs = runs[:2]  # it loses whole pixels from 256 on; the largest probe is for float16
-        return [judge(self.run(run.feed, run.probe, policy), run) for run in runs]
+        return [judge(self.run(run.inputs, run.probe, policy), run) for run in runs]
 
-    def _clearest(self, best: Run) -> Run:
+    def _with_best_dots(self, best: Run) -> Run:
         """Where the dots are too few or too small to be found, tries other dots."""
-        if best.error or best.found_share >= ENOUGH or not best.feed.targets:
+        if best.error or best.found_share >= MIN_FOUND_SHARE or not best.inputs.targets:
             return best
         for pitch in _other_pitches(best):
-            run = self.run(best.feed, make_probe(best.probe.size_hw, pitch))
+            run = self.run(best.inputs, make_probe(best.probe.size_hw, pitch))
             if run.error is None and run.found_share > best.found_share:
                 best = run
-            if best.found_share >= ENOUGH:
+            if best.found_share >= MIN_FOUND_SHARE:
                 break
         return best
 

@@ -16,7 +16,7 @@ NEIGHBOURS = 5
 # How far a blob may be from a dot that it is taken for, in pitches.
 REACH = 0.11
 # Mirrored padding and mosaics show a probe several times.
-MOST_VIEWS = 9
+MOST_MATCHES = 9
 
 
 def project(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -26,7 +26,7 @@ def project(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Sighting:
+class ProbeMatch:
     """One appearance of the probe in an output image."""
 
     matrix: np.ndarray  # probe to output, on pixel edges
@@ -46,7 +46,7 @@ class Sighting:
 
     @cached_property
     def linear(self) -> np.ndarray:
-        """The 2x2 derivative of the matrix in the middle of the view."""
+        """The 2x2 derivative of the matrix in the middle of the match."""
         middle = project(self.inverse, self.centres.mean(axis=0))
         return (project(self.matrix, middle + np.eye(2)) - project(self.matrix, middle)).T
 
@@ -72,9 +72,9 @@ class Sighting:
         return (points @ sides[:, :2].T + sides[:, 2]).max(axis=-1)
 
 
-def in_words(view: Sighting, probe: Probe, size_hw: tuple[int, int]) -> str:
+def describe_geometry(match: ProbeMatch, probe: Probe, size_hw: tuple[int, int]) -> str:
     """What was done to the probe, such as "mirrored left to right and rotated by 12°"."""
-    linear, words = view.linear, []
+    linear, words = match.linear, []
     if np.linalg.det(linear) < 0:
         across = linear[0, 0] < linear[1, 1]
         words.append("mirrored left to right" if across else "mirrored top to bottom")
@@ -90,49 +90,51 @@ def in_words(view: Sighting, probe: Probe, size_hw: tuple[int, int]) -> str:
         words.append(f"sheared by {abs(shear):.0f}° along {'xy'[int(np.abs(turns).argmax() == 0)]}")
     if np.abs(scales - 1).max() >= 0.05 or (abs(shear) < 0.5 and np.abs(scales - 1).max() >= 0.005):
         words.append("scaled by {:.2f} in x and {:.2f} in y".format(*scales))
-    shift = project(view.matrix, np.divide(probe.size_hw[::-1], 2)) - np.divide(size_hw[::-1], 2)
+    shift = project(match.matrix, np.divide(probe.size_hw[::-1], 2)) - np.divide(size_hw[::-1], 2)
     if np.abs(shift).max() >= 1:
         words.append("moved by {:+.0f} px in x and {:+.0f} px in y".format(*shift.round() + 0.0))
-    return ", ".join(words + ["put in perspective"] * bool(view.matrix[2, :2].any())) or "not moved"
+    return (
+        ", ".join(words + ["put in perspective"] * bool(match.matrix[2, :2].any())) or "not moved"
+    )
 
 
-def locate(probe: Probe, image: np.ndarray) -> list[Sighting]:
+def locate(probe: Probe, image: np.ndarray) -> list[ProbeMatch]:
     """Every appearance of the probe in `image`, the largest first."""
-    best: list[Sighting] = []
+    best: list[ProbeMatch] = []
     retries = 0
     for spots in candidate_spots(image):
-        views = _views_among(probe, spots)
-        if views and (not best or _worth(views) > _worth(best)):
-            best = views
+        matches = _matches_among(probe, spots)
+        if matches and (not best or _dot_count(matches) > _dot_count(best)):
+            best = matches
         retries += bool(best)
         if best and (retries > 6 or _is_complete(probe, best, image.shape[:2])):
             break
     return best
 
 
-def _worth(views: list[Sighting]) -> float:
-    return sum(len(view.found) for view in views)
+def _dot_count(matches: list[ProbeMatch]) -> float:
+    return sum(len(match.found) for match in matches)
 
 
-def _is_complete(probe: Probe, views: list[Sighting], size_hw: tuple[int, ...]) -> bool:
+def _is_complete(probe: Probe, matches: list[ProbeMatch], size_hw: tuple[int, ...]) -> bool:
     """Whether most dots that should be on the canvas were seen."""
-    expected = project(views[0].matrix, probe.dots)
-    margin = 0.3 * probe.pitch * views[0].zoom
+    expected = project(matches[0].matrix, probe.dots)
+    margin = 0.3 * probe.pitch * matches[0].zoom
     inside = (expected > margin) & (expected < np.array(size_hw[::-1]) - margin)
-    return len(views[0].found) >= 0.85 * inside.all(axis=1).sum()
+    return len(matches[0].found) >= 0.85 * inside.all(axis=1).sum()
 
 
-def _views_among(probe: Probe, spots: Spots) -> list[Sighting]:
-    views: list[Sighting] = []
-    while len(views) < MOST_VIEWS:
+def _matches_among(probe: Probe, spots: Spots) -> list[ProbeMatch]:
+    matches: list[ProbeMatch] = []
+    while len(matches) < MOST_MATCHES:
         typical = spots.typical()
-        match = _match(probe, spots.subset(typical)) if len(typical) >= FEWEST_DOTS else None
+        match = _find_match(probe, spots.subset(typical)) if len(typical) >= FEWEST_DOTS else None
         if match is None:
             break
-        views.append(match)
+        matches.append(match)
         distance, _ = probe.dot_tree.query(project(match.inverse, spots.centres))
         spots = spots.subset(distance > REACH * probe.pitch)
-    return sorted(views, key=lambda view: -len(view.found))
+    return sorted(matches, key=lambda match: -len(match.found))
 
 
 def _signatures(offsets: np.ndarray) -> np.ndarray:
@@ -149,7 +151,7 @@ def _by_angle(points: np.ndarray, middles: np.ndarray, groups: np.ndarray) -> np
 
 
 @lru_cache(maxsize=8)
-def _catalogue(probe: Probe) -> tuple[cKDTree, np.ndarray]:
+def _signature_index(probe: Probe) -> tuple[cKDTree, np.ndarray]:
     """The signature of each dot with any five of its six nearest, and those dots' positions."""
     nearest = probe.dot_tree.query(probe.dots, NEIGHBOURS + 2)[1][:, 1:]
     choices = np.array(list(combinations(range(NEIGHBOURS + 1), NEIGHBOURS)))
@@ -159,8 +161,8 @@ def _catalogue(probe: Probe) -> tuple[cKDTree, np.ndarray]:
     return cKDTree(signatures, balanced_tree=False), np.column_stack([middles, groups])
 
 
-def _match(probe: Probe, spots: Spots) -> Sighting | None:
-    """Looks up small groups of blobs in the catalogue, and grows the likeliest into a view."""
+def _find_match(probe: Probe, spots: Spots) -> ProbeMatch | None:
+    """Looks up small groups of blobs in the catalogue, and grows the likeliest into a match."""
     # Stretched so that the dots are round again, neighbours are the same as in the probe.
     rounded = spots.centres @ np.linalg.cholesky(np.linalg.inv(spots.spreads.mean(axis=0)))
     middles = np.unique(np.linspace(0, len(rounded) - 1, 24).astype(int))
@@ -171,18 +173,18 @@ def _match(probe: Probe, spots: Spots) -> Sighting | None:
     groups = np.column_stack(
         [np.repeat(middles, len(orders)), around[:, orders].reshape(-1, NEIGHBOURS)]
     )
-    tree, known = _catalogue(probe)
+    tree, known = _signature_index(probe)
     signatures = _signatures(rounded[groups[:, 1:]] - rounded[groups[:, :1]])
     distances, rows = tree.query(signatures, distance_upper_bound=0.1)
     for group in np.argsort(distances)[:12]:
         if np.isfinite(distances[group]):
-            view = _grow(probe, spots, groups[group], known[rows[group]])
-            if view is not None:
-                return view
+            match = _grow(probe, spots, groups[group], known[rows[group]])
+            if match is not None:
+                return match
     return None
 
 
-def _grow(probe: Probe, spots: Spots, blobs: np.ndarray, dots: np.ndarray) -> Sighting | None:
+def _grow(probe: Probe, spots: Spots, blobs: np.ndarray, dots: np.ndarray) -> ProbeMatch | None:
     centres = spots.centres
     inverse = _fit_affine(centres[blobs], probe.dots[dots])
     start = probe.dots[dots[0]]
@@ -205,11 +207,11 @@ def _grow(probe: Probe, spots: Spots, blobs: np.ndarray, dots: np.ndarray) -> Si
         return None
     matrix = np.linalg.inv(inverse)
     scatter = _scatter(matrix, probe.dots[dots], centres[blobs])
-    view = Sighting(matrix, dots, centres[blobs], scatter, spots.edge_width)
+    match = ProbeMatch(matrix, dots, centres[blobs], scatter, spots.edge_width)
     # A chance match, or a warp that no matrix describes, leaves many blobs unexplained.
-    explained = len(dots) / (view.beyond_hull(centres) < 1e-3).sum()
+    explained = len(dots) / (match.beyond_hull(centres) < 1e-3).sum()
     tight = _scatter(inverse, centres[blobs], probe.dots[dots]) < 0.55 * REACH * probe.pitch
-    return view if tight and explained > 0.6 else None
+    return match if tight and explained > 0.6 else None
 
 
 def _scatter(matrix: np.ndarray, sources: np.ndarray, targets: np.ndarray) -> float:
