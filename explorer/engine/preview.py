@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from explorer.base.errors import ExplorerError, ExplorerWarning
-from explorer.base.quiet import on_cpu, tf
+from explorer.base.quiet import on_cpu
 from explorer.data.dataset import Dataset
 from explorer.data.sample import Sample
 from explorer.engine.arrays import Arrays, sample_arrays, sample_schema
 from explorer.engine.concerns import check_channels, find_sample_concerns
-from explorer.engine.feeding import (
-    StepFailedError,
-    as_tensor,
-    number_arrays,
-)
-from explorer.engine.graphs import GraphCache, numbers_of, structure_of
+from explorer.engine.feeding import StepFailedError, number_arrays
+from explorer.engine.graphs import GraphCache, TraceError, numbers_of, structure_of
 from explorer.engine.own_steps import examine_own_steps
-from explorer.engine.plan import Plan, count_classes, make_plan, name_choices
-from explorer.engine.preview_graph import FIXED_SETTINGS, NUMBER_SETTINGS, GraphForm, PreviewGraph
+from explorer.engine.plan import Call, Plan, count_classes, make_plan, name_choices, walk_plan
+from explorer.engine.preview_graph import FIXED_SETTINGS, NUMBER_SETTINGS, GraphForm, PreviewProgram
+from explorer.engine.tracer import tracer
 from explorer.runtime.core.objects import FATES
 from explorer.steps.base import Step
 from explorer.steps.settings import Scalar, clean_value
@@ -31,7 +29,10 @@ from explorer.steps.spec import SEED, PipelineSpec
 
 EPOCH = Scalar("", 0, 2**23 - 1, whole=True)
 INDEX = Scalar("", 0, 2**40 - 1, whole=True)
-graphs: GraphCache[PreviewGraph] = GraphCache()
+# A trace takes as long as 6 to 30 eager runs, so it pays from about here on.
+EAGER_RUNS = 16
+graphs: GraphCache[PreviewProgram] = GraphCache()
+_examined: GraphCache[Call] = GraphCache()
 
 
 @dataclass(frozen=True)
@@ -57,16 +58,39 @@ class Stage:
     padding: np.ndarray | None = None  # HxW booleans
 
 
-def _graph(pipeline: PipelineSpec, plan: Plan, form: GraphForm) -> tuple[PreviewGraph, np.ndarray]:
+def _examine_own_steps(plan: Plan) -> None:
+    """An own step may work eagerly and yet fail in training, so each is traced alone at once."""
+    for call in walk_plan(plan):
+        if call.step_type.own is not None:
+            try:
+                _examined.get(structure_of([call]), partial(_examine, call))
+            except ExplorerError as error:
+                raise TraceError(str(error), call.key) from error.__cause__
+
+
+def _examine(call: Call) -> Call:
+    examine_own_steps([call])
+    return call
+
+
+def _run(
+    pipeline: PipelineSpec,
+    plan: Plan,
+    form: GraphForm,
+    run: Callable[[PreviewProgram, np.ndarray], list[Any]],
+    traced: bool | None,
+) -> list[Any]:
+    """Calls `run(program, numbers)` on the graph, if there is one, and otherwise eagerly."""
     settings = [getattr(pipeline, name) for name in NUMBER_SETTINGS]
     fixed = {name: getattr(pipeline, name) for name in FIXED_SETTINGS}
-
-    def trace() -> PreviewGraph:
-        examine_own_steps(plan)
-        return PreviewGraph(plan, settings, fixed, form)
-
-    graph = graphs.get((structure_of(plan, settings), repr(fixed), form), trace)
-    return graph, numbers_of([plan, settings])
+    key, numbers = (structure_of(plan, settings), repr(fixed), form), numbers_of([plan, settings])
+    eager, graph = PreviewProgram(plan, settings, fixed, form), None
+    _examine_own_steps(plan)
+    if traced:
+        graph = graphs.get(key, eager.traced)
+    elif traced is None:
+        graph = graphs.get_if_ready(key, eager.traced, lambda new: run(new, numbers), EAGER_RUNS)
+    return run(graph or eager, numbers)
 
 
 def _row(sample: Sample, form: GraphForm, **numbers: int) -> Arrays:
@@ -146,10 +170,12 @@ def preview(
     data: Dataset | None = None,
     extreme: float | None = None,
     strip: bool = False,
+    traced: bool | None = None,
 ) -> list[Stage]:
     """The source, and the sample after each step that runs. The last stage is the result.
 
     `extreme`, from 0 to 1, takes the place of every draw. `strip` renders every stage.
+    It runs eagerly until a graph takes over. `traced` insists on the graph, or on none.
     """
     if not isinstance(sample, Sample):
         raise ExplorerError(f"apply got a {type(sample).__name__}. Give a Sample, such as data[0].")
@@ -172,7 +198,6 @@ def preview(
         class_count=count_classes(pipeline, data),
     )
     check_channels(pipeline, form.schema.planes[0].channels)
-    graph, numbers = _graph(pipeline, plan, form)
     shared = {"pool_start": pool.start, "pool_size": len(pool), "ignore_id": sample.ignore_id}
 
     def supply(position: int, _: Collection[str]) -> Arrays:
@@ -181,15 +206,18 @@ def preview(
         return _row(other, form, position=position, index=other.index, **shared)
 
     inputs = number_arrays(seed=seed, epoch=epoch)
-    inputs |= {"numbers": numbers, "extreme": np.array(np.clip(extreme or 0.0, 0, 1 - 1e-9))}
+    inputs["extreme"] = np.array(np.clip(extreme or 0.0, 0, 1 - 1e-9))
     row = _row(sample, form, position=position, index=index, **shared)
+
+    def run(program: PreviewProgram, numbers: np.ndarray) -> list[Any]:
+        return program.run({**inputs, "numbers": numbers}, row, supply)
+
     try:
-        with graph.feeder.supplying(supply):
-            outputs = graph.function(*tf.nest.map_structure(as_tensor, [inputs, row]))
+        with tracer.paused():
+            arrays = _run(pipeline, plan, form, run, traced)
     except StepFailedError as error:
         raise ExplorerError(f"{sample.name or 'Sample'}: {error}") from None
     ignore_id = sample.ignore_id if pipeline.ignore_id is None else pipeline.ignore_id
-    arrays = tf.nest.map_structure(lambda tensor: tensor.numpy(), outputs)
     choices = iter(arrays[-1]["choices"].tolist())
     drawn = [[], *(name_choices(call, choices) for call in plan)]
     return [

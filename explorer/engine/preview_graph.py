@@ -1,13 +1,20 @@
-"""The preview's graph. Samples, numbers and draws are its inputs, so none of them retraces."""
+"""What the preview computes, eagerly or as a graph.
+
+Samples, numbers and draws are inputs of the graph, so none of them retraces.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from explorer.base.errors import ExplorerError
 from explorer.base.quiet import tf
-from explorer.engine.feeding import Feeder
-from explorer.engine.graphs import with_inputs
+from explorer.engine.arrays import Arrays
+from explorer.engine.feeding import Feeder, Supply, as_tensor
+from explorer.engine.graphs import TraceError, with_inputs
 from explorer.engine.plan import Plan, run_plan
+from explorer.engine.tracer import tracer
 from explorer.runtime.core.draws import Draws, start_draws
 from explorer.runtime.core.finishing import describe_geometry, finish
 from explorer.runtime.core.numbers import Number
@@ -33,6 +40,13 @@ NUMBER_SETTINGS = (
 # These shape a batch, and a previewed sample is the same whatever they are.
 _BATCH_SETTINGS = ("box_format", "corners_format", "channels_first", "geometry", "logs")
 FIXED_SETTINGS = tuple(n for n in Settings._fields if n not in NUMBER_SETTINGS + _BATCH_SETTINGS)
+_INPUT_SPECS = {
+    "numbers": tf.TensorSpec([None], tf.float64),
+    "extreme": tf.TensorSpec([], tf.float64),
+    "seed": tf.TensorSpec([], tf.int64),
+    "epoch": tf.TensorSpec([], tf.int64),
+}
+Tensors = dict[str, tf.Tensor]
 
 
 class GraphForm(NamedTuple):
@@ -59,28 +73,59 @@ def force_draws(draws: Draws, share: tf.Tensor) -> Draws:
     return Forced(*draws) if draws.training else draws
 
 
-class PreviewGraph:
+class PreviewProgram:
+    """One structure of pipeline. It runs eagerly, unless it has been traced."""
+
     def __init__(self, plan: Plan, numbers: list[Any], fixed: dict[str, Any], form: GraphForm):
-        self.feeder = Feeder(form.schema, jpeg=form.fast_jpeg)
+        self._plan, self._numbers, self._fixed, self._form = plan, numbers, fixed, form
+        self._feeder = Feeder(form.schema, jpeg=form.fast_jpeg)
+        self._graph: Callable[[Tensors, Tensors], list[Any]] | None = None
 
-        def trace(inputs: dict[str, tf.Tensor], row: dict[str, tf.Tensor]) -> list[Any]:
-            calls, values = with_inputs([plan, numbers], inputs["numbers"])
-            config = {**fixed, **dict(zip(NUMBER_SETTINGS, values, strict=True)), "logs": False}
-            draws = start_draws(inputs["seed"], inputs["epoch"], row["index"], form.training)
-            if form.extreme:
-                draws = force_draws(draws, inputs["extreme"])
-            sample = self.feeder.open(row)
-            *earlier, last = run_plan(calls, sample, config, draws, class_count=form.class_count)
-            return [*(_outputs(scene, form.strip) for scene in earlier), _outputs(last, True)]
+    def run(self, inputs: Arrays, row: Arrays, supply: Supply) -> list[Any]:
+        """Returns the arrays of each stage."""
+        tensors = tf.nest.map_structure(as_tensor, [inputs, row])
+        with self._feeder.supplying(supply):
+            outputs = list((self._graph or self._stages)(*tensors))
+        return list(tf.nest.map_structure(lambda tensor: tensor.numpy(), outputs))
 
-        inputs = {
-            "numbers": tf.TensorSpec([None], tf.float64),
-            "extreme": tf.TensorSpec([], tf.float64),
-            "seed": tf.TensorSpec([], tf.int64),
-            "epoch": tf.TensorSpec([], tf.int64),
-        }
-        function = tf.function(trace, autograph=False)
-        self.function = function.get_concrete_function(inputs, self.feeder.specs)
+    def traced(self) -> PreviewProgram:
+        """Returns a copy that runs as a graph. Unlike an eager run, a trace visits every branch."""
+        copy = PreviewProgram(self._plan, self._numbers, self._fixed, self._form)
+        function = tf.function(copy._trace, autograph=False)
+        copy._graph = function.get_concrete_function(_INPUT_SPECS, copy._feeder.specs)
+        return copy
+
+    def _trace(self, inputs: Tensors, row: Tensors) -> list[Any]:
+        stages: list[Any] = []
+        try:
+            with tracer.interruptible():
+                for stage in self._stages(inputs, row):
+                    stages.append(stage)
+        except Exception as error:
+            if not 0 < len(stages) <= len(self._plan):
+                raise
+            call = self._plan[len(stages) - 1]
+            raise TraceError(_fault_of(call.step_type.__name__, error), call.key) from error
+        return stages
+
+    def _stages(self, inputs: Tensors, row: Tensors) -> Iterator[dict[str, Any]]:
+        form = self._form
+        calls, values = with_inputs([self._plan, self._numbers], inputs["numbers"])
+        config = {**self._fixed, **dict(zip(NUMBER_SETTINGS, values, strict=True)), "logs": False}
+        draws = start_draws(inputs["seed"], inputs["epoch"], row["index"], form.training)
+        if form.extreme:
+            draws = force_draws(draws, inputs["extreme"])
+        sample = self._feeder.open(row)
+        scenes = run_plan(calls, sample, config, draws, class_count=form.class_count)
+        for position, scene in enumerate(scenes):
+            yield _outputs(scene, form.strip or position == len(calls))
+
+
+def _fault_of(name: str, error: Exception) -> str:
+    if isinstance(error, ExplorerError):
+        return str(error)
+    last_line = (str(error).strip().splitlines() or [""])[-1].strip()
+    return f"{name} fails in a graph, as it would in training: {last_line}"
 
 
 def _outputs(scene: Scene, with_pixels: bool) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import ipywidgets as w
 from explorer.base.errors import ExplorerError
 from explorer.base.wording import printable
 from explorer.data.dataset import Dataset
+from explorer.engine.tracer import TraceRequests
 from explorer.pipeline import Pipeline
 from explorer.steps.colour import Gamma
 from explorer.steps.geometry import Flip, Resize
@@ -87,6 +88,7 @@ class Explorer(w.Box):
         self._session = session = _start(
             data, _FIRST_PIPELINE if pipeline is None else _checked(pipeline)
         )
+        self._graphs = TraceRequests(self._traced)
         self._memory = Memory(session)
         self._redefinitions = Redefinitions(session)
         self._picker = PickerPlace()
@@ -131,6 +133,8 @@ class Explorer(w.Box):
     def close(self) -> None:
         # ipywidgets also calls this on an app whose data failed to load, which has no children.
         if self.children:
+            self._graphs.drop()
+            self._session.checks.close()
             self._throughput.job.cancel()
             self._export.close()
             self._redefinitions.close()
@@ -182,11 +186,20 @@ class Explorer(w.Box):
         self._session.changed()
         parts.set_children(self._show, [self._tabs.body, self._viewer])
 
+    def _traced(self, succeeded: bool) -> None:
+        """A new graph serves the next picture. Only a fault has to be shown now."""
+        if not succeeded:
+            self._session.changed()
+
     def _refresh(self) -> None:
         session, title = self._session, self._tabs.current
         failure = ""
         try:
-            with parts.busy(self._tabs.bar), session.notices.showing_warnings():
+            with (
+                parts.busy(self._tabs.bar),
+                session.notices.showing_warnings(),
+                self._graphs.collecting(),
+            ):
                 subject = printable(session.shown.records[session.draw.position].name)
                 self._viewer.show(self._views[title].frame(), title, subject)
         except Exception as error:

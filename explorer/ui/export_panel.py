@@ -90,6 +90,9 @@ class ExportPanel:
                     "Nothing was written, since the data that you chose did not open. "
                     "Settle that in the Data tab first."
                 )
+            if not any(fault.is_fatal for fault in session.faults):
+                session.notices.say("Checking every branch of the pipeline…")
+                session.finish_checks()
             if any(fault.is_fatal for fault in session.faults):
                 raise ExplorerError(REFUSAL)
             session.notices.say(f"Writing {path}…")

@@ -11,6 +11,8 @@ from typing import Any
 
 import ipywidgets as w
 
+from explorer.engine.tracer import tracer
+
 _shared: dict[type, w.Widget] = {}
 _serials = itertools.count()
 
@@ -60,7 +62,7 @@ def button(
 ) -> w.Button:
     classes = classes if label else f"ax-icon {classes}"
     made = make(w.Button, classes, description=label, tooltip=tooltip, icon=icon)
-    made.on_click(lambda _: action())
+    made.on_click(tracer.paused()(lambda _: action()))
     return made
 
 
@@ -99,7 +101,7 @@ def set_words(line: w.HTML, words: str) -> None:
 
 @contextmanager
 def busy(widget: w.DOMWidget) -> Iterator[None]:
-    """Marks the widget once the block has taken a while, as tracing a new graph does."""
+    """Marks the widget once the block has taken a while, as a grid of heavy pictures does."""
     timer = threading.Timer(0.3, widget.add_class, ["ax-busy"])
     timer.start()
     try:
@@ -131,7 +133,12 @@ class Inputs:
         self._writing = 0
 
     def on(self, widget: w.Widget, action: Callable[[Any], object]) -> Any:
-        widget.observe(lambda change: self._writing or action(change.new), "value")
+        def changed(change: Any) -> None:
+            if not self._writing:
+                with tracer.paused():
+                    action(change.new)
+
+        widget.observe(changed, "value")
         return widget
 
     @contextmanager

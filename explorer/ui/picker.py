@@ -11,6 +11,7 @@ import anywidget
 import ipywidgets as w
 import traitlets
 
+from explorer.engine.tracer import tracer
 from explorer.ui import parts, scripts
 from explorer.ui.notices import explain
 
@@ -52,6 +53,7 @@ class Picker(anywidget.AnyWidget):
         super().__init__(title=title, groups=listed, has_pictures=bool(picture), layout=layout)
         self.on_msg(lambda _, message, __: self.answer(message))
 
+    @tracer.paused()
     def answer(self, message: Mapping[str, Any]) -> None:
         if self._closed.is_set():  # the second click of a double click
             return

@@ -5,15 +5,18 @@ from __future__ import annotations
 import threading
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from explorer.base.errors import ExplorerError
 from explorer.data.dataset import Dataset
 from explorer.data.sample import Sample
-from explorer.engine.concerns import Concern, find_concerns
+from explorer.engine.graphs import TraceError
 from explorer.engine.preview import Stage, preview
+from explorer.engine.tracer import tracer
 from explorer.pipeline import Pipeline
+from explorer.ui.checks import Checks
 from explorer.ui.decoded import DecodedDataset
 from explorer.ui.drafts import (
     Draft,
@@ -28,7 +31,7 @@ from explorer.ui.drafts import (
 )
 from explorer.ui.history import History
 from explorer.ui.looks import Look
-from explorer.ui.notices import Notices, explain
+from explorer.ui.notices import Notices
 from explorer.ui.origin import Datasets, Origin
 from explorer.ui.work import Work
 
@@ -52,17 +55,17 @@ class Session:
     shown: Dataset
 
     def __init__(self, datasets: Datasets, work: Work) -> None:
+        # JupyterLab runs widget callbacks in one thread and cells in another.
+        self.lock = threading.RLock()
         self.history = History(work)
         self.first = work
         # The controls edit this in place, and then call `draft_edited`.
         self.draft = copy_of(work.draft)
         self.impossibilities: list[DraftFault] = []
-        self._checked: tuple[Pipeline, Dataset, list[Concern]] | None = None
+        self.checks = Checks(self.lock, self.changed)
         self.draw = Draw()
         self.bands: tuple[int, ...] | None = None  # those shown as red, green and blue
         self.export_name = "my_pipeline"
-        # JupyterLab runs widget callbacks in one thread and cells in another.
-        self.lock = threading.RLock()
         self.notices = Notices(self.lock)
         self._watchers: dict[Topic, list[Callable[[], object]]] = defaultdict(list)
         self._datasets = datasets
@@ -79,7 +82,7 @@ class Session:
         self.watch(topic, callback)
 
     def changed(self, *topics: Topic) -> None:
-        with self.lock:
+        with tracer.paused(), self.lock:
             for topic in (*topics, "any"):
                 for callback in self._watchers[topic]:  # type: ignore[index]
                     callback()
@@ -102,14 +105,18 @@ class Session:
     @property
     def faults(self) -> list[DraftFault]:
         """Why the draft is impossible, and then what is amiss between pipeline and data."""
-        checked = self._checked
-        if checked is None or checked[0] is not self.pipeline or checked[1] is not self.data:
-            try:
-                concerns = find_concerns(self.pipeline, self.data)
-            except Exception as error:  # the controls must stay usable, to get out of it
-                concerns = [Concern(None, None, explain(error))]
-            self._checked = checked = self.pipeline, self.data, concerns
-        return self.impossibilities + placed(checked[2], self.draft, self.step_types)
+        concerns = self.checks.concerns(self.pipeline, self.data)
+        return self.impossibilities + placed(concerns, self.draft, self.step_types)
+
+    def finish_checks(self) -> None:
+        """Makes `faults` complete, by tracing now what the tracer has not got to yet."""
+        with self.lock:
+            self.checks.check_now(self.pipeline, self.data)
+            for training in (True, False):
+                # `stages` notes a fault of the pipeline. One of this sample alone does not count.
+                with suppress(ExplorerError):
+                    self.stages(Draw(self.draw.position, training=training), traced=True)
+            self.changed()
 
     def draft_edited(self, slider: object = None) -> None:
         with self.lock:
@@ -244,16 +251,26 @@ class Session:
         return self.decoded[position]
 
     def stages(
-        self, draw: Draw | None = None, pipeline: Pipeline | None = None, strip: bool = False
+        self,
+        draw: Draw | None = None,
+        pipeline: Pipeline | None = None,
+        strip: bool = False,
+        traced: bool | None = None,
     ) -> list[Stage]:
-        draw = draw or self.draw
-        return preview(
-            pipeline or self.pipeline,
-            self.sample(draw.position),
-            seed=self.pipeline.seed,
-            epoch=draw.epoch,
-            training=draw.training,
-            data=self.decoded,
-            extreme=draw.extreme,
-            strip=strip,
-        )
+        draw, pipeline = draw or self.draw, pipeline or self.pipeline
+        try:
+            return preview(
+                pipeline,
+                self.sample(draw.position),
+                seed=self.pipeline.seed,
+                epoch=draw.epoch,
+                training=draw.training,
+                data=self.decoded,
+                extreme=draw.extreme,
+                strip=strip,
+                traced=traced,
+            )
+        except TraceError as error:
+            if pipeline.steps == self.pipeline.steps:
+                self.checks.note_trace_error(self.pipeline, self.data, error)
+            raise

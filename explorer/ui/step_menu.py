@@ -65,7 +65,9 @@ def _effect(step_type: type[Step], sample: Sample, data: Dataset) -> Thumbnail:
         else:
             stride = -(-max(sample.image.shape[:2]) // LARGEST_COLOUR_SIDE)
             sample = Sample(sample.image[::stride, ::stride], value_range=sample.value_range)
-    source, *_, result = preview(Pipeline([step]), sample, data=data, extreme=TELLING_DRAW)
+    source, *_, result = preview(
+        Pipeline([step]), sample, data=data, extreme=TELLING_DRAW, traced=False
+    )
     assert result.display is not None
     encoded = io.BytesIO()
     _shrunk(result.display, THUMBNAIL_SIDE).convert("RGB").save(encoded, "JPEG", quality=88)

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 import explorer as ex
 from explorer.engine import preview
+from explorer.engine.tracer import tracer
 from explorer.steps.base import OWN_STEP_TYPES
 
 
@@ -38,8 +39,10 @@ def test_an_own_step_is_added_tuned_saved_kept_and_redefined(start, kept):
     ui.click("Add a step")
     assert next(iter(ui.offered.items())) == ("darken", "Takes levels away.")
     ui.pick("darken")
+    tracer.wait()
     traces = preview.graphs.traces
     ui.one("setting-by", w.IntSlider).value = 28
+    tracer.wait()
     assert (ui.result[0, 0, 0], preview.graphs.traces) == (100, traces)
 
     ui.panel("Export")

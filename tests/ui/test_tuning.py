@@ -13,6 +13,7 @@ from PIL import Image
 import explorer as ex
 from explorer import presets
 from explorer.engine import preview
+from explorer.engine.tracer import tracer
 from explorer.steps import STEP_TYPES
 from explorer.steps.base import Steps
 from explorer.steps.settings import settings_of
@@ -44,10 +45,12 @@ def test_every_step_can_be_added_and_removed(start, undrawn):
 def test_a_slider_changes_the_pixels_and_never_retraces(start):
     ui = start(ex.Gamma(1, 1, when="always"))
     ui.choose("mode", "Evaluation")
+    tracer.wait()
     traces = preview.graphs.traces
     for high in (1.5, 2.0, 3.0):
         ui.one("step-Gamma setting-high", w.IntSlider).value = round(high * 100)
         assert ui.result[0, 0, 0] == pytest.approx(gamma(128, (1 + high) / 2), abs=0.01)
+    tracer.wait()
     assert preview.graphs.traces == traces
 
 

@@ -1,9 +1,14 @@
-"""Graphs that are traced once, and kernels that XLA makes one pass of."""
+"""Functions that are traced once for all callers, and kernels that XLA compiles to one pass.
+
+An eager run traces nothing but those kernels. It uses them so that its pixels equal a graph's.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -13,22 +18,41 @@ from .numbers import float64
 # XLA compiles anew for each shape, so pixels go in as a run of one of these lengths. They fit the
 # usual squares, such as 224, 384, 512 and 640, which then need no copy.
 RUN_LENGTHS = (64**2, 128**2, 224**2, *(n << k for k in range(11, 25) for n in (32, 36, 42, 50)))
-TRACED_GRAPHS: dict[tuple[Callable[..., Any], str], Any] = {}
+TRACED_GRAPHS: dict[tuple[Callable[..., Any], str, bool], Any] = {}
+HAS_XLA = tf.test.is_built_with_xla()
+USES_XLA = contextvars.ContextVar("uses_xla", default=HAS_XLA)
+
+
+@contextlib.contextmanager
+def without_xla() -> Iterator[None]:
+    """For a graph that may be saved: TensorFlow Serving and TFLite refuse compiled functions."""
+    token = USES_XLA.set(False)
+    try:
+        yield
+    finally:
+        USES_XLA.reset(token)
 
 
 @functools.cache
+def xla_function(function: Callable[..., Any]) -> Any:
+    return tf.function(function, jit_compile=True, autograph=False)
+
+
 def compile_kernel(function: Callable[..., Any]) -> Any:
-    """For arguments whose shapes never vary."""
-    return tf.function(function, jit_compile=tf.test.is_built_with_xla(), autograph=False)
+    """Compiles for each new shape, so it suits only a graph whose shapes never vary."""
+    return xla_function(function) if USES_XLA.get() and not tf.executing_eagerly() else function
 
 
 def is_plane(value: Any) -> bool:
-    """Coordinates and settings are float64, which pixels never are."""
+    """Whether it is HxWxC pixels. Coordinates and settings are float64, which pixels never are."""
     return tf.is_tensor(value) and value.shape.rank == 3 and value.dtype != tf.float64
 
 
 def call_graph(function: Callable[..., Any], *arguments: Any, compiled: bool = False) -> Any:
     """Calls the function's graph, which is kept for planes of any height and width."""
+    compiled = compiled and USES_XLA.get()
+    if tf.executing_eagerly() and not compiled:
+        return function(*arguments)
 
     def describe(part: Any) -> Any:
         if not tf.is_tensor(part):
@@ -38,9 +62,8 @@ def call_graph(function: Callable[..., Any], *arguments: Any, compiled: bool = F
 
     # tf.function's own cache would answer with a graph that knows less of the shapes.
     specs = tf.nest.map_structure(describe, arguments)
-    if (key := (function, repr(specs))) not in TRACED_GRAPHS:
-        jit = compiled and tf.test.is_built_with_xla()
-        graph = tf.function(function, jit_compile=jit or None, autograph=False)
+    if (key := (function, repr(specs), USES_XLA.get())) not in TRACED_GRAPHS:
+        graph = tf.function(function, jit_compile=compiled or None, autograph=False)
         TRACED_GRAPHS[key] = graph.get_concrete_function(*specs)
     return TRACED_GRAPHS[key](*arguments)
 
@@ -50,20 +73,26 @@ def call_compiled(kernel: Callable[..., tf.Tensor], *arguments: Any) -> tf.Tenso
 
 
 def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function of tensors that a graph holds many times. Tracing is most of a start."""
+    """Decorates a function of tensors that a graph calls many times, to shorten tracing."""
     return functools.wraps(function)(lambda *arguments: call_graph(function, *arguments))
 
 
 def as_run(pixels: tf.Tensor, lengths: tuple[int, ...] = RUN_LENGTHS) -> tf.Tensor:
-    """HxWxC pixels as 1xNxC, with zeros up to the next of the lengths."""
+    """Flattens HxWxC pixels to 1xNxC, with zeros up to the next of the lengths."""
     depth, values = pixels.shape[2], tf.reshape(pixels, [-1])
     count = tf.size(values) // depth
-    length = tf.gather(lengths, tf.searchsorted(lengths, [count]))
+    if USES_XLA.get():
+        length = tf.gather(lengths, tf.searchsorted(lengths, [count]))
+    else:
+        # Bilinear sampling reads the next row and column even of an image that has only one.
+        # XLA clamps such an index, but tf.gather refuses it.
+        length = (count + tf.shape(pixels)[1] + 1)[None]
     values = tf.pad(values, tf.pad(((length - count) * depth)[None], [[0, 0], [1, 0]]))
     return tf.reshape(values, [1, -1, depth])
 
 
 def from_run(run: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+    """Undoes `as_run`, for pixels with the height and width of `like`."""
     (height, width, _), depth = tf.unstack(tf.shape(like)), run.shape[2]
     values = tf.slice(tf.reshape(run, [-1]), [0], [height * width * depth])
     return tf.reshape(values, [height, width, depth])
@@ -76,6 +105,8 @@ def pointwise(kernel: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
     """
 
     def run_kernel(*arguments: tf.Tensor) -> tf.Tensor:
+        if not USES_XLA.get():
+            return kernel(*arguments)
         runs = [as_run(part) if is_plane(part) else part for part in arguments]
         return from_run(call_compiled(kernel, *runs), arguments[0])
 

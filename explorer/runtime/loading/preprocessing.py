@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from ..core.compiling import without_xla
 from ..core.scene import LoaderRequest
 from .layouts import Packed, pack_sample, unpack_batch
 from .options import Options
@@ -46,8 +47,9 @@ def preprocess_image(augment: Augment, image: Any, options: Options, facts: Data
     name = ascii(os.fspath(image)) if isinstance(image, str | os.PathLike) else "The image"
     request = LoaderRequest({"geometry": True}, {})
     try:
-        sample = {**open_new_image(image, name, options, facts), "request": request}
-        result = augment(sample, seed=options.seed, epoch=0, index=0, training=False)
+        with without_xla():
+            sample = {**open_new_image(image, name, options, facts), "request": request}
+            result = augment(sample, seed=options.seed, epoch=0, index=0, training=False)
     except tf.errors.OpError as error:
         raise ValueError(
             f"{name} is missing or cannot be decoded, or a step does not fit it. TensorFlow says: "
