@@ -1,6 +1,9 @@
 """Time and peak memory to a large COCO set's first picture, against pycocotools on the same JSON.
 
     python benchmarks/loading.py [--images 118000] [--boxes-only] [--folder DIR] [--against DIR]
+    python benchmarks/loading.py --formats [NAME ...] [--images 100000] [--folder DIR]
+
+The second form loads Create ML, VIA, Supervisely and NPZ, each against a tenth of its samples.
 
 Every measurement runs in a fresh process, after its imports. Ours starts TensorFlow and decodes
 one unrelated picture first, so TensorFlow's own share is in neither figure. The files are in
@@ -10,6 +13,7 @@ the page cache. Linux only.
 from __future__ import annotations
 
 import argparse
+import base64
 import contextlib
 import io
 import json
@@ -19,6 +23,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -49,16 +54,11 @@ def _annotation(random: np.random.Generator, id: int, images: int, outlines: boo
 
 def generate(folder: Path, images: int, outlines: bool) -> None:
     """Each image is a file of its own, though all hold the same plain picture."""
-    picture = io.BytesIO()
-    Image.new("RGB", (WIDTH, HEIGHT), "gray").save(picture, "JPEG", optimize=True)
-    (folder / "train").mkdir(parents=True)
-    (folder / "annotations").mkdir()
     entries = [
-        {"id": id, "file_name": f"{id:012}.jpg", "height": HEIGHT, "width": WIDTH}
-        for id in range(images)
+        {"id": id, "file_name": name, "height": HEIGHT, "width": WIDTH}
+        for id, name in enumerate(_write_images(folder / "train", images))
     ]
-    for entry in entries:
-        (folder / "train" / str(entry["file_name"])).write_bytes(picture.getvalue())
+    (folder / "annotations").mkdir()
     categories = [{"id": id, "name": f"class {id}"} for id in range(1, 81)]
     random = np.random.default_rng(0)
     with (folder / JSON_NAME).open("w") as out:
@@ -67,6 +67,93 @@ def generate(folder: Path, images: int, outlines: bool) -> None:
             out.write(", " if id else ', "annotations": [')
             out.write(json.dumps(_annotation(random, id, images, outlines)))
         out.write("]}")
+
+
+def _write_images(folder: Path, images: int) -> list[str]:
+    picture = io.BytesIO()
+    Image.new("RGB", (WIDTH, HEIGHT), "gray").save(picture, "JPEG", optimize=True)
+    folder.mkdir(parents=True)
+    names = [f"{id:012}.jpg" for id in range(images)]
+    for name in names:
+        (folder / name).write_bytes(picture.getvalue())
+    return names
+
+
+def _objects(random: np.random.Generator) -> list[tuple[str, list[int]]]:
+    """Seven classes and boxes, as x, y, width, height."""
+    boxes = random.integers(8, 200, (7, 4)).tolist()
+    return [
+        (f"class {id}", box) for id, box in zip(random.integers(80, size=7), boxes, strict=True)
+    ]
+
+
+def write_createml(folder: Path, images: int) -> None:
+    random, entries = np.random.default_rng(0), []
+    for name in _write_images(folder, images):
+        annotations = [
+            {
+                "label": label,
+                "coordinates": {"x": x + w / 2, "y": y + h / 2, "width": w, "height": h},
+            }
+            for label, (x, y, w, h) in _objects(random)
+        ]
+        entries.append({"image": name, "annotations": annotations})
+    (folder / "annotations.json").write_text(json.dumps(entries))
+
+
+def write_via(folder: Path, images: int) -> None:
+    random, entries = np.random.default_rng(0), {}
+    for name in _write_images(folder, images):
+        regions = [
+            {
+                "shape_attributes": {
+                    "name": "polygon",
+                    "all_points_x": [x, x + w, x + w],
+                    "all_points_y": [y, y, y + h],
+                },
+                "region_attributes": {"label": label},
+            }
+            for label, (x, y, w, h) in _objects(random)
+        ]
+        entries[name] = {"filename": name, "regions": regions, "file_attributes": {}}
+    (folder / "project.json").write_text(json.dumps({"_via_img_metadata": entries}))
+
+
+def write_supervisely(folder: Path, images: int) -> None:
+    """Each image has a bitmap and six polygons."""
+    random, names = np.random.default_rng(0), _write_images(folder / "ds/img", images)
+    Image.new("1", (100, 100), 1).save(png := io.BytesIO(), "PNG")
+    bitmap = {"data": base64.b64encode(zlib.compress(png.getvalue())).decode(), "origin": [9, 9]}
+    (folder / "ds/ann").mkdir()
+    for name in names:
+        objects: list[dict] = [
+            {
+                "classTitle": label,
+                "geometryType": "polygon",
+                "points": {"exterior": [[x, y], [x + w, y], [x + w, y + h]], "interior": []},
+            }
+            for label, (x, y, w, h) in _objects(random)
+        ]
+        objects[0] = {"classTitle": "class 0", "geometryType": "bitmap", "bitmap": bitmap}
+        document = {"tags": [], "size": {"height": HEIGHT, "width": WIDTH}, "objects": objects}
+        (folder / f"ds/ann/{name}.json").write_text(json.dumps(document))
+    classes = [{"title": f"class {id}", "shape": "any"} for id in range(80)]
+    (folder / "meta.json").write_text(json.dumps({"classes": classes, "tags": []}))
+
+
+def write_npz(folder: Path, images: int) -> None:
+    random = np.random.default_rng(0)
+    folder.mkdir(parents=True)
+    pixels = random.integers(256, size=(images, 28, 28, 3), dtype=np.uint8)
+    np.savez_compressed(folder / "set.npz", x_train=pixels, y_train=random.integers(9, size=images))
+
+
+WRITERS = {
+    "createml": write_createml,
+    "via": write_via,
+    "supervisely": write_supervisely,
+    "npz": write_npz,
+}
 
 
 def _megabytes(field: str) -> float:
@@ -131,12 +218,22 @@ def compare(folder: Path, images: int, outlines: bool, checkout: Path | None) ->
         _ratios(f"Against {checkout}", ours, _in_fresh_process("explorer", large, checkout))
 
 
+def show_growth(folder: Path, images: int, format: str) -> None:
+    figures = []
+    for count in (images, images // 10):
+        if not (place := folder / f"{format}-{count}").exists():
+            WRITERS[format](place, count)
+        figures.append(_in_fresh_process("explorer", place))
+    _ratios(f"{format} against a tenth of the samples (target 12)", *figures)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, default=118_000)
     parser.add_argument("--boxes-only", action="store_true", help="leave the polygons out")
     parser.add_argument("--folder", type=Path, help="keep the generated data here")
     parser.add_argument("--against", type=Path, help="another checkout, to compare with too")
+    parser.add_argument("--formats", nargs="*", choices=WRITERS, help="these in place of COCO")
     parser.add_argument("--measure", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.measure:
@@ -144,7 +241,11 @@ def main() -> None:
         return
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.folder or Path(scratch)
-        compare(folder, arguments.images, not arguments.boxes_only, arguments.against)
+        if arguments.formats is None:
+            compare(folder, arguments.images, not arguments.boxes_only, arguments.against)
+            return
+        for format in arguments.formats or WRITERS:
+            show_growth(folder, arguments.images, format)
 
 
 if __name__ == "__main__":

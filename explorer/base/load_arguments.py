@@ -20,10 +20,14 @@ FORMATS = (
     "tfrecord",
     "cvat",
     "label_studio",
+    "createml",
+    "via",
+    "supervisely",
     "dota",
     "kitti",
     "run_lengths",
     "table",
+    "npz",
     "cityscapes",
     "oxford_pets",
     "image_mask_pairs",
@@ -64,7 +68,7 @@ LOAD_ARGUMENTS = {
     "label": LoadArgument(
         "Class column",
         "text",
-        "names a table's column of classes or labels",
+        "names the column, attribute or control that holds the classes or labels",
         {False: "gives a table's boxes one class"},
     ),
     "label_form": LoadArgument(
@@ -75,6 +79,16 @@ LOAD_ARGUMENTS = {
             "class": "reads it as one class",
             "classes": "reads it as several classes",
             "number": "reads it as a number",
+        },
+    ),
+    "uncertain": LoadArgument(
+        "-1 in labels",
+        "choice",
+        "says what -1 means in columns of 0 and 1",
+        {
+            "negative": "reads it as 0",
+            "positive": "reads it as 1",
+            "unlabelled": "sets its image aside as unlabelled",
         },
     ),
     "object_masks": LoadArgument(

@@ -6,10 +6,8 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,7 +35,6 @@ from explorer.readers.masks.joining import MaskFiles
 from explorer.readers.masks.pairing import Pairing
 from explorer.readers.planes.joining import Planes
 
-_STAMPED_FILES = 1000
 _TIMED_FILES = 200
 _SLOW_DISK_SECONDS = 0.001  # for one header
 
@@ -178,15 +175,6 @@ def _name_samples(log: Log, drafts: Sequence[Draft], pairing: Pairing) -> None:
     ]
 
 
-def _stamps(root: Path, files: Sequence[str]) -> dict[str, tuple[int, int]]:
-    stamps = {}
-    for file in files[:: len(files) // _STAMPED_FILES + 1]:
-        with suppress(OSError):
-            status = os.stat(os.path.join(root, file))
-            stamps[file] = (status.st_size, status.st_mtime_ns)
-    return stamps
-
-
 def _whole_label(draft: Draft, positions: Mapping[Any, int]) -> Label | None:
     if isinstance(draft.label, tuple):
         return tuple(sorted({positions[name] for name in draft.label}))
@@ -217,7 +205,7 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
     found.drafts += map(Draft, found.unlisted)
     pictures = _open_images(search, found)
     opened = {draft.name for draft in found.drafts}
-    planes = Planes(search, [draft.name for draft in found.drafts], pictures)
+    planes = Planes(search, [draft.name for draft in found.drafts], pictures, found.depth_scale)
     drafts = found.drafts = [found.drafts[at] for at in planes.kept]
     headers = [pictures[at].header for at in planes.kept]
     wants_mask = options.masks is not False
@@ -258,7 +246,7 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
     points = point_columns(found, objects, frames, options.keypoints is not False, log)
     table = replace(
         box_table(objects, labels, frames, found, options),
-        columns={name: values[labels >= 0] for name, values in points.columns.items()},
+        columns={name: values[objects.boxed] for name, values in points.columns.items()},
         may_repeat=own_masks is not None,
     )
     box_format = options.box_format or found.box_format or "xyxy"
@@ -297,7 +285,6 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
         ignore_id=masks.scheme.ignore_id if masks else 255,
         mask_colours=masks.scheme.colours if masks else {},
         annotation_files=sources,
-        file_stamps=_stamps(search.root, sources),
         box_format=box_format,
         plane_forms=planes.forms,
         value_range=planes.value_range,

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +18,7 @@ from explorer.readers.draft.drafts import Found, Search
 from explorer.readers.draft.options import LoadOptions
 from explorer.readers.formats import (
     coco,
+    createml,
     csv_boxes,
     cvat,
     folders,
@@ -24,11 +27,14 @@ from explorer.readers.formats import (
     labelme,
     object_lines,
     run_lengths,
+    supervisely,
     tfrecord,
+    via,
     voc,
     yolo,
 )
 from explorer.readers.masks.pairing import Pairing
+from explorer.readers.memory import npz
 from explorer.readers.sources import searches
 from explorer.readers.unread import mention_unread
 
@@ -42,14 +48,18 @@ _READERS: dict[str, Any] = {
     "tfrecord": tfrecord,
     "cvat": cvat,
     "label_studio": label_studio,
+    "createml": createml,
+    "via": via,
+    "supervisely": supervisely,
     "dota": object_lines.DOTA,
     "kitti": object_lines.KITTI,
 }
 # Where nothing can be used of these, the images open without them, with the problem.
-_YIELDING = ("cvat", "label_studio", "dota", "kitti")
+_YIELDING = ("cvat", "label_studio", "createml", "via", "supervisely", "dota", "kitti")
 # A table may only repeat, or add to, what mask files or class folders say.
 _TABLE_READERS: dict[str, Any] = {"run_lengths": run_lengths, "table": label_table}
 _PET_TRIMAP = re.compile(r"annotations/trimaps/|trimaps/[a-z_]+_\d+\.png")
+_STAMPED_FILES = 1000
 _ARCHIVES = ("zip", "tar", "gz", "tgz", "7z", "rar")
 
 
@@ -63,6 +73,7 @@ def _read_annotations(search: Search, readers: dict[str, Any]) -> Found | None:
         if asked not in (None, format) and (asked, format) != ("oxford_pets", "voc"):
             continue
         if not (files := reader.candidates(attempt)):
+            search.log.extend(attempt.log)
             continue
         if any(2 * len(found.drafts) > len(search.photos) for found, _ in attempts):
             unread.append(format)
@@ -106,6 +117,8 @@ def _read_tables(search: Search, pairing: Pairing) -> Found | None:
     if not found or not found.drafts:
         for error in attempt.log.failures:
             search.log.fail("unreadable_file", error, "not read")
+        for decision in attempt.log.decisions if not attempt.log.failures else ():
+            search.log.enter(decision)
         return None
     plain = folders.read_folders(replace(search, log=Log()))
     splits = {split_along(draft.name) for draft in found.drafts}
@@ -189,14 +202,31 @@ def _why_nothing(source: PathLike, search: Search) -> str:
     return f"{source} holds no images.{detail} Give a dataset's folder, a file or a glob."
 
 
+def _stamped(data: Dataset) -> Dataset:
+    """With the size and time of its annotation files, by which a later change is noticed."""
+    files, stamps = data.annotation_files, {}
+    for file in files[:: len(files) // _STAMPED_FILES + 1]:
+        with suppress(OSError):
+            status = os.stat(os.path.join(data.root or "", file))
+            stamps[file] = (status.st_size, status.st_mtime_ns)
+    return replace(data, file_stamps=stamps)
+
+
 def read_files(source: PathLike, options: LoadOptions) -> tuple[Dataset, Log]:
     for search, pairing in searches(source, options):
+        if npz.has_images(search):
+            if (data := npz.read_npz(search)) is None:
+                break
+            mention_unread(search, Found("npz", [], files=list(data.annotation_files)), pairing)
+            return _stamped(data), search.log
         found = _find(search, pairing)
         if found and found.drafts:
+            if found.masks and not isinstance(options.masks, str | os.PathLike):
+                pairing = Pairing(search.photos, found.masks.paths)
             found.format = _dialect(found, pairing, options.format)
             if len(data := assemble(search, found, pairing)):
                 mention_unread(search, found, pairing)
-                return data, search.log
+                return _stamped(data), search.log
         if search.log.failures or _empty_source(search):
             break
     raise _nothing_usable(source, search)

@@ -45,8 +45,9 @@ def load(
 
     Whatever is left out is worked out from the data. An argument without effect gets a warning.
 
-    format: coco, voc, yolo, labelme, csv, tfrecord, cvat, label_studio, dota, kitti, run_lengths,
-        table, cityscapes, oxford_pets, image_mask_pairs, class_folders or images.
+    format: coco, voc, yolo, labelme, csv, tfrecord, cvat, label_studio, createml, via,
+        supervisely, dota, kitti, run_lengths, table, npz, cityscapes, oxford_pets,
+        image_mask_pairs, class_folders or images.
     split: only this split; samples keep their index in the whole.
     box_format: how to read each box's four numbers.
     images, masks: a folder or a glob. `masks=False` gives no masks.
@@ -57,6 +58,7 @@ def load(
     voc_offset: subtract 1 from "none" of the coordinates, from the "minima" or from "all".
     white_level: the 16-bit or float value that becomes 255. decimal: "." or ",", for CSV files.
     label: the heading of a table's column of labels. label_form: "class", "classes" or "number".
+    uncertain: -1 in columns of 0 and 1 is "negative", "positive" or "unlabelled".
     encoding: that of the text files. run_order: run lengths go along "columns" or "rows".
     yolo_rows: long YOLO rows are "polygons", "oriented", "keypoints" or "boxes".
     keypoints: (count, 2 or 3) in a YOLO row, or False. flip_pairs: those that a mirror exchanges.

@@ -85,7 +85,13 @@ class _Evidence:
         slack = np.maximum(1, 0.01 * sizes)
         inside = ((boxes >= -slack) & (boxes <= sizes + slack)).all(axis=1)
         speck = (boxes[:, 2:] <= 2).all(axis=1) & (sizes > 4).all(axis=1)
-        return inside, (boxes[:, 2:] > boxes[:, :2]).all(axis=1) & ~speck
+        has_size = (boxes[:, 2:] > boxes[:, :2]).all(axis=1) & ~speck
+        if (points := self._table.columns.get("keypoints")) is not None:
+            # The box of a single point has no size, and is right if it lies on its point.
+            places, is_labelled = points[finite, :, :2], points[finite, :, 2] > 0
+            within = (places >= boxes[:, None, :2] - 1) & (places <= boxes[:, None, 2:] + 1)
+            has_size |= is_labelled.any(axis=1) & (within.all(axis=2) | ~is_labelled).all(axis=1)
+        return inside, has_size
 
     def agreement(self, box_format: str) -> float | None:
         if self._masks is None:

@@ -18,6 +18,7 @@ from explorer.readers.draft.drafts import Search
 from explorer.readers.draft.earlier_export import with_export
 from explorer.readers.draft.options import LoadOptions
 from explorer.readers.files.tree import IMAGE_SUFFIXES, Tree, locate, matches_images
+from explorer.readers.formats.supervisely import renderings
 from explorer.readers.formats.yolo_config import data_folder
 from explorer.readers.masks.pairing import Pairing, pair
 from explorer.readers.planes.matching import find_planes
@@ -105,10 +106,12 @@ def _search(
         named = matched
         tree.include(root)
     _add_class_lists_above(tree)
+    is_place = isinstance(options.masks, str | os.PathLike)
+    if not is_place and (drawn := renderings(tree)):
+        tree.images[:] = [path for path in tree.images if path not in drawn]
     images = list(tree.images)
     if options.images is not None:
         images = _images_in(tree, options.images, "images")
-    is_place = isinstance(options.masks, str | os.PathLike)
     masks = _images_in(tree, options.masks, "masks") if is_place else []  # type: ignore[arg-type]
     given = {
         f"{argument}/{name}": _images_in(tree, place, argument, "npy")

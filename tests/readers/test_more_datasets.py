@@ -53,6 +53,7 @@ def source_id(name, image):
 
 def assert_same_objects(data, sample, image):
     objects = [each for each in image.get("objects", []) if each.get("shape") != "polyline"]
+    objects = [each for each in objects if each.get("isthing", 1)]  # sky is only in the mask
     boxes = np.reshape([each["xyxy"] for each in objects], (-1, 4))
     np.testing.assert_allclose(
         sample.boxes, boxes.clip(0, [image["width"], image["height"]] * 2), atol=0.01

@@ -52,7 +52,9 @@ def test_a_class_column_of_another_name_is_found_and_noted(load):
     assert names(load(text, label=False)) == ["object"] * 2
 
 
-@pytest.mark.parametrize(("encoding", "name"), [("cp1251", "кошка"), ("shift_jis", "ねこ")])
+@pytest.mark.parametrize(
+    ("encoding", "name"), [("cp1251", "кошка"), ("shift_jis", "ねこ"), ("utf_16_le", "ねこœç")]
+)
 def test_text_that_is_not_unicode_is_noted_and_can_be_named(load, encoding, name):
     content = f"{HEADER}a.png,{name},1,1,9,9\n".encode(encoding)
     data = load(content)
@@ -63,9 +65,7 @@ def test_text_that_is_not_unicode_is_noted_and_can_be_named(load, encoding, name
         load(content, encoding="utf-8")
 
 
-@pytest.mark.parametrize(
-    "encoding", ["cp1252", "utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-)
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16", "utf-32"])
 @pytest.mark.parametrize("name", ["café", "ÄÖÜß", "Straße €", "œuf…"])
 def test_the_shortest_class_list_keeps_its_letters(tmp_path, encoding, name):
     put(tmp_path / "a.png")

@@ -17,7 +17,7 @@ _OFFSETS = {"minima": (-1, -1, 0, 0), "all": (-1, -1, -1, -1)}
 def box_table(
     objects: Columns, labels: np.ndarray, frames: list[BoxFrame], found: Found, options: LoadOptions
 ) -> BoxTable:
-    boxed = labels >= 0  # an area to ignore has no box
+    boxed = objects.boxed
     codes: dict[str | None, int] = {name: code for code, name in enumerate(BOX_FORMATS)}
     codes[None] = AS_WRITTEN
     numbers = chain.from_iterable(filter(None, objects.boxes))

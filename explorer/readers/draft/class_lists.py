@@ -123,7 +123,9 @@ def _unquote(literal: str) -> str:
 def _label_map(text: str, file: str) -> Legend | None:
     entries, aliases, depth = [], {}, 0
     item: dict[str, str] = {}
-    for key, value, brace in re.findall(r"#.*|(\w+)\s*:\s*(-?\d+|" + _QUOTED[1:] + "|([{}])", text):
+    for key, value, brace in re.findall(
+        r"#[^\r\n]*|(\w+)\s*:\s*(-?\d+|" + _QUOTED[1:] + "|([{}])", text
+    ):
         depth += {"{": 1, "}": -1}.get(brace, 0)
         if key and depth == 1:
             item[key] = _unquote(value) if value[0] in "'\"" else value

@@ -81,19 +81,30 @@ class Columns(NamedTuple):
     fixed_formats: list[str | None]
     points: list[Any]
     starts: np.ndarray  # draft i has the objects from starts[i] to starts[i + 1]
+    boxed: np.ndarray  # False for what is only drawn in the mask
 
     @classmethod
     def of(cls, drafts: Sequence[Draft]) -> Columns:
         cells: list[Any] = list(chain.from_iterable(chain.from_iterable(d.objects for d in drafts)))
         width = len(Annotation._fields)
         columns: list[Any] = [cells[at::width] for at in range(width)]
-        return cls._make([*columns, np.cumsum([0, *(len(draft.objects) for draft in drafts)])])
+        starts = np.cumsum([0, *(len(draft.objects) for draft in drafts)])
+        return cls._make([*columns, starts, np.fromiter(map(bool, columns[0]), bool)])
 
 
 # Draws (id, shape, row) triples on a mask of a height and width; reports a faulty shape's row.
 Painter = Callable[
     [Sequence[tuple[int, Any, int]], int, int, Callable[[int, str], None]], np.ndarray
 ]
+
+
+class DeclaredMasks(NamedTuple):
+    """Mask files that an annotation file describes."""
+
+    file: str
+    paths: dict[str, str]  # by photograph
+    names: dict[int, str]
+    mapping: dict[int, int]  # from stored values to ids, where they differ
 
 
 @dataclass
@@ -117,6 +128,10 @@ class Found:
     pictures: set[str] = field(default_factory=set)
     # Images that lie among the annotated ones, and that the annotations do not mention.
     unlisted: list[str] = field(default_factory=list)
+    masks: DeclaredMasks | None = None
+    depth_scale: float = 1  # the value that means 1 in a depth map that is stored as integers
+    # Where files number the classes differently: each file's ids, by class name.
+    ids_by_file: dict[str, dict[str, int | str]] = field(default_factory=dict)
 
     def settle_tags(self) -> None:
         """Tags are one class for each image, unless an image has several.
@@ -168,7 +183,12 @@ class Search:
         return replace(self, named=None)
 
     def like(
-        self, suffixes: Sequence[str], has_sign: Callable[[str], object], tries: int = 200
+        self,
+        suffixes: Sequence[str],
+        has_sign: Callable[[str], object],
+        tries: int = 200,
+        *,
+        and_end: bool = False,
     ) -> list[str]:
         """For formats with a file per image: whole folders, judged by a few files with text."""
         folders = defaultdict(list)
@@ -176,7 +196,7 @@ class Search:
             folders[folder_of(file)].append(file)
 
         def shows_sign(files: list[str]) -> bool:
-            texts = map(self.texts.peek, islice(spread(files), 200))
+            texts = (self.texts.peek(f, and_end=and_end) for f in islice(spread(files), 200))
             return any(map(has_sign, islice(filter(str.strip, texts), tries)))
 
         return [file for files in folders.values() if shows_sign(files) for file in files]

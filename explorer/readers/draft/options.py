@@ -39,6 +39,7 @@ class LoadOptions:
     label: str | Sequence[str] | bool | None = None
     yolo_rows: str | None = None
     label_form: str | None = None
+    uncertain: str | None = None
     object_masks: bool | None = None
     keypoints: Sequence[int] | Literal[False] | None = None
     flip_pairs: Sequence[Sequence[int]] | None = None

@@ -7,7 +7,7 @@ RLE dict with `size` and `counts`; or a function from a height and a width to a 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,18 @@ from explorer.data.pixels import resize_nearest
 from explorer.readers.files.text import whole_number
 
 Raster = Callable[[int, int], np.ndarray]
+
+
+class Layer(NamedTuple):
+    """A shape in a format that says which lies on top. A hole shows the background."""
+
+    shape: Any
+    z_order: float = 0
+    is_hole: bool = False
+
+
+class Layers(list[Layer]):
+    """The parts of one object, in place of its shape."""
 
 
 class ShapeError(ValueError):
@@ -100,6 +112,15 @@ def mask_bounds(inside: np.ndarray) -> list[float]:
     return [float(columns[0]), float(rows[0]), float(columns[-1] + 1), float(rows[-1] + 1)]
 
 
+def pasted(patch: np.ndarray, left: int, top: int, height: int, width: int) -> np.ndarray:
+    """A mask of the whole image that has this patch at that place."""
+    inside = np.zeros((height, width), bool)
+    bottom, right = top + patch.shape[0], left + patch.shape[1]
+    window = inside[max(top, 0) : max(bottom, 0), max(left, 0) : max(right, 0)]
+    window[:] = patch[max(-top, 0) :, max(-left, 0) :][: window.shape[0], : window.shape[1]]
+    return inside
+
+
 def validate(shape: Any) -> None:
     if isinstance(shape, dict):
         runs_of(shape)
@@ -132,16 +153,19 @@ def paint_shapes(
     *,
     relative: bool = False,
 ) -> np.ndarray:
-    """Large shapes go first, so that a cup stays visible on its table."""
+    """Within one z order large shapes go first, so that a cup stays visible on its table."""
     layers = []
     for value, shape, row in shapes:
-        try:
-            runs = _runs_at(shape, height, width, (width, height) if relative else (1, 1))
-            layers.append((value, runs))
-        except ShapeError as error:
-            report(row, str(error))
+        for part in shape if isinstance(shape, Layers) else [Layer(shape)]:
+            try:
+                runs = _runs_at(part.shape, height, width, (width, height) if relative else (1, 1))
+                layers.append(
+                    ((part.z_order, -runs[1::2].sum()), 0 if part.is_hole else value, runs)
+                )
+            except ShapeError as error:
+                report(row, str(error))
     flat = np.zeros(height * width, np.int32)
-    for value, runs in sorted(layers, key=lambda layer: -layer[1][1::2].sum()):
+    for _, value, runs in sorted(layers, key=lambda layer: layer[0]):
         inner = runs[1 : len(runs) - len(runs) % 2]
         inside = np.repeat(np.arange(len(inner)) % 2 == 0, inner)
         flat[runs[0] : runs[0] + len(inside)][inside] = value

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from explorer.base.errors import ExplorerError
+from explorer.base.limits import MAX_KEYPOINTS
 from explorer.base.wording import brief
 from explorer.data import fields
 
@@ -43,7 +44,7 @@ def _keypoints(value: Any) -> list[int] | bool:
     if value is False:
         return False
     count, step = _whole_numbers(value)
-    if count < 1 or step not in (2, 3):
+    if not 1 <= count <= MAX_KEYPOINTS or step not in (2, 3):
         raise ValueError
     return [count, step]
 
@@ -72,7 +73,10 @@ _READERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "object_masks": (_switch, "True or False"),
     "bands": (_bands, '"all", or the bands\' positions from 0, such as [3, 2, 1]'),
     "value_range": (_value_range, "(low, high), with low < high"),
-    "keypoints": (_keypoints, "their count and 2 or 3 numbers for each, such as (17, 3)"),
+    "keypoints": (
+        _keypoints,
+        f"their count, up to {MAX_KEYPOINTS:,}, and 2 or 3 numbers for each, such as (17, 3)",
+    ),
     "flip_pairs": (_flip_pairs, "pairs such as [(1, 2), (3, 4)], with each keypoint at most once"),
     "maps": (partial(_places, "depth"), 'a folder or a glob by name, such as {"depth": "depth"}'),
     "paired": (partial(_places, "target"), 'a folder or a glob by name, such as {"target": "hr"}'),

@@ -39,7 +39,7 @@ def _showing_progress(hook: Callable[[dict], Any], file: str) -> Callable[[dict]
 
 
 def read_json(texts: TextFiles, file: str, hook: Callable[[dict], Any] | None = None) -> Any:
-    text = texts.read(file).rstrip("\x1a\0")
+    text = texts.read(file).rstrip("\x1a")
     try:
         return json.loads(text, object_hook=hook and _showing_progress(hook, file), strict=False)
     except RecursionError:
@@ -68,11 +68,11 @@ def _declared_encoding(content: bytes) -> str | None:
     parser.XmlDeclHandler = lambda version, encoding, standalone: declared.append(encoding)
     with suppress(expat.ExpatError, ValueError, LookupError):
         parser.Parse(content[: content.find(b">") + 1].lstrip())
-    return declared[0] if declared else None
+    return next((name for name in declared if name and not name.lower().startswith("utf")), None)
 
 
 def read_xml(texts: TextFiles, file: str) -> Element:
-    text = texts.read(file, declared=_declared_encoding).rstrip("\x1a\0")
+    text = texts.read(file, declared=_declared_encoding).rstrip("\x1a")
     text = re.sub(r"^\s*<\?xml[^>]*>", "", text)
     if "<![CDATA[" not in text:
         text = re.sub(r"&(?!#?\w+;)", "&amp;", text)  # tools that print XML leave & in paths
@@ -121,3 +121,13 @@ def read_yaml(texts: TextFiles, file: str) -> Any:
         mark = getattr(error, "problem_mark", None)
         what = f"is not valid YAML ({getattr(error, 'problem', None) or 'unreadable characters'})"
         raise FileError(file, what, _REPAIR, mark.line + 1 if mark else None) from None
+
+
+def as_dict(value: Any) -> dict[str, Any]:
+    """A part of a document that should be a mapping. Anything else counts as an empty one."""
+    return value if isinstance(value, dict) else {}
+
+
+def dicts_in(value: Any) -> list[dict[str, Any]]:
+    """The mappings in a part of a document that should be a list of them."""
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []

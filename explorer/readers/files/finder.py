@@ -27,6 +27,7 @@ from explorer.data.names import (
 )
 from explorer.readers.files.tree import IMAGE_SUFFIXES, relative_path
 
+_MANY_NAMESAKES = 100  # comparing with each of them would take quadratic time
 _LABEL_FOLDER_WORDS = ROLE_WORDS | {"xml", "xmls", "json", "jsons", "txt", "yolo", "voc"}
 
 
@@ -111,6 +112,11 @@ class Finder:
                     return [path]
         name, written_folder = fold(name_of(written)), fold(folder_of(written))
         found = self._by_name.get(name) or self._by_stem.get(name)
+        if found and len(found) > _MANY_NAMESAKES:
+            parts = written.split("/")
+            for start in range(1, len(parts) - 1):
+                if (path := "/".join(parts[start:])) in self._paths:
+                    return [path]
         if not found and suffix_of(name) in IMAGE_SUFFIXES:
             found = self._by_stem.get(stem_of(name))
         if not found and unquote(written) != written:

@@ -86,7 +86,7 @@ def rows_of(
 
     A line that leaves a quote open goes to `open_quote`; without that, its quote is plain text.
     """
-    text = text.replace("\0", "").replace("\r\r\n", "\n").rstrip("\x1a")
+    text = text.replace("\r\r\n", "\n").rstrip("\x1a")
     rows = _rows(text, delimiter_of(text), file, open_quote)
     return islice(rows, 1, None) if re.match(r'"?sep=', text) else rows
 

@@ -7,11 +7,10 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Container, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import charset_normalizer
+from bs4 import UnicodeDammit
 
 from explorer.base.decisions import Decision
 from explorer.base.limits import MAX_FILE_BYTES
@@ -19,9 +18,7 @@ from explorer.base.problems import FileError, Log
 from explorer.base.wording import some
 
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
-# Short texts fit almost any encoding, so the others are offered and never guessed.
-_NARROW = ["utf_16", "utf_32", "cp1252"]
-_WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+# Short texts fit almost any encoding, so these are offered and never guessed.
 _OFFERED = (
     "cp1252",
     "cp1250",
@@ -32,26 +29,19 @@ _OFFERED = (
     "big5",
     "euc_kr",
     "mac_roman",
+    "utf_16_le",
+    "utf_16_be",
 )
 _BLANK_WORDS = frozenset(["", "false", "no", "none", "null", "unspecified", "unknown"])
 _TRUE_WORDS = frozenset(["true", "yes", "y", "t"])
 
 
-def decode_text(content: bytes) -> tuple[str, str]:
-    """The text, and the encoding that it was taken to have."""
-    is_wide = 5 * content.count(0, 0, 400) > min(len(content), 400)
-    if not is_wide:
-        with suppress(UnicodeDecodeError):  # a hundred thousand label files cannot wait for more
-            return content.decode("utf-8-sig"), "utf-8"
-    content = content.removeprefix(codecs.BOM_UTF8)
-    match = charset_normalizer.from_bytes(
-        content[: len(content) & ~1] if is_wide else content,
-        cp_isolation=_WIDE if is_wide else _NARROW,
-        threshold=math.inf,
-        preemptive_behaviour=False,
-    ).best()
-    encoding = match.encoding if match else "latin_1"
-    return content.decode(encoding, "replace"), encoding
+def decode_text(content: bytes, declared: str | None = None) -> tuple[str, str]:
+    """The text and its encoding: that of a byte-order mark, or the first of these that fits."""
+    encodings = filter(None, ["utf-8", declared, "cp1252", "latin_1"])
+    decoded = UnicodeDammit(content, user_encodings=encodings)
+    # NUL is never text. It pads a file, or is half of a Latin letter in UTF-16 without a mark.
+    return (decoded.unicode_markup or "").replace("\0", ""), decoded.original_encoding or "utf-8"
 
 
 def read_bytes(root: Path, file: str, limit: int = MAX_FILE_BYTES) -> bytes:
@@ -90,15 +80,14 @@ class TextFiles:
     ) -> str:
         """Editors change an encoding and leave its declaration, so Unicode goes before that."""
         self._used = True
-        text, taken = decode_text(content)
+        own = None if content.isascii() else declared(content)
+        text, taken = decode_text(content, own)
         if self.encoding and not content.startswith(_MARKS):
             given = self._as_given(content, file, self.encoding)
-            self._overruled += [file] * (taken == "utf-8" and given != text)
+            if taken == "utf-8" and given != text:
+                self._overruled.append(file)
             return given
-        if not taken.startswith("utf"):
-            with suppress(ValueError, LookupError):
-                if (own := declared(content)) and not own.lower().startswith("utf"):
-                    return content.decode(own)
+        if taken in ("cp1252", "latin_1"):
             self._guessed[file] = taken
         return text
 
@@ -113,17 +102,17 @@ class TextFiles:
             raise FileError(file, what, remedy, None, [choice]) from None
 
     def peek(self, file: str, size: int = 8192, *, and_end: bool = False) -> str:
-        """The start of a file, to tell its format by. An unreadable file gives nothing."""
+        """The start of a file, and perhaps its end, to tell its format by. "" if unreadable."""
         try:
             with (self.root / file).open("rb") as stream:
                 head = stream.read(size)
                 if and_end and len(head) == size:
                     stream.seek(-size, 2)
-                    return (head + stream.read(size)).replace(b"\0", b"").decode("latin-1")
+                    head += stream.read(size)
         except OSError:
             return ""
-        if len(head) == size and b"\n" in head and b"\0" not in head:
-            head = head[: head.rindex(b"\n")]  # never half a character
+        if len(head) == size and b"\n" in head and not head.startswith(_MARKS[1:]):
+            head = head[: head.rindex(b"\n")]  # so that no character is cut in half
         if self.encoding and not head.startswith(_MARKS):
             return head.decode(self.encoding, "replace")
         return decode_text(head)[0]

@@ -16,10 +16,11 @@ from explorer.data.names import fold, name_of, split_along, words
 from explorer.readers.draft import shapes
 from explorer.readers.draft.class_lists import declared_classes
 from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
-from explorer.readers.files.documents import read_json
-from explorer.readers.files.text import as_name, declared_size
+from explorer.readers.files.documents import dicts_in, read_json
+from explorer.readers.files.text import as_name, declared_size, is_true
 from explorer.readers.formats.coco_entries import CROWD, pack
 from explorer.readers.formats.coco_keypoints import Skeletons, bounds_of
+from explorer.readers.formats.json_formats import format_of
 from explorer.readers.formats.panoptic import SegmentFiles
 
 _SIGNS = re.compile(r'"(images|annotations|file_name|category_id)"\s*:')
@@ -37,9 +38,9 @@ class _Category(NamedTuple):
 
 
 def _may_be_coco(search: Search, file: str) -> bool:
-    """Its name counts too, so that a damaged file is reported and not overlooked."""
+    """A telling name is enough to parse it, so that a damaged file is reported."""
     text = search.texts.peek(file, and_end=True)
-    if re.search(r'"(shapes|imagePath|from_name|completed_by)"', text):
+    if format_of(text) and search.options.format != "coco":
         return False
     named_so = search.named is not None or not _NAME_WORDS.isdisjoint(words(name_of(file)))
     return named_so or bool(_SIGNS.search(text))
@@ -56,6 +57,13 @@ def _entries(document: dict[str, Any], key: str) -> list[Any]:
     if isinstance(entries, dict):
         return list(entries.values())
     return entries if isinstance(entries, list) else []
+
+
+def _is_coco(document: Any) -> bool:
+    if not isinstance(document, dict) or not isinstance(document.get("images"), list | dict):
+        return False
+    images = _entries(document, "images")
+    return not images or any("id" in each for each in dicts_in(images))
 
 
 def _key(value: Any) -> int | str:
@@ -75,18 +83,23 @@ class _CocoReader:
         self.search = search
         self.log: Log = search.log
         self.categories: list[_Category] = []
+        self.stuff: set[int] = set()  # panoptic classes such as sky, which have no objects
+        self.ids_by_file: dict[str, dict[str, int | str]] = {}
         self.skeletons = Skeletons()
         self.segments = SegmentFiles(search)
 
     def read(self, file: str) -> list[Draft] | None:
         unread: dict[str, None] = {}
         document = read_json(self.search.texts, file, partial(pack, unread))
-        if not isinstance(document, dict) or "images" not in document:
-            what = 'has no "images" list, as a COCO file must'
+        if not _is_coco(document):
+            what = "is JSON in no known format"
+            if self.search.options.format == "coco":
+                what = 'has no "images" list with file names, as a COCO file must'
             self.log.add("unknown_file", file, what, "not read")
             return None
         drafts = self._images(file, _entries(document, "images"))
         labels = self._labels(_entries(document, "categories"))
+        self.ids_by_file[file] = {self.categories[at].name: id for id, at in labels.items()}
         entries = _entries(document, "annotations")
         self._annotate(
             file, self._packed(file, entries, unread, drafts), len(entries), drafts, labels
@@ -130,6 +143,8 @@ class _CocoReader:
                 labels[_key(id)] = same.pop(0) if same else len(self.categories)
                 if labels[_key(id)] == len(self.categories):
                     self.categories.append(_Category(id, name, str(entry.get("supercategory"))))
+                if entry.get("isthing") is not None and not is_true(entry["isthing"]):
+                    self.stuff.add(labels[_key(id)])
                 self.skeletons.add(labels[_key(id)], entry)
         return labels
 
@@ -179,6 +194,10 @@ class _CocoReader:
                 box, fixed_format = bounds_of(points), "xyxy"
             if box is None or len(box) != 4:
                 box = _NOT_A_BOX
+            if label in self.stuff:
+                if not shape:
+                    continue
+                box = None
             draft.objects.append(Annotation(box, label, row, flags, shape, fixed_format, points))
 
     def _packed(
@@ -249,6 +268,9 @@ def read(search: Search, files: Sequence[str]) -> Found:
     if found.classes != classes:
         ids = {category.name: _key(category.id) for category in kept}
         found.class_ids = {at: ids[name] for at, name in enumerate(found.classes) if name in ids}
+    pairs = {pair for ids in reader.ids_by_file.values() for pair in ids.items()}
+    if len(pairs) > len(dict(pairs)):
+        found.ids_by_file = reader.ids_by_file
     reader.skeletons.declare(found)
     reader.segments.finish(found)
     return found

@@ -35,8 +35,8 @@ _FIRST_ROWS = 200
 _IDS = ("id", "index", "imageid", "annotationid", "unnamed0", "area")
 
 
-def _layout_of(text: str) -> Layout | None:
-    return find_layout(list(islice(rows_of(text), _FIRST_ROWS)))
+def _is_asked(search: Search) -> bool:
+    return search.options.format == "csv" or search.options.box_format is not None
 
 
 def candidates(search: Search) -> list[str]:
@@ -47,7 +47,7 @@ def candidates(search: Search) -> list[str]:
     tables, others = [], []
     for file in files:
         rows = list(islice(rows_of(search.texts.peek(file, 65536)), _FIRST_ROWS))
-        layout = find_layout(rows)
+        layout = find_layout(rows, _is_asked(search))
         if layout and (rows[-1][0] >= layout.first_row or len(rows) == _FIRST_ROWS):
             tables.append(file)
         elif layout or (not rows and file not in texts):
@@ -64,7 +64,7 @@ class _Table:
     def __init__(self, search: Search, file: str) -> None:
         self.search, self.file = search, file
         self.text = search.texts.read(file)
-        layout = _layout_of(self.text)
+        layout = find_layout(list(islice(rows_of(self.text), _FIRST_ROWS)), _is_asked(search))
         if layout is None:
             raise FileError(file, "has no columns of boxes", "Name them xmin, ymin, xmax, ymax.")
         self.layout = layout

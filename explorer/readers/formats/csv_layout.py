@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from explorer.data.names import suffix_of, words
 from explorer.readers.files.tables import Row, find_columns, heading
@@ -82,6 +83,12 @@ class Layout:
     header: Sequence[str] = ()
 
 
+@lru_cache(maxsize=1024)
+def flag_named(name: str) -> str | None:
+    """The flag that an attribute or a tag of this name sets."""
+    return next(iter(find_columns([name], FLAGS)), None)
+
+
 def spare_columns(layout: Layout) -> dict[str, int]:
     """By heading, the columns that give no image, box, size, split or flag."""
     roles = (layout.columns.get(name) for name in ("file", "split", *FLAGS))
@@ -107,9 +114,9 @@ def _layout(columns: dict[str, int], first_row: int, header: Sequence[str] = ())
     for box_format, needed in _BOX_COLUMNS:
         if "file" in columns and all(name in columns for name in needed.split()):
             # Width and height describe the image unless the box needs them.
-            sizes = [("image_height", "image_width")] + [("height", "width")] * (
-                "width" not in needed
-            )
+            sizes = [("image_height", "image_width")]
+            if "width" not in needed:
+                sizes.append(("height", "width"))
             size = next((pair for pair in sizes if set(pair) <= set(columns)), ())
             box = tuple(columns[name] for name in needed.split())
             return Layout(
@@ -130,9 +137,41 @@ def _fits(cells: Sequence[str], names: Sequence[str]) -> bool:
     )
 
 
-def find_layout(rows: Sequence[Row]) -> Layout | None:
-    """From the first rows of a file, of which some may be a title."""
+def _box_numbers(layout: Layout, rows: Sequence[Row]) -> list[list[float]]:
+    listed = (cells for line, cells in rows if line >= layout.first_row)
+    boxes = ([number(cells[at]) for at in layout.box if at < len(cells)] for cells in listed)
+    return [box for box in boxes if len(box) == 4 and all(map(math.isfinite, box))]
+
+
+def _are_ticks(layout: Layout, rows: Sequence[Row]) -> bool:
+    """Whether the four columns say yes or no, as classes called left, top and so on would."""
+    boxes = _box_numbers(layout, rows)
+    is_whole_image = bool(layout.header) and all(box == [0, 0, 1, 1] for box in boxes)
+    values = {value for box in boxes for value in box}
+    return bool(values) and values <= {0, 1, -1} and not is_whole_image
+
+
+def _shows_boxes(layout: Layout, rows: Sequence[Row]) -> bool:
+    """For columns that are only known by position. A header would have named them."""
+    width = len(layout.columns)
+    if any(sum(map(bool, cells)) >= width - 1 for line, cells in rows if line < layout.first_row):
+        return False
+    at = layout.columns["class"]
+    classes = [
+        number(c[at]) for line, c in rows if line >= layout.first_row and any(c[at : at + 1])
+    ]
+    if any(map(math.isnan, classes)):
+        return not _are_ticks(layout, rows)
+    boxes = _box_numbers(layout, rows)
+    ordered = sum(x0 < x1 and y0 < y1 for x0, y0, x1, y1 in boxes)
+    are_classes = all(each.is_integer() for each in classes)
+    return are_classes and ordered >= 0.8 * len(boxes) and not _are_ticks(layout, rows)
+
+
+def find_layout(rows: Sequence[Row], is_asked: bool) -> Layout | None:
+    """From a file's first rows, after any title. `is_asked`: the user says that it has boxes."""
     # Rows without a box fit any order of columns, so they are asked last.
+    is_rejected = False
     for line, cells in sorted(rows, key=lambda row: not any(row[1][1:])):
         columns = find_columns(cells, _COLUMNS)
         # Whatever its heading, a column of file names says more than one of ids.
@@ -141,9 +180,14 @@ def find_layout(rows: Sequence[Row]) -> Layout | None:
         if files and ("file" not in columns or heading(cells[columns["file"]]) == "id"):
             columns["file"] = files[0]
         if layout := _layout(columns, line + 1, cells):
-            return layout
+            return layout if is_asked or not _are_ticks(layout, rows) else None
         for order in map(str.split, _HEADERLESS):
             if _fits(cells, order):
                 first = next(at for at, row in rows if suffix_of(row[0]) in IMAGE_SUFFIXES)
-                return _layout({name: column for column, name in enumerate(order)}, first)
+                layout = _layout({name: column for column, name in enumerate(order)}, first)
+                if layout and (is_asked or _shows_boxes(layout, rows)):
+                    return layout
+                is_rejected = True
+        if is_rejected:
+            break
     return None

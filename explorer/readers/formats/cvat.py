@@ -20,11 +20,21 @@ from explorer.readers.draft.class_lists import declared_classes
 from explorer.readers.draft.drafts import Annotation, Draft, DraftPoints, Found, Search
 from explorer.readers.draft.loose_points import Click, point_object
 from explorer.readers.files.documents import read_xml
-from explorer.readers.files.text import as_name, declared_size, is_filled, is_true, number
+from explorer.readers.files.text import (
+    as_name,
+    declared_size,
+    is_filled,
+    is_true,
+    number,
+    whole_number,
+)
 
 _SIGN = re.compile(
     r"<(\w+:)?annotations[\s>].*<(\w+:)?(meta|image|track)\b", re.DOTALL | re.IGNORECASE
 )
+_HOLE = "background"  # the label with which CVAT's manual draws holes
+
+Grouped = tuple[str | None, Annotation]  # with its group_id
 
 
 def candidates(search: Search) -> list[str]:
@@ -55,10 +65,7 @@ def _paste(runs: np.ndarray, box: Sequence[int], height: int, width: int) -> np.
     """Runs go along the rows of the mask's own box, and start with background."""
     left, top, right, bottom = box
     patch = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(bottom - top, right - left)
-    inside = np.zeros((height, width), bool)
-    window = inside[max(top, 0) : max(bottom, 0), max(left, 0) : max(right, 0)]
-    window[:] = patch[max(-top, 0) :, max(-left, 0) :][: window.shape[0], : window.shape[1]]
-    return inside
+    return shapes.pasted(patch, left, top, height, width)
 
 
 def _mask(element: Element, plain: Annotation) -> Annotation:
@@ -104,7 +111,7 @@ def _dotted(element: Element, plain: Annotation) -> Annotation:
 
 
 def _object(element: Element, row: int) -> Annotation:
-    flags = ("occluded",) * is_true(element.get("occluded"))
+    flags = ("occluded",) if is_true(element.get("occluded")) else ()
     plain = Annotation(None, as_name(element.get("label", "")), row, flags, None, "xyxy")
     match element.tag:
         case "box":
@@ -121,7 +128,37 @@ def _object(element: Element, row: int) -> Annotation:
     raise shapes.ShapeError(f"a {brief(element.tag)} shape has no area in the image")
 
 
-def _join_groups(grouped: Sequence[tuple[str | None, Annotation]]) -> list[Annotation]:
+def _layered(each: Annotation, element: Element) -> Annotation:
+    if each.shape is None:
+        return each
+    z_order = whole_number(element.get("z_order")) or 0
+    layer = shapes.Layer(each.shape, z_order, str(each.label).lower() == _HOLE)
+    return each._replace(shape=shapes.Layers([layer]))
+
+
+def _join_parts(grouped: Sequence[Grouped]) -> list[Grouped]:
+    """Shapes with one group and label are one object. Holes are cut from what lies under them."""
+    holes = [each.shape[0] for _, each in grouped if each.shape and each.shape[0].is_hole]
+    objects: dict[object, Grouped] = {}
+    for at, (group, each) in enumerate(grouped):
+        if each.shape and each.shape[0].is_hole:
+            continue
+        key = at if group in (None, "0") or each.points else (group, each.label)
+        if key in objects:
+            first = objects[key][1]
+            corners = np.array([first.box, each.box])
+            box = [*corners[:, :2].min(axis=0).tolist(), *corners[:, 2:].max(axis=0).tolist()]
+            parts = shapes.Layers([*(first.shape or ()), *(each.shape or ())])
+            flags = first.flags or each.flags
+            each = first._replace(box=box, flags=flags, shape=parts or None, fixed_format="xyxy")
+        objects[key] = (group, each)
+    for _, each in objects.values():
+        if each.shape:
+            each.shape.extend(holes)
+    return list(objects.values())
+
+
+def _join_groups(grouped: Sequence[Grouped]) -> list[Annotation]:
     """Keypoints that are grouped with a shape are that object's."""
     objects = dict(enumerate(each for _, each in grouped))
     hosts = {group: at for at, (group, each) in enumerate(grouped) if not each.points}
@@ -157,10 +194,10 @@ def _draft(search: Search, file: str, image: Element, row: int) -> Draft | None:
         search.log.pass_over(file, (f"attribute {each.get('name')}" for each in filled))
         try:
             if element.tag != "tag":
-                grouped.append((element.get("group_id"), _object(element, row)))
+                grouped.append((element.get("group_id"), _layered(_object(element, row), element)))
         except shapes.ShapeError as error:
             search.log.add("bad_shape", file, f"on {path}, {error}", "left out", row, path)
-    draft.objects = _join_groups(grouped)
+    draft.objects = _join_groups(_join_parts(grouped))
     return draft
 
 
@@ -198,6 +235,9 @@ def read(search: Search, files: Sequence[str]) -> Found:
             found.drafts += filter(None, [_draft(search, file, image, row)])
         found.files.append(file)
     found.settle_tags()
+    used = {each.label for draft in found.drafts for each in draft.objects}
+    used.update(name for draft in found.drafts for name in draft.classes)
+    found.classes = [name for name in found.classes if name.lower() != _HOLE or name in used]
     found.skeleton = list(dict.fromkeys(found.skeleton))
     if search.options.classes is not None:
         declared_classes(search, found)

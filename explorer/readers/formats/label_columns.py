@@ -12,7 +12,7 @@ from explorer.base.problems import FileError
 from explorer.base.wording import brief, some
 from explorer.data.names import suffix_of, words
 from explorer.readers.files.tables import heading
-from explorer.readers.files.text import as_name, is_true, number
+from explorer.readers.files.text import as_name, number
 from explorer.readers.files.tree import IMAGE_SUFFIXES
 from explorer.readers.formats.csv_layout import NOT_CLASSES
 
@@ -24,7 +24,7 @@ TELLING = tuple(
 _PLURAL = ("labels", "classes", "categories", "tags", "targets", "attributeids")
 _NO_LABELS = NOT_CLASSES | {"text", "caption", "prompt", "path", "width", "height", "objects"}
 _MISSING = ("", "nan", "na", "n/a", "null", "#n/a")
-_YES_OR_NO = ("", "true", "false", "yes", "no")
+_YES_OR_NO = (*_MISSING, "true", "false", "yes", "no")
 _MOST_UNNAMED_CLASSES = 20
 
 
@@ -59,19 +59,25 @@ def named_columns(given: str | Sequence[str], spare: Mapping[str, int], file: st
     return [known[heading(name)] for name in names]
 
 
-def likely_columns(
-    spare: Mapping[str, int], rows: Sequence[Sequence[str]]
-) -> tuple[list[int], bool]:
-    """One column of labels, or one of 0 and 1 for each class; and whether a heading says so."""
-    headings = {heading(name): at for name, at in spare.items()}
-    possible = []
+def possible_columns(spare: Mapping[str, int], rows: Sequence[Sequence[str]]) -> dict[str, int]:
+    """By heading, those that hold neither prose, paths nor bookkeeping."""
+    possible = {}
     for name, at in spare.items():
         cells = [row[at] for row in rows if not is_missing(row[at])]
         is_prose = 2 * sum(cell.count(" ") > 8 for cell in cells) > len(cells)
         is_other = any(suffix_of(cell) in IMAGE_SUFFIXES or cell[0] == "{" for cell in cells)
         may_be_label = not is_prose and _NO_LABELS.isdisjoint(words(name))
         if cells and not is_other and (heading(name) in TELLING or may_be_label):
-            possible.append(at)
+            possible[name] = at
+    return possible
+
+
+def likely_columns(
+    spare: Mapping[str, int], rows: Sequence[Sequence[str]]
+) -> tuple[list[int], bool]:
+    """One column of labels, or one of 0 and 1 for each class; and whether a heading says so."""
+    headings = {heading(name): at for name, at in spare.items()}
+    possible = list(possible_columns(spare, rows).values())
     for name in TELLING:
         if headings.get(name) in possible:
             return [headings[name]], True
@@ -79,12 +85,6 @@ def likely_columns(
     if len(ticked) > 1 and 2 * len(ticked) > len(possible):
         return ticked, False
     return possible if len(possible) == 1 else [], False
-
-
-def ticked_classes(
-    cells: Sequence[str], header: Sequence[str], at: Sequence[int]
-) -> tuple[str, ...]:
-    return tuple(as_name(header[column]) for column in at if is_true(cells[column]))
 
 
 def _parts(cell: str, separator: str) -> tuple[str, ...]:

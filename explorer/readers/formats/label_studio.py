@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,37 +13,24 @@ import numpy as np
 from explorer.base.limits import MAX_IMAGE_PIXELS
 from explorer.base.problems import FileError
 from explorer.base.progress import progress
-from explorer.base.wording import brief
+from explorer.base.wording import brief, some
 from explorer.data.bounds import corners_of
-from explorer.data.names import split_along, suffix_of
+from explorer.data.names import split_along
 from explorer.data.pixels import resize_nearest
 from explorer.readers.draft import shapes
 from explorer.readers.draft.class_lists import declared_classes
 from explorer.readers.draft.drafts import Annotation, Draft, DraftPoints, Found, Search
 from explorer.readers.draft.loose_points import Click, Clicked, join_points
-from explorer.readers.files.documents import read_json
-from explorer.readers.files.text import as_name, declared_size, is_true, number
-from explorer.readers.files.tree import IMAGE_SUFFIXES
+from explorer.readers.files.text import as_name, declared_size, number
+from explorer.readers.formats.json_formats import files_of
+from explorer.readers.formats.label_studio_tasks import SHAPE_KINDS, Task, read_tasks
 
-_SIGN = re.compile(
-    r'"(from_name|completed_by|lead_time|was_cancelled|inner_id|rectanglelabels|polygonlabels)"\s*:'
-)
-_KINDS = ("rectangle", "polygon", "ellipse", "keypoint", "brush")
+_TAGS = ("choices", "taxonomy")
 Entry = dict[str, Any]
 
 
 def candidates(search: Search) -> list[str]:
-    files = search.like(["json"], _SIGN.search, tries=10)
-    is_asked = search.options.format == "label_studio" and search.named
-    return (
-        search.documents("json")
-        if is_asked
-        else [f for f in files if _SIGN.search(search.texts.peek(f))]
-    )
-
-
-def _dicts(value: Any) -> list[Entry]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+    return files_of(search, "label_studio")
 
 
 def _brush_runs(rle: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -116,65 +104,68 @@ def _object(kind: str, value: Entry, size: tuple[int, int] | None, plain: Annota
     return plain._replace(box=shapes.bounds([corners]), points=DraftPoints(corners=[*corners.flat]))
 
 
-def _short_results(task: Entry) -> Iterator[Entry]:
-    """JSON-MIN has the values alone, under the names of their controls."""
-    for key, listed in task.items():
-        for value in _dicts(listed):
-            kind = next((k for k in value if k.removesuffix("labels") in _KINDS), key)
-            yield {**value, "type": kind, "value": value}
-        if isinstance(listed, dict) and "choices" in listed:
-            yield {"type": "choices", "value": listed}
-        elif isinstance(listed, str) and key in ("choice", "choices", "label", "class"):
-            yield {"type": "choices", "value": {"choices": [listed]}}
-
-
 def _names(value: Entry, *keys: str) -> list[str]:
     listed: list[Any] = next((value[key] for key in keys if isinstance(value.get(key), list)), [])
     return [as_name(each[-1] if isinstance(each, list) and each else each) for each in listed]
 
 
-class _TaskReader:
-    def __init__(self, search: Search, file: str) -> None:
-        self.search, self.file, self.log = search, file, search.log
+def _class_names(tasks: Sequence[Task]) -> dict[tuple[str, str], str]:
+    """Each control has its own classes, so a name that several share gains its control's name."""
+    controls = defaultdict(set)
+    for result in (result for task in tasks for result in task.results or ()):
+        kind = as_name(result.get("type"))
+        for name in _names(result["value"], kind) if kind in _TAGS else ():
+            controls[name].add(as_name(result.get("from_name")))
+    return {
+        (control, name): f"{control}: {name}"
+        for name, owners in controls.items()
+        for control in owners
+        if len(owners) > 1
+    }
 
-    def _image(self, task: Entry, row: int) -> str | None:
-        data = task["data"] if isinstance(task.get("data"), dict) else task
-        texts = (value for value in data.values() if isinstance(value, str))
-        paths = (re.sub(r"^.*\?d=|\?.*$", "", text) for text in texts)
-        written = next((path for path in paths if suffix_of(path) in IMAGE_SUFFIXES), None)
-        if written is None:
-            self.log.add("bad_row", self.file, "a task names no image", "left out", row)
-            return None
-        if not self.search.finder.matches(written, self.file):
+
+def _choose_control(search: Search, tasks: Sequence[Task]) -> str | None:
+    """The control of choices that label= names. Without it, all of them give the labels."""
+    results = (result for task in tasks for result in task.results or ())
+    controls = sorted({as_name(r.get("from_name")) for r in results if r.get("type") in _TAGS})
+    given = search.options.label
+    if isinstance(given, str) and given in controls:
+        search.log.decide(
+            "label", given, f"The labels are those of {given}.", controls, noted=False
+        )
+        return given
+    if len(controls) > 1:
+        why = f"The labels are the choices of {some(controls)} together."
+        search.log.decide("label", None, why, controls)
+    return None
+
+
+class _TaskReader:
+    def __init__(self, search: Search, tasks: Sequence[Task]) -> None:
+        self.search, self.log = search, search.log
+        self.control = _choose_control(search, tasks)
+        self.class_names = {} if self.control else _class_names(tasks)
+
+    def _image(self, task: Task) -> str | None:
+        written = task.image
+        if not self.search.finder.matches(written, task.file):
             # An uploaded file's name gains a random beginning.
             written = re.sub(r"(?<=/)[0-9a-f]{8}-(?=[^/]*$)", "", written)
-        return self.search.finder.find(written, self.file, self.log, row)
+        return self.search.finder.find(written, task.file, self.log, task.row)
 
-    def _results(self, task: Entry) -> list[Entry] | None:
-        """Of the ground truth, or else of the last annotation. None where there is none."""
-        if not isinstance(task.get("data"), dict):
-            return list(_short_results(task))
-        self.log.pass_over(self.file, [key for key in ("predictions", "drafts") if task.get(key)])
-        listed = _dicts(task.get("annotations") or task.get("completions"))
-        listed = [each for each in listed if not is_true(each.get("was_cancelled"))]
-        listed.sort(key=lambda each: is_true(each.get("ground_truth")))
-        self.log.pass_over(self.file, ["a task's earlier annotations"] * (len(listed) > 1))
-        return _dicts(listed[-1].get("result")) if listed else None
-
-    def read(self, task: Entry, row: int) -> Clicked | None:
-        if not (path := self._image(task, row)):
+    def read(self, task: Task) -> Clicked | None:
+        if not (path := self._image(task)):
             return None
-        draft = Draft(path, self.file, [], None, row, split_along(self.file))
-        draft.source_id = task["id"] if isinstance(task.get("id"), int | str) else None
-        if (results := self._results(task)) is None:
-            what, action = f"{path} was skipped or is not yet labelled", "kept without labels"
-            self.log.add("missing_annotation", self.file, what, action, row, path)
+        file, row = task.file, task.row
+        draft = Draft(path, file, [], None, row, split_along(file), source_id=task.id)
+        if task.results is None:
+            what, action = f"{path} was skipped or is not yet labelled", "kept as unlabelled"
+            self.log.add("missing_annotation", file, what, action, row, path)
             draft.is_annotated = False
             return Clicked(draft, [], {})
         # A region is one result, or several with one id: its shape, its labels, its attributes.
         regions: dict[Hashable, list[Entry]] = {}
-        for at, result in enumerate(results):
-            result["value"] = result["value"] if isinstance(result.get("value"), dict) else {}
+        for at, result in enumerate(task.results):
             regions.setdefault(as_name(result.get("id") or at), []).append(result)
         clicks: list[Click] = []
         groups: dict[Hashable, int] = {}
@@ -185,23 +176,30 @@ class _TaskReader:
                 self._region(draft, parts, clicks)
                 groups.update({id: count} if len(draft.objects) > count else {})
             except shapes.ShapeError as error:
-                self.log.add("bad_shape", self.file, f"on {path}, {error}", "left out", row, path)
+                self.log.add("bad_shape", file, f"on {path}, {error}", "left out", row, path)
         return Clicked(draft, clicks, groups)
 
     def _region(self, draft: Draft, parts: list[Entry], clicks: list[Click]) -> None:
         kinds = {as_name(part.get("type")).lower().removesuffix("labels"): part for part in parts}
-        kind = next((each for each in kinds if each in _KINDS), None)
-        if kind is None and (tags := kinds.keys() & {"choices", "taxonomy"}):
-            names = [name for tag in sorted(tags) for name in _names(kinds[tag]["value"], tag)]
-            draft.label = tuple(dict.fromkeys([*draft.classes, *names]))
+        kind = next((each for each in kinds if each in SHAPE_KINDS), None)
+        if kind is None and (tags := sorted(kinds.keys() & _TAGS)):
+            for tag in tags:
+                control = as_name(kinds[tag].get("from_name"))
+                if self.control in (None, control):
+                    names = _names(kinds[tag]["value"], tag)
+                    names = [self.class_names.get((control, name), name) for name in names]
+                    draft.label = tuple(dict.fromkeys([*draft.classes, *names]))
             return
         others = kinds.keys() - ({kind, ""} if kind else set())
-        self.log.pass_over(self.file, (f"results of type {brief(each)}" for each in sorted(others)))
+        self.log.pass_over(
+            draft.source, (f"results of type {brief(each)}" for each in sorted(others))
+        )
         if kind is None:
             return
         result, row = kinds[kind], draft.row or 0
         names = [n for part in parts for n in _names(part["value"], f"{kind}labels", "labels")]
-        self.log.pass_over(self.file, ["a region's further labels"] * (len(set(names)) > 1))
+        if len(set(names)) > 1:
+            self.log.pass_over(draft.source, ["a region's further labels"])
         size = declared_size(result.get("original_height"), result.get("original_width"))
         draft.declared = draft.declared or size
         if kind == "keypoint":
@@ -216,21 +214,15 @@ class _TaskReader:
 def read(search: Search, files: Sequence[str]) -> Found:
     paint = partial(shapes.paint_shapes, relative=True)
     found = Found("label_studio", [], box_format="rel_xywh", paint=paint, relative_points=True)
-    images: list[Clicked] = []
+    tasks: list[Task] = []
     for file in files:
         try:
-            tasks = read_json(search.texts, file)
-            if isinstance(tasks, dict) and "data" in tasks:
-                tasks = [tasks]
-            if not _dicts(tasks):
-                raise FileError(file, "is not a list of tasks", "Export it as JSON.")
+            tasks += read_tasks(search, file)
+            found.files.append(file)
         except FileError as error:
             search.log.fail("unreadable_file", error)
-            continue
-        reader = _TaskReader(search, file)
-        for row, task in enumerate(progress(tasks, "Reading tasks"), 1):
-            images += filter(None, [reader.read(task if isinstance(task, dict) else {}, row)])
-        found.files.append(file)
+    reader = _TaskReader(search, tasks)
+    images = list(filter(None, map(reader.read, progress(tasks, "Reading tasks"))))
     found.drafts = [image.draft for image in images]
     join_points(found, images, search.log, keeps_strays=True)
     found.settle_tags()

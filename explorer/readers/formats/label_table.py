@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from explorer.base.load_arguments import LOAD_ARGUMENTS
 from explorer.base.problems import FileError
 from explorer.base.progress import progress
 from explorer.base.wording import brief, some
@@ -14,7 +15,7 @@ from explorer.data.names import split_along, split_rank
 from explorer.readers.draft.class_lists import declared_classes, is_class_list
 from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
 from explorer.readers.files.tables import Row, decimal_mark, delimiter_of, heading, without_grouping
-from explorer.readers.files.text import as_name, filled_keys, number, whole_number
+from explorer.readers.files.text import as_name, filled_keys, is_true, number, whole_number
 from explorer.readers.formats import label_columns as columns
 from explorer.readers.formats.image_rows import (
     ImageIds,
@@ -58,6 +59,10 @@ def candidates(search: Search) -> list[str]:
     usable = [table for table in tables if search.named or not _lists_classes(table)]
     wanted = [table.file for table in usable if _is_wanted(search, table)]
     if not wanted:  # a heading that no table has is refused by name
+        for table in usable if search.options.label is None else ():
+            if len(names := columns.possible_columns(table.spare, table.start)) > 1:
+                why = f"No labels are taken from {table.file}, since they could be in several"
+                search.log.decide("label", None, f"{why} columns: {some(list(names), 6)}.", names)
         return [table.file for table in usable] if search.options.label else []
     wanted.sort(key=lambda file: split_rank(split_along(file)))
     others = (table.file for table in usable if table.file not in wanted)
@@ -98,7 +103,8 @@ class _TableReader:
         if self.headings:  # a test set's table may lack them, and its other columns are no labels
             known = {heading(name): at for name, at in table.spare.items()}
             chosen = [known[name] for name in self.headings if name in known]
-            chosen = chosen or likely * (is_sure and not given)
+            if not chosen and is_sure and not given:
+                chosen = likely
         elif given is not None and given is not True:
             chosen = columns.named_columns(given, table.spare, table.file) if given else []
         names = [table.header[at] for at in chosen]
@@ -117,10 +123,14 @@ class _TableReader:
         return chosen
 
     def _decide_form(self, form: str, reason: str, others: Sequence[str]) -> str:
-        form = self.form = self.form if self.form and self.form in others else form
+        earlier = self.form
+        form = self.form = earlier if earlier and earlier in others else form
+        if (earlier, form) == ("class", "classes"):  # a later table has shown it
+            for draft in self.found.drafts:
+                draft.label = draft.classes or draft.label
         what = {"class": "one class", "classes": "several classes", "number": "a number"}[form]
         reason = "" if self.search.options.label_form else reason
-        why = f"Each image has {what}{', since ' * bool(reason)}{reason}."
+        why = f"Each image has {what}, since {reason}." if reason else f"Each image has {what}."
         self.log.decide("label_form", form, why, others, noted=bool(reason))
         return form
 
@@ -136,30 +146,53 @@ class _TableReader:
 
         return read
 
+    def _meaning_of_minus_one(self, values: set[str]) -> str:
+        """CheXpert writes -1 for uncertain, beside 0 and empty cells. CelebA writes it for no."""
+        given, numbers = self.search.options.uncertain, set(map(number, values))
+        if -1 in numbers:
+            meaning = LOAD_ARGUMENTS["uncertain"].values[given or "negative"]
+            in_doubt = given is None and (0 in numbers or "" in values)
+            why = f"The labels have -1, and loading {meaning}."
+            self.log.decide("uncertain", given or "negative", why, noted=in_doubt)
+        return given or "negative"
+
+    def _tick_reader(
+        self, table: ImageTable, rows: Sequence[Row], chosen: list[int]
+    ) -> Callable[..., Any]:
+        """For a column of 0 and 1 for each class."""
+        if odd := [table.header[at] for at in chosen if not columns.are_ticks(table.start, at)]:
+            what = f"has other values than 0 and 1 in the column {brief(odd[0])}"
+            raise FileError(table.file, what, "For a number, give label= one column.")
+        names = {at: as_name(table.header[at]) for at in chosen}
+        self.found.classes = list(dict.fromkeys([*self.found.classes, *names.values()]))
+        values = {cells[at] for _, cells in rows for at in chosen}
+        uncertain = self._meaning_of_minus_one(values)
+        minus_ones = {value for value in values if number(value) == -1}
+        unusable = {value for value in values if not columns.is_tick(value)}
+        ticks = set(filter(is_true, values))
+        if uncertain != "negative":
+            (ticks if uncertain == "positive" else unusable).update(minus_ones)
+        # An empty cell is a 0 where the row has another tick, also in a column that is not taken.
+        all_ticks = [at for at in table.spare.values() if columns.are_ticks(table.start, at)]
+
+        def ticked(cells: Sequence[str]) -> tuple[str, ...] | None:
+            is_empty = all(columns.is_missing(cells[at]) for at in all_ticks)
+            if is_empty or any(cells[at] in unusable for at in chosen):
+                return None
+            return tuple(name for at, name in names.items() if cells[at] in ticks)
+
+        labels = (ticked(cells) for _, cells in rows)
+        forms = ["classes"]
+        if all(len(label) == 1 for label in labels if label is not None):
+            forms = ["classes", "class"] if minus_ones else ["class", "classes"]
+        self._decide_form(forms[0], "", forms)
+        return ticked
+
     def _label_reader(
         self, table: ImageTable, rows: Sequence[Row], chosen: list[int]
     ) -> Callable[..., Any]:
         if len(chosen) > 1:
-            if odd := [table.header[at] for at in chosen if not columns.are_ticks(table.start, at)]:
-                what = f"has other values than 0 and 1 in the column {brief(odd[0])}"
-                raise FileError(table.file, what, "For a number, give label= one column.")
-            self.found.classes = list(
-                dict.fromkeys([*self.found.classes, *(as_name(table.header[at]) for at in chosen)])
-            )
-            rows = [row for row in rows if not all(columns.is_missing(row[1][at]) for at in chosen)]
-            is_one = all(
-                len(columns.ticked_classes(cells, table.header, chosen)) == 1 for _, cells in rows
-            )
-            forms = ["class", "classes"] if is_one else ["classes"]
-            self._decide_form(forms[0], "", forms)
-
-            def ticked(cells: Sequence[str]) -> tuple[str, ...] | None:
-                is_sound = all(columns.is_tick(cells[at]) for at in chosen)
-                if not is_sound or not any(cells[at] for at in chosen):
-                    return None
-                return columns.ticked_classes(cells, table.header, chosen)
-
-            return ticked
+            return self._tick_reader(table, rows, chosen)
         at, name = chosen[0], table.header[chosen[0]]
         filled = [cells[at] for _, cells in rows if not columns.is_missing(cells[at])]
         form, reason = columns.likely_form(name, filled)
@@ -170,7 +203,7 @@ class _TableReader:
         form = self._decide_form(
             form,
             reason and f"{brief(name)} {reason}",
-            ["class", "classes"] + ["number"] * is_numeric,
+            ["class", "classes", "number"] if is_numeric else ["class", "classes"],
         )
         if form == "number":
             return self._number_reader(table, rows, at)

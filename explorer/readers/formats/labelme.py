@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import math
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -31,8 +30,8 @@ from explorer.readers.files.text import (
     is_true,
     number,
 )
+from explorer.readers.formats.json_formats import folders_of
 
-_SIGN = re.compile(r'"(shapes|imagePath|imageData)"\s*:')
 _POINTS_NEEDED = {"rectangle": 2, "circle": 2, "mask": 2, "polygon": 3, "point": 1}
 _ORIENTED = ("oriented_rectangle", "rotation")
 _FLAGS = ("difficult",)
@@ -59,7 +58,7 @@ class _Shape(NamedTuple):
 
 
 def candidates(search: Search) -> list[str]:
-    files = search.like(["json"], _SIGN.search)
+    files = folders_of(search, "labelme")
     return [file for file in files if search.finder.beside(file) or not is_class_list(file)]
 
 

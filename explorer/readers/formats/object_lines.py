@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from explorer.base.problems import FileError
 from explorer.base.progress import progress
 from explorer.base.wording import brief
-from explorer.data.names import is_prose, stem_of
+from explorer.data.names import folder_of, is_prose, stem_of
 from explorer.readers.draft.class_lists import declared_classes, is_class_list
 from explorer.readers.draft.drafts import Annotation, Draft, DraftPoints, Found, Search
 from explorer.readers.draft.splits import is_split_list
@@ -29,7 +29,7 @@ def _dota(fields: Sequence[str], row: int) -> Parsed:
         return None
     is_difficult = len(rest) > 1 and number(rest[-1]) in (0, 1, 2) and number(rest.pop()) > 0
     box = [min(corners[::2]), min(corners[1::2]), max(corners[::2]), max(corners[1::2])]
-    flags, points = ("difficult",) * is_difficult, DraftPoints(corners=corners)
+    flags, points = ("difficult",) if is_difficult else (), DraftPoints(corners=corners)
     return Annotation(box, as_name(" ".join(rest)), row, flags, None, "xyxy", points), None
 
 
@@ -49,6 +49,24 @@ def _kitti(fields: Sequence[str], row: int) -> Parsed:
     rest = "3D boxes" if any(value > 0 for value in values[start + 7 : start + 10]) else None
     rest = rest or ("scores" if len(values) - start > _KITTI_NUMBERS else None)
     return Annotation(box, as_name(name), row, flags), rest
+
+
+def _is_turned(each: Annotation) -> bool:
+    corners = (each.points and each.points.corners) or ()
+    return len(set(corners[::2])) > 2 or len(set(corners[1::2])) > 2
+
+
+def _prefer_oriented(found: Found) -> None:
+    """DOTA has two folders of labels. The one for its second task only has the others' bounds."""
+    folders = {folder_of(d.source) for d in found.drafts if any(map(_is_turned, d.objects))}
+    described = {draft.name for draft in found.drafts if folder_of(draft.source) in folders}
+    upright = {
+        draft.source
+        for draft in found.drafts
+        if draft.name in described and folder_of(draft.source) not in folders
+    }
+    found.drafts = [draft for draft in found.drafts if draft.source not in upright]
+    found.files = [file for file in found.files if file not in upright]
 
 
 @dataclass(frozen=True)
@@ -92,6 +110,7 @@ class LineFormat:
                 except FileError as error:
                     search.log.fail("unreadable_file", error, "its image is kept as unlabelled")
                     draft.is_annotated = False
+        _prefer_oriented(found)
         found.drafts += search.unannotated(found.drafts)
         found.drafts.sort(key=lambda draft: draft.name)
         if any("crowd" in each.flags for draft in found.drafts for each in draft.objects):

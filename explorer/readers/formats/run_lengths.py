@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import math
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -14,15 +15,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from explorer.base.limits import MAX_IMAGE_PIXELS
 from explorer.base.problems import FileError
 from explorer.base.progress import progress
 from explorer.base.wording import brief
 from explorer.data.headers import read_header
+from explorer.data.pixels import resize_nearest
 from explorer.readers.draft import shapes
 from explorer.readers.draft.class_lists import declared_classes
 from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
 from explorer.readers.files.images import spread
 from explorer.readers.files.tables import Row, find_columns, heading
+from explorer.readers.files.text import declared_size
 from explorer.readers.formats.image_rows import (
     ImageIds,
     ImageTable,
@@ -35,6 +39,8 @@ from explorer.readers.formats.label_columns import class_name, named_columns
 _COLUMNS = {
     "runs": "encodedpixels rlemask rle maskrle segmentation annotation encoding mask",
     "class": "class classid classname label category celltype organ type",
+    "height": "height imgheight imageheight",
+    "width": "width imgwidth imagewidth",
 }
 _JOINED = ("imageidclassid", "imagelabel")  # headings of cells such as 0002cc93b.jpg_1
 _RUNS = re.compile(r"\d+ +\d+( +\d+)*")
@@ -44,7 +50,8 @@ _ROWS_JUDGED = 200
 
 class _Runs(NamedTuple):
     draft: Draft
-    size: tuple[int, int]
+    image_size: tuple[int, int]
+    size: tuple[int, int]  # that of the mask, which the table may give
     starts: np.ndarray  # as written
     lengths: np.ndarray
     label: str
@@ -118,9 +125,8 @@ def _read_table(
     chosen = False if column is None else table.header[column]
     why = f"The classes are taken from {brief(chosen)}." if chosen else "Every mask is an 'object'."
     search.log.decide("label", chosen, why, [*spare, False], noted=False)
-    others = (
-        n for n, at in spare.items() if at != column and heading(n) not in ("width", "height")
-    )
+    sides = [columns[side] for side in ("height", "width") if side in columns]
+    others = (name for name, at in spare.items() if at != column and at not in sides)
     search.log.pass_over(table.file, (f"column {brief(name)}" for name in others))
     sizes: dict[str, tuple[int, int] | None] = {}
     for draft, line, cells in progress(table.drafts(ids, rows), "Reading rows", len(rows)):
@@ -139,7 +145,22 @@ def _read_table(
             search.log.add("bad_shape", table.file, str(error), "left out", line, draft.name)
             continue
         label = "object" if column is None else class_name(cells[column])
-        yield _Runs(draft, size, numbers[::2], numbers[1::2], label, line)
+        own = declared_size(*(cells[at] for at in sides)) if len(sides) == 2 else None
+        # Tables often have the two columns the wrong way round.
+        if own is None or own == size[::-1] or min(own) < 1 or math.prod(own) > MAX_IMAGE_PIXELS:
+            own = size
+        yield _Runs(draft, size, own, numbers[::2], numbers[1::2], label, line)
+
+
+def _are_relative(masks: Sequence[_Runs]) -> bool:
+    """SIIM counts each start from the end of the run before. Absolute starts would only rise."""
+    several = [runs.starts for runs in masks if len(runs.starts) > 1]
+    return 2 * sum(bool((np.diff(starts) <= 0).any()) for starts in several) > len(several)
+
+
+def _made_absolute(runs: _Runs) -> _Runs:
+    ends = np.cumsum(runs.starts.astype(np.int64) + runs.lengths)
+    return runs._replace(starts=ends - runs.lengths)
 
 
 def _continued(runs: _Runs, stride: int) -> float:
@@ -165,13 +186,15 @@ def _order(search: Search, masks: Sequence[_Runs]) -> str:
 
 
 def _filled(
-    starts: np.ndarray, ends: np.ndarray, by_rows: bool, height: int, width: int
+    starts: np.ndarray, ends: np.ndarray, by_rows: bool, size: tuple[int, int], *wanted: int
 ) -> np.ndarray:
+    height, width = size
     steps = np.zeros(height * width + 1, np.int32)
-    np.add.at(steps, starts.clip(0, height * width), 1)
-    np.add.at(steps, ends.clip(0, height * width), -1)
+    np.add.at(steps, starts, 1)
+    np.add.at(steps, ends, -1)
     flat = np.cumsum(steps[:-1], dtype=np.int32) > 0
-    return flat.reshape(height, width) if by_rows else flat.reshape(width, height).T
+    inside = flat.reshape(height, width) if by_rows else flat.reshape(width, height).T
+    return resize_nearest(inside, *wanted)
 
 
 def _object(runs: _Runs, first: int, by_rows: bool) -> Annotation:
@@ -186,8 +209,9 @@ def _object(runs: _Runs, first: int, by_rows: bool) -> Annotation:
     low, high = (0, stride) if wraps else (along.min(), last_along.max() + 1)
     box = [low, line.min(), high, last_line.max() + 1]
     box = box if by_rows else [box[1], box[0], box[3], box[2]]
-    shape = partial(_filled, starts, ends.astype(np.int32), by_rows)
-    return Annotation(list(map(float, box)), runs.label, runs.line, (), shape, "xyxy")
+    scale = [runs.image_size[1] / width, runs.image_size[0] / height] * 2
+    shape = partial(_filled, starts, ends.astype(np.int32), by_rows, runs.size)
+    return Annotation(np.multiply(box, scale).tolist(), runs.label, runs.line, (), shape, "xyxy")
 
 
 def read(search: Search, files: Sequence[str]) -> Found:
@@ -203,9 +227,14 @@ def read(search: Search, files: Sequence[str]) -> Found:
                 found.files.append(file)
         except FileError as error:
             search.log.fail("unreadable_file", error)
-    by_rows = _order(search, masks) == "rows"
-    if not (first := int(all(runs.starts.min() for runs in masks))):
+    first = 1
+    if _are_relative(masks):
+        search.log.note("Starts go backwards, so each counts from the end of the run before it.")
+        masks, first = list(map(_made_absolute, masks)), 0
+    elif not all(runs.starts.min() for runs in masks):
         search.log.note("A run starts at 0, so pixels are counted from 0 and not from 1.")
+        first = 0
+    by_rows = _order(search, masks) == "rows"
     for runs in masks:
         try:
             runs.draft.objects.append(_object(runs, first, by_rows))

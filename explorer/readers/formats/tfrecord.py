@@ -250,7 +250,8 @@ class _RecordReader:
         unread = sorted(
             k for k, values in features.items() if values and not _KNOWN_KEYS.fullmatch(k)
         )
-        unread += ["every image/class/label after the first"] * (max(len(ids), len(texts)) > 1)
+        if max(len(ids), len(texts)) > 1:
+            unread.append("every image/class/label after the first")
         self.search.log.pass_over(file, unread)
         return draft
 

@@ -11,7 +11,7 @@ from explorer.base.limits import MAX_CLASSES
 from explorer.base.problems import FileError, Log
 from explorer.base.progress import progress
 from explorer.base.wording import brief, counted
-from explorer.data.names import fold, folder_of, is_prose, split_folders, stem_of
+from explorer.data.names import fold, folder_of, is_prose, join, split_folders, stem_of, suffix_of
 from explorer.readers.draft import shapes
 from explorer.readers.draft.class_lists import (
     find_legends,
@@ -19,19 +19,23 @@ from explorer.readers.draft.class_lists import (
     is_class_list,
     note_legend,
 )
-from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
+from explorer.readers.draft.drafts import Annotation, DeclaredMasks, Draft, Found, Search
 from explorer.readers.draft.splits import is_split_list
 from explorer.readers.files.text import fields_of, lines_of, number, whole_number
 from explorer.readers.formats.object_lines import DOTA, KITTI
-from explorer.readers.formats.yolo_config import Config, find_config, is_config
+from explorer.readers.formats.yolo_config import Config, find_config, has_dense_labels, is_config
 from explorer.readers.formats.yolo_rows import LONG, guess_keypoints, guess_rows, read_row
 
 
-def _is_label_text(text: str) -> bool:
+def _is_label_text(text: str, may_be_pixels: bool) -> bool:
+    """Whether a line has a class number and then fractions of the image."""
     for _, line in lines_of(text)[:5]:
-        fields = fields_of(line)
-        if len(fields) >= 5 and whole_number(fields[0]) is not None:
-            return len(fields) == 5 or all(abs(number(field)) <= 2 for field in fields[1:5])
+        first, *rest = fields_of(line)
+        if len(rest) >= 4 and whole_number(first) is not None:
+            box = list(map(number, rest[:4]))
+            are_fractions = all(abs(n) <= 2 for n in box) and any(number(n) % 1 > 0 for n in rest)
+            if are_fractions or (may_be_pixels and len(rest) == 4):
+                return True
     return False
 
 
@@ -42,7 +46,8 @@ def candidates(search: Search) -> list[str]:
         if search.named or is_config(search.texts, file)
     ]
     everywhere = search.unnamed() if configs else search
-    files = everywhere.like(["txt"], _is_label_text)
+    may_be_pixels = bool(configs or search.options.box_format)
+    files = everywhere.like(["txt"], partial(_is_label_text, may_be_pixels=may_be_pixels))
     # Folders of empty or damaged labels show no sign, but their names match the images.
     if files or configs or search.options.format == "yolo":
         known = set(files)
@@ -54,7 +59,8 @@ def candidates(search: Search) -> list[str]:
             more = [file for file in more if file not in theirs]
         files += more
     labels = [file for file in files if not _is_something_else(search, file)]
-    return labels + configs if labels or (search.named and configs) else []
+    is_dense = any(has_dense_labels(search.texts, file) for file in configs)
+    return labels + configs if labels or is_dense or (search.named and configs) else []
 
 
 def _is_something_else(search: Search, file: str) -> bool:
@@ -174,8 +180,41 @@ def _unlabelled(search: Search, config: Config, drafts: Sequence[Draft]) -> list
     ]
 
 
+def _mask_paths(search: Search, config: Config, photos: Sequence[str]) -> dict[str, str]:
+    """A mask has its image's path, with masks_dir for the last folder called images."""
+    by_stem: dict[str, str] = {}
+    for path in sorted(search.tree.images, key=lambda path: suffix_of(path) != "png"):
+        by_stem.setdefault(join(folder_of(path), stem_of(path)), path)
+    paths = {}
+    for photo in photos:
+        above, found, below = f"/{folder_of(photo)}/".rpartition("/images/")
+        mask = by_stem.get(f"{above}/{config.masks_dir}/{below}{stem_of(photo)}"[1:])
+        if found and mask:
+            paths[photo] = mask
+    return paths
+
+
+def _read_dense(search: Search, config: Config) -> Found:
+    """Semantic masks or depth maps, without boxes."""
+    drafts = [Draft(path, split=split) for path, split in sorted(config.splits.items())]
+    found = Found("yolo", drafts, files=config.files, listed_splits=set(config.splits.values()))
+    found.depth_scale = config.depth_scale or 1
+    if config.masks_dir:
+        paths, names = (
+            _mask_paths(search, config, list(config.splits)),
+            dict(enumerate(config.names)),
+        )
+        if drafts and not paths and search.options.masks is None:
+            what = f"has masks_dir {brief(config.masks_dir)}, where no image has a mask"
+            raise FileError(config.files[0], what, "Mend it, or say where they are with masks=.")
+        found.masks = DeclaredMasks(config.files[0], paths, names, config.label_mapping)
+    return found
+
+
 def read(search: Search, files: Sequence[str]) -> Found:
     config = find_config(search)
+    if config.masks_dir or (config.depth_scale and "maps/depth" in search.planes):
+        return _read_dense(search, config)
     drafts, usable = [], []
     labels = [f for f in files if f.lower().endswith(".txt") and f.startswith(config.within)]
     for file in progress(labels, "Reading labels"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections.abc import Iterable
@@ -9,17 +10,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from explorer.base.limits import MAX_CLASSES
+from explorer.base.limits import MAX_CLASSES, MAX_KEYPOINTS
 from explorer.base.problems import FileError, Log
 from explorer.base.wording import brief, some
 from explorer.data.names import fold, folder_of, join, split_name, split_rank, stem_of
 from explorer.readers.draft.class_lists import legend_of
 from explorer.readers.draft.drafts import Search
 from explorer.readers.draft.splits import listed_images
-from explorer.readers.files.documents import read_yaml
-from explorer.readers.files.text import TextFiles, as_name, filled_keys, whole_number
+from explorer.readers.files.documents import as_dict, read_yaml
+from explorer.readers.files.text import TextFiles, as_name, filled_keys, number, whole_number
 
-_SIGN = re.compile(r"""(^|[{,])\s*["']?(names|nc|train)["']?\s*:""", re.MULTILINE | re.IGNORECASE)
+_SIGN = re.compile(r"""(^|[{,\r])\s*["']?(names|nc|train)["']?\s*:""", re.MULTILINE | re.IGNORECASE)
+_DENSE_SIGN = re.compile(
+    r"""\b(masks_dir|depth_scale)["']?\s*:|\bnames["']?\s*:[\s\[{"'0:-]*depth["']?\s*([]}#\r\n]|$)"""
+)
+_IGNORED_ID, _MILLIMETRES = 255, 1000
 _NULLS = ("", "null", "~")
 _KNOWN_KEYS = {
     "path",
@@ -31,6 +36,8 @@ _KNOWN_KEYS = {
     "download",
     "roboflow",
     "channels",
+    "masks_dir",
+    "depth_scale",
 }
 
 
@@ -44,11 +51,19 @@ class Config:
     keypoint_names: list[str] = field(default_factory=list)
     flip_pairs: list[tuple[int, int]] | None = None
     splits: dict[str, str] = field(default_factory=dict)  # by image
+    masks_dir: str = ""  # for semantic masks: the folder that takes the place of "images"
+    label_mapping: dict[int, int] = field(default_factory=dict)
+    depth_scale: float | None = None  # set for a dataset of depth maps
     within: str = ""  # where `path` names one folder among others: that, with its slash
 
 
 def is_config(texts: TextFiles, file: str) -> bool:
     return bool(_SIGN.search(texts.peek(file, 65536)))
+
+
+def has_dense_labels(texts: TextFiles, file: str) -> bool:
+    """Whether it describes semantic masks or depth maps, which need no text files."""
+    return bool(_DENSE_SIGN.search(texts.peek(file, 65536)))
 
 
 def _settings(texts: TextFiles, file: str) -> dict[str, Any]:
@@ -186,13 +201,18 @@ def _read_keypoints(file: str, settings: dict[str, Any], config: Config, log: Lo
     if count < 1 or step not in (2, 3):
         log.add("bad_row", file, "kpt_shape is not [count, 2] or [count, 3]", "not used")
         return
+    if count > MAX_KEYPOINTS:
+        what = f"kpt_shape has {count:,} keypoints, above the limit of {MAX_KEYPOINTS:,}"
+        log.add("limit", file, what, "not used")
+        return
     config.keypoint_shape = (count, step)
     names = settings.get("kpt_names")
     lists = list(names.values()) if isinstance(names, dict) else [names]  # by class
     if lists and isinstance(lists[0], list) and all(each == lists[0] for each in lists):
         distinct = list(dict.fromkeys(map(as_name, lists[0])))
         config.keypoint_names = distinct if len(distinct) == count else []
-    log.pass_over(file, ["kpt_names"] * bool(names and not config.keypoint_names))
+    if names and not config.keypoint_names:
+        log.pass_over(file, ["kpt_names"])
     if not settings.get("flip_idx"):
         return
     mirrored = _whole_numbers(settings["flip_idx"])
@@ -202,6 +222,22 @@ def _read_keypoints(file: str, settings: dict[str, Any], config: Config, log: Lo
     else:
         what = f"flip_idx does not exchange pairs among {count} keypoints"
         log.add("bad_row", file, what, "not used")
+
+
+def _read_dense_labels(file: str, settings: dict[str, Any], config: Config) -> None:
+    if isinstance(folder := settings.get("masks_dir"), str) and folder not in _NULLS:
+        config.masks_dir = folder.replace("\\", "/").strip("/").removeprefix("./")
+    for stored, id in as_dict(config.masks_dir and settings.get("label_mapping")).items():
+        value, new = whole_number(stored), _IGNORED_ID if id == "ignore_label" else whole_number(id)
+        if value is None or new is None or not 0 <= new < 65536:
+            what = f"label_mapping has {brief(stored)}: {brief(id)}"
+            raise FileError(file, what, "Map each number to a class id, or to ignore_label.")
+        config.label_mapping[value] = new
+    if "depth_scale" in settings or config.names == ["depth"]:
+        config.depth_scale = number(settings.get("depth_scale", _MILLIMETRES))
+        if not 0 < config.depth_scale < math.inf:
+            what = f"depth_scale is {brief(settings['depth_scale'])}"
+            raise FileError(file, what, "Give the stored value of one metre, such as 1000.")
 
 
 def find_config(search: Search) -> Config:
@@ -226,6 +262,7 @@ def find_config(search: Search) -> Config:
     config = Config([file], has_keypoints="kpt_shape" in settings)
     config.names = legend.by_position() if legend else []
     config.count = count if 0 < count < MAX_CLASSES else 0
+    _read_dense_labels(file, settings, config)
     if config.has_keypoints:
         _read_keypoints(file, settings, config, search.log)
     for other, differing in readable.items():
@@ -236,6 +273,8 @@ def find_config(search: Search) -> Config:
             config.files.append(other)
     splits = {key for key in settings if split_name(key) in ("train", "val", "test")}
     others = {key: bool(value) for key, value in settings.items()}
+    if config.masks_dir:
+        others.pop("label_mapping", None)
     search.log.pass_over(file, filled_keys(others, _KNOWN_KEYS | splits))
     if named or not file.startswith("../"):
         _read_splits(search, file, settings, config)

@@ -38,9 +38,10 @@ class DrawnMasks:
     scheme: MaskScheme
     encoding: MaskEncoding
     paint: Painter
-    shapes: Sequence[Any]  # these three have an item for each object
+    shapes: Sequence[Any]  # these four have an item for each object
     ids: np.ndarray
     rows: np.ndarray
+    boxed: np.ndarray
     starts: np.ndarray
     frames: Sequence[BoxFrame]
     problems: list[Problem]
@@ -62,8 +63,9 @@ class DrawnMasks:
             return None
         ids, names, each = labels + 1, found.classes, "label + 1"
         if kind == "instance":
-            so_far = np.append(0, np.cumsum(labels >= 0))
+            so_far = np.append(0, np.cumsum(objects.boxed))
             ids = so_far[1:] - np.repeat(so_far[objects.starts[:-1]], np.diff(objects.starts))
+            ids = np.where(objects.boxed, ids, 0)
             names = [f"instance {id}" for id in range(1, ids.max() + 1)]
             each = "each image's objects count from 1"
         ignore_id = 255 if len(names) < 255 else -1
@@ -82,7 +84,7 @@ class DrawnMasks:
         ids = np.where(labels < 0, ignore_id, ids)
         scheme = MaskScheme(dict(enumerate(["background", *names])), ignore_id)
         encoding, rows = encoding_for(ids.min(), ids.max()), np.array(objects.rows)
-        parts = (objects.shapes, ids, rows, objects.starts, frames, log.problems)
+        parts = (objects.shapes, ids, rows, objects.boxed, objects.starts, frames, log.problems)
         return cls(scheme, encoding, found.paint, *parts)
 
     def encoded(self, position: int) -> Encoded:
@@ -96,7 +98,7 @@ class DrawnMasks:
         self, position: int, kept: np.ndarray, boxes: np.ndarray
     ) -> Iterator[np.ndarray]:
         span = np.arange(self.starts[position], self.starts[position + 1])
-        for at in span[self.ids[span] != self.scheme.ignore_id][kept]:
+        for at in span[self.boxed[span]][kept]:
             inside = self._painted(position, [at]) != 0
             yield turn_upright(inside, self.frames[position].orientation)
 

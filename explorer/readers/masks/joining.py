@@ -40,7 +40,7 @@ from explorer.readers.masks.layers import merged, read_layer, stacked
 from explorer.readers.masks.objects import masks_of_boxes
 from explorer.readers.masks.pairing import Pairing
 from explorer.readers.masks.scheme import MaskScheme, colour_distance
-from explorer.readers.masks.survey import MaskSighting
+from explorer.readers.masks.survey import MaskSighting, survey
 
 _WITHOUT = "its image is kept without a mask"
 
@@ -113,6 +113,8 @@ def _legend(search: Search, found: Found, first: ImageFile) -> Legend | None:
         return given
     if found.box_format is None and (given := given_legend(search.options, "classes", search.log)):
         return given
+    if found.masks and found.masks.names:
+        return Legend(found.masks.names, {}, found.masks.file)
     # A list that numbers the classes of boxes from 0 leaves no id for a mask's background.
     legends = [
         each
@@ -148,6 +150,12 @@ def _class_scheme(
     search: Search, found: Found, masks: Sequence[ImageFile]
 ) -> tuple[MaskScheme, list[MaskSighting]]:
     legend, log = _legend(search, found, masks[0]), Log()
+    if found.masks and found.masks.mapping:
+        search.log.note(f"Mask values become ids through label_mapping in {found.masks.file}.")
+        names = dict(legend.names) if legend else {}
+        highest = max(255, *found.masks.mapping.values())
+        scheme = MaskScheme(names, highest=highest, listed=bool(names), mapping=found.masks.mapping)
+        return scheme, survey(masks, search.log)
     scheme, sightings = decide(masks, legend, search.options.mask_255, log)
     if legend is None and (legend := _voc_legend(found, scheme, sightings)):
         scheme, sightings = decide(masks, legend, search.options.mask_255, log := Log())

@@ -47,6 +47,7 @@ class MaskScheme:
     highest: int = 255
     listed: bool = False  # a class list says which ids exist
     two_valued: bool = False  # a guess that only background and foreground occur
+    mapping: dict[int, int] = field(default_factory=dict)  # from stored values to other ids
 
     def levels(self, sighting: MaskSighting) -> dict[int, int]:
         """Pixels per stored number, before any threshold."""
@@ -72,6 +73,8 @@ class MaskScheme:
             levels = stored.values
         else:
             levels = stored.colours() >> 8 * (2 - self.channel % ALPHA) & 255
+        if self.mapping:
+            return look_up(levels, {n: self.mapping.get(n, n) for n in count_values(levels)}, 0)
         return levels if self.threshold is None else (levels >= self.threshold).astype(np.uint8)
 
     def _nearest(self, colours: list[int]) -> dict[int, int]:
@@ -85,7 +88,8 @@ class MaskScheme:
     def _direct(self, picture: ImageFile) -> MaskEncoding | None:
         """The encoding under which TensorFlow gets the same ids from the file itself."""
         header = picture.header
-        if not header.native or self.snap or (self.channel != RED and not self.colours):
+        is_changed = self.snap or self.mapping or (self.channel != RED and not self.colours)
+        if is_changed or not header.native:
             return None
         as_rgb = header.bits <= 8 and not (header.mode == "L" and header.bits in (2, 4))
         if self.colours:
@@ -146,7 +150,8 @@ class MaskScheme:
             action = 'read as background (mask_255="ignore" keeps the ids)'
             yield Problem("unknown_class", file, None, what, action)
         if self.listed and self.threshold is None:
-            unknown = [id for id in levels if id not in self.names and id != self.ignore_id]
+            ids = (self.mapping.get(level, level) for level in levels)
+            unknown = [id for id in ids if id not in self.names and id != self.ignore_id]
             if unknown:
                 what = f"holds the id {some(unknown)}, which the class list does not name"
                 yield Problem("unknown_class", file, None, what, "kept")

@@ -185,7 +185,8 @@ def glob_for(root: Path, files: Sequence[str]) -> str:
     """A value of `masks` for files named alike: what their paths do not share is a star."""
     folders = [folder.split("/") for folder in set(map(folder_of, files))]
     parts = [column[0] if len(set(column)) == 1 else "*" for column in zip(*folders, strict=False)]
-    parts += ["**"] * (len(set(map(len, folders))) > 1)
+    if len(set(map(len, folders))) > 1:
+        parts.append("**")
     backwards = [name_of(file)[::-1] for file in files]
     ending = backwards[0][: shared_length(*backwards)][::-1]
     return os.path.join(root, *parts, "*" + re.sub(r"^.*\d(?=[^\d]*\.)|^.*[][]", "", ending))

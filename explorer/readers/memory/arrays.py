@@ -76,6 +76,14 @@ def whole_labels(y: np.ndarray, options: LoadOptions, log: Log) -> tuple[list[An
     return [next(rest) if has_label else None for has_label in labelled], classes or []
 
 
+def kept_range(options: LoadOptions, log: Log) -> tuple[float, float] | None:
+    if not options.value_range:
+        return None
+    low, high = options.value_range
+    log.decide("value_range", [low, high], "The images keep their values.", noted=False)
+    return low, high
+
+
 def read_arrays(source: Any, options: LoadOptions, log: Log) -> Dataset:
     options = with_export(options)
     x, y = source if isinstance(source, tuple) else (source, None)
@@ -84,9 +92,7 @@ def read_arrays(source: Any, options: LoadOptions, log: Log) -> Dataset:
         raise ExplorerError(f"x has shape {images.shape}. Give images x height x width x channels.")
     if y is not None and (count := len(y) if hasattr(y, "__len__") else 1) != len(images):
         raise ExplorerError(f"x has {len(images):,} images but y has {count:,}. Give one each.")
-    ends = (options.value_range[0], options.value_range[1]) if options.value_range else None
-    if ends:
-        log.decide("value_range", list(ends), "The images keep their values.", noted=False)
+    ends = kept_range(options, log)
     has_masks = y is not None and len(y) > 0 and np.ndim(next(iter(y))) > 1
     masks = list(y) if has_masks else [None] * len(images)
     samples = [

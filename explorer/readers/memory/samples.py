@@ -32,14 +32,18 @@ from explorer.readers.memory.planes import arrays_of, encode_planes, the_same
 
 
 def read_samples(
-    samples: Iterable[Sample], options: LoadOptions, log: Log, class_names: Sequence[str] = ()
+    samples: Iterable[Sample],
+    options: LoadOptions,
+    log: Log,
+    class_names: Sequence[str] = (),
+    splits: Sequence[str | None] = (),
 ) -> Dataset:
     """The samples as a dataset, numbered by position. `class_names` says what their labels mean."""
     options, box_format = with_export(options), options.box_format
     listed, names = _complete(_checked(samples), log)
     own_classes, own_mask_classes = _names_from_datasets(listed, names)
     class_names = class_names or own_classes
-    splits = _own_splits(listed)
+    splits = splits or _own_splits(listed)
     planes = encode_planes(listed, names, options, log)
     images = planes.encoded.pop("image")
     masks, mask_classes, ignore_id = _masks(listed, own_mask_classes, options, log)

@@ -34,21 +34,26 @@ def _sizes(plane: ImageFile, image: ImageFile) -> str:
     return f"is {own[1]}x{own[0]} but {image.name} is {width}x{height}"
 
 
-def _map_bytes(plane: ImageFile, size: tuple[int, int]) -> bytes:
-    return encode_array(resize_nearest(read_values(plane), *size), "float32")
+def _map_bytes(plane: ImageFile, size: tuple[int, int], divisor: float) -> bytes:
+    values = resize_nearest(read_values(plane), *size)
+    return encode_array(values / divisor if values.dtype.kind in "iu" else values, "float32")
 
 
-def _encode_map(plane: ImageFile, size: tuple[int, int]) -> Encoded:
+def _encode_map(plane: ImageFile, size: tuple[int, int], divisor: float) -> Encoded:
     header = plane.header
-    if (header.format, header.mode, header.upright) == ("PNG", "L", size) and header.bits >= 8:
+    is_gray_png = (header.format, header.mode) == ("PNG", "L") and header.bits >= 8
+    if is_gray_png and header.upright == size and divisor == 1:
         return Encoded("gray16" if plane.is_deep else "gray", plane.name, None, header.orientation)
-    return Encoded("array", make=partial(_map_bytes, plane, size))
+    return Encoded("array", make=partial(_map_bytes, plane, size, divisor))
 
 
 class Planes:
     """`kept` are the positions of the samples that have every plane, in a fitting shape."""
 
-    def __init__(self, search: Search, names: Sequence[str], images: Sequence[ImageFile]) -> None:
+    def __init__(
+        self, search: Search, names: Sequence[str], images: Sequence[ImageFile], depth_scale: float
+    ) -> None:
+        self._depth_scale = depth_scale
         self._search, self._names, self._images = search, names, images
         self._log: Log = search.log
         self._files: dict[str, dict[int, ImageFile]] = {}
@@ -151,7 +156,8 @@ class Planes:
 
     def _encoded(self, key: str, picture: ImageFile, at: int) -> Encoded:
         if key.startswith("maps/"):
-            return _encode_map(picture, self._images[at].header.upright)
+            divisor = self._depth_scale if key == "maps/depth" else 1
+            return _encode_map(picture, self._images[at].header.upright, divisor)
         if self._bands:
             return self._bands[key].encoded(picture)
         return encode_image(picture, self._white, self._scale)
