@@ -22,6 +22,7 @@ _HOMES = {
     "precision_report": "diagnostics.precision",
     "preset": "presets",
     "scan": "diagnostics.scan",
+    "sync_epochs": "pipeline",
     "warp_step": "steps.own",
 }
 

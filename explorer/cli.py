@@ -169,6 +169,9 @@ def _command_parser(command: str) -> _Parser:
         }[command]
         parser.add_argument("-o", dest="output", metavar=output, required=True, help=meaning)
         parser.add_argument("--overwrite", action="store_true", help="replace existing output")
+        if command != "preview":
+            about = "replace it even if classes get other labels, or trained samples are scored"
+            parser.add_argument("--afresh", action="store_true", help=about)
         _add_split_options(parser)
     _add_load_options(parser)
     return parser
@@ -213,6 +216,8 @@ def _add_split_options(parser: _Parser) -> None:
             f"--{name}", metavar="SHARE", type=float, help=f"a new {name} split, such as 0.2"
         )
     group.add_argument("--split-seed", metavar="N", type=int, help="chooses them (default: 0)")
+    group.add_argument("--stratify", action="store_true", help="exact shares of each class")
+    group.add_argument("--keep", metavar="EXPORT", help="its samples keep their splits")
 
 
 def _add_load_options(parser: _Parser) -> None:
@@ -252,11 +257,13 @@ def _load_options(arguments: argparse.Namespace) -> dict[str, Any]:
 def _data(arguments: argparse.Namespace) -> Dataset:
     """Loads DATA and says what was guessed or left out, since no app is there to show it."""
     val, test, seed = arguments.val, arguments.test, arguments.split_seed
-    if seed is not None and val is None and test is None:
-        raise ExplorerError("--split-seed chooses the samples for --val or --test. Give one too.")
+    if (seed is not None or arguments.stratify) and val is None and test is None:
+        flag = "--stratify" if arguments.stratify else "--split-seed"
+        raise ExplorerError(f"{flag} chooses the samples for --val or --test. Give one too.")
     data = ex.load(arguments.data, **_load_options(arguments))
-    if val is not None or test is not None:
-        data = data.with_splits(val or 0.0, test or 0.0, seed=seed or 0)
+    if val is not None or test is not None or arguments.keep is not None:
+        options = {"seed": seed or 0, "stratify": arguments.stratify, "keep": arguments.keep}
+        data = data.with_splits(val or 0.0, test or 0.0, **options)
     lines = [f"note: {note}" for note in data.notes]
     lines += [f"warning: {problem}" for problem in data.problems[:_MOST_PROBLEMS]]
     if (rest := len(data.problems) - _MOST_PROBLEMS) > 0:
@@ -285,10 +292,11 @@ def _launch(arguments: argparse.Namespace) -> None:
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    from explorer.exporting.writing import index_path, usage_lines
+    from explorer.data.exports import index_path
+    from explorer.exporting.writing import usage_lines
 
     pipeline, data = _pipeline(arguments), _data(arguments)
-    path = ex.export(pipeline, arguments.output, data, overwrite=arguments.overwrite)
+    path = ex.export(pipeline, arguments.output, data, arguments.overwrite, afresh=arguments.afresh)
     print(f"Wrote {path}" if data.source_hint else f"Wrote {path} and {index_path(path)}")
     print(f"\n{usage_lines(path, pipeline, data)}")
 
@@ -309,7 +317,7 @@ def _check(arguments: argparse.Namespace) -> int:
 
 def _pack(arguments: argparse.Namespace) -> None:
     data = _data(arguments)
-    ex.pack(data, arguments.output, overwrite=arguments.overwrite)
+    ex.pack(data, arguments.output, arguments.overwrite, afresh=arguments.afresh)
     print(f"Packed {len(data)} samples into {arguments.output}")
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from explorer.base.errors import ExplorerError
 from explorer.base.files import PathLike
 from explorer.base.quiet import tf
 from explorer.data.dataset import Dataset
@@ -15,6 +16,7 @@ from explorer.exporting.live import live_dataset
 from explorer.exporting.saving import load_pipeline, save_pipeline
 from explorer.importing.albumentations import import_pipeline
 from explorer.importing.sources import is_albumentations_file
+from explorer.runtime.loading.epochs import make_epoch_callback
 from explorer.steps.base import Step
 from explorer.steps.spec import PipelineSpec
 
@@ -57,6 +59,14 @@ class Pipeline(PipelineSpec):
 
     def _repr_html_(self) -> str:
         return pipeline_html(self)
+
+
+def sync_epochs(dataset: tf.data.Dataset) -> Any:
+    """An export's `sync_epochs`, for a dataset from `Pipeline.dataset`."""
+    try:
+        return make_epoch_callback(dataset)
+    except ValueError as error:
+        raise ExplorerError(str(error)) from None
 
 
 def from_albumentations(source: Any, skip_unknown: bool = False) -> Pipeline:

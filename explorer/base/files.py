@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import platform
+import re
 import secrets
 import shutil
 import zlib
@@ -20,6 +21,16 @@ PathLike = str | os.PathLike[str]
 
 class AlreadyExistsError(ExplorerError):
     """The target is there already; the app turns this into a question."""
+
+
+def local_path(path: PathLike) -> Path:
+    """A place to write to. `Path` would take a URL for a folder with a colon in its name."""
+    if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", os.fspath(path)):
+        raise ExplorerError(
+            f"{os.fspath(path)} is a URL, and only local files can be written safely. Write to a "
+            "local folder, and copy that there."
+        )
+    return Path(path).expanduser()
 
 
 def refuse_existing(path: Path, overwrite: bool) -> None:
@@ -55,7 +66,7 @@ def _unwritable(target: Path, error: OSError) -> ExplorerError:
 @contextmanager
 def atomic_path(path: str | os.PathLike[str], *, overwrite: bool = False) -> Iterator[Path]:
     """Yields a path to write to, which takes the place of `path` only if the block succeeds."""
-    target = Path(path).expanduser()
+    target = local_path(path)
     if target.is_dir():
         raise ExplorerError(f"{target} is a folder. Give the name of a file to write.")
     refuse_existing(target, overwrite)
@@ -75,7 +86,7 @@ def atomic_path(path: str | os.PathLike[str], *, overwrite: bool = False) -> Ite
 @contextmanager
 def atomic_folder(target: Path, *, overwrite: bool = False) -> Iterator[Path]:
     """The same for a folder. If nothing is put in it, `target` stays as it is."""
-    target = target.resolve()
+    target = local_path(target).resolve()
     if target.exists() and not target.is_dir():
         raise ExplorerError(f"{target} is a file. Move it, or choose another name.")
     if target.is_dir() and any(target.iterdir()):

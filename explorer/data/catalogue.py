@@ -134,6 +134,11 @@ class Catalogue(Sequence[Record]):
     def entry(self, position: int) -> Entry:
         return self.entries[self.chosen[position]]
 
+    def box_labels(self, position: int) -> np.ndarray:
+        at = self.chosen[position]
+        span = slice(self.table.starts[at], self.table.starts[at + 1])
+        return self.table.labels[span][self.cleaned.kept[span]]
+
     def select(self, positions: Iterable[int]) -> Catalogue:
         return replace(self, chosen=[self.chosen[position] for position in positions])
 

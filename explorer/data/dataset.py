@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import time
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -14,16 +17,19 @@ import numpy as np
 
 from explorer.base.decisions import Decision
 from explorer.base.errors import ExplorerError, check_choice
+from explorer.base.files import PathLike
 from explorer.base.problems import Problem
 from explorer.base.wording import counted, printable, some
 from explorer.data.box_formats import BOX_FORMATS
 from explorer.data.box_table import BOX_PROBLEMS
 from explorer.data.catalogue import Catalogue
+from explorer.data.exports import export_to_keep
 from explorer.data.mask_pixels import mask_holds
-from explorer.data.names import fold, name_of, split_name, split_rank
+from explorer.data.names import UNLABELLED, fold, name_of, split_name, split_rank
+from explorer.data.origin import Origin
 from explorer.data.records import RGB, LabelForm, PlaneForm, Record
 from explorer.data.sample import Sample
-from explorer.data.splitting import checked_shares, deal
+from explorer.data.splitting import SplitRequest, checked_shares, deal
 
 
 @dataclass(eq=False, repr=False)
@@ -45,7 +51,7 @@ class Dataset:
     ignore_id: int = 255
     # 0xRRGGBB to id, for masks with the encoding "colour". Other colours become ignore_id.
     mask_colours: Mapping[int, int] = field(default_factory=dict)
-    # Relative to the root. An exported module warns when one is newer than its index.
+    # Relative to the root. An export refuses to run when one of them has changed.
     annotation_files: Sequence[str] = ()
     # Set when the records are only a bounded look: Python lines that pass the whole as `source`.
     source_hint: str | None = None
@@ -71,6 +77,9 @@ class Dataset:
     class_ids: list[int | str] = field(default_factory=list)
     # Size and st_mtime_ns, when they were loaded, of at most 1,000 of `annotation_files`.
     file_stamps: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    origin: Origin = field(default_factory=Origin)
+    # An export refuses the data if a file has changed since then.
+    loaded_ns: int = field(default_factory=time.time_ns)
 
     def __post_init__(self) -> None:
         if len(self.class_ids) != len(self.classes):
@@ -175,11 +184,17 @@ class Dataset:
             wanted = fold(name)
             positions = [i for i in positions if _named(self._catalogue.entry(i).name, wanted)]
         if classes is not None:
-            listed = [classes] if isinstance(classes, str | int | np.integer) else list(classes)
-            positions = self._showing(listed, positions)
+            classes = [classes] if isinstance(classes, str | int | np.integer) else list(classes)
+            positions = self._showing(classes, positions)
         records = self._catalogue.select(positions)
         left = {records.entry(position).split for position in range(len(records))}
-        return replace(self, records=records, splits=[s for s in self.splits if s in left])
+        given = {"classes": classes, "name": name, "split": split}
+        return replace(
+            self,
+            records=records,
+            splits=[split for split in self.splits if split in left],
+            origin=self.origin.then("filter", **{k: v for k, v in given.items() if v is not None}),
+        )
 
     def _showing(self, classes: Sequence[str | int], positions: Sequence[int]) -> list[int]:
         labels: list[int] = []
@@ -202,41 +217,63 @@ class Dataset:
         test: float = 0.0,
         *,
         seed: int = 0,
-        stratify: bool = True,
+        stratify: bool = False,
         group: Callable[[str], Hashable] | None = None,
+        keep: PathLike | None = None,
     ) -> Dataset:
         """The data with these shares of its training samples set aside. Indexes stay as they are.
 
-        stratify: gives each class about those shares. group: a function of a sample's name;
-        samples for which it gives the same value stay together.
+        A sample's split depends only on the seed and its name, so it stays as the data grows.
+        stratify: gives each class exactly those shares, for which a new sample may move an old one.
+        group: a function of a sample's name; samples for which it gives one value stay together.
+        keep: an earlier export, whose samples keep their splits.
         """
-        shares = checked_shares(val, test)
+        shares = checked_shares(val, test, may_be_zero=keep is not None)
         if self.source_hint:
             raise ExplorerError("This is only a look at a stream. Split the stream itself.")
-        ranges = self._split_ranges
-        source = next((s for s in ("train", None) if s in ranges), next(iter(ranges), None))
-        if source not in ("train", None) and len(ranges) > 1:
+        earlier = None if keep is None else export_to_keep(keep)
+        asked = SplitRequest(shares, seed, stratify, group, earlier)
+        pool = self._split_to_divide([name for name, share in shares.items() if share])
+        dealt = deal(self._catalogue, pool, self.root, self.classes, asked)
+        records = self._catalogue.with_splits(dealt)
+        splits = [records.entry(at).split for at in range(len(self))]
+        names = sorted(set(splits), key=split_rank)
+        ranks = [names.index(split) for split in splits]
+        sizes = Counter(dealt.values())
+        note = f"{counted(len(dealt), 'sample')} split with seed {seed}: " + ", ".join(
+            f"{name} {sizes[name]:,}" for name in sorted(sizes, key=split_rank)
+        )
+        if keep is not None:
+            note += f". Those that {printable(os.fspath(keep))} has keep their split"
+        more = {"test": test, "seed": seed, "stratify": stratify, "group": group, "keep": keep}
+        return replace(
+            self,
+            records=records.select(sorted(range(len(self)), key=ranks.__getitem__)),
+            splits=[name for name in names if name],
+            notes=[*self.notes, f"{note}."],
+            decisions=[each for each in self.decisions if each.argument != "split"],
+            origin=self.origin.then("with_splits", val=val, **{k: v for k, v in more.items() if v}),
+        )
+
+    def _split_to_divide(self, new_splits: Sequence[str]) -> range:
+        labelled = [split for split in self._split_ranges if split != UNLABELLED]
+        if not labelled:
+            raise ExplorerError("The data has no labelled samples to divide.")
+        source = next((split for split in ("train", None) if split in labelled), labelled[0])
+        if source not in ("train", None) and len(labelled) > 1:
+            if not new_splits:
+                return range(0)
             raise ExplorerError(
                 f"The data has no train split to divide. It has: {', '.join(self.splits)}. "
                 "Choose one with data.filter(split=...)."
             )
-        for name in shares.keys() & ranges.keys() - {source}:
-            raise ExplorerError(
-                f"The data has a {name} split already. Pass {name}=0 to keep it, or divide "
-                'data.filter(split="train").'
-            )
-        pool = self.split_range(source)
-        dealt = deal([self.records[at] for at in pool], shares, seed, stratify, group)
-        records = self._catalogue.with_splits(dict(zip(pool, dealt, strict=True)))
-        splits = [records.entry(at).split for at in range(len(self))]
-        sizes = ", ".join(f"{name} {dealt.count(name):,}" for name in shares)
-        return replace(
-            self,
-            records=records.select(sorted(range(len(self)), key=lambda at: split_rank(splits[at]))),
-            splits=sorted(filter(None, set(splits)), key=split_rank),
-            notes=[*self.notes, f"{counted(len(pool), 'sample')} split with seed {seed}: {sizes}."],
-            decisions=[each for each in self.decisions if each.argument != "split"],
-        )
+        for name in new_splits:
+            if name in labelled and name != source:
+                raise ExplorerError(
+                    f"The data has a {name} split already. Pass {name}=0 to keep it, or divide "
+                    'data.filter(split="train").'
+                )
+        return self.split_range(source)
 
     def raw_boxes(self, position: int) -> np.ndarray:
         """A sample's boxes as they were written: Nx4 float64, with none cleaned or left out.
@@ -252,7 +289,10 @@ class Dataset:
         stale = {"box_format", *BOX_PROBLEMS}
         others = [problem for problem in self.problems if problem.kind not in stale]
         problems = others + records.cleaned.problems
-        data = replace(self, records=records, problems=problems, box_format=box_format)
+        origin = self.origin.then("with_box_format", box_format=box_format)
+        data = replace(
+            self, records=records, problems=problems, box_format=box_format, origin=origin
+        )
         for earlier in self.decisions:
             if earlier.argument == "box_format":
                 why = f"The boxes are read as {box_format}."
@@ -265,10 +305,12 @@ def with_decision(data: Dataset, decision: Decision) -> Dataset:
     earlier = [each for each in data.decisions if each.argument == decision.argument]
     decisions = [decision if each in earlier else each for each in data.decisions]
     notes = [note for note in data.notes if note not in map(str, earlier)]
+    if decision.noted:
+        notes.append(str(decision))
     return replace(
         data,
         decisions=decisions if earlier else [*decisions, decision],
-        notes=notes + [str(decision)] * decision.noted,
+        notes=notes,
     )
 
 

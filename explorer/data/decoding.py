@@ -89,6 +89,10 @@ def _object_masks(record: Record) -> np.ndarray | None:
     return masks
 
 
+def multi_hot(labels: tuple[int, ...], data: Store) -> np.ndarray:
+    return np.isin(np.arange(len(data.classes)), labels).astype(np.float32)
+
+
 def decode_record(record: Record, data: Store) -> Sample:
     content = read_content(record.image, data.root)
     mask = None if record.mask is None else decode_record_mask(record, data)
@@ -116,5 +120,5 @@ def decode_record(record: Record, data: Store) -> Sample:
     # Set afterwards, as `Sample` would take 3.0, or a vector over one class, for a class number.
     sample.label = record.label
     if isinstance(record.label, tuple):
-        sample.label = np.isin(np.arange(len(data.classes)), record.label).astype(np.float32)
+        sample.label = multi_hot(record.label, data)
     return sample

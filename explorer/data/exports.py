@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from explorer.base.errors import ExplorerError
+from explorer.data.names import UNLABELLED
 from explorer.runtime.loading.digests import unpack_json
 
 INDEX_FORMAT = "augmentation-explorer-index"
@@ -30,7 +31,7 @@ class Member(NamedTuple):
 
     @property
     def trains(self) -> bool:
-        return self.split not in (*SCORED_SPLITS, "unlabelled")
+        return self.split not in (*SCORED_SPLITS, UNLABELLED)
 
 
 def original_name(name: str) -> str:
@@ -46,7 +47,8 @@ class Export:
 
     @property
     def classes(self) -> list[str]:
-        return list(self.header["classes"])
+        """By label, with any that earlier exports to this place had after them."""
+        return [*self.header["classes"], *self.header.get("former_classes", [])]
 
     @property
     def mask_classes(self) -> dict[int, str]:
@@ -118,3 +120,18 @@ def find_export(path: str | os.PathLike[str]) -> Export | None:
     if not {"classes", "mask_classes", "splits"} <= header.keys():
         raise _damaged(index)
     return Export(index, header)
+
+
+def export_to_keep(path: str | os.PathLike[str]) -> Export:
+    """The export that `keep=` names."""
+    if not isinstance(path, str | os.PathLike) or (export := find_export(path)) is None:
+        raise ExplorerError(
+            f"keep is {path!r}, which is no export with an index. Name the package, file or "
+            "folder of shards that was written, or leave keep out the first time."
+        )
+    if not export.members:
+        raise ExplorerError(
+            f"keep is {path!r}, whose shards are too old to list their samples. Name the export "
+            "that was made from the same data."
+        )
+    return export

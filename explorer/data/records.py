@@ -43,6 +43,11 @@ class Encoded:
     orientation: int = 1  # the EXIF turn, 1-8, that makes these pixels upright
     white: int = 255  # png16 images: the stored value that becomes 255
 
+    @property
+    def is_slow_mask(self) -> bool:
+        """TensorFlow takes longer over a GIF mask than over its JPEG, so exports convert it."""
+        return self.encoding == "binary" and str(self.path).lower().endswith(".gif")
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Record:
@@ -65,6 +70,11 @@ class Record:
     # Yields an upright HxW bool mask for each box; all False for an object that has only a box.
     object_masks: Callable[[], Iterable[np.ndarray]] | None = None
     source_id: int | str | None = None  # the image's id in its annotation file
+
+    @property
+    def files(self) -> dict[str, Encoded]:
+        """All its pixels, by the names of their planes."""
+        return {"image": self.image, **self.planes, **({"mask": self.mask} if self.mask else {})}
 
 
 class Store(Protocol):

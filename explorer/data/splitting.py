@@ -1,90 +1,195 @@
-"""Deals samples out to splits: the same way for one seed, on any computer."""
+"""Deals samples out to splits, so that they stay there as the data grows.
+
+Samples that must stay together form a group. A hash of the seed and the group's name gives it a
+lot from 0 to 1. Validation takes the lowest lots and test the highest, so that changing one share
+leaves the other split alone.
+"""
 
 from __future__ import annotations
 
 import hashlib
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from numbers import Real
+from pathlib import Path
+from typing import NamedTuple
 
 from explorer.base.errors import ExplorerError
 from explorer.base.wording import brief, counted
-from explorer.data.records import Record
+from explorer.data.catalogue import Catalogue
+from explorer.data.copies import digest_image, find_copies
+from explorer.data.exports import SCORED_SPLITS, Export, original_name
 
 
-def checked_shares(val: float, test: float) -> dict[str, float]:
+class SplitRequest(NamedTuple):
+    """The arguments of `Dataset.with_splits`."""
+
+    shares: Mapping[str, float]  # of "val" and "test"
+    seed: int
+    stratify: bool
+    group: Callable[[str], Hashable] | None
+    keep: Export | None
+
+
+@dataclass(slots=True)
+class Group:
+    positions: list[int]
+    lot: float
+    split: str | None = None
+
+
+def checked_shares(val: float, test: float, may_be_zero: bool) -> dict[str, float]:
     shares = {"val": val, "test": test}
     for name, share in shares.items():
         if not isinstance(share, Real) or not 0 <= share < 1:
             raise ExplorerError(f"{name} is {brief(share)}. Give a share from 0 to 1, such as 0.2.")
-    if not 0 < val + test < 1:
+    if val + test >= 1 or not (val + test or may_be_zero):
         raise ExplorerError(f"val and test add up to {val + test:g}. Give a sum between 0 and 1.")
-    return {"train": 1 - val - test, **{name: share for name, share in shares.items() if share}}
+    return shares
 
 
-def _groups(records: Sequence[Record], group: Callable[[str], Hashable] | None) -> list[list[int]]:
-    members: dict[Hashable, list[int]] = defaultdict(list)
-    for at, record in enumerate(records):
-        try:
-            members[group(record.name) if group else at].append(at)
-        except Exception as error:
-            raise ExplorerError(
-                f"group failed on {record.name!r} ({error!r}). Give a function from a sample's "
-                "name to its group, such as lambda name: name.split('_')[0]."
-            ) from error
-    return list(members.values())
-
-
-def _strata(records: Sequence[Record], groups: Sequence[list[int]]) -> list[tuple[int, float]]:
-    """Each group's rarest class, with its count first; or its mean number, by tenths of all."""
-    classes: list[set[int]] = []
-    numbers = []
-    for group in groups:
-        members = [records[at] for at in group]
-        found = {label for record in members for label in record.labels.tolist()}
-        for label in (record.label for record in members):
-            found.update(label if isinstance(label, tuple) else [label] * isinstance(label, int))
-        classes.append(found)
-        own = [record.label for record in members if isinstance(record.label, float)]
-        numbers.append(sum(own) / len(own) if own else 0.0)
-    if any(numbers):
-        ranks = {number: rank for rank, number in enumerate(sorted(numbers))}
-        return [(2, ranks[number] // max(10, len(groups) // 10)) for number in numbers]
-    counts = Counter(label for found in classes for label in found)
-    none = (len(groups) + 1, -1)
-    return [min(((counts[c], c) for c in found), default=none) for found in classes]
+def draw_lot(seed: int, name: str) -> float:
+    digest = hashlib.sha256(f"{seed} {name}".encode("utf-8", "replace")).digest()
+    return int.from_bytes(digest[:6], "big") / 2**48
 
 
 def deal(
-    records: Sequence[Record],
-    shares: Mapping[str, float],
-    seed: int,
-    stratify: bool,
-    group: Callable[[str], Hashable] | None,
-) -> list[str]:
-    """Each record's split. Class by class, a group goes to the split that is furthest behind."""
-    groups = _groups(records, group)
-    strata = _strata(records, groups) if stratify else [(2, 0.0)] * len(groups)
-    # A class with a single example is trained on, unless too little would then be left to deal.
-    keeps_singles = 2 * sum(count == 1 for count, _ in strata) < shares["train"] * len(groups)
-    order = []
-    for members, stratum in zip(groups, strata, strict=True):
-        name = min(records[at].name for at in members)
-        lot = hashlib.sha256(f"{seed} {name}".encode("utf-8", "replace")).digest()
-        order.append(((1, 0.0) if stratum[0] == 1 else stratum, lot, members))
-    splits, sizes, dealt = [""] * len(records), dict.fromkeys(shares, 0), 0
-    for (count, _), _, members in sorted(order):
-        dealt += len(members)
-        split = max(shares, key=lambda name: round(shares[name] * dealt - sizes[name], 6))
-        split = "train" if count == 1 and keeps_singles else split
-        sizes[split] += len(members)
-        for at in members:
-            splits[at] = split
-    for name, size in sizes.items():
-        if not size:
-            within = f" in {counted(len(groups), 'group')}" if group else ""
-            raise ExplorerError(
-                f"The {name} split would be empty: it is {shares[name]:g} of "
-                f"{counted(len(records), 'sample')}{within}. Give it a larger share, or add data."
-            )
-    return splits
+    records: Catalogue, pool: range, root: Path | None, classes: Sequence[str], asked: SplitRequest
+) -> dict[int, str]:
+    """The split of each position in `pool`, and of any other that an export has trained on."""
+    entries = [records.entry(at) for at in range(len(records))]
+    copies = find_copies(entries, root)
+    groups = _form_groups({at: entries[at].name for at in pool}, copies, asked)
+
+    # What is settled before any lot counts: by a copy in a split that stays, or by the export.
+    settled: dict[int, str] = {}
+    for same in copies:
+        for split in SCORED_SPLITS:
+            if any(at not in pool and entries[at].split == split for at in same):
+                settled |= dict.fromkeys(same, split)
+    splits: dict[int, str] = {}
+    for at, entry in enumerate(entries) if asked.keep else ():
+        member = asked.keep and asked.keep.find(entry.name, digest_image(entry, root))
+        if member and member.trains:
+            settled[at] = "train"
+            if entry.split in SCORED_SPLITS and at not in pool:
+                splits[at] = "train"
+        elif member and member.split in SCORED_SPLITS:
+            settled[at] = member.split
+    for group in groups if settled else ():
+        # Training comes first, since what has trained must never be scored.
+        found = {settled.get(at) for at in group.positions}
+        group.split = next((name for name in ("train", *SCORED_SPLITS) if name in found), None)
+
+    free = [group for group in groups if group.split is None]
+    if asked.stratify:
+        strata = defaultdict(list)
+        for group in groups:
+            strata[_stratum(group, records, classes)].append(group)
+        for stratum, members in strata.items():
+            _deal_exact_shares(members, stratum, asked)
+    else:
+        for group in free:
+            is_val, is_test = group.lot < asked.shares["val"], 1 - group.lot <= asked.shares["test"]
+            group.split = "val" if is_val else "test" if is_test else "train"
+    _fill_empty_splits(groups, free, asked)
+    return splits | {at: str(group.split) for group in groups for at in group.positions}
+
+
+def _group_name(name: str, group: Callable[[str], Hashable]) -> Hashable:
+    try:
+        hash(value := group(name))
+    except Exception as error:
+        raise ExplorerError(
+            f"group failed on {name!r} ({error!r}). Give a function from a sample's name to its "
+            "group, such as lambda name: name.split('_')[0]."
+        ) from error
+    return value
+
+
+def _form_groups(
+    names: Mapping[int, str], copies: Iterable[Sequence[int]], asked: SplitRequest
+) -> list[Group]:
+    """Joins the user's groups, the variants of one image, and the copies of one file."""
+    keys: dict[int, Hashable] = {at: original_name(name) for at, name in names.items()}
+    linked = [[at for at in same if at in names] for same in copies]
+    if asked.group is not None:
+        linked += _positions_by_key(keys).values()
+        keys = {at: _group_name(name, asked.group) for at, name in names.items()}
+    leaders: dict[Hashable, Hashable] = {}
+
+    def leader(key: Hashable) -> Hashable:
+        while key in leaders:
+            key = leaders[key]
+        return key
+
+    for positions in linked:
+        # The shortest name leads, since a later copy is usually called "a (1).jpg" or the like.
+        joined = sorted({leader(keys[at]) for at in positions}, key=lambda k: (len(str(k)), str(k)))
+        leaders |= dict.fromkeys(joined[1:], joined[0])
+    members = _positions_by_key({at: leader(key) for at, key in keys.items()} if leaders else keys)
+    return [Group(positions, draw_lot(asked.seed, str(key))) for key, positions in members.items()]
+
+
+def _positions_by_key(keys: Mapping[int, Hashable]) -> dict[Hashable, list[int]]:
+    positions = defaultdict(list)
+    for at, key in keys.items():
+        positions[key].append(at)
+    return positions
+
+
+def _stratum(group: Group, records: Catalogue, classes: Sequence[str]) -> tuple[str, ...]:
+    """The group's classes, or the band that its number is in. No other sample can change it."""
+    labels: set[int] = set()
+    numbers = []
+    for at in group.positions:
+        entry = records.entry(at)
+        labels.update(entry.classes, records.box_labels(at).tolist())
+        if isinstance(entry.label, float):
+            numbers.append(entry.label)
+    if numbers and (mean := sum(numbers) / len(numbers)):
+        return ("+" if mean > 0 else "-", str(math.floor(4 * math.log2(abs(mean)))))
+    return tuple(sorted(classes[label] for label in labels))
+
+
+def _deal_exact_shares(groups: list[Group], stratum: tuple[str, ...], asked: SplitRequest) -> None:
+    free = sorted((group for group in groups if group.split is None), key=lambda group: group.lot)
+    is_only_example = len(groups) == len(stratum) == 1
+    for name, order in {} if is_only_example else {"val": free, "test": free[::-1]}.items():
+        exact = asked.shares[name] * len(groups)
+        # Many small strata would all round to nothing, so chance rounds those.
+        half = 0.5 if exact >= 1 else draw_lot(asked.seed, repr((name, stratum)))
+        wanted = math.floor(exact + half + 1e-9) - sum(group.split == name for group in groups)
+        for group in [group for group in order if group.split is None][: max(wanted, 0)]:
+            group.split = name
+    for group in free:
+        group.split = group.split or "train"
+
+
+def _fill_empty_splits(groups: list[Group], free: list[Group], asked: SplitRequest) -> None:
+    """An empty split takes the lowest lot of those that another split can spare."""
+    for name in [*(name for name, share in asked.shares.items() if share), "train"]:
+        if any(group.split == name for group in groups):
+            continue
+        sizes = {split: sum(g.split == split for g in groups) for split in {g.split for g in free}}
+        if not (spare := [group for group in free if sizes[group.split] > 1]):
+            raise ExplorerError(_explain_empty(name, groups, len(free), asked))
+        min(spare, key=lambda group: (group.split != "train", group.lot)).split = name
+
+
+def _explain_empty(name: str, groups: list[Group], free: int, asked: SplitRequest) -> str:
+    count = sum(len(group.positions) for group in groups)
+    if asked.keep is not None and free < len(groups):
+        return (
+            f"The {name} split would be empty, since {asked.keep.index} has settled where these "
+            "samples go. Add data; or leave keep out, export with afresh=True and train anew."
+        )
+    if count == len(groups):
+        return f"The {name} split would be empty: there are too few samples ({count}). Add data."
+    return (
+        f"The {name} split would be empty: there are {counted(count, 'sample')} in "
+        f"{counted(len(groups), 'group')}, and a group, or the copies of a file, stay together. "
+        "Add data, or make smaller groups."
+    )

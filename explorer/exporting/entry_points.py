@@ -12,7 +12,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from explorer.runtime.loading.loader import build_dataset, count_steps
+from explorer.runtime.loading.epochs import make_epoch_callback
+from explorer.runtime.loading.loader import build_dataset, count_steps, read_recipe
 from explorer.runtime.loading.options import resolve_options
 from explorer.runtime.loading.photos import DataFacts
 from explorer.runtime.loading.preprocessing import preprocess_image
@@ -38,6 +39,7 @@ def make_dataset(
     keys: Mapping[str, Any] | None = None,
     keep: Any = None,
     ids: bool = False,
+    snapshot: bool = False,
     seed: int | None = None,
     shuffle: bool | None = None,
     batch_size: int | None = None,
@@ -59,6 +61,8 @@ def make_dataset(
     keys: where a dataset of your own has what, as in {"boxes": "objects/bbox"}.
     keep: its other keys that the batches are to have, as in ["weight"].
     ids: adds `name`, and `source_id` where the data has one.
+    snapshot: goes on with the data as it was exported, though its files have changed.
+        Samples whose own images are gone or changed are left out.
     remainder: "keep", "drop" or "fill" a last, partial batch. `valid` marks repeats.
     cache: "memory", a folder, or False. It holds decoded images, before any draw.
     layout: "dict", "keras", "keras_cv", or "tuple" for (image, target).
@@ -80,6 +84,7 @@ def make_dataset(
         keys=keys,
         keep=keep,
         ids=bool(ids),
+        snapshot=bool(snapshot),
         seed=seed,
         shuffle=shuffle,
         batch_size=batch_size,
@@ -90,7 +95,7 @@ def make_dataset(
         **more,
     )
     source = default_source() if source is None else source
-    return build_dataset(augment, source, options, data_facts())
+    return build_dataset(read_recipe(augment, data_facts()), source, options)
 
 
 def steps_per_epoch(
@@ -101,6 +106,8 @@ def steps_per_epoch(
     batch_size: int | None = None,
     remainder: str | None = None,
     num_shards: int = 1,
+    snapshot: bool = False,
+    root: Any = None,
 ) -> int:
     """The number of batches in one epoch of one shard."""
     FILES.check()
@@ -111,8 +118,19 @@ def steps_per_epoch(
         batch_size=batch_size,
         remainder=remainder,
         num_shards=num_shards,
+        snapshot=bool(snapshot),
+        root=root,
     )
     return count_steps(default_source() if source is None else source, options)
+
+
+def sync_epochs(dataset: tf.data.Dataset) -> Any:
+    """A Keras callback that makes the dataset's epoch the one that `fit` is in.
+
+    A run that is resumed, by `initial_epoch` or by BackupAndRestore, then gets the draws
+    of an unbroken one, whatever was read from the dataset before.
+    """
+    return make_epoch_callback(dataset)
 
 
 def make_dataset_fn(

@@ -4,14 +4,22 @@ from __future__ import annotations
 
 from pathlib import Path
 
+import numpy as np
+
 from explorer.data.dataset import Dataset
 from explorer.engine.concerns import batch_targets
+from explorer.engine.relabelling import relabel
 from explorer.exporting.copying import Module, join_definitions, read_module
 from explorer.exporting.literals import CallCode, literal, wrap_value
 from explorer.runtime.loading.photos import DataFacts
 from explorer.steps.spec import PipelineSpec
 
 GENERAL_HINT = 'make_dataset(source=dataset.map(lambda element: {"image": element["image"]}))'
+FIT_LINE = "model.fit(train, epochs=10, callbacks=[sync_epochs(train)])"
+BOX_FORMAT_HINT = (
+    "# box_format must be the one that your model takes. In keras-hub, that is",
+    '# "yxyx" for RetinaNet and "rel_center_xywh" for D-FINE.',
+)
 # The names that augment() has for itself.
 RECIPE_NAMES = (
     "CONFIG",
@@ -34,53 +42,79 @@ def has_index(data: Dataset | None) -> bool:
     return data is not None and data.source_hint is None
 
 
-def fit_call(pipeline: PipelineSpec, data: Dataset | None) -> str | None:
-    """A call of make_dataset that `model.fit` takes; None where the data has no target."""
+def training_lines(pipeline: PipelineSpec, data: Dataset | None) -> list[str]:
+    """Lines that make `train` as `model.fit` takes it; none where the data has no target."""
     if data is None or not has_index(data) or not (targets := batch_targets(pipeline, data)):
-        return None
+        return []
     arguments: dict[str, object] = {"layout": "tuple"}
-    if pipeline.target not in targets and (len(targets) > 1 or pipeline.target is not None):
-        arguments["target"] = targets[-1]  # the most particular
+    target = pipeline.target if pipeline.target in targets else targets[-1]  # the most particular
+    target = "soft_label" if target == "label" and "soft_label" in targets else target
+    if target != pipeline.target and (len(targets) > 1 or pipeline.target is not None):
+        arguments["target"] = target
+    if target == "boxes":
+        arguments["box_format"] = pipeline.box_format
     arguments |= {name: False for name in ("flags", "geometry") if getattr(pipeline, name)}
-    return repr(CallCode("make_dataset", **arguments))
+    line = f"train = {CallCode('make_dataset', **arguments)!r}"
+    return [*BOX_FORMAT_HINT, line] if target == "boxes" else [line]
 
 
 def front_docstring(pipeline: PipelineSpec, data: Dataset | None, guide: str) -> str:
-    source = "" if has_index(data) else "source"
-    lines = [
-        f'for batch in make_dataset({source}{", " * bool(source)}layout="dict"):',
-        '    batch["image"]',
-    ]
-    if pipeline.layout == "dict":
-        lines[0] = f"for batch in make_dataset({source}):"
-    if call := fit_call(pipeline, data):
-        lines += ["", f"model.fit({call}, epochs=10)"]
+    arguments = [] if has_index(data) else ["source"]
+    if pipeline.layout != "dict":
+        arguments.append('layout="dict"')
+    lines = [f"for batch in make_dataset({', '.join(arguments)}):", '    batch["image"]']
+    if training := training_lines(pipeline, data):
+        lines += ["", *training, FIT_LINE]
     example = "\n".join(f"    {line}".rstrip() for line in lines)
     return f'"""A tf.data input pipeline from augmentation-explorer.\n\n{example}\n\n{guide}\n"""'
 
 
 def all_source() -> str:
-    names = sorted(["CONFIG", "augment", *(d.name for d in entry_points().definitions)])
+    functions = [definition.name for definition in entry_points().definitions]
+    names = sorted(["CLASSES", "CONFIG", "MASK_CLASSES", "augment", *functions])
     return "\n".join(wrap_value("__all__ = ", names))
 
 
-def entry_source(data: Dataset | None) -> str:
+def entry_source(pipeline: PipelineSpec, data: Dataset | None) -> str:
     entries = join_definitions(entry_points().definitions)
-    return "\n\n\n".join([entries, _default_source(data), _data_facts(data)])
-
-
-def _data_facts(data: Dataset | None) -> str:
-    facts = DataFacts()
-    if data is not None:
-        whites = [d.chosen for d in data.decisions if d.argument == "white_level" and d.chosen]
-        bands = data.plane_forms["image"].channels if data.value_range else None
-        facts = DataFacts(
-            int(whites[0]) if whites else facts.white_level, bands, int(data.ignore_id)
-        )
-    return (
+    facts = (
         "def data_facts():\n"
         '    """How the data was read, so that new images are read alike."""\n'
-        f"    return {facts!r}"
+        f"    return {data_facts(data)!r}"
+    )
+    return "\n\n\n".join([entries, _default_source(data), facts, _class_names(pipeline, data)])
+
+
+def data_facts(data: Dataset | None) -> DataFacts:
+    if data is None:
+        return DataFacts()
+    whites = [d.chosen for d in data.decisions if d.argument == "white_level" and d.chosen]
+    bands = data.plane_forms["image"].channels if data.value_range else None
+    white_level = int(whites[0]) if whites else DataFacts().white_level
+    return DataFacts(white_level, bands, int(data.ignore_id))
+
+
+def _mask_classes(pipeline: PipelineSpec, data: Dataset) -> dict[int, str]:
+    """By the ids that batches have, which RemapLabels changes."""
+    names = {int(id_): name for id_, name in data.mask_classes.items()}
+    ids = np.array([list(names)], np.int32)
+    if not names or (changed := relabel(pipeline, ids, data.ignore_id, training=True)) is None:
+        return names
+    ignore_id = data.ignore_id if pipeline.ignore_id is None else pipeline.ignore_id
+    merged: dict[int, list[str]] = {}
+    for id_, name in sorted(zip(changed[0].tolist(), names.values(), strict=True)):
+        if id_ != ignore_id or id_ == 0:
+            merged.setdefault(id_, []).append(name)
+    return {id_: ", ".join(parts) for id_, parts in merged.items()}
+
+
+def _class_names(pipeline: PipelineSpec, data: Dataset | None) -> str:
+    return "\n".join(
+        [
+            "# The names of the classes: by label, and by the ids in a batch's masks.",
+            *wrap_value("CLASSES = ", [] if data is None else list(map(str, data.classes))),
+            *wrap_value("MASK_CLASSES = ", {} if data is None else _mask_classes(pipeline, data)),
+        ]
     )
 
 

@@ -1,15 +1,11 @@
-"""Keeps what is written out of the user's dataset, and stale data out of what is written."""
+"""Keeps what is written out of the user's dataset."""
 
 from __future__ import annotations
 
-import os
-import warnings
 from pathlib import Path, PurePosixPath
 
-from explorer.base.errors import ExplorerError, ExplorerWarning
-from explorer.base.wording import printable
+from explorer.base.errors import ExplorerError
 from explorer.data.dataset import Dataset
-from explorer.runtime.loading.freshness import stamp_file
 
 
 def _data_folder(file: str) -> tuple[str, ...]:
@@ -43,13 +39,3 @@ def refuse_inside_data(target: Path, data: Dataset) -> None:
             raise ExplorerError(
                 f"{target} is inside the dataset, in {folder}. Choose a place outside it."
             )
-
-
-def warn_if_loaded_before_edits(data: Dataset) -> None:
-    for name, stamp in data.file_stamps.items():
-        if stamp_file(os.path.join(data.root or "", name)) not in (None, list(stamp)):
-            message = f"{name} has changed since this data was loaded, and the change is not in it."
-            warnings.warn(
-                printable(f"{message} Load the data again."), ExplorerWarning, stacklevel=3
-            )
-            return

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -11,59 +13,89 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
+from explorer.data.copies import digest_bytes, image_file
 from explorer.data.dataset import Dataset
 from explorer.data.decoding import read_content
+from explorer.data.exports import Member
+from explorer.exporting.file_list import list_files, refuse_stale_data
+from explorer.exporting.front import data_facts
+from explorer.exporting.history import History
 from explorer.exporting.lines import LineWriter
-from explorer.runtime.loading.freshness import digest_file, stamp_file
+from explorer.runtime.loading.digests import pack_json
+from explorer.runtime.loading.freshness import evenly
 
-ANNOTATION_FILES_LISTED = 1000
 _SUFFIXES = {"jpeg": "jpg", "array": "zlib"}
 
 
-def _whereabouts(data: Dataset, folder: Path, files: list[str]) -> dict[str, Any]:
-    root = folder if data.root is None else data.root.resolve()
+def is_our_copy(name: str, index_version: int) -> bool:
+    """Whether an export wrote this file of `files/`. Before version 3 they were numbered."""
+    stem = "[0-9a-f]{16}" if index_version >= 3 else r"\d+(-\d+)?"
+    return bool(re.fullmatch(rf"{stem}\.(jpg|png|zlib)", name))
+
+
+def _whereabouts(data: Dataset, folder: Path) -> dict[str, Any]:
+    """The root as seen from the index, and where it is for an index that is moved alone.
+
+    Neither spells out the user's home, since exports are shared.
+    """
+    if data.root is None:
+        return {"root": ".", "absolute_root": "."}
+    root, home = data.root.resolve(), Path.home().resolve()
     try:
-        relative = Path(os.path.relpath(root, folder)).as_posix()
+        relative: str | None = Path(os.path.relpath(root, folder)).as_posix()
     except ValueError:  # on another drive
-        relative = root.as_posix()
-    listed = files[:: -(-len(files) // ANNOTATION_FILES_LISTED) or 1]
-    stamps = {name: stamp_file(str(root / name)) for name in listed}
+        relative = None
+    if home == home.parent or not root.is_relative_to(home):
+        return {"root": relative, "absolute_root": root.as_posix()}
     return {
-        "root": relative,
-        "absolute_root": root.as_posix(),
-        "annotation_files": listed,
-        "annotation_digests": {
-            name: [*stamp, digest_file(str(root / name))] for name, stamp in stamps.items() if stamp
-        },
+        "root": relative if folder.is_relative_to(home) else None,
+        "absolute_root": ("~" / root.relative_to(home)).as_posix(),
     }
 
 
-def write_index(data: Dataset, path: Path, copies: Path, copies_name: str) -> None:
-    """Images that TensorFlow cannot read go into `copies`, which will be named `copies_name`."""
-    writer, annotation_files = LineWriter(data), list(data.annotation_files)
+def write_index(
+    data: Dataset, path: Path, copies: Path, copies_name: str, history: History | None
+) -> None:
+    """Images that TensorFlow cannot read go into `copies`, which will be named `copies_name`.
+
+    Without a history the index is a temporary one. It then spares the digests, and leaves it to
+    the loader to say what has changed since the data was loaded.
+    """
+    files, changes = list_files(data, digests=history is not None)
+    if history is not None:
+        refuse_stale_data(data, changes)
+    digests = dict(zip(files.paths, files.digests, strict=True))
+    writer, members, edition = LineWriter(data), [], hashlib.sha256()
+
     # The header comes first but is known last.
     with tempfile.TemporaryFile(dir=path.parent) as lines:
         for position in tqdm(range(len(data)), "Indexing", delay=1, leave=False, unit=" images"):
-            record, files, _ = prepared = writer.prepare(data.records[position])
+            record = writer.as_stored(data.records[position])
             made, inline_mask = {}, b""
-            for number, (name, file) in enumerate(files.items()):
+            for name, file in record.files.items():
                 if file.path is None and name == "mask":
                     inline_mask = read_content(file, data.root)
                 elif file.path is None:
-                    stem = f"{record.index}-{number}" if number else record.index
-                    copy = copies / f"{stem}.{_SUFFIXES.get(file.encoding, 'png')}"
+                    # Named by content, so that no later export puts other pixels in its place.
+                    content = read_content(file, data.root)
+                    copy = f"{digest_bytes(content)}.{_SUFFIXES.get(file.encoding, 'png')}"
                     copies.mkdir(exist_ok=True)
-                    copy.write_bytes(read_content(file, data.root))
-                    made[name] = f"{copies_name}/{copy.name}"
-            # What was converted goes stale like an annotation.
-            if inline_mask and record.mask is not None and record.mask.path is not None:
-                annotation_files.append(record.mask.path)
-            if "image" in made and data.root and os.path.isfile(data.root / record.name):
-                annotation_files.append(record.name)
-            lines.write(writer.line(prepared, made, inline_mask).encode() + b"\n")
-        whereabouts = _whereabouts(data, path.parent.resolve(), annotation_files)
-        header = writer.header(**whereabouts, example_files=writer.example_files)
-        header |= writer.packed_source_ids()
+                    (copies / copy).write_bytes(content)
+                    made[name] = f"{copies_name}/{copy}"
+            source = image_file(record, data.root)
+            digest = digests[source] if source else Path(made["image"]).stem
+            members.append(Member(record.name, digest, record.split))
+            lines.write(line := writer.line(record, made, inline_mask).encode() + b"\n")
+            edition.update(line)
+        read = [file for file, owner in zip(files.paths, files.owners, strict=True) if owner >= 0]
+        header = writer.header(
+            **_whereabouts(data, path.parent.resolve()),
+            example_files=evenly(read, 8),
+            white_level=data_facts(data).white_level,
+            digest=edition.hexdigest()[:16],
+        )
+        header |= writer.packed_source_ids() | {"files": pack_json(files)}
+        header |= history.record(members) if history else {}
         lines.seek(0)
         with path.open("wb") as index:
             index.write(json.dumps(header).encode() + b"\n")

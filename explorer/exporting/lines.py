@@ -4,36 +4,29 @@ from __future__ import annotations
 
 import base64
 import re
-import time
 import zlib
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from explorer.base.quiet import tf
 from explorer.data.dataset import Dataset
-from explorer.data.decoding import decode_record_mask
+from explorer.data.decoding import decode_record_mask, multi_hot
+from explorer.data.names import UNLABELLED
 from explorer.data.pixels import encode_mask, encoding_for
-from explorer.data.records import RGB, Encoded, Record
-from explorer.engine.arrays import REGIONS, Arrays, data_schema, record_columns, record_regions
+from explorer.data.records import Encoded, Record
+from explorer.engine.arrays import REGIONS, data_schema, record_columns, record_regions
 from explorer.engine.output_sizes import telling_sizes
 from explorer.runtime.loading.decode import mask_dtype
-from explorer.runtime.loading.header import ABSOLUTE_PATH, INDEX_FORMAT, is_of_version_1
+from explorer.runtime.loading.header import ABSOLUTE_PATH, INDEX_FORMAT, INDEX_VERSION, has_own_key
 from explorer.runtime.loading.lines import LINE_NUMBERS
 
 # Quotes, backslashes, control characters, and the bytes of names that are not UTF-8.
 _NEEDS_ESCAPE = re.compile('["\\\\\x00-\x1f\udc80-\udcff]')
-
-
-class Prepared(NamedTuple):
-    """A record with everything that is stored of it."""
-
-    record: Record
-    files: dict[str, Encoded]  # by the names of their planes; a missing mask is absent
-    arrays: Arrays  # the columns and the label that a line of version 1 has no place for
 
 
 def example_bytes(features: Mapping[str, bytes]) -> bytes:
@@ -49,58 +42,42 @@ def source_id_bytes(source_id: int | str | None) -> bytes:
     return str(-1 if source_id is None else source_id).encode(errors="backslashreplace")
 
 
-def _quick_mask(record: Record, data: Dataset) -> Encoded | None:
-    """TensorFlow takes longer over a GIF mask than over its JPEG, so convert binary ones once."""
-    mask = record.mask
-    if mask is None or mask.encoding != "binary" or not str(mask.path).lower().endswith(".gif"):
-        return mask
-
-    def as_bits() -> bytes:
-        return zlib.compress(np.packbits(decode_record_mask(record, data) > 0, axis=1).tobytes())
-
-    return Encoded("bits", make=as_bits)
+def _as_bits(record: Record, data: Dataset) -> bytes:
+    return zlib.compress(np.packbits(decode_record_mask(record, data) > 0, axis=1).tobytes())
 
 
 class LineWriter:
-    """Also gathers what the header says of the lines."""
+    """Writes each record's line, and gathers what the header says about all of them."""
 
     def __init__(self, data: Dataset) -> None:
         self.data, self.schema = data, data_schema(data)
-        fields = [*self.schema.planes, *self.schema.columns]
-        self.further = [field for field in fields if not is_of_version_1(field)]
-        is_plain = not self.further and data.label_form == "class" and data.value_range is None
-        self.version = 1 if is_plain and data.plane_forms["image"] == RGB else 2
+        self.packed_columns = [field for field in self.schema.columns if not has_own_key(field)]
         self.encodings: dict[str, list[str]] = defaultdict(list, image=[], mask=[])
         self.splits: list[dict[str, Any]] = []
-        self.example_files: list[str] = []
         self.turned = self.escaped = self.has_absolute_paths = False
         self.source_ids: list[int | str | None] = []  # in the order of the lines
 
-    def prepare(self, record: Record) -> Prepared:
-        files = {"image": record.image, **record.planes}
-        if (mask := _quick_mask(record, self.data)) is not None:
-            files["mask"] = mask
-        if self.version == 1:
-            return Prepared(record, files, {})
-        arrays = record_columns(record, self.schema)
-        if self.data.has_object_masks:
-            arrays |= record_regions(record)
-            regions = arrays.pop(REGIONS.name)
-            encoding = encoding_for(0, int(regions.max()))
-            files[REGIONS.name] = Encoded(encoding, make=lambda: encode_mask(regions, encoding))
-        arrays = {field.name: arrays[field.name] for field in self.further if field.name in arrays}
-        if isinstance(record.label, tuple):
-            arrays["label"] = np.isin(range(len(self.data.classes)), record.label).astype("float32")
-        elif self.data.label_form == "number":
-            arrays["label"] = np.array(record.label, np.float32)
-        return Prepared(replace(record, label=None) if "label" in arrays else record, files, arrays)
+    def as_stored(self, record: Record) -> Record:
+        """The record with a slow mask converted, and its object masks as a plane and columns."""
+        if record.mask is not None and record.mask.is_slow_mask:
+            record = replace(
+                record, mask=Encoded("bits", make=partial(_as_bits, record, self.data))
+            )
+        if not self.data.has_object_masks:
+            return record
+        columns = record_regions(record)
+        regions = columns.pop(REGIONS.name)
+        encoding = encoding_for(0, int(regions.max()))
+        plane = Encoded(encoding, make=partial(encode_mask, regions, encoding))
+        planes = {**record.planes, REGIONS.name: plane}
+        return replace(record, planes=planes, columns={**record.columns, **columns})
 
-    def line(self, prepared: Prepared, copies: Mapping[str, str], inline_mask: bytes = b"") -> str:
-        """`copies` says where planes are beside the index, if not under the root."""
-        record, files, _ = prepared
+    def line(self, record: Record, copies: Mapping[str, str], inline_mask: bytes = b"") -> str:
+        """Takes a record `as_stored`. `copies` has the planes that lie beside the index."""
+        files = record.files
         self._count(record)
         self.source_ids.append(record.source_id)
-        image, mask = record.image, files.get("mask")
+        image, mask = record.image, record.mask
         self.turned |= any(file.orientation > 1 for file in files.values())
         self.has_absolute_paths |= any(
             re.match(ABSOLUTE_PATH, f.path or "") for f in files.values()
@@ -116,7 +93,7 @@ class LineWriter:
             "index": record.index,
             "height": record.height,
             "width": record.width,
-            "label": -1 if record.label is None else record.label,
+            "label": record.label if isinstance(record.label, int) else -1,
             "image_encoding": self._number("image", image.encoding),
             "image_orientation": image.orientation,
             "image_white": image.white,
@@ -134,20 +111,33 @@ class LineWriter:
         fields += [f'"{key}":{int(numbers[key])}' for key in LINE_NUMBERS]
         fields.append(f'"boxes":{_list(map(_list, boxes))}')
         fields.append(f'"labels":{_list(record.labels.tolist())},"flags":{_list(bits.tolist())}')
-        if self.version > 1:
-            fields.append(f'"more":"{self._more(prepared, copies)}"')
+        fields.append(f'"more":"{self._more(record, copies)}"')
         return "{" + ",".join(fields) + "}"
 
-    def _more(self, prepared: Prepared, copies: Mapping[str, str]) -> str:
-        arrays, features = dict(prepared.arrays), {}
-        for name, file in prepared.files.items():
-            if name not in ("image", "mask"):
-                path = copies.get(name) or file.path or ""
-                features[f"{name} path"] = path.encode(errors="surrogateescape")
-                numbers = [self._number(name, file.encoding), file.orientation, file.white]
-                arrays[name] = np.array([*numbers, name in copies], np.int32)
+    def _more(self, record: Record, copies: Mapping[str, str]) -> str:
+        """The fields that have no key of their own in a line, as a base64 `Example`."""
+        columns = record_columns(record, self.schema) if self.packed_columns else {}
+        held = {**columns, **record.columns}
+        arrays = {
+            field.name: np.asarray(held[field.name], field.dtype) for field in self.packed_columns
+        }
+        if self.schema.label is not None and self.schema.label.dtype != "int32":
+            arrays["label"] = self._label_values(record)
+        features = {}
+        for name, file in record.planes.items():
+            path = copies.get(name) or file.path or ""
+            features[f"{name} path"] = path.encode(errors="surrogateescape")
+            numbers = [self._number(name, file.encoding), file.orientation, file.white]
+            arrays[name] = np.array([*numbers, name in copies], np.int32)
+        if not arrays:
+            return ""
         features |= {n: tf.make_tensor_proto(a).SerializeToString() for n, a in arrays.items()}
         return base64.urlsafe_b64encode(example_bytes(features)).decode()
+
+    def _label_values(self, record: Record) -> np.ndarray:
+        if self.data.label_form == "number":
+            return np.array(np.nan if record.label is None else record.label, np.float32)
+        return multi_hot(record.label if isinstance(record.label, tuple) else (), self.data)
 
     def _number(self, plane: str, encoding: str) -> int:
         if encoding not in self.encodings[plane]:
@@ -169,9 +159,16 @@ class LineWriter:
         split["count"] += 1
         split["most_boxes"] = max(split["most_boxes"], len(record.boxes))
         split["sizes"].setdefault((int(record.height), int(record.width)), record.name)
-        path = record.image.path or (record.mask and record.mask.path)
-        if path and len(self.example_files) < 8:
-            self.example_files.append(path)
+        split["labelled"] = split.get("labelled") or self._is_labelled(record)
+
+    def _is_labelled(self, record: Record) -> bool:
+        """Whether the record has what training or a score needs of it."""
+        data = self.data
+        if record.split == UNLABELLED or data.has_label:
+            return record.split != UNLABELLED and record.label is not None
+        # An image without boxes is background, but a test split of only such has hidden labels.
+        has_boxes = data.has_boxes and (len(record.boxes) > 0 or record.split != "test")
+        return has_boxes or record.mask is not None or not (data.has_boxes or data.has_masks)
 
     def source_id_dtype(self) -> str | None:
         known = [each for each in self.source_ids if each is not None]
@@ -179,7 +176,7 @@ class LineWriter:
         return None if not known else "int64" if are_numbers else "string"
 
     def packed_source_ids(self) -> dict[str, str]:
-        """For an index's header, since a line of version 1 has no place for them."""
+        """The entry of an index's header that holds all samples' source ids."""
         if (dtype := self.source_id_dtype()) is None:
             return {}
         if dtype == "int64":
@@ -193,9 +190,8 @@ class LineWriter:
         data = self.data
         return {
             "format": INDEX_FORMAT,
-            "version": self.version,
+            "version": INDEX_VERSION,
             **more,
-            "written_ns": time.time_ns(),
             "splits": [{**split, "sizes": telling_sizes(split["sizes"])} for split in self.splits],
             "classes": list(data.classes),
             "mask_classes": [[int(id_), name] for id_, name in data.mask_classes.items()],
@@ -206,7 +202,7 @@ class LineWriter:
             "mask_colours": [[int(rgb), int(id_)] for rgb, id_ in data.mask_colours.items()],
             **{f"{plane}_encodings": known for plane, known in self.encodings.items()},
             "facts": dict(self.schema.facts),
-            **({} if self.version == 1 else {"schema": self._stored_schema()}),
+            "schema": self._stored_schema(),
             **({"source_id_dtype": dtype} if (dtype := self.source_id_dtype()) else {}),
             "turned": self.turned,
             "escaped": self.escaped,
@@ -214,7 +210,7 @@ class LineWriter:
         }
 
     def _stored_schema(self) -> dict[str, Any]:
-        """Planes of ids stay in one byte where all their files do."""
+        """The schema as it is stored. Ids stay in one byte where all their files do."""
         planes = [
             field._replace(dtype=mask_dtype(self.encodings[field.name]).name)
             if field.dtype == "int32"

@@ -12,15 +12,15 @@ from weakref import WeakKeyDictionary
 from explorer.base.errors import ExplorerError
 from explorer.base.quiet import tf
 from explorer.data.dataset import Dataset
-from explorer.engine.concerns import check_channels
+from explorer.engine.concerns import check_channels, refuse_concerns
 from explorer.engine.own_steps import examine_own_steps
 from explorer.engine.plan import known_of_data, make_plan, run_plan
-from explorer.exporting.guarding import warn_if_loaded_before_edits
+from explorer.exporting.front import data_facts
 from explorer.exporting.index import write_index
 from explorer.readers.loading import as_dataset
 from explorer.runtime.core.draws import start_draws
 from explorer.runtime.core.finishing import finish
-from explorer.runtime.loading.loader import build_dataset
+from explorer.runtime.loading.loader import Recipe, build_dataset
 from explorer.runtime.loading.options import resolve_options
 from explorer.steps.spec import PipelineSpec
 
@@ -33,7 +33,7 @@ def _temporary_index(data: Dataset) -> Path:
             folder = Path(tempfile.mkdtemp(prefix="explorer-index-"))
             # Iterators can outlive every Python object that we could tie the folder to.
             atexit.register(shutil.rmtree, folder, ignore_errors=True)
-            write_index(data, folder / "index.jsonl", folder / "files", "files")
+            write_index(data, folder / "index.jsonl", folder / "files", "files", None)
         except OSError as error:
             raise ExplorerError(
                 f"Cannot write a temporary index: {error.strerror or error}. Free some space in "
@@ -53,9 +53,9 @@ def live_dataset(pipeline: PipelineSpec, source: Any, **given: Any) -> tf.data.D
                 "This data is only a look at the start of a larger dataset. Pass the whole "
                 f"tf.data.Dataset in its place, as in:\n{data.source_hint}"
             )
-        warn_if_loaded_before_edits(data)
         check_channels(pipeline, data.plane_forms["image"].channels)
         source = _temporary_index(data)
+    refuse_concerns(pipeline, data, **given)
     known = known_of_data(pipeline, data)
 
     def augment(
@@ -65,7 +65,8 @@ def live_dataset(pipeline: PipelineSpec, source: Any, **given: Any) -> tf.data.D
         *_, last = run_plan(make_plan(pipeline.steps, training), sample, config, draws, **known)
         return finish(last)
 
+    recipe = Recipe(augment, pipeline.mixes_samples, data_facts(data))
     try:
-        return build_dataset(augment, source, resolve_options(config, **given))
+        return build_dataset(recipe, source, resolve_options(config, **given))
     except ValueError as error:
         raise ExplorerError(str(error)) from None

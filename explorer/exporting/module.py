@@ -38,7 +38,7 @@ def _head(pipeline: PipelineSpec, data: Dataset | None) -> tuple[str, dict[str, 
     imports = {name: origin for module in modules for name, origin in module.imports.items()}
     defined = [d.name for module in modules for d in module.definitions]
     plan = make_plan(pipeline.steps)
-    written = ("FILES", "default_source", "data_facts")
+    written = ("CLASSES", "FILES", "MASK_CLASSES", "default_source", "data_facts")
     own = copy_own_code(plan, imports, {*defined, *RECIPE_NAMES, *written})
     config = "\n".join(wrap_value("CONFIG = ", pipeline.to_dict()))
     augment = RecipePrinter("", own.names).augment(pipeline, data)
@@ -49,7 +49,7 @@ def module_source(
     pipeline: PipelineSpec, data: Dataset | None = None, index_name: str = "pipeline.index.jsonl"
 ) -> str:
     head, imports = _head(pipeline, data)
-    front = f"{head}\n\n\n{entry_source(data)}"
+    front = f"{head}\n\n\n{entry_source(pipeline, data)}"
     files = f'FILES = watch_module(__name__, globals().get("__file__", ""), {literal(index_name)})'
     # `recolour` is always there, for a line that the user adds.
     names = find_reached({*free_names(ast.parse(f"{front}\n{files}")), "annotations", "recolour"})

@@ -13,6 +13,7 @@ from typing import Any
 from explorer.base.errors import ExplorerError
 from explorer.base.python_source import assigned_value
 from explorer.data.dataset import Dataset
+from explorer.data.exports import PACKAGE_INDEX
 from explorer.engine.plan import make_plan
 from explorer.exporting.copying import RUNTIME, Import, import_source, runtime_files
 from explorer.exporting.front import (
@@ -29,7 +30,7 @@ from explorer.steps.spec import PipelineSpec
 
 FORMAT, VERSION = "augmentation-explorer-package", 1
 CODE = ("__init__.py", "recipe.py", "pipeline.json", "runtime")
-INDEX, COPIES = "index.jsonl", "files"
+INDEX, COPIES = PACKAGE_INDEX, "files"
 
 GUIDE = """\
 It needs Python 3.10 and TensorFlow 2.15, or newer. recipe.py holds the steps, and is the
@@ -69,7 +70,7 @@ def package_sources(pipeline: PipelineSpec, data: Dataset | None) -> dict[str, s
     module = entry_points()
     ours = {n: Import(f".runtime.{m}", member) for n, (m, member) in module.runtime_imports.items()}
     ours |= {name: Import(".recipe", name) for name in ("CONFIG", "augment")}
-    ours["watch_package"] = Import(".runtime.loading.freshness", "watch_package")
+    ours["watch_package"] = Import(".runtime.loading.imported", "watch_package")
     front = [
         front_docstring(pipeline, data, GUIDE),
         "# ruff: noqa: E402, RUF100",
@@ -77,7 +78,7 @@ def package_sources(pipeline: PipelineSpec, data: Dataset | None) -> dict[str, s
         RELOAD,
         import_source(ours),
         f"{all_source()}\nFILES = watch_package(__name__, __file__)\n",
-        entry_source(data),
+        entry_source(pipeline, data),
     ]
     return {
         "recipe.py": recipe_source(pipeline, data),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import random
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,12 +13,18 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from explorer.base.errors import ExplorerError
-from explorer.base.files import PathLike, atomic_folder
+from explorer.base.files import PathLike, atomic_folder, local_path, refuse_existing
 from explorer.base.quiet import tf
+from explorer.data.copies import digest_bytes, image_file
 from explorer.data.dataset import Dataset
 from explorer.data.decoding import read_content
-from explorer.exporting.guarding import refuse_inside_data, warn_if_loaded_before_edits
-from explorer.exporting.lines import LineWriter, Prepared, example_bytes, source_id_bytes
+from explorer.data.exports import SCORED_SPLITS, Member
+from explorer.data.names import UNLABELLED
+from explorer.data.records import Record
+from explorer.exporting.file_list import list_files, refuse_stale_data
+from explorer.exporting.guarding import refuse_inside_data
+from explorer.exporting.history import History
+from explorer.exporting.lines import LineWriter, example_bytes, source_id_bytes
 from explorer.readers.loading import as_dataset
 from explorer.runtime.loading.shard_source import MANIFEST
 from explorer.steps.settings import Scalar, clean_value
@@ -26,8 +33,8 @@ SHARD_BYTES = 128 * 2**20
 SHARD_COUNT = Scalar("", 1, 99_999, whole=True, optional=True)
 
 
-def _contents(prepared: Prepared, data: Dataset) -> dict[str, bytes]:
-    return {"mask": b""} | {n: read_content(file, data.root) for n, file in prepared.files.items()}
+def _contents(record: Record, data: Dataset) -> dict[str, bytes]:
+    return {"mask": b""} | {n: read_content(file, data.root) for n, file in record.files.items()}
 
 
 @contextmanager
@@ -43,7 +50,7 @@ def _shard_writer(path: Path) -> Iterator[tf.io.TFRecordWriter]:
 def _file_count(writer: LineWriter, positions: Sequence[int]) -> int:
     """A power of two, so that the usual numbers of workers each read whole files."""
     some = positions[:: max(len(positions) // 16, 1)]
-    contents = (_contents(writer.prepare(writer.data.records[at]), writer.data) for at in some)
+    contents = (_contents(writer.as_stored(writer.data.records[at]), writer.data) for at in some)
     size = sum(len(part) for parts in contents for part in parts.values())
     needed = -(-size * len(positions) // (len(some) * SHARD_BYTES))
     return 1 << (needed - 1).bit_length()
@@ -58,12 +65,20 @@ def _refuse_to_replace_other_files(folder: Path) -> None:
         )
 
 
-def pack(data: Any, folder: PathLike, overwrite: bool = False, shards: int | None = None) -> Path:
+def pack(
+    data: Any,
+    folder: PathLike,
+    overwrite: bool = False,
+    shards: int | None = None,
+    *,
+    afresh: bool = False,
+) -> Path:
     """Writes `data` as TFRecord shards, which any export takes as its `source`.
 
-    `shards` is the number of files per split; by default each holds about 128 MB.
+    `shards` is the number of files per split; by default each holds about 128 MB. Earlier shards
+    are not replaced by ones that renumber classes or score what has trained, unless `afresh`.
     """
-    folder = Path(folder).expanduser()
+    folder = local_path(folder)
     shards = clean_value("pack", "shards", SHARD_COUNT, shards)
     data = as_dataset(data)
     if data.source_hint is not None:
@@ -72,32 +87,45 @@ def pack(data: Any, folder: PathLike, overwrite: bool = False, shards: int | Non
             "Pass the whole to the exported module as source=."
         )
     refuse_inside_data(folder, data)
-    warn_if_loaded_before_edits(data)
     _refuse_to_replace_other_files(folder)
-    writer = LineWriter(data)
-    files: list[list[str]] = []
+    refuse_existing(folder / MANIFEST, overwrite)
+    history = History(folder, data, afresh)
+    files, changes = list_files(data)
+    refuse_stale_data(data, changes)
+    digests = dict(zip(files.paths, files.digests, strict=True))
+    writer, members = LineWriter(data), []
+    about_splits: list[dict[str, Any]] = []
     progress = tqdm(desc="Packing", total=len(data), unit=" images")
+
+    def example(position: int) -> bytes:
+        record = writer.as_stored(data.records[position])
+        parts = {"line": writer.line(record, {}).encode(), **_contents(record, data)}
+        if record.source_id is not None:
+            parts["source_id"] = source_id_bytes(record.source_id)
+        source = image_file(record, data.root)
+        digest = digests[source] if source else digest_bytes(parts["image"])
+        members.append(Member(record.name, digest, record.split))
+        progress.update()
+        return example_bytes(parts)
+
     with atomic_folder(folder, overwrite=overwrite) as draft, progress:
-        start = 0
-        while start < len(data):
-            split = data.records[start].split
-            positions = data.split_range(split)
+        while len(members) < len(data):
+            split = data.records[len(members)].split
+            positions = list(data.split_range(split))
+            # Shards are read in sequence, and data often comes class after class. What is only
+            # evaluated keeps its order, so that predictions line up with the data.
+            if is_shuffled := split not in (*SCORED_SPLITS, UNLABELLED):
+                random.Random(0).shuffle(positions)
             count = min(shards or _file_count(writer, positions), len(positions))
-            stem = f"{len(files)}-" + re.sub(r"[^A-Za-z0-9_]", "_", split or "all")
-            files.append([f"{stem}-{n:05}-of-{count:05}.tfrecord" for n in range(count)])
-            # Dealt out in turn, so that each file spans all classes of a sorted dataset.
-            for number, name in enumerate(files[-1]):
+            stem = f"{len(about_splits)}-" + re.sub(r"[^A-Za-z0-9_]", "_", split or "all")
+            names = [f"{stem}-{n:05}-of-{count:05}.tfrecord" for n in range(count)]
+            about_splits.append({"files": names, "shuffled": is_shuffled})
+            for number, name in enumerate(names):
                 with _shard_writer(draft / name) as shard:
                     for position in positions[number::count]:
-                        prepared = writer.prepare(data.records[position])
-                        parts = {"line": writer.line(prepared, {}).encode()}
-                        if prepared.record.source_id is not None:
-                            parts["source_id"] = source_id_bytes(prepared.record.source_id)
-                        shard.write(example_bytes(parts | _contents(prepared, data)))
-                        progress.update()
-            start = positions.stop
-        header = writer.header()
-        for listed, names in zip(header["splits"], files, strict=True):
-            listed["files"] = names
+                        shard.write(example(position))
+        header = writer.header() | history.record(members)
+        for listed, about in zip(header["splits"], about_splits, strict=True):
+            listed |= about
         (draft / MANIFEST).write_text(json.dumps(header) + "\n", encoding="utf-8")
     return folder

@@ -8,27 +8,31 @@ import secrets
 import shutil
 import sys
 import warnings
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from explorer.base.errors import ExplorerError, ExplorerWarning
-from explorer.base.files import PathLike, atomic_folder, atomic_path
+from explorer.base.files import PathLike, atomic_folder, atomic_path, local_path
 from explorer.base.wording import printable
 from explorer.data.dataset import Dataset
-from explorer.engine.concerns import find_concerns
+from explorer.data.exports import find_export, index_path
+from explorer.engine.concerns import find_concerns, refuse_concerns
 from explorer.engine.own_steps import examine_own_steps
 from explorer.engine.plan import make_plan
 from explorer.exporting import package
-from explorer.exporting.front import fit_call, has_index
-from explorer.exporting.guarding import refuse_inside_data, warn_if_loaded_before_edits
-from explorer.exporting.index import write_index
+from explorer.exporting.front import FIT_LINE, has_index, training_lines
+from explorer.exporting.guarding import refuse_inside_data
+from explorer.exporting.history import History
+from explorer.exporting.index import is_our_copy, write_index
 from explorer.exporting.literals import literal
 from explorer.exporting.module import module_source
 from explorer.exporting.saving import is_edited_module
+from explorer.exporting.stored_data import describe_stored_data
 from explorer.readers.loading import as_dataset
+from explorer.runtime.loading.header import INDEX_VERSION
 from explorer.steps.base import OWN_STEP_TYPES
 from explorer.steps.spec import PipelineSpec
 
@@ -38,12 +42,16 @@ def export(
     path: PathLike = "pipeline.py",
     data: Any = None,
     overwrite: bool = False,
+    *,
+    afresh: bool = False,
 ) -> Path:
     """Writes tf.data code that needs only TensorFlow, with an index of `data`.
 
     A path without a suffix gives a package, with a short recipe.py; one in .py gives one file.
+    An earlier export is not replaced by one that renumbers its classes or scores what it trains
+    on, unless `afresh`. Without `data`, its index stays.
     """
-    path = Path(path).expanduser()
+    path = local_path(path)
     if not isinstance(pipeline, PipelineSpec):
         raise ExplorerError(f"export got {pipeline!r:.60} for a pipeline. Give an ex.Pipeline.")
     if path.suffix not in ("", ".py") or path.name in ("", ".."):
@@ -54,8 +62,9 @@ def export(
     data = None if data is None else as_dataset(data)
     if data is not None:
         refuse_inside_data(path, data)
-        warn_if_loaded_before_edits(data)
-    remarks = (_write_module if path.suffix else _write_package)(pipeline, path, data, overwrite)
+    refuse_concerns(pipeline, data)
+    write = _write_module if path.suffix else _write_package
+    remarks = write(pipeline, path, data, overwrite, afresh)
     importlib.invalidate_caches()
     folder, file = path.with_suffix(""), path.with_suffix(".py")
     if (folder / "__init__.py").exists() and file.exists():
@@ -65,20 +74,46 @@ def export(
     return path
 
 
-def index_path(path: Path) -> Path:
-    return path.with_name(f"{path.stem}.index.jsonl") if path.suffix else path / package.INDEX
-
-
 def _name_for_copy(path: Path, *folders: Path) -> str:
     names = (f"{path.stem}.edited-{number}{path.suffix}" for number in count(1))
     return next(name for name in names if not any((place / name).exists() for place in folders))
 
 
+def _index_version(path: Path) -> int:
+    with suppress(ExplorerError):  # with afresh, it may be damaged
+        if earlier := find_export(path):
+            return int(earlier.header["version"])
+    return INDEX_VERSION
+
+
+def _carry_over(entry: Path, place: Path) -> None:
+    """Copies a file or folder of the earlier export into the new one."""
+    place.parent.mkdir(exist_ok=True)
+    if entry.is_dir() and not entry.is_symlink():
+        shutil.copytree(entry, place, symlinks=True, dirs_exist_ok=True)
+    else:
+        shutil.copy2(entry, place, follow_symlinks=False)
+
+
+def _keep_users_files(copies: Path, draft: Path, export: Path) -> None:
+    version = _index_version(export)
+    for entry in copies.iterdir() if copies.is_dir() else []:
+        if not is_our_copy(entry.name, version):
+            _carry_over(entry, draft / entry.name)
+
+
+def _described_data(path: Path, data: Dataset | None, afresh: bool) -> Dataset | None:
+    """What the code is written for: `data`, or else the data whose index stays."""
+    if data is not None or afresh or (earlier := find_export(path)) is None:
+        return data
+    return describe_stored_data(earlier)
+
+
 def _write_module(
-    pipeline: PipelineSpec, path: Path, data: Dataset | None, overwrite: bool
+    pipeline: PipelineSpec, path: Path, data: Dataset | None, overwrite: bool, afresh: bool
 ) -> list[str]:
     index, remarks = index_path(path), []
-    code = module_source(pipeline, data, index.name)
+    code = module_source(pipeline, _described_data(path, data, afresh), index.name)
     examine_own_steps(make_plan(pipeline.steps))
     # The innermost file lands first, so a module never stands without its index.
     with ExitStack() as stack:
@@ -88,7 +123,8 @@ def _write_module(
             index_draft = stack.enter_context(atomic_path(index, overwrite=overwrite))
             copies = path.with_name(f"{path.stem}.files")
             draft = stack.enter_context(atomic_folder(copies, overwrite=overwrite))
-            write_index(data, index_draft, draft, copies.name)
+            write_index(data, index_draft, draft, copies.name, History(path, data, afresh))
+            _keep_users_files(copies, draft, path)
         if path.exists() and is_edited_module(path, OWN_STEP_TYPES.values()):
             copy = shutil.copy2(path, path.with_name(_name_for_copy(path, path.parent)))
             remarks.append(f"{path} had been edited. Your version is kept as {copy}.")
@@ -98,9 +134,9 @@ def _write_module(
 
 
 def _write_package(
-    pipeline: PipelineSpec, path: Path, data: Dataset | None, overwrite: bool
+    pipeline: PipelineSpec, path: Path, data: Dataset | None, overwrite: bool, afresh: bool
 ) -> list[str]:
-    sources, remarks = package.package_sources(pipeline, data), []
+    sources, remarks = package.package_sources(pipeline, _described_data(path, data, afresh)), []
     examine_own_steps(make_plan(pipeline.steps))
     entries = sorted(path.iterdir()) if path.is_dir() else []
     mark = package.read_mark(path) if entries else None
@@ -111,9 +147,12 @@ def _write_package(
         )
     with atomic_folder(path, overwrite=overwrite) as draft:
         package.write_code(sources, draft)
+        ours = [*package.CODE, "__pycache__"]
         if data is not None and has_index(data):
-            write_index(data, draft / package.INDEX, draft / package.COPIES, package.COPIES)
-        ours = (*package.CODE, package.INDEX, package.COPIES, "__pycache__")
+            copies, history = draft / package.COPIES, History(path, data, afresh)
+            write_index(data, draft / package.INDEX, copies, package.COPIES, history)
+            _keep_users_files(path / package.COPIES, copies, path)
+            ours += [package.INDEX, package.COPIES]
         kept = {entry: entry.name for entry in entries if entry.name not in ours}
         for entry in package.edited_entries(path, mark) if mark else []:
             kept[entry] = _name_for_copy(entry, path)
@@ -121,10 +160,7 @@ def _write_package(
                 f"{entry} had been edited. Your version is kept as {path / kept[entry]}."
             )
         for entry, name in kept.items():
-            if entry.is_dir() and not entry.is_symlink():
-                shutil.copytree(entry, draft / name, symlinks=True)
-            else:
-                shutil.copy2(entry, draft / name, follow_symlinks=False)
+            _carry_over(entry, draft / name)
     return remarks
 
 
@@ -147,19 +183,21 @@ def import_export(path: Path) -> ModuleType:
 def usage_lines(path: Path, pipeline: PipelineSpec, data: Dataset | None) -> str:
     """Python that imports an export from the working folder, and makes its dataset."""
     folder, name = path.parent, path.stem
+    training = training_lines(pipeline, data)
+    names = ["make_dataset", "sync_epochs"] if training else ["make_dataset"]
     if "." in name:
-        lines = [
-            "import runpy",
-            f'make_dataset = runpy.run_path({literal(str(path))})["make_dataset"]',
-        ]
+        lines = ["import runpy", f"exported = runpy.run_path({literal(str(path))})"]
+        lines += [f'{each} = exported["{each}"]' for each in names]
     else:
         lines = ["import sys", f"sys.path.insert(0, {literal(str(folder))})"]
         lines = [] if folder.resolve() == Path.cwd().resolve() else lines
         if name.isidentifier() and not keyword.iskeyword(name):
-            lines.append(f"from {name} import make_dataset")
+            lines.append(f"from {name} import {', '.join(names)}")
         else:
-            module = f"importlib.import_module({literal(name)})"
-            lines += ["import importlib", f"make_dataset = {module}.make_dataset"]
-    if has_index(data):
-        lines.append(f"train = {fit_call(pipeline, data) or 'make_dataset()'}")
+            lines += ["import importlib", f"exported = importlib.import_module({literal(name)})"]
+            lines += [f"{each} = exported.{each}" for each in names]
+    if training:
+        lines += [*training, f"# {FIT_LINE}"]
+    elif has_index(data):
+        lines.append("train = make_dataset()")
     return "\n".join(lines)

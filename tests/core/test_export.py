@@ -201,23 +201,42 @@ def damage(path, how):
 @pytest.mark.slow
 def test_a_bad_file_is_named_or_on_request_skipped_and_logged(name, how, folder, tmp_path, capfd):
     module = exported(CROP, folder, tmp_path)
+    strict, lenient = (module.make_dataset(skip_errors=skips) for skips in (False, True))
     damage(folder / name, how)
     with pytest.raises(tf.errors.OpError, match=name):
-        list(module.make_dataset())
-    capfd.readouterr()
+        list(strict)
+    with pytest.raises(ValueError, match=name):
+        module.make_dataset()
     others = [index for index in range(4) if index != int(Path(name).stem)]
-    assert column(module.make_dataset(skip_errors=True), "index") == others
-    assert [name in line for line in capfd.readouterr().err.splitlines() if "Skipped" in line] == [
-        True
-    ]
+    for make_dataset in (lambda: lenient, lambda: module.make_dataset(skip_errors=True)):
+        capfd.readouterr()
+        assert column(make_dataset(), "index") == others
+        logged = [line for line in capfd.readouterr().err.splitlines() if "Skipped" in line]
+        assert [name in line for line in logged] == [True]
 
 
 def test_a_bad_file_in_shards_is_named(folder, tmp_path):
-    data = ex.load(folder)
-    damage(folder / "images/3.jpg", "cut")
-    dataset = exported(CROP, None, tmp_path).make_dataset(ex.pack(data, tmp_path / "shards"))
-    with pytest.raises(tf.errors.OpError, match=r"images/3\.jpg"):
+    damage(folder / "images/1.png", "zeroed")
+    dataset = exported(CROP, None, tmp_path).make_dataset(ex.pack(folder, tmp_path / "shards"))
+    with pytest.raises(tf.errors.OpError, match=r"images/1\.png"):
         list(dataset)
+
+
+@pytest.mark.parametrize("packs", [False, True])
+@pytest.mark.slow
+def test_a_damaged_partner_is_named_and_not_the_sample_that_drew_it(packs, folder, tmp_path, capfd):
+    damage(folder / "images/1.png", "zeroed")
+    data = ex.load(folder).filter(name="[01].*")
+    module = exported(ex.Pipeline([ex.MixUp()], batch_size=1, shuffle=False), data, tmp_path)
+    source = ex.pack(data, tmp_path / "shards") if packs else None
+    for worker in range(1 if packs else 2):  # so that each of the two comes first
+        options = {} if packs else {"num_shards": 2, "shard_index": worker}
+        with pytest.raises(tf.errors.OpError, match=r"images/1\.png"):
+            list(module.make_dataset(source, **options))
+    capfd.readouterr()
+    assert not list(module.make_dataset(source, skip_errors=True))
+    logged = "".join(line for line in capfd.readouterr().err.splitlines() if "Skipped" in line)
+    assert "1.png" in logged and "whose partner" in logged and "0.jpg" not in logged
 
 
 @pytest.mark.parametrize("cache", ["memory", "disk"])
@@ -249,7 +268,6 @@ def test_the_graph_stays_small_for_a_million_records_on_any_file_system(folder, 
 
 
 @pytest.mark.filterwarnings("error::explorer.base.errors.ExplorerWarning")
-@pytest.mark.filterwarnings("ignore:.* is older than")  # git does not keep the times of files
 def test_what_version_1_stored_still_opens(tmp_path):
     """tests/frozen/v1 is never regenerated: users have files just like these."""
     expected = np.load(FROZEN / "batch.npz")
@@ -300,7 +318,7 @@ def test_an_edit_to_the_finished_sample_is_never_bypassed(folder, tmp_path):
 
 @pytest.mark.parametrize(("lost", "remainder"), [(1, "drop"), (3, "keep")])
 def test_a_bad_file_is_named_wherever_it_falls_in_a_batch(lost, remainder, folder, tmp_path):
-    module = exported(CROP, folder, tmp_path)
+    dataset = exported(CROP, folder, tmp_path).make_dataset(batch_size=3, remainder=remainder)
     damage(folder / f"masks/{lost}.png", "text")
     with pytest.raises(tf.errors.OpError, match=f"masks/{lost}.png"):
-        list(module.make_dataset(batch_size=3, remainder=remainder))
+        list(dataset)

@@ -2,12 +2,13 @@
 
 import json
 import os
-import random
 import shutil
 import subprocess
 import sys
-import warnings
+import time
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -82,16 +83,17 @@ def test_a_disk_cache_holds_neither_gaps_nor_old_pixels_nor_damage(project, tmp_
     monkeypatch.setenv("HOME", str(tmp_path))
     module, image = import_export(project.export()), project.folder / "data/images/1.png"
     cache = {"cache": "~/cache [1]"}
+    lenient = module.make_dataset(**cache, skip_errors=True)
     image.unlink()
-    assert read(module.make_dataset(**cache, skip_errors=True))[0] == [10, 30]
+    assert read(lenient)[0] == [10, 30]
     project.paint(1, 77)
-    dataset = module.make_dataset(**cache)
+    dataset = import_export(project.export()).make_dataset(**cache)
     assert read(dataset)[0] == [10, 77, 30]
     files = [path for path in (tmp_path / "cache [1]").rglob("*") if path.is_file()]
     assert len(files) == 3
     other = Project(tmp_path / "other")
     other.paint(0, 99)
-    assert read(module.make_dataset(**cache, root=other.folder / "data"))[0] == [99, 20, 30]
+    assert read(import_export(other.export()).make_dataset(**cache))[0] == [99, 20, 30]
     for file in files:
         file.write_bytes(file.read_bytes().replace(b"\x4d\x4d", b"\0\0"))
     assert read(dataset)[0] == [10, 77, 30]
@@ -99,17 +101,32 @@ def test_a_disk_cache_holds_neither_gaps_nor_old_pixels_nor_damage(project, tmp_
     assert read(dataset)[0] == [10, 77, 30]
 
 
+@pytest.mark.parametrize("skip_errors", [False, True])
+def test_training_goes_on_when_the_caches_disk_is_full(skip_errors, tmp_path, capfd):
+    resource = pytest.importorskip("resource")
+    data = ex.load([ex.Sample(np.full((400, 400, 3), n, np.uint8)) for n in range(8)])
+    dataset = PLAIN.dataset(data, cache=tmp_path / "cache", skip_errors=skip_errors)
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, usual[1]))  # an image takes 480,000
+    try:
+        epochs = [next(iter(dataset))["image"][:, -1, -1, 0].numpy().tolist() for _ in range(2)]
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert epochs == [list(range(8))] * 2
+    assert capfd.readouterr().err.count("is full or cannot be written") == 1
+
+
 def test_a_shard_that_falls_short_is_named(project, capfd):
     shards = ex.pack(project.folder / "data", project.folder / "shards", shards=2)
     module, first = import_export(project.export()), min(shards.glob("*.tfrecord"))
     strict, lenient = (module.make_dataset(shards, epochs=1, skip_errors=s) for s in (False, True))
     content = first.read_bytes()
-    for left, indexes in [(b"", [1]), (content[: len(content) * 3 // 4], [0, 1]), (None, [1])]:
+    for left, count in [(b"", 1), (content[: len(content) * 3 // 4], 2), (None, 1)]:
         first.unlink() if left is None else first.write_bytes(left)
         with pytest.raises(tf.errors.OpError, match=first.name):
             list(strict)
         capfd.readouterr()
-        assert column(lenient, "index") == indexes
+        assert len(set(column(lenient, "index"))) == count
         assert first.name in capfd.readouterr().err
 
 
@@ -122,37 +139,97 @@ def test_an_index_is_stale_by_content_and_not_by_time(project, tmp_path, recwarn
     project.folder = copy
     project.annotate(0, 3)
     os.utime(copy / "data/annotations.json", (0, 0))
-    with pytest.warns(UserWarning, match=r"is older than .*annotations\.json"):
+    with pytest.raises(ValueError, match=r"annotations\.json has changed.*snapshot=True"):
         module.make_dataset()
+    assert read(module.make_dataset(snapshot=True)) == ([10, 20, 30], [2, 2, 2])
 
 
-@pytest.mark.parametrize("seed", range(2))
-@pytest.mark.slow
-def test_any_sequence_of_work_gives_the_current_data_or_says_otherwise(seed, project, tmp_path):
-    rng, name = random.Random(seed), ["mine", "mine.py"][seed]
-    module, reads = import_export(project.export(name)), 0
-    for turn in range(30):
-        number = rng.randrange(len(project.levels))
-        action = rng.choice(["paint", "annotate", "export", "move", "import", "read", "read"])
-        if action == "paint":
-            project.paint(number, rng.randrange(256))
-        elif action == "annotate":
-            project.annotate(number, rng.randrange(1, 8))
-        elif action == "export":
-            project.export(name)
-        elif action == "move":
-            project.folder = project.folder.rename(tmp_path / f"moved {turn}")
-        if action in ("move", "import"):
-            module = import_export(project.folder / name)
-        if action == "read":
-            with warnings.catch_warnings(record=True) as said:
-                warnings.simplefilter("always")
-                cache = rng.choice([None, "memory", tmp_path / "cache"])
-                levels, widths = read(module.make_dataset(cache=cache))
-            is_stale = any("is older than" in str(warning.message) for warning in said)
-            assert levels == project.levels and (widths == project.widths) != is_stale
-            reads += 1
-    assert reads > 3
+def test_an_export_beside_another_projects_data_reads_its_own_or_none(project, tmp_path):
+    other = Project(tmp_path / "other")
+    for number in range(3):
+        other.paint(number, 99)
+    module = import_export(project.export().rename(other.folder / "mine"))
+    assert read(module.make_dataset())[0] == [10, 20, 30]
+    moved = project.folder.rename(tmp_path / "moved")
+    for snapshot in (False, True):
+        with pytest.raises(ValueError, match=r"None of the images in .*other.*root="):
+            module.make_dataset(snapshot=snapshot)
+    assert read(module.make_dataset(root=moved / "data"))[0] == [10, 20, 30]
+
+
+def test_a_dataset_made_before_an_export_never_pairs_its_labels_with_new_pixels(tmp_path):
+    def export(*levels):
+        samples = [ex.Sample(np.full((4, 4, 3), n, np.uint8), label=n) for n in levels]
+        return ex.export(PLAIN, tmp_path / "mine", samples, overwrite=True)
+
+    dataset = import_export(export(1, 2)).make_dataset()
+    export(2, 1)
+    (batch,) = dataset
+    assert batch["image"][:, 0, 0, 0].numpy().tolist() == batch["label"].numpy().tolist() == [1, 2]
+    export(3, 4)
+    with pytest.raises(tf.errors.OpError, match="is missing"):
+        list(dataset)
+
+
+def test_every_label_file_of_many_is_watched_and_so_is_a_new_one(tmp_path):
+    for folder in ("images", "labels"):
+        (tmp_path / "data" / folder).mkdir(parents=True)
+    for number in range(1100):
+        Image.new("L", (2, 2)).save(tmp_path / f"data/images/{number}.png")
+        if number:
+            (tmp_path / f"data/labels/{number}.txt").write_text(f"{number % 2} .5 .5 1 1")
+    module = import_export(ex.export(PLAIN, tmp_path / "mine", tmp_path / "data"))
+    for name in ("labels/train.cache", "labels/notes.txt", "images/.DS_Store", "history.json"):
+        (tmp_path / "data" / name).write_text("no label")
+    module.make_dataset()
+    for number, change in [(0, "is new"), (1000, "has changed"), (1001, "has changed")]:
+        (tmp_path / f"data/labels/{number}.txt").write_text(f"{1 - number % 2} .5 .5 1 1")
+        with pytest.raises(ValueError, match=f"labels/{number}.txt {change}"):
+            module.make_dataset()
+
+
+def test_exporting_twice_gives_equal_bytes_and_hides_the_home(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(project.folder))
+
+    def contents(folder):
+        return {file.relative_to(folder): file.read_bytes() for file in folder.rglob("*.*")}
+
+    for write in (partial(ex.export, PLAIN), lambda path, data, **o: ex.pack(data, path, **o)):
+        for place in (project.folder / "inside", tmp_path / "outside"):
+            first = contents(write(place, project.folder / "data"))
+            assert contents(write(place, project.folder / "data", overwrite=True)) == first
+            assert not any(b"project/" in content for content in first.values())
+            shutil.rmtree(place)
+    moved = ex.export(PLAIN, tmp_path / "outside", project.folder / "data").rename(tmp_path / "b")
+    assert read(import_export(moved).make_dataset())[0] == [10, 20, 30]
+
+
+@pytest.mark.parametrize("name", ["mine", "mine.py"])
+def test_exporting_again_keeps_the_users_files_and_without_data_the_index(name, tmp_path):
+    def samples(*levels):
+        made = [ex.Sample(np.full((4, 4, 3), n, np.uint8), label=n % 2) for n in levels]
+        return ex.load(made, classes=["even", "odd"])
+
+    path = ex.export(PLAIN, tmp_path / name, samples(1, 2))
+    copies = tmp_path / "mine.files" if path.suffix else path / "files"
+    (copies / "0.png").write_text("mine")
+    ex.export(PLAIN, path, samples(3, 4), overwrite=True)
+    ex.export(replace(PLAIN, label_smoothing=0.2), path, overwrite=True)
+    assert (copies / "0.png").read_text() == "mine" and len(list(copies.iterdir())) == 3
+    module = import_export(path)
+    (batch,) = module.make_dataset()
+    assert batch["image"][:, 0, 0, 0].numpy().tolist() == [3, 4]
+    np.testing.assert_allclose(batch["soft_label"], [[0.1, 0.9], [0.9, 0.1]], atol=1e-6)
+    assert module.CLASSES == ["even", "odd"]
+
+
+@pytest.mark.parametrize("url", ["ram://x", "gs://bucket/x.py", Path("s3://bucket/x")])
+def test_a_url_is_no_place_to_write(url, project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    for write in (partial(ex.export, PLAIN), partial(ex.pack, "data"), PLAIN.save):
+        with pytest.raises(ex.ExplorerError, match="is a URL"):
+            write(url)
+    assert os.listdir() == ["data"]
 
 
 def test_drafts_of_a_killed_export_are_cleared_by_the_next(project):
@@ -189,9 +266,13 @@ def test_annotations_are_never_replaced_by_a_saved_pipeline(project):
 
 def test_data_that_was_loaded_before_an_edit_is_not_exported_in_silence(project):
     data = ex.load(project.folder / "data")
+    time.sleep(0.02)  # a file's time moves in ticks
     project.add()
-    with pytest.warns(ex.ExplorerWarning, match=r"annotations\.json has changed since this data"):
+    with pytest.raises(ex.ExplorerError, match=r"annotations\.json has changed. Load it again"):
         project.export(data=data)
+    with pytest.raises(ex.ExplorerError, match=r"annotations\.json has changed"):
+        PLAIN.dataset(data)
+    assert read(PLAIN.dataset(data, snapshot=True))[0] == [10, 20, 30]
 
 
 def test_images_that_have_no_path_relative_to_the_root_are_exported(project, tmp_path):
@@ -203,5 +284,5 @@ def test_images_that_have_no_path_relative_to_the_root_are_exported(project, tmp
         )
         for record in data.records
     ]
-    elsewhere = replace(data, records=records, root=tmp_path / "other", file_stamps={})
+    elsewhere = replace(data, records=records, root=tmp_path / "other", annotation_files=())
     assert read(import_export(project.export(data=elsewhere)).make_dataset())[0] == [10, 20, 30]

@@ -122,12 +122,7 @@ def test_a_new_export_is_noticed_and_a_reload_brings_it(name, data, importable):
     ex.export(FIRST, name, data)
     module = importlib.import_module("mine")
     ex.export(ex.Pipeline([ex.Resize(17, 24)]), name, data.filter(name="0"), overwrite=True)
-    says = (
-        pytest.raises(ValueError, match="have changed")
-        if name == "mine"
-        else pytest.warns(match="have changed")
-    )
-    with says:
+    with pytest.raises(ValueError, match="have changed"):
         module.steps_per_epoch()
     (batch,) = importlib.reload(module).make_dataset()
     assert batch["image"].shape == (1, 17, 24, 3)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
-
-from .source import match_file
 
 
 class PlaneFile(NamedTuple):
@@ -22,7 +21,7 @@ class PlaneFile(NamedTuple):
 def make_or_load(
     is_missing: tf.Tensor, make: Callable[[], tf.Tensor], load: Callable[[tf.Tensor], tf.Tensor]
 ) -> tf.Tensor:
-    """`load` is shown what `make` gives, since it has to know the dtype."""
+    """Runs one of the two. `load` gets the tensor that `make` traced, to learn its dtype."""
     made: list[tf.Tensor] = []
 
     def make_and_note() -> tf.Tensor:
@@ -59,19 +58,64 @@ class MemoryCache:
 
 
 def fingerprint(content: tf.Tensor) -> tf.Tensor:
-    """20 digits."""
+    """A hash of a string, as 20 digits."""
     number = tf.bitcast(tf.fingerprint(content[None])[0], tf.int64)
     return tf.strings.as_string(number, width=20, fill="0")
 
 
-def make_folders(folder: str) -> None:
-    try:
-        for number in range(100):
-            tf.io.gfile.makedirs(f"{folder}/decoded/{number:02}")
-    except tf.errors.OpError as error:
-        raise ValueError(
-            f"Cannot keep a cache in {folder}: {error.message}. Choose another folder."
-        ) from None
+def match_file(path: tf.Tensor) -> tf.Tensor:
+    """A list of the path if there is such a file, or else an empty one."""
+    return tf.io.matching_files(tf.strings.regex_replace(path, r"([*?\[])", r"[\1]"))
+
+
+def try_to_write(path: tf.Tensor, content: tf.Tensor) -> tf.Tensor:
+    """Returns whether it worked. Only a dataset can catch an error within a graph."""
+
+    def write(path: tf.Tensor, content: tf.Tensor) -> tf.Tensor:
+        with tf.control_dependencies([tf.io.write_file(path, content)]):
+            return tf.identity(path)
+
+    written = tf.data.Dataset.from_tensors((path, content)).map(write).ignore_errors()
+    return written.reduce(False, lambda *_: True)
+
+
+class CacheFolder:
+    """Writes a disk cache's files until one fails, as on a full disk, and says that once."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.failed = tf.lookup.experimental.MutableHashTable(tf.string, tf.bool, False)
+        self.lock = tf.CriticalSection()
+        self.message = f"The cache in {path} is full or cannot be written. Going on without it."
+        try:
+            for number in range(100):
+                tf.io.gfile.makedirs(f"{path}/decoded/{number:02}")
+        except tf.errors.ResourceExhaustedError:
+            warnings.warn(self.message, stacklevel=2)
+            self.failed.insert(tf.constant(""), True)
+        except tf.errors.OpError as error:
+            raise ValueError(
+                f"Cannot keep a cache in {path}: {error.message}. Choose another folder."
+            ) from None
+
+    def path_of(self, name: tf.Tensor) -> tf.Tensor:
+        return tf.strings.join([self.path, "decoded", tf.strings.substr(name, 18, 2), name], "/")
+
+    def write(self, name: tf.Tensor, make_content: Callable[[], tf.Tensor]) -> tf.Tensor:
+        key = tf.constant("")
+
+        def give_up() -> tf.Tensor:
+            said = tf.cond(self.failed.lookup(key), tf.no_op, lambda: tf.print(self.message))
+            with tf.control_dependencies([said]):
+                noted = self.failed.insert(key, True)
+            with tf.control_dependencies([noted]):
+                return tf.constant(False)
+
+        def attempt() -> tf.Tensor:
+            is_written = try_to_write(self.path_of(name), make_content())
+            return tf.cond(is_written, lambda: is_written, lambda: self.lock.execute(give_up))
+
+        return tf.cond(self.failed.lookup(key), lambda: tf.constant(False), attempt)
 
 
 class DiskCache:
@@ -81,7 +125,7 @@ class DiskCache:
     so one that is half written or damaged is made again.
     """
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: CacheFolder) -> None:
         self.folder = folder
         self.names = tf.lookup.experimental.MutableHashTable(tf.int64, tf.string, "")
 
@@ -93,17 +137,16 @@ class DiskCache:
         with tf.control_dependencies([self.names.insert(file.index, name)]):
             return tf.identity(name)
 
-    def path_of(self, name: tf.Tensor) -> tf.Tensor:
-        return tf.strings.join([self.folder, "decoded", tf.strings.substr(name, 18, 2), name], "/")
-
     def fetch(self, file: PlaneFile) -> tf.Tensor:
         def decode_and_keep() -> tf.Tensor:
             content = file.read()
             pixels = file.decode(content)
-            body, name = tf.io.serialize_tensor(pixels), self.learn_name(file, content)
-            written = tf.io.write_file(
-                self.path_of(name), tf.strings.join([body, fingerprint(body)])
-            )
+
+            def with_fingerprint() -> tf.Tensor:
+                body = tf.io.serialize_tensor(pixels)
+                return tf.strings.join([body, fingerprint(body)])
+
+            written = self.folder.write(self.learn_name(file, content), with_fingerprint)
             with tf.control_dependencies([written]):
                 return tf.identity(pixels)
 
@@ -111,7 +154,7 @@ class DiskCache:
         name = tf.cond(
             tf.not_equal(known, ""), lambda: known, lambda: self.learn_name(file, file.read())
         )
-        path = self.path_of(name)
+        path = self.folder.path_of(name)
         kept = tf.cond(tf.size(match_file(path)) > 0, lambda: tf.io.read_file(path), lambda: "")
         length = tf.maximum(tf.strings.length(kept) - 20, 0)
         body = tf.strings.substr(kept, 0, length)
@@ -120,15 +163,14 @@ class DiskCache:
 
 
 def open_cache(place: str) -> Callable[[PlaneFile], tf.Tensor]:
-    """What gives a file's pixels. Each method of decoding has a table of its own."""
-    if place != "memory":
-        make_folders(place)
+    """Returns the function that gives a file's pixels. Each method of decoding has a table."""
+    folder = None if place == "memory" else CacheFolder(place)
     caches: dict[str, MemoryCache | DiskCache] = {}
 
     def fetch(file: PlaneFile) -> tf.Tensor:
         if file.method not in caches:
             with tf.init_scope():
-                caches[file.method] = MemoryCache() if place == "memory" else DiskCache(place)
+                caches[file.method] = MemoryCache() if folder is None else DiskCache(folder)
         return caches[file.method].fetch(file)
 
     return fetch

@@ -16,13 +16,14 @@ COMPRESSED_SUFFIXES = (".jpg", ".jpeg", ".png")
 
 def digest_stream(stream: BinaryIO, size: int, whole: bool) -> str:
     """Returns 16 hex digits: of all bytes, or of the length and the start, middle and end."""
-    digest = hashlib.sha256(b"%d " % size)
+    digest = hashlib.sha256()
     if size <= 3 * DIGEST_WINDOW:
         digest.update(stream.read(size))
     elif whole:
         while block := stream.read(2**20):
             digest.update(block)
     else:
+        digest.update(b"%d" % size)
         for start in (0, (size - DIGEST_WINDOW) // 2, size - DIGEST_WINDOW):
             stream.seek(start)
             digest.update(stream.read(DIGEST_WINDOW))

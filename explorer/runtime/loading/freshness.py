@@ -1,91 +1,237 @@
-"""Notices when files are no longer those that an index or an imported export was made from."""
+"""Finds an index's data, and checks that its files are still those that were exported."""
 
 from __future__ import annotations
 
-import hashlib
+import functools
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 import tensorflow as tf
 
+from .digests import (
+    digest_local_file,
+    digest_stream,
+    needs_whole_digest,
+    stamp_local_file,
+    unpack_json,
+)
 from .header import Header, join_path
+from .options import Options
+
+# Also those that TensorFlow cannot decode, which are to be named and not passed over.
+PHOTO_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".gif", ".bmp", ".webp"),
+    *(".tif", ".tiff", ".heic", ".heif", ".avif", ".jp2", ".ppm", ".pgm"),
+)
+# The owners of files that training does not read, since the export has what they hold.
+ANNOTATION = -1
+CONVERTED = -2
+# This many files are read even if they look untouched. On a remote store, only so many are asked.
+SPOT_CHECKS = 32
+# A copy of the data has new times on all its files. Of its images, this many are read.
+COPY_CHECKS = 1000
+
+Item = TypeVar("Item")
 
 
-def digest_file(path: str) -> str:
-    digest = hashlib.sha256()
-    with tf.io.gfile.GFile(os.fsencode(path), "rb") as file:
-        while block := file.read(2**22):
-            digest.update(block)
-    return digest.hexdigest()[:16]
+class FileList(NamedTuple):
+    """The files that an index was made from, as parallel lists. Paths start at the data's root."""
+
+    paths: list[str]
+    owners: list[int]  # the position of the sample that reads it; else ANNOTATION or CONVERTED
+    sizes: list[int]
+    times: list[int]
+    digests: list[str | None]
+    # Folders in which something new would change the data: new "images", new "labels" of an
+    # image, or new "folders" of images.
+    folders: dict[str, list[str]]
+    passed_over: list[str]  # what was in those folders already, and is not in the data
 
 
-def stamp_file(path: str) -> list[int] | None:
-    """Size and time of change; None if there is no such file."""
-    if not tf.io.gfile.exists(os.fsencode(path)):
+class FileChange(NamedTuple):
+    path: str
+    what: str
+    owner: int = ANNOTATION
+
+
+def evenly(items: Sequence[Item], count: int) -> Sequence[Item]:
+    return items[:: max(-(-len(items) // count), 1)]
+
+
+def read_file_list(header: Header) -> FileList:
+    if "files" in header:
+        return FileList(*unpack_json(header["files"]))
+    # Before version 3, an index knew only some of its annotation files.
+    files = FileList([], [], [], [], [], {}, [])
+    for path, facts in header.get("annotation_digests", {}).items():
+        if needs_whole_digest(path):
+            for column, value in zip(files, [path, ANNOTATION, *facts], strict=False):
+                column.append(value)  # type: ignore[attr-defined]
+    return files
+
+
+def stamp_file(path: str) -> tuple[int, int] | None:
+    """Returns a file's size and the time of its last change, or None if there is no such file."""
+    if "://" not in path:
+        return stamp_local_file(path)
+    if not tf.io.gfile.exists(path):
         return None
-    if "://" in path:
-        remote = tf.io.gfile.stat(path)
-        return [remote.length, remote.mtime_nsec]
-    local = os.stat(path)  # gfile would give whole seconds
-    return [local.st_size, local.st_mtime_ns]
+    status = tf.io.gfile.stat(path)
+    return status.length, status.mtime_nsec
 
 
-def warn_if_stale(header: Header, path: str, root: str) -> None:
-    """A file is read again only if its size is the same and its time is not."""
-    written = min(header["written_ns"], tf.io.gfile.stat(path).mtime_nsec + 10**9)
-    known = header.get("annotation_digests", {})
-    for name in header["annotation_files"]:
-        file = join_path(root, name)
-        if (stamp := stamp_file(file)) is None:
-            continue
-        if name in known:
-            size, time, digest = known[name]
-            has_changed = stamp[0] != size or (stamp[1] != time and digest_file(file) != digest)
-        else:
-            has_changed = stamp[1] > written
-        if has_changed:
-            message = f"{path} is older than {file}. Export again to take in what has changed."
-            warnings.warn(message, stacklevel=2)
-            return
+@functools.lru_cache(maxsize=2**18)
+def digest_file(path: str, size: int, time: int) -> str:
+    """The size and the time keep the cache from answering for an earlier content."""
+    if "://" not in path:
+        return digest_local_file(path)
+    with tf.io.gfile.GFile(path, "rb") as file:
+        return digest_stream(file, size, needs_whole_digest(path))
 
 
-class ImportedFiles:
-    """An export's files as they were when Python read them."""
-
-    def __init__(self, name: str, code: Sequence[str], index: str, refuses: bool) -> None:
-        self.name, self.index, self.refuses = name, index, refuses
-        self.digests = {path: digest_file(path) for path in code if os.path.isfile(path)}
-        self.index_stamp = stamp_file(index)
-
-    def check(self) -> None:
-        for path, digest in self.digests.items():
-            if os.path.isfile(path) and digest_file(path) != digest:
-                message = (
-                    f"The files of {self.name} have changed since it was imported ({path}), and "
-                    f"Python still has the old recipe. Run importlib.reload({self.name}), or "
-                    "restart the kernel."
-                )
-                if self.refuses:
-                    raise ValueError(message)
-                warnings.warn(message, stacklevel=3)
-                return
-        if (stamp := stamp_file(self.index)) != self.index_stamp:
-            self.index_stamp = stamp
-            warnings.warn(
-                f"The files of {self.name} have changed since it was imported. The recipe is the "
-                "same, and the new index is read; datasets made earlier keep the old one.",
-                stacklevel=3,
-            )
+def list_entries(folder: str) -> list[str]:
+    """The names in a folder, without hidden ones. A folder that is gone has none."""
+    try:
+        names = tf.io.gfile.listdir(folder) if "://" in folder else os.listdir(folder)
+    except (OSError, tf.errors.OpError):
+        return []
+    return [name.rstrip("/") for name in names if not name.startswith(".")]
 
 
-def watch_package(name: str, file: str) -> ImportedFiles:
-    folder = os.path.dirname(os.path.abspath(file))
-    code = [os.path.join(folder, part) for part in ("recipe.py", "pipeline.json")]
-    return ImportedFiles(name, code, os.path.join(folder, "index.jsonl"), refuses=True)
+def holds_photos(folder: str, depth: int = 4) -> bool:
+    names = list_entries(folder) if depth else []
+    if any(name.lower().endswith(PHOTO_SUFFIXES) for name in names):
+        return True
+    return any(holds_photos(f"{folder}/{name}", depth - 1) for name in names)
 
 
-def watch_module(name: str, file: str, index_name: str) -> ImportedFiles:
-    """It only warns, since programs may have relied on going on with the old recipe."""
-    index = os.path.join(os.path.dirname(os.path.abspath(file)), index_name)
-    return ImportedFiles(name, [file], index, refuses=False)
+def stem_and_suffix(path: str) -> tuple[str, str]:
+    stem, _, suffix = path.rpartition("/")[2].lower().rpartition(".")
+    return stem, suffix
+
+
+def find_unlisted(files: FileList, root: str) -> Iterator[str]:
+    """The images, labels and folders of images in the watched folders that the list lacks."""
+    known = {*files.paths, *files.passed_over, *files.folders}
+
+    @functools.cache
+    def stems_and_label_suffixes() -> tuple[set[str], set[str]]:
+        pairs = list(zip(map(stem_and_suffix, files.paths), files.owners, strict=True))
+        stems = {stem for (stem, _), owner in pairs if owner != ANNOTATION}
+        return stems, {suffix for (_, suffix), owner in pairs if owner == ANNOTATION}
+
+    def matters(path: str, watched: Sequence[str]) -> bool:
+        if path.lower().endswith(PHOTO_SUFFIXES):
+            return "images" in watched
+        if "labels" in watched:
+            (stem, suffix), (stems, suffixes) = stem_and_suffix(path), stems_and_label_suffixes()
+            if stem in stems and suffix in suffixes:
+                return True
+        return "folders" in watched and holds_photos(join_path(root, path))
+
+    folders = list(files.folders)
+    for folder in evenly(folders, SPOT_CHECKS) if "://" in root else folders:
+        prefix = f"{folder}/" if folder else ""
+        paths = {prefix + name for name in list_entries(join_path(root, folder))}
+        yield from (path for path in sorted(paths - known) if matters(path, files.folders[folder]))
+
+
+def find_changes(files: FileList, root: str, wanted: Sequence[int]) -> list[FileChange]:
+    """Compares the files at the `wanted` places of the list, and the watched folders."""
+    paths, owners, sizes, times, digests = files[:5]
+    wanted = evenly(wanted, SPOT_CHECKS) if "://" in root else wanted
+    places = {at: join_path(root, paths[at]) for at in wanted}
+    stamps = {at: stamp for at, place in places.items() if (stamp := stamp_file(place))}
+
+    def differs(at: int) -> bool:
+        try:
+            return digests[at] != digest_file(places[at], *stamps[at])
+        except OSError:
+            return True
+
+    changed = {at for at, stamp in stamps.items() if stamp[0] != sizes[at]}
+    touched = [at for at, stamp in stamps.items() if stamp[1] != times[at] and at not in changed]
+    newest = sorted(touched, key=lambda at: stamps[at][1])[-COPY_CHECKS:]
+    first = {
+        *(at for at in touched if owners[at] == ANNOTATION),
+        *evenly(touched, COPY_CHECKS),
+        *newest,
+        *(at for at in evenly(list(stamps), SPOT_CHECKS) if digests[at] and owners[at] >= 0),
+    }
+    if found := set(filter(differs, first)):
+        changed |= found | set(filter(differs, touched))
+
+    # A machine that only trains needs no annotations and no originals of what was converted.
+    present = {owners[at] for at in stamps}
+    gone = [at for at in wanted if at not in stamps and (owners[at] >= 0 or owners[at] in present)]
+    return [
+        *(FileChange(paths[at], "has changed", owners[at]) for at in sorted(changed)),
+        *(FileChange(paths[at], "is gone", owners[at]) for at in gone),
+        *(FileChange(path, "is new") for path in find_unlisted(files, root)),
+    ]
+
+
+def describe_changes(changes: Sequence[FileChange]) -> str:
+    named = ", ".join(f"{ascii(change.path)[1:-1]} {change.what}" for change in changes[:3])
+    return named if len(changes) <= 3 else f"{named}, and {len(changes) - 3:,} more"
+
+
+def possible_roots(header: Header, folder: str, options: Options) -> list[str]:
+    """Where the images may be: as given; else as seen from the index, or where they were."""
+    if options.root is not None:
+        places = [os.path.expanduser(os.fspath(options.root))]
+    else:
+        places = [os.path.expanduser(header["absolute_root"])]
+        if header["root"] is not None:
+            places.insert(0, tf.io.gfile.join(folder, header["root"]))
+    places = [place.removeprefix("file://") for place in places]
+    examples, roots = header["example_files"], []
+    for place in places:
+        if not examples or any(stamp_file(join_path(place, name)) for name in examples):
+            roots.append(place if "://" in place else os.path.realpath(place))
+    if not roots:
+        raise ValueError(
+            f"{examples[0]} is not in {places[-1]}. Pass the folder that holds it now as root=."
+        )
+    return list(dict.fromkeys(roots))
+
+
+def locate_data(
+    header: Header, folder: str, splits: Sequence[Mapping[str, int]], options: Options
+) -> tuple[str, set[int]]:
+    """Returns the data's root, and the positions of samples whose own files are not as exported.
+
+    Any change is an error, unless the options say to go on without those samples.
+    """
+    files, wanted = read_file_list(header), []
+    for split in [{"start": CONVERTED, "count": 2}, *splits]:
+        owners = range(split["start"], split["start"] + split["count"])
+        wanted += [at for at, owner in enumerate(files.owners) if owner in owners]
+    total = sum(split["count"] for split in splits)
+    for root in possible_roots(header, folder, options):
+        changes = find_changes(files, root, wanted)
+        lost = [change for change in changes if change.owner >= 0]
+        positions = {change.owner for change in lost}
+        if 2 * len(positions) <= total:  # else it may be other data, with the same file names
+            break
+    if len(positions) == total:
+        raise ValueError(
+            f"None of the images in {root} is the one that was exported: {describe_changes(lost)}. "
+            "If the data has moved, pass its folder as root=. Otherwise export again."
+        )
+    if options.skip_errors:
+        for change in lost:
+            tf.print("Skipped", describe_changes([change]))
+        changes = [change for change in changes if change.owner < 0]
+    elif lost and options.snapshot:
+        message = f"Skipped {len(positions):,} of the samples: {describe_changes(lost)}."
+        warnings.warn(message, stacklevel=2)
+    if changes and not options.snapshot:
+        raise ValueError(
+            f"The data in {root} has changed since it was exported: {describe_changes(changes)}. "
+            "Load and export it again, or pass snapshot=True to go on with the data as it was "
+            "exported. If it has moved, pass its folder as root=."
+        )
+    return root, positions

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
-import re
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,8 +14,7 @@ from .decode import mask_dtype
 from .options import Options
 
 INDEX_FORMAT = "augmentation-explorer-index"
-# Version 2 is written only for data that version 1 has no place for.
-INDEX_VERSION = 2
+INDEX_VERSION = 3
 
 # A file on another Windows drive than the root has no path relative to it.
 ABSOLUTE_PATH = "([A-Za-z]:)?/"
@@ -42,38 +39,54 @@ def read_header(path: str) -> Header:
 
 
 def choose_splits(header: Header, options: Options) -> list[Header]:
-    """The asked-for split; by default the training or the validation split, if there is one."""
-    splits, wanted = header["splits"], options.split
-    named = {split["name"]: split for split in splits}
-    if wanted == "all" or (wanted is None and len(splits) == 1):
-        return splits
-    usual = ["train", "trainval"] if options.training else ["val", "test"]
-    synonyms = {"training": "train", "valid": "val", "validation": "val"}
-    for name in usual if wanted is None else [wanted, synonyms.get(wanted, wanted)]:
+    """The asked-for splits; by default the one for training, or for validation."""
+    named = {split["name"]: split for split in header["splits"]}
+    labelled = {name: split for name, split in named.items() if split.get("labelled", True)}
+    choices = f"Set split to one of {[*filter(None, named), 'all']}."
+    if options.split == "all":
+        chosen = list((labelled or named).values())
+        if count := sum(split["count"] for split in named.values() if split not in chosen):
+            warnings.warn(
+                f"split='all' leaves out the {count:,} images that have no label. To predict on "
+                f"them, pass training=False and split={next(iter(named.keys() - labelled))!r}.",
+                stacklevel=2,
+            )
+    elif options.split is not None:
+        synonyms = {"training": "train", "valid": "val", "validation": "val"}
+        name = options.split if options.split in named else synonyms.get(options.split, "")
+        if name not in named:
+            raise ValueError(f"The data has no split {options.split!r}. {choices}")
+        chosen = [named[name]]
+    else:
+        chosen = [default_split(labelled or named, options.training, choices)]
+    if options.training and not chosen[0].get("labelled", True):
+        raise ValueError(
+            f"The images of the split {chosen[0]['name']!r} have no labels to train on. To "
+            "predict on them, pass training=False."
+        )
+    return chosen
+
+
+def default_split(named: Mapping[Any, Header], training: bool, choices: str) -> Header:
+    for name in ["train", "trainval"] if training else ["val", "test"]:
         if name in named:
-            return [named[name]]
-    problem = f"no split {usual[0] if wanted is None else wanted!r}"
+            return named[name]
+    if len(named) == 1 and (training or named.keys().isdisjoint([None, "train", "trainval"])):
+        return next(iter(named.values()))
+    if training:
+        raise ValueError(f"The data has no split 'train'. {choices}")
     raise ValueError(
-        f"The data has {problem}. Set split to one of {[*filter(None, named), 'all']}."
+        "The data has no validation split, and a score on the training images would mislead. "
+        "Export data.with_splits(val=0.2), or pass split='all' if you do want these images."
     )
 
 
-def warn_of_training_images(header: Header, options: Options) -> None:
-    names = [split["name"] for split in header["splits"]]
-    if not options.training and options.split is None and names in ([None], ["train"]):
-        warnings.warn(
-            "The data has no validation split, so this evaluates on the training images. Export "
-            "data.with_splits(val=0.2), or pass split='all' if that is what you want.",
-            stacklevel=2,
-        )
-
-
 def join_path(root: str, name: str) -> str:
-    return name if re.match(ABSOLUTE_PATH, name) else f"{root}/{name}"
+    return name if name[:1] == "/" or name[1:3] == ":/" else f"{root}/{name}"
 
 
 def join_paths(root: tf.Tensor | bytes, name: tf.Tensor, header: Header) -> tf.Tensor:
-    """The same in a graph."""
+    """`join_path` in a graph."""
     joined = tf.strings.join([root, name], "/")
     if not header.get("has_absolute_paths"):
         return joined
@@ -81,23 +94,8 @@ def join_paths(root: tf.Tensor | bytes, name: tf.Tensor, header: Header) -> tf.T
     return tf.where(is_absolute, name, joined)
 
 
-def find_root(header: Header, folder: str, root: str | os.PathLike[str] | None) -> str:
-    """Where the images are: as given, else as seen from the index, else where they were."""
-    if root is not None:
-        places = [os.path.expanduser(os.fspath(root))]
-    else:
-        places = [tf.io.gfile.join(folder, header["root"]), header["absolute_root"]]
-    examples = header["example_files"]
-    for place in places:
-        paths = (os.fsencode(join_path(place, name)) for name in examples)
-        if not examples or any(map(tf.io.gfile.exists, paths)):
-            return place if "://" in place else os.path.realpath(place)
-    raise ValueError(
-        f"{examples[0]} is not in {places[-1]}. Pass the folder that holds it now as root=."
-    )
-
-
-def is_of_version_1(field: Field) -> bool:
+def has_own_key(field: Field) -> bool:
+    """Whether a line has the field as plain JSON. The others are packed under its key "more"."""
     return field.name in ("image", "mask", "boxes", "labels") or field.name.startswith("flags/")
 
 
@@ -113,7 +111,7 @@ def read_schema(header: Header) -> Schema:
         return Schema(
             next(fields), next(fields), stored["label"] and read_field(stored["label"]), facts
         )
-    planes, columns = [Field("image", "uint8", (3,))], []
+    planes, columns = [Field("image", "uint8", (3,))], []  # version 1 stored no schema
     if header["mask_encodings"]:
         planes.append(Field("mask", mask_dtype(header["mask_encodings"]).name, (1,)))
     if header["has_boxes"]:
@@ -123,11 +121,11 @@ def read_schema(header: Header) -> Schema:
     return Schema(tuple(planes), tuple(columns), label, facts)
 
 
-def warn_of_truncation(splits: Sequence[Header], options: Options) -> None:
+def check_max_boxes(splits: Sequence[Header], options: Options) -> None:
     most, limit = max(split["most_boxes"] for split in splits), options.settings.max_boxes
-    if limit is not None and most > limit:
-        warnings.warn(
-            f"An image has {most} boxes and max_boxes is {limit}. The boxes beyond "
-            "it are left out, and each such image is logged.",
-            stacklevel=2,
-        )
+    if limit is None or most <= limit:
+        return
+    problem = f"An image has {most} boxes and max_boxes is {limit}."
+    if not options.training:
+        raise ValueError(f"{problem} A score would miss the rest. Pass max_boxes={most}.")
+    warnings.warn(f"{problem} The rest are left out, and each such image is logged.", stacklevel=2)

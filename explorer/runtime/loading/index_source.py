@@ -4,24 +4,18 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Collection, Sequence
+from itertools import accumulate
 
 import tensorflow as tf
 
-from ..core.scene import Pool, SampleDict
-from .freshness import stamp_file, warn_if_stale
-from .header import (
-    Header,
-    choose_splits,
-    find_root,
-    join_paths,
-    read_header,
-    warn_of_training_images,
-    warn_of_truncation,
-)
+from ..core.scene import SampleDict
+from .freshness import locate_data, stamp_file
+from .header import Header, check_max_boxes, choose_splits, join_paths, read_header
 from .lines import ParsedLine, parse_line
 from .options import Options
 from .records import SampleOpener, list_sizes
-from .source import Row, Source, rows_in_any_order
+from .source import Row, RowPool, Source, rows_in_any_order
 
 
 class LineTable:
@@ -30,7 +24,7 @@ class LineTable:
     def __init__(self, path: str, header: Header) -> None:
         # TensorFlow shares tables by name, and never frees one. Its own name for this would be
         # the path alone, which gives a new file the lines of the old one.
-        edition = json.dumps([path, header["written_ns"], stamp_file(path)])
+        edition = json.dumps([path, header.get("digest"), stamp_file(path)])
         with tf.init_scope():
             self.handle = tf.raw_ops.HashTableV2(
                 key_dtype=tf.int64, value_dtype=tf.string, shared_name=f"lines {edition}"
@@ -52,14 +46,45 @@ class LineTable:
         return tf.reshape(line, [])
 
 
+class Selection:
+    """Numbers the samples that are read from 0: those of some splits, without a few lost ones."""
+
+    def __init__(self, splits: Sequence[Header], lost: Collection[int]) -> None:
+        runs: list[range] = []  # of positions in the index
+        self.counts = []  # by split
+        for split in splits:
+            start, stop = split["start"], split["start"] + split["count"]
+            gaps = sorted(position for position in lost if start <= position < stop)
+            runs += map(range, [start, *(gap + 1 for gap in gaps)], [*gaps, stop])
+            self.counts.append(split["count"] - len(gaps))
+        self.run_ends = list(accumulate(map(len, runs)))
+        self.shifts = [run.stop - end for run, end in zip(runs, self.run_ends, strict=True)]
+
+    def position(self, numbers: tf.Tensor) -> tf.Tensor:
+        """Where samples are in the index."""
+        if len(self.shifts) == 1:
+            return numbers + self.shifts[0]
+        ends, flat = tf.constant(self.run_ends, tf.int64), tf.reshape(numbers, [-1])
+        shifts = tf.gather(tf.constant(self.shifts, tf.int64), tf.searchsorted(ends, flat, "right"))
+        return numbers + tf.reshape(shifts, tf.shape(numbers))
+
+    def pool(self, row: Row) -> RowPool:
+        """Partners come from the sample's own split, whichever splits are being read."""
+        counts = tf.constant(self.counts, tf.int64)
+        own = tf.reduce_sum(tf.cast(tf.cumsum(counts) <= row["number"], tf.int32))
+        start = tf.gather(tf.cumsum(counts, exclusive=True), own)
+        size = tf.gather(counts, own)
+        return RowPool(row["number"] - start, size, lambda at: {"number": start + at})
+
+
 class IndexFiles:
     """Random access to the samples of an index. Its lines stay out of the graph, in a table."""
 
-    def __init__(self, path: str, header: Header, options: Options) -> None:
+    def __init__(self, path: str, header: Header, splits: list[Header], options: Options) -> None:
         self.header, self.opener = header, SampleOpener(header, options)
         self.folder = os.path.dirname(path)
-        self.root = find_root(header, self.folder, options.root)
-        warn_if_stale(header, path, self.root)
+        self.root, lost = locate_data(header, self.folder, splits, options)
+        self.selection = Selection(splits, lost)
         self.lines = LineTable(path, header)
         promised = sum(split["count"] for split in header["splits"])
         with tf.init_scope():
@@ -71,10 +96,11 @@ class IndexFiles:
                 )
 
     def parse(self, row: Row) -> ParsedLine:
-        return parse_line(self.lines.lookup(row["position"] + 1), self.header)
+        line = self.lines.lookup(self.selection.position(row["number"]) + 1)
+        return parse_line(line, self.header, self.opener.schema)
 
     def read_source_ids(self) -> tf.Tensor:
-        """Of all samples. They are cut from the header's line, so as to stay out of the graph."""
+        """All samples' source ids. They are cut from the header's line, to keep the graph small."""
         text = self.header["source_ids"].encode()
         with tf.init_scope():
             start = self.lines.lookup(tf.constant(0, tf.int64)).numpy().rindex(text)
@@ -102,40 +128,34 @@ class IndexFiles:
         )
 
     def open(self, row: Row) -> SampleDict:
-        line, position = self.parse(row), row["position"]
+        line = self.parse(row)
         sample = self.opener.open(line, lambda name: self.read_content(line, name))
-        # Partners come from the sample's own split, whichever splits are being read.
-        splits = [[split["start"], split["count"]] for split in self.header["splits"]]
-        starts, counts = tf.unstack(tf.constant(splits, tf.int64), axis=1)
-        own = tf.reduce_sum(tf.cast(starts <= position, tf.int32)) - 1
-        start = starts[own]
-        pool = Pool(position - start, counts[own], lambda at: self.open({"position": start + at}))
         carried = {"source_id": row["source_id"]} if "source_id" in row else {}
-        return {**sample, "pool": pool, "carried": carried}
+        return {**sample, "carried": carried}
 
 
 def index_source(path: str, options: Options) -> Source:
     path = path if "://" in path else os.path.abspath(path)
     header = read_header(path)
     splits = choose_splits(header, options)
-    warn_of_truncation(splits, options)
-    warn_of_training_images(header, options)
-    files = IndexFiles(path, header, options)
+    check_max_boxes(splits, options)
+    files = IndexFiles(path, header, splits, options)
+    selection = files.selection
 
-    def rows_at(places: tf.Tensor) -> Row:
-        rows = {"position": splits[0]["start"] + places}
+    def rows_at(numbers: tf.Tensor) -> Row:
+        rows = {"number": numbers}
         if options.ids and "source_ids" in header:
-            rows["source_id"] = tf.gather(files.read_source_ids(), rows["position"])
+            rows["source_id"] = tf.gather(files.read_source_ids(), selection.position(numbers))
         return rows
 
-    total = sum(split["count"] for split in splits)
-    count, rows, stretch = rows_in_any_order(total, options, rows_at)
+    count, rows, slice_rows = rows_in_any_order(sum(selection.counts), options, rows_at)
     return Source(
         length=count,
         rows=rows,
         open=files.open,
         blank=files.opener.blank,
         examples=list_sizes(splits),
-        files=files.name_files,
-        stretch=stretch,
+        name_files=files.name_files,
+        slice_rows=slice_rows,
+        pool=selection.pool,
     )

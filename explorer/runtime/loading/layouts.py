@@ -29,7 +29,7 @@ class Packed(NamedTuple):
 
 
 def map_nested(function: Callable[..., Any], first: Any, *others: Any) -> Any:
-    """Over dicts within dicts, by the keys of the first."""
+    """Applies `function` to the leaves of nested dicts, following the keys of `first`."""
     if not isinstance(first, dict):
         return function(first, *others)
     return {k: map_nested(function, v, *(o[k] for o in others)) for k, v in first.items()}
@@ -41,7 +41,7 @@ def replace_nested(whole: dict[str, Any], parts: dict[str, Any]) -> dict[str, An
 
 
 def find_columns(sample: dict[str, Any]) -> dict[str, Any]:
-    """A `Packed` in the place of each column, also within views."""
+    """Describes each column of a finished sample as a `Packed`, also within its views."""
 
     def describe(name: str) -> Any:
         kind = COLUMN_KINDS[name]
@@ -139,7 +139,24 @@ def check_layout(options: Options) -> None:
         raise ValueError(f"The {options.layout} layout has no place for ids. Use layout='dict'.")
 
 
-def choose_target(present: Sequence[str], target: str | None, guessed: Sequence[str] = ()) -> str:
+def check_repeats_are_marked(samples: int | None, options: Options) -> None:
+    fits = samples is not None and samples % options.batch_size == 0 and options.num_shards == 1
+    if options.remainder == "fill" and options.layout != "dict" and not (options.training or fits):
+        raise ValueError(
+            f"remainder='fill' repeats samples, and the {options.layout} layout cannot mark them, "
+            "so they would be scored twice. Use remainder='keep', or layout='dict' and its `valid`."
+        )
+
+
+def choose_target(
+    present: Sequence[str], target: str | None, guessed: Sequence[str] = (), training: bool = True
+) -> str:
+    """The key of a batch that the tuple layout puts second."""
+    if target == "label" and "soft_label" in present and training:
+        raise ValueError(
+            "The pipeline mixes or smooths labels, and target='label' would train on those of "
+            "before. Set target to soft_label, with a loss such as CategoricalCrossentropy."
+        )
     usual = [name for name in TARGETS if name in present]
     # Mixed images need the mixed labels.
     natural = [name for name in usual if name != "label" or "soft_label" not in usual] or present
@@ -156,7 +173,7 @@ def choose_target(present: Sequence[str], target: str | None, guessed: Sequence[
 
 def tuple_layout(batch: dict[str, Any], options: Options, guessed: Sequence[str]) -> Any:
     present = [name for name in batch if name not in NO_TARGETS]
-    target = choose_target(present, options.target, guessed)
+    target = choose_target(present, options.target, guessed, options.training)
     weights = [name for name in WEIGHT_KEYS if name in batch and name != target][:1]
     if options.keep and (others := [n for n in present if n not in (*TARGETS, target, *weights)]):
         message = f"The tuple layout has no place for {', '.join(others)}."
@@ -182,7 +199,7 @@ def keras_layout(batch: dict[str, Any], options: Options) -> dict[str, Any]:
 
 
 def lift_kept(batch: dict[str, Any]) -> dict[str, Any]:
-    """The objects' kept fields under their own names, also within views."""
+    """Moves the objects' kept fields to the top level of the batch, and of each view."""
     lifted = {key: part for key, part in batch.items() if key != "kept"} | batch.get("kept", {})
     if "views" in batch:
         lifted["views"] = {name: lift_kept(view) for name, view in batch["views"].items()}

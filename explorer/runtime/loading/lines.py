@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import tensorflow as tf
 
-from .header import Header, is_of_version_1, read_schema
+from ..core.schema import Schema
+from .header import Header, has_own_key
 
 # A line holds the texts name, image and mask, then these numbers, then boxes, labels and flags.
 LINE_NUMBERS = (
@@ -21,8 +22,8 @@ LINE_NUMBERS = (
     "mask_inline",
 )
 
-# Version 2 ends with "more": a base64 Example of a serialised tensor for each further field.
-# That of a plane holds these numbers, and "NAME path" says where its file is.
+# From version 2 on it ends with "more": a base64 Example with a serialised tensor for each further
+# field. That of a plane holds these numbers, and "NAME path" says where its file is.
 PLANE_NUMBERS = ("encoding", "orientation", "white", "copied")
 ParsedLine = dict[str, tf.Tensor]
 
@@ -37,10 +38,9 @@ def unescape(text: tf.Tensor) -> tf.Tensor:
     return tf.strings.join([pieces[0], tf.strings.reduce_join(rest)])
 
 
-def parse_more(text: tf.Tensor, header: Header) -> ParsedLine:
-    schema = read_schema(header)
-    planes = [field.name for field in schema.planes if not is_of_version_1(field)]
-    arrays = {f.name: (f.dtype, [None, *f.shape]) for f in schema.columns if not is_of_version_1(f)}
+def parse_more(text: tf.Tensor, schema: Schema) -> ParsedLine:
+    planes = [field.name for field in schema.planes if not has_own_key(field)]
+    arrays = {f.name: (f.dtype, [None, *f.shape]) for f in schema.columns if not has_own_key(f)}
     arrays |= dict.fromkeys(planes, ("int32", [len(PLANE_NUMBERS)]))
     if schema.label is not None and schema.label.dtype != "int32":
         arrays["label"] = (schema.label.dtype, list(schema.label.shape))
@@ -48,7 +48,8 @@ def parse_more(text: tf.Tensor, header: Header) -> ParsedLine:
     if not keys:
         return {}
     features = dict.fromkeys(keys, tf.io.FixedLenFeature([], tf.string))
-    found = tf.io.parse_single_example(tf.io.decode_base64(text), features)
+    example = tf.io.decode_base64(tf.strings.regex_replace(text, '["}\r]', ""))
+    found = tf.io.parse_single_example(example, features)
     fields = {
         name: tf.ensure_shape(tf.io.parse_tensor(found[name], dtype), shape)
         for name, (dtype, shape) in arrays.items()
@@ -59,11 +60,11 @@ def parse_more(text: tf.Tensor, header: Header) -> ParsedLine:
     return fields
 
 
-def parse_line(line: tf.Tensor, header: Header) -> ParsedLine:
+def parse_line(line: tf.Tensor, header: Header, schema: Schema) -> ParsedLine:
     more = {}
     if header["version"] > 1:
         line, text = tf.unstack(tf.raw_ops.StringSplitV2(input=line[None], sep='"more":').values, 2)
-        more = parse_more(tf.strings.regex_replace(text, '["}\r]', ""), header)
+        more = parse_more(text, schema)
     # Keys come in a fixed order and texts hold no bare quote, so no JSON parser is needed.
     parts = tf.raw_ops.StringSplitV2(input=line[None], sep='"', maxsplit=12).values
     _, _, _, name, _, _, _, image, _, _, _, mask, rest = tf.unstack(parts, 13)

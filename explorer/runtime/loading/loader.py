@@ -2,33 +2,56 @@
 
 from __future__ import annotations
 
+import inspect
 import os
-import warnings
 from collections.abc import Callable
-from typing import Any
+from types import CodeType
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from ..core.scene import LoaderRequest, SampleDict
-from ..ops.mixing import NoPartnersError
+from ..core.scene import LoaderRequest, Pool, SampleDict
+from .epochs import EpochCounter, FixedEpochs
+from .failures import batch_naming_failures, map_naming_failures, name_culprit
 from .header import choose_splits, read_header
 from .index_source import index_source
-from .layouts import Packed, check_layout, find_columns, lay_out, pack_sample
+from .layouts import (
+    Packed,
+    check_layout,
+    check_repeats_are_marked,
+    find_columns,
+    lay_out,
+    pack_sample,
+)
 from .options import Options, check_a_batch_is_left, count_batches, overrides_of, shard_sizes
 from .photo_source import find_photos, photo_source
 from .photos import DataFacts
 from .shard_source import MANIFEST, shards_folder, shards_source
 from .sizes import Augment, check_sizes_agree
-from .source import Row, Source, batch_watching_for_gaps, map_naming_failures, parallel_calls
+from .source import Row, Source, parallel_calls
 from .stream_source import stream_source
 from .window import with_window
 
 # What the loader itself adds to a batch, or uses on the way to one.
 LOADER_KEYS = ("index", "epoch", "valid", "sizes", "padding_mask", "kept", "views", "geometry")
-UNMIXED_LABELS = (
-    "The images are mixed and their labels are not, since the number of classes is unknown. Pass "
-    "class_count= to get soft_label."
-)
+
+
+class Recipe(NamedTuple):
+    augment: Augment
+    mixes: bool  # whether it asks for partners
+    facts: DataFacts
+
+
+def read_recipe(augment: Augment, facts: DataFacts) -> Recipe:
+    """The recipe is the user's to edit, so only its code tells whether it mixes samples."""
+
+    def names_partners(code: CodeType) -> bool:
+        inner = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+        return "partners" in code.co_names or any(map(names_partners, inner))
+
+    functions = filter(inspect.isfunction, inspect.unwrap(augment).__globals__.values())
+    mixes = any(names_partners(inspect.unwrap(function).__code__) for function in functions)
+    return Recipe(augment, mixes, facts)
 
 
 def open_source(source: Any, options: Options, facts: DataFacts) -> Source:
@@ -52,6 +75,8 @@ def count_steps(source: Any, options: Options) -> int:
             )
     elif (photos := find_photos(source)) is not None:
         total = len(photos.names)
+    elif options.snapshot:
+        return count_batches(open_source(source, options, DataFacts()).length or 0, options)
     else:
         folder = shards_folder(source)
         path = os.path.expanduser(source) if folder is None else tf.io.gfile.join(folder, MANIFEST)
@@ -60,15 +85,31 @@ def count_steps(source: Any, options: Options) -> int:
 
 
 class BatchMaker:
-    """Augments and stacks rows. Tracing that tells it how to complete a batch."""
+    """Augments samples and stacks them into batches.
 
-    def __init__(self, augment: Augment, source: Source, options: Options) -> None:
-        self.augment, self.source, self.options = augment, source, options
+    While it is traced it records each output's padding and dtype, which `complete` then needs.
+    """
+
+    def __init__(self, recipe: Recipe, source: Source, options: Options) -> None:
+        self.recipe, self.source, self.options = recipe, source, options
+        self.softens_labels = recipe.mixes or bool(options.settings.label_smoothing)
         self.widenings: dict[str, Callable[..., tf.Tensor]] = {}
         self.packed: dict[str, Any] = {}
 
+    def open(self, row: Row) -> SampleDict:
+        """A row's sample, with the pool of its partners."""
+        sample = dict(self.source.open(row))
+        if self.softens_labels and (label := sample.get("label")) is not None:
+            # A number or a vector can be mixed and smoothed without knowing the classes.
+            is_class = label.dtype.is_integer and not label.shape.rank
+            sample.setdefault("soft_classes", sample.get("class_count", 0) if is_class else 1)
+        if self.source.pool is not None:
+            place, size, row_at = self.source.pool(row)
+            sample["pool"] = Pool(place, size, lambda at: self.open(row_at(at)))
+        return sample
+
     def carry(self, sample: SampleDict, result: dict[str, Any]) -> dict[str, Any]:
-        """What goes past the steps into the batch."""
+        """The entries of a sample that go into the batch without passing the steps."""
         carried = dict(sample.get("carried", {}))
         if self.options.ids:
             carried["name"] = sample.get("name", tf.strings.as_string(sample["index"]))
@@ -83,17 +124,21 @@ class BatchMaker:
     def work(self, row: Row, epoch: tf.Tensor) -> dict[str, Any]:
         options = self.options
         request = LoaderRequest(overrides_of(options), {})
-        sample = {**self.source.open(row), "request": request, "training": options.training}
+        sample = {**self.open(row), "request": request, "training": options.training}
         index = tf.cast(sample["index"], tf.int64)
-        result = self.augment(
+        result = self.recipe.augment(
             sample, seed=options.seed, epoch=epoch, index=index, training=options.training
         )
         if not options.flags:
             result.pop("flags", None)
         self.packed, sizes = find_columns(result), {}
         result |= self.carry(sample, result)
-        if "window" in row and "label" in result and "soft_label" not in result:
-            warnings.warn(UNMIXED_LABELS, stacklevel=2)
+        is_label_hard = "label" in result and "soft_label" not in result
+        if self.softens_labels and options.training and is_label_hard:
+            raise ValueError(
+                "The pipeline mixes or smooths labels, and the number of classes is unknown. Pass "
+                "class_count= to get soft_label, or keys={'label': None} if you need no label."
+            )
         for name, (finished, output) in request.outputs.items():
             is_narrow = output.parts[0].dtype == tf.uint8 != finished.dtype
             has_one_size = options.batch_size > 1 or finished.shape.is_fully_defined()
@@ -117,28 +162,14 @@ class BatchMaker:
         def work(row: Row) -> dict[str, Any]:
             return self.work(row, epoch)
 
-        if source.files and source.stretch and not options.skip_errors:
-            return batch_watching_for_gaps(rows, work, source.files, options)
-        if source.files is None:
+        if (name_files := source.name_files) is None:
             samples = rows.map(work, parallel_calls(options))
         else:
-            samples = map_naming_failures(rows, work, source.files, options)
+            name_files = name_culprit(source, options) if self.recipe.mixes else name_files
+            if source.slice_rows and not options.skip_errors:
+                return batch_naming_failures(rows, work, name_files, options)
+            samples = map_naming_failures(rows, work, name_files, options)
         return samples.batch(options.batch_size, options.remainder == "drop")
-
-
-def count_epochs(first_epoch: int, per_pass: int) -> tf.data.Dataset:
-    """The next `per_pass` epoch numbers, each time that it is iterated."""
-    # A table, since a distribution strategy would mirror a tf.Variable.
-    counter = tf.lookup.experimental.MutableHashTable(
-        tf.int64, tf.int64, first_epoch, experimental_is_anonymous=True
-    )
-
-    def advance(key: tf.Tensor) -> tf.data.Dataset:
-        epoch = counter.lookup(key)
-        with tf.control_dependencies([counter.insert(key, epoch + per_pass)]):
-            return tf.data.Dataset.range(epoch, epoch + per_pass)
-
-    return tf.data.Dataset.range(1).flat_map(advance)
 
 
 def fixed_epochs(
@@ -149,15 +180,15 @@ def fixed_epochs(
     """Exactly the epochs asked for, in parts that the tf.data service can hand to its workers."""
     assert options.epochs is not None
     first, last = options.first_epoch, options.first_epoch + options.epochs
-    stretch, count, batch_size = source.stretch, source.length, options.batch_size
-    if stretch is None or count is None or options.skip_errors:
+    slice_rows, count, batch_size = source.slice_rows, source.length, options.batch_size
+    if slice_rows is None or count is None or options.skip_errors:
         return tf.data.Dataset.range(first, last).flat_map(lambda e: batches(source.rows(e), e))
     part_size = batch_size * max(min(count // 8, 1024) // batch_size, 1)
     parts = max(-(-count // part_size), 1)
 
     def part(number: tf.Tensor) -> tf.data.Dataset:
         epoch, start = number // parts, number % parts * part_size
-        return batches(stretch(epoch, start, tf.minimum(start + part_size, count)), epoch)
+        return batches(slice_rows(epoch, start, tf.minimum(start + part_size, count)), epoch)
 
     return tf.data.Dataset.range(first * parts, last * parts).flat_map(part)
 
@@ -168,47 +199,49 @@ def tune_dataset(dataset: tf.data.Dataset, options: Options) -> tf.data.Dataset:
     tuning.threading.max_intra_op_parallelism = 1
     # An iterator that is made but never read must not use up an epoch.
     tuning.experimental_warm_start = False
+    tuning.experimental_optimization.inject_prefetch = False
+    # A checkpoint of an iterator needs neither the caches nor the counter of epochs.
+    tuning.experimental_external_state_policy = tf.data.experimental.ExternalStatePolicy.IGNORE
     policies = tf.data.experimental.AutoShardPolicy
     is_sharded = options.num_shards > 1
     tuning.experimental_distribute.auto_shard_policy = policies.OFF if is_sharded else policies.DATA
-    if options.prefetch == 0:
-        tuning.experimental_optimization.inject_prefetch = False
-    else:
-        dataset = dataset.prefetch(options.prefetch or tf.data.AUTOTUNE)
     return dataset.with_options(tuning)
 
 
-def stack_epochs(maker: BatchMaker) -> tf.data.Dataset:
-    source, options = maker.source, maker.options
-    if options.epochs is not None:
-        return fixed_epochs(maker.stack, source, options)
-    per_pass = options.repeats if options.training else 1
-    epochs = count_epochs(options.first_epoch, per_pass)
-    dataset = epochs.flat_map(lambda epoch: maker.stack(source.rows(epoch), epoch))
-    if source.length is None or options.skip_errors:
-        return dataset
-    steps = count_batches(source.length, options)
-    return dataset.apply(tf.data.experimental.assert_cardinality(steps * per_pass))
-
-
 @tf.autograph.experimental.do_not_convert
-def build_dataset(
-    augment: Augment, samples: Any, options: Options, facts: DataFacts | None = None
-) -> tf.data.Dataset:
-    source = open_source(samples, options, facts or DataFacts())
+def build_dataset(recipe: Recipe, samples: Any, options: Options) -> tf.data.Dataset:
+    source = open_source(samples, options, recipe.facts)
     check_layout(options)
+    check_repeats_are_marked(source.length, options)
     check_a_batch_is_left(source.length, options)
-    try:
-        dataset = stack_epochs(maker := BatchMaker(augment, source, options))
-    except NoPartnersError:
-        # The recipe is the user's to edit, so only tracing it tells whether it mixes.
-        dataset = stack_epochs(maker := BatchMaker(augment, with_window(source), options))
-    image = tf.nest.flatten(dataset.element_spec["image"])[0]
-    if (
-        options.batch_size > 1
-        and image.dtype != tf.string
-        and not image.shape[1:].is_fully_defined()
-    ):
-        with tf.init_scope():
-            check_sizes_agree(augment, source, options)
-    return tune_dataset(dataset.map(maker.complete), options)
+    if recipe.mixes and source.pool is None:
+        source = with_window(source)
+    maker = BatchMaker(recipe, source, options)
+
+    def complete(stacked: tf.data.Dataset) -> tf.data.Dataset:
+        image = tf.nest.flatten(stacked.element_spec["image"])[0]
+        may_differ = image.dtype != tf.string and not image.shape[1:].is_fully_defined()
+        if options.batch_size > 1 and may_differ:
+            with tf.init_scope():
+                check_sizes_agree(recipe.augment, source, options)
+        batches = stacked.map(maker.complete)
+        if options.prefetch == 0:
+            return batches
+        return batches.prefetch(options.prefetch or tf.data.AUTOTUNE)
+
+    def read_epochs(epochs: tf.data.Dataset) -> tf.data.Dataset:
+        return complete(epochs.flat_map(lambda epoch: maker.stack(source.rows(epoch), epoch)))
+
+    counter: EpochCounter | FixedEpochs
+    if options.epochs is not None:
+        counter = FixedEpochs(options.first_epoch)
+        dataset = complete(fixed_epochs(maker.stack, source, options))
+    else:
+        counter = EpochCounter(options.first_epoch, options.repeats if options.training else 1)
+        dataset = counter.passes(read_epochs)
+        if source.length is not None and not options.skip_errors:
+            steps = count_batches(source.length, options) * counter.per_pass
+            dataset = dataset.apply(tf.data.experimental.assert_cardinality(steps))
+    dataset = tune_dataset(dataset, options)
+    dataset.epoch_counter = counter  # where sync_epochs looks for it
+    return dataset

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import numbers
 import os
 import warnings
@@ -73,10 +74,11 @@ class Options(NamedTuple):
     keep: Sequence[str] | Mapping[str, str] | None = None
     class_count: int | None = None
     ids: bool = False
+    snapshot: bool = False
 
 
 def warn_unused(options: Options, reason: str, *names: str) -> None:
-    """No argument is taken and then ignored without a word."""
+    """Warns of each of these arguments that was given, since it has no effect."""
     for name in names:
         if name in options.given:
             warnings.warn(f"The argument {name} has no effect: {reason}.", stacklevel=2)
@@ -102,12 +104,18 @@ def resolve_options(config: Mapping[str, Any], **arguments: Any) -> Options:
     defaults = {**own, **Settings._field_defaults, **dict.fromkeys(RECORD_KEYS)}
     if unknown := sorted(set(arguments) - set(defaults) - set(config)):
         raise ValueError(f"There is no loader argument {unknown[0]!r}. See help(make_dataset).")
-    if unknown := sorted(set(config) - set(defaults)):
-        warnings.warn(f"CONFIG has {unknown[0]!r}, which the loader does not know.", stacklevel=3)
+    for name in sorted(set(config) - set(defaults)):
+        if meant := difflib.get_close_matches(name, defaults, 1, cutoff=0.8):
+            raise ValueError(f"CONFIG has {name!r}, which is no setting. Write {meant[0]!r}.")
+        warnings.warn(f"CONFIG has {name!r}, which the loader does not know.", stacklevel=3)
     values = {**defaults, **config}
     values["shuffle"] = values["shuffle"] and arguments.get("training", True)
     given = {n: v for n, v in arguments.items() if v is not None and repr(v) != repr(values[n])}
     values |= given
+    # A score needs each sample once. Only the dict layout can mark the repeats that fill a batch.
+    is_marked = values["remainder"] == "fill" and values["layout"] == "dict"
+    if not values["training"] and arguments.get("remainder") is None and not is_marked:
+        values["remainder"] = "keep"
     cache = "memory" if values["cache"] is True else values["cache"]
     values["cache"] = os.path.expanduser(os.fspath(cache)) if cache else None
     if isinstance(values["drop_flags"], str):
@@ -123,12 +131,12 @@ def resolve_options(config: Mapping[str, Any], **arguments: Any) -> Options:
 
 
 def overrides_of(options: Options) -> dict[str, Any]:
-    """What `augment` has to do otherwise than its CONFIG says."""
+    """The settings of a sample that the arguments change."""
     return {name: value for name, value in options.given.items() if name in Settings._fields}
 
 
 def given_facts(options: Options) -> dict[str, Any]:
-    """What the arguments say of every sample."""
+    """The entries that the arguments add to every sample."""
     names = ("flip_pairs", "value_range", "zooms", "class_count")
     facts = {name: options.given[name] for name in names if name in options.given}
     return facts | ({"soft_classes": options.class_count} if options.class_count else {})

@@ -9,17 +9,12 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from ..core.pixels import offer_blank
-from ..core.scene import Pool, SampleDict
+from ..core.scene import SampleDict
+from .freshness import PHOTO_SUFFIXES
 from .options import OWN_DATASET_OPTIONS, Options, given_facts, warn_unused
 from .photos import DataFacts, decode_photo, open_photo
 from .shard_source import MANIFEST, names_shards
-from .source import Row, Source, rows_in_any_order
-
-# Also those that TensorFlow cannot decode, which are to be named and not passed over.
-PHOTO_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".gif", ".bmp", ".webp"),
-    *(".tif", ".tiff", ".heic", ".heif", ".avif", ".jp2", ".ppm", ".pgm"),
-)
+from .source import Row, RowPool, Source, rows_in_any_order
 
 
 class PhotoList(NamedTuple):
@@ -37,7 +32,7 @@ def list_folder(folder: str) -> list[str]:
 
 
 def find_photos(source: Any) -> PhotoList | None:
-    """None if the source is an index or shards."""
+    """The image files that a source names, or None if it is an index or shards."""
     is_one = isinstance(source, str | os.PathLike)
     names = [os.path.expanduser(os.fsdecode(name)) for name in ([source] if is_one else source)]
     if not names:
@@ -64,7 +59,8 @@ def find_photos(source: Any) -> PhotoList | None:
 def photo_source(photos: PhotoList, options: Options, facts: DataFacts) -> Source:
     if options.split not in (None, "all"):
         raise ValueError("Image files have no splits. Leave split out, and pass that part.")
-    warn_unused(options, "these are plain image files", "root", "cache", *OWN_DATASET_OPTIONS)
+    unused = ("root", "cache", "snapshot", *OWN_DATASET_OPTIONS)
+    warn_unused(options, "these are plain image files", *unused)
     total = len(photos.names)
     names = tf.constant([os.fsencode(name) for name in photos.names])
     folder = os.fsencode(os.path.join(photos.folder, ""))
@@ -75,8 +71,10 @@ def photo_source(photos: PhotoList, options: Options, facts: DataFacts) -> Sourc
     def open_row(row: Row) -> SampleDict:
         at, name = row["position"], tf.gather(names, row["position"])
         sample = open_photo(tf.io.read_file(path_of(row)), name, facts, options.fast_jpeg)
-        pool = Pool(at, tf.constant(total, tf.int64), lambda other: open_row({"position": other}))
-        return {**sample, **given_facts(options), "index": at, "pool": pool}
+        return {**sample, **given_facts(options), "index": at}
+
+    def pool(row: Row) -> RowPool:
+        return RowPool(row["position"], tf.constant(total, tf.int64), lambda at: {"position": at})
 
     def examples() -> list[Any]:
         sizes = []
@@ -87,7 +85,7 @@ def photo_source(photos: PhotoList, options: Options, facts: DataFacts) -> Sourc
                 sizes.append((*pixels.shape[:2], photos.names[at]))
         return sizes
 
-    count, rows, stretch = rows_in_any_order(total, options, lambda at: {"position": at})
+    count, rows, slice_rows = rows_in_any_order(total, options, lambda at: {"position": at})
     blank = {"image": offer_blank(facts.bands or 3, tf.uint8), **given_facts(options)}
     return Source(
         length=count,
@@ -95,6 +93,7 @@ def photo_source(photos: PhotoList, options: Options, facts: DataFacts) -> Sourc
         open=open_row,
         blank=lambda size: {**blank, "size": size},
         examples=examples,
-        files=path_of,
-        stretch=stretch,
+        name_files=path_of,
+        slice_rows=slice_rows,
+        pool=pool,
     )

@@ -57,7 +57,7 @@ def decode_photo(content: tf.Tensor, facts: DataFacts, name: Any = "The image") 
 
 
 def open_photo(content: tf.Tensor, name: Any, facts: DataFacts, fast_jpeg: bool) -> dict[str, Any]:
-    """The sample of an encoded image."""
+    """Makes a sample of an encoded image."""
     if not fast_jpeg or facts.bands:
         return {"image": decode_photo(content, facts, name), "name": name}
     file = FileBytes(content)

@@ -86,7 +86,9 @@ class SampleOpener:
         schema = self.schema
         flat = {field.name: self.offer_plane(field, line, read) for field in schema.planes}
         keys = ["name", "index", "size", *(field.name for field in schema.columns)]
-        flat |= {key: line[key] for key in keys + ["label"] * bool(schema.label)}
+        if schema.label is not None:
+            keys.append("label")
+        flat |= {key: line[key] for key in keys}
         return {**nest_fields(flat), **self.facts}
 
     def blank(self, size: tf.Tensor) -> dict[str, Any]:

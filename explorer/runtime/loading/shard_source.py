@@ -2,32 +2,30 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 from collections.abc import Sequence
+from typing import Any
 
 import tensorflow as tf
 
 from ..core.scene import SampleDict
-from .header import (
-    Header,
-    choose_splits,
-    read_header,
-    read_schema,
-    warn_of_training_images,
-    warn_of_truncation,
-)
-from .lines import parse_line
-from .options import Options, shard_sizes, warn_unused
+from .freshness import stamp_file
+from .header import Header, check_max_boxes, choose_splits, read_header, read_schema
+from .lines import ParsedLine, parse_line
+from .options import Options, evens_out_shards, shard_sizes, warn_unused
 from .records import SampleOpener, list_sizes
 from .source import SHUFFLE_BUFFER, Row, Source, shuffle_in_buffer, shuffle_places
 
 MANIFEST = "shards.json"
+# Shards that were written in the order of their data are shuffled in memory, up to this size.
+MOST_BYTES_SHUFFLED = 2**30
 Place = str | os.PathLike[str]
 
 
 def read_shard(path: tf.Tensor, promised: tf.Tensor, options: Options) -> tf.data.Dataset:
-    """(number, record) pairs. TensorFlow takes an empty file in silence, and names no cut one."""
+    """Gives (number, record) pairs, and names a file that falls short. TensorFlow would not."""
     numbers = tf.data.Dataset.range(promised)
     # Zipped first, so that a file which fails again and again is given up.
     pairs = tf.data.Dataset.zip((numbers, tf.data.TFRecordDataset(path))).ignore_errors()
@@ -48,13 +46,16 @@ def read_shard(path: tf.Tensor, promised: tf.Tensor, options: Options) -> tf.dat
 
 
 def shard_rows(
-    folder: str, split: Header, header: Header, epoch: tf.Tensor, options: Options
+    folder: str, split: Header, header: Header, epoch: tf.Tensor, worker: Any, options: Options
 ) -> tf.data.Dataset:
-    """Record n of file f is sample n * files + f. Files that hold none of ours stay unread."""
+    """A worker's records of a split. Files that hold none of them stay unread.
+
+    Record n of file f is the split's sample n * files + f, and workers take samples in turn.
+    """
     names, workers = split["files"], options.num_shards
-    residue = (options.shard_index - split["offset"]) % workers
+    residue = tf.cast(worker % workers, tf.int64)
     common = math.gcd(len(names), workers)
-    ours = [number for number in range(len(names)) if number % common == residue % common]
+    file_count = len(names) // common
     paths = tf.constant([tf.io.gfile.join(folder, name) for name in names])
     keys = ["line", *(field.name for field in read_schema(header).planes)]
     features = dict.fromkeys(keys, tf.io.FixedLenFeature([], tf.string))
@@ -67,35 +68,59 @@ def shard_rows(
         records = records.filter(lambda n, _: (n * len(names) + number) % workers == residue)
         return records.map(lambda _, record: tf.io.parse_single_example(record, features))
 
-    order = shuffle_places(tf.range(len(ours), dtype=tf.int64), len(ours), epoch, options)
-    files = tf.data.Dataset.from_tensor_slices(tf.gather(tf.constant(ours, tf.int64), order))
-    return files.interleave(read, cycle_length=min(len(ours), 8 if options.shuffle else 2**31))
+    order = shuffle_places(tf.range(file_count, dtype=tf.int64), file_count, epoch, options)
+    files = tf.data.Dataset.from_tensor_slices(order * common + residue % common)
+    return files.interleave(read, cycle_length=min(file_count, 8 if options.shuffle else 2**31))
+
+
+def choose_buffer_size(folder: str, splits: Sequence[Header], has_label: bool) -> int:
+    """Shards in the order of their data, often class after class, need a buffer for all of it."""
+    total = sum(split["count"] for split in splits)
+    if total <= SHUFFLE_BUFFER or all(split.get("shuffled") for split in splits):
+        return SHUFFLE_BUFFER
+    paths = [tf.io.gfile.join(folder, name) for split in splits for name in split["files"]]
+    size = sum(stamp[0] for stamp in map(stamp_file, paths) if stamp)
+    if size > MOST_BYTES_SHUFFLED and has_label:
+        raise ValueError(
+            f"The shards in {folder} were not written shuffled, and are too large to shuffle in "
+            "memory, so they might train one class after another. Pack the data again with these "
+            "samples in the train split, or pass shuffle=False to read them as they are."
+        )
+    return max(min(total, total * MOST_BYTES_SHUFFLED // max(size, 1)), SHUFFLE_BUFFER)
 
 
 def shards_source(folder: str, options: Options) -> Source:
     header = read_header(tf.io.gfile.join(folder, MANIFEST))
     splits = choose_splits(header, options)
-    warn_of_truncation(splits, options)
-    warn_of_training_images(header, options)
-    warn_unused(options, "shards hold the images themselves", "root")
+    check_max_boxes(splits, options)
+    warn_unused(options, "shards hold the images themselves", "root", "snapshot")
     opener = SampleOpener(header, options)
-    own, count = shard_sizes(sum(split["count"] for split in splits), options)
+    total, workers = sum(split["count"] for split in splits), options.num_shards
+    count = shard_sizes(total, options)[1]
+    buffer_size = choose_buffer_size(folder, splits, header["has_label"]) if options.shuffle else 0
 
     def rows(epoch: tf.Tensor) -> tf.data.Dataset:
-        def of_split(split: Header, reading: Options) -> tf.data.Dataset:
-            placed = {**split, "offset": split["start"] - splits[0]["start"]}
-            return shard_rows(folder, placed, header, epoch, reading)
-
-        records = of_split(splits[0], options)
-        for split in splits[1:]:
-            records = records.concatenate(of_split(split, options))
-        records = shuffle_in_buffer(records, SHUFFLE_BUFFER, epoch, options)
+        worker = tf.constant(options.shard_index, tf.int64)
+        if options.training and options.shuffle:
+            worker = (worker + epoch) % workers  # so that each sees all of the data in time
+        parts, before = [], 0
+        for split in splits:
+            parts.append(shard_rows(folder, split, header, epoch, worker - before, options))
+            before += split["count"]
+        records = functools.reduce(tf.data.Dataset.concatenate, parts)
+        records = shuffle_in_buffer(records, buffer_size, epoch, options)
         records = records.map(lambda row: {**row, "valid": True})
-        repeat = of_split(splits[0], options._replace(num_shards=1)).take(count - own)
-        return records.concatenate(repeat.map(lambda row: {**row, "valid": False}))
+        if not evens_out_shards(options):
+            return records
+        first = shard_rows(folder, splits[0], header, epoch, 0, options._replace(num_shards=1))
+        own = -((worker - total) // workers)
+        return records.concatenate(first.take(count - own).map(lambda r: {**r, "valid": False}))
+
+    def parse(row: Row) -> ParsedLine:
+        return parse_line(row["line"], header, opener.schema)
 
     def open_row(row: Row) -> SampleDict:
-        sample = opener.open(parse_line(row["line"], header), row.__getitem__)
+        sample = opener.open(parse(row), row.__getitem__)
         if (source_id := row.get("source_id")) is None:
             return sample
         if header["source_id_dtype"] == "int64":
@@ -108,9 +133,7 @@ def shards_source(folder: str, options: Options) -> Source:
         open=open_row,
         blank=opener.blank,
         examples=list_sizes(splits),
-        files=lambda row: tf.strings.join(
-            [parse_line(row["line"], header)["name"], folder], " in "
-        ),
+        name_files=lambda row: tf.strings.join([parse(row)["name"], folder], " in "),
     )
 
 

@@ -1,8 +1,8 @@
-"""What the loader needs from a source, and ways to order and guard its rows."""
+"""What the loader needs from a source, and ways to order its rows."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -17,17 +17,25 @@ DECODED_SHUFFLE_BUFFER = 256
 Row = dict[str, Any]  # one element of a source; "valid" is false for a repeat
 
 
+class RowPool(NamedTuple):
+    """The rows that a row's partners are drawn from."""
+
+    place: tf.Tensor  # the row's own among them, int64
+    size: tf.Tensor
+    row_at: Callable[[tf.Tensor], Row]
+
+
 class Source(NamedTuple):
     length: int | None  # this shard's rows in one epoch, if known
     rows: Callable[[tf.Tensor], tf.data.Dataset]  # of an epoch
     open: Callable[[Row], SampleDict]
-    blank: Callable[
-        [tf.Tensor], SampleDict
-    ]  # a sample like its own, of any size, that costs nothing
+    # Makes a sample like the source's own, of any size, whose pixels cost nothing.
+    blank: Callable[[tf.Tensor], SampleDict]
     examples: Callable[[], Sequence[Sequence[Any]]]  # some (height, width, name) of its images
-    files: Callable[[Row], tf.Tensor] | None = None  # names a row's files, if `open` decodes
-    # Rows from one place to another in an epoch, where that is cheap.
-    stretch: Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.data.Dataset] | None = None
+    name_files: Callable[[Row], tf.Tensor] | None = None  # for messages, if `open` decodes files
+    # For a source that can be read in any order: an epoch's rows from one place to another.
+    slice_rows: Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.data.Dataset] | None = None
+    pool: Callable[[Row], RowPool] | None = None
     guessed: Sequence[str] = ()  # the targets that were found under another name
 
 
@@ -62,10 +70,10 @@ def shuffle_places(places: tf.Tensor, count: int, epoch: Any, options: Options) 
 def rows_in_any_order(
     total: int, options: Options, rows_at: Callable[[tf.Tensor], Row]
 ) -> tuple[int, Callable[..., tf.data.Dataset], Callable[..., tf.data.Dataset]]:
-    """`length`, `rows` and `stretch` of a source that can give the rows at any of its places."""
+    """`length`, `rows` and `slice_rows` of a source that can give the rows at any of its places."""
     own, count = shard_sizes(total, options)
 
-    def stretch(epoch: tf.Tensor, start: Any, stop: Any) -> tf.data.Dataset:
+    def slice_rows(epoch: tf.Tensor, start: Any, stop: Any) -> tf.data.Dataset:
         slots = tf.range(start, stop, dtype=tf.int64)
         places = shuffle_places(slots % max(own, 1), own, epoch, options)
         places = (options.shard_index + places * options.num_shards) % total
@@ -73,9 +81,9 @@ def rows_in_any_order(
 
     def rows(epoch: tf.Tensor) -> tf.data.Dataset:
         # Inside a function, so that the positions never become a constant of the graph.
-        return tf.data.Dataset.from_tensors(epoch).flat_map(lambda e: stretch(e, 0, count))
+        return tf.data.Dataset.from_tensors(epoch).flat_map(lambda e: slice_rows(e, 0, count))
 
-    return count, rows, stretch
+    return count, rows, slice_rows
 
 
 def shuffle_in_buffer(
@@ -96,76 +104,3 @@ def shuffle_in_buffer(
         output_shapes=[spec.shape for spec in specs],
     )
     return tf.data.experimental.from_variant(shuffled, rows.element_spec)
-
-
-def match_file(path: tf.Tensor) -> tf.Tensor:
-    """A list of the path if there is such a file, or else an empty one."""
-    return tf.io.matching_files(tf.strings.regex_replace(path, r"([*?\[])", r"[\1]"))
-
-
-def fail_on(files: tf.Tensor, fine: Any = False) -> tf.Operation:
-    message = (
-        "is missing, damaged or changed, or a step does not fit it; TensorFlow has logged the "
-        "cause. Mend it and export again, or pass skip_errors=True. A new photo has to be a "
-        "JPEG or PNG, or of another kind that TensorFlow decodes."
-    )
-    return tf.raw_ops.Assert(condition=fine, data=[files, message])
-
-
-def map_naming_failures(
-    rows: tf.data.Dataset,
-    work: Callable[[Row], Mapping[str, Any]],
-    files: Callable[[Row], tf.Tensor],
-    options: Options,
-) -> tf.data.Dataset:
-    """`rows.map(work)`, but a failure names its file, which TensorFlow's decoders never do."""
-
-    def report(row: Row) -> tf.Tensor:
-        name = files(row)
-        skip = options.skip_errors
-        with tf.control_dependencies([tf.print("Skipped", name) if skip else fail_on(name)]):
-            return tf.identity(name)
-
-    def attempt(row: Row) -> tf.data.Dataset:
-        one = tf.data.Dataset.from_tensors(row)
-        done = one.map(work).ignore_errors(log_warning=True)
-        nothing = one.map(report).flat_map(lambda _: stand_in(done.element_spec).take(0))
-        return done.concatenate(nothing).take(1)
-
-    return rows.interleave(attempt, num_parallel_calls=parallel_calls(options), deterministic=True)
-
-
-def stand_in(spec: Any) -> tf.data.Dataset:
-    """One element of zeros."""
-
-    def zeros(part: tf.TensorSpec) -> tf.Tensor:
-        value = tf.zeros([size or 0 for size in part.shape], part.dtype)
-        return tf.raw_ops.PlaceholderWithDefault(input=value, shape=part.shape)
-
-    return tf.data.Dataset.range(1).map(lambda _: tf.nest.map_structure(zeros, spec))
-
-
-def batch_watching_for_gaps(
-    rows: tf.data.Dataset,
-    work: Callable[[Row], Mapping[str, Any]],
-    files: Callable[[Row], tf.Tensor],
-    options: Options,
-) -> tf.data.Dataset:
-    """Batches of the same, for rows that can be listed twice. One check a batch costs far less."""
-    numbered, size = rows.enumerate(1), options.batch_size
-    done = numbered.map(lambda number, row: (number, work(row)), parallel_calls(options))
-    done = done.ignore_errors(log_warning=True).batch(size)
-    done = done.concatenate(stand_in(done.element_spec))
-
-    def check(expected: tuple[tf.Tensor, Row], found: tuple[tf.Tensor, Any]) -> Any:
-        (numbers, asked), (arrived, batch) = expected, found
-        lost = ~tf.reduce_any(tf.equal(numbers[:, None], arrived), 1)
-        first = tf.nest.map_structure(lambda column: column[tf.argmax(lost)], asked)
-        fine = ~tf.reduce_any(lost)
-        with tf.control_dependencies([fail_on(files(first), fine)]):
-            return tf.nest.map_structure(
-                lambda part: tf.ensure_shape(part, [numbers.shape[0], *part.shape[1:]]), batch
-            )
-
-    wanted = numbered.batch(size, drop_remainder=options.remainder == "drop")
-    return tf.data.Dataset.zip((wanted, done)).map(check)

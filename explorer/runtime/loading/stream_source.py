@@ -13,10 +13,9 @@ from ..core.schema import nest_fields
 from ..targets.box_formats import to_xyxy
 from ..targets.opening import COLUMN_KINDS
 from .keys import OBJECT_ROLES, KeyPlan, flatten_element, plan_keys
-from .options import TARGETS, Options, evens_out_shards, given_facts, shard_sizes, warn_unused
+from .options import Options, evens_out_shards, given_facts, shard_sizes, warn_unused
 from .photos import DataFacts, decode_photo
 from .source import DECODED_SHUFFLE_BUFFER, Row, Source, parallel_calls, shuffle_in_buffer
-from .window import with_soft_label
 
 
 def as_plain_tensor(part: Any) -> tf.Tensor:
@@ -29,13 +28,12 @@ def read_own_boxes(row: Row, plan: KeyPlan, options: Options) -> tf.Tensor:
     boxes, path = tf.reshape(row["boxes"], [-1, 4]), plan.roles["boxes"]
     box_format, checks = options.source_box_format or "xyxy", []
     if not options.source_box_format and path.split("/")[-1] == "bbox" and boxes.dtype.is_floating:
-        box_format, fits = "rel_yxyx", tf.reduce_all(boxes <= 2)
-        doubt = f"{path} is read as TFDS writes it, from 0 to 1. Pass source_box_format= for:"
-        # Boxes that nobody asked for, beside another target, must not stop the training.
-        if "boxes" in plan.guessed and any(plan.roles.get(name) == name for name in TARGETS):
-            checks.append(tf.cond(fits, tf.no_op, lambda: tf.print(doubt, boxes)))
-        else:
-            checks.append(tf.Assert(fits, [doubt, boxes], summarize=4))
+        box_format = "rel_yxyx"
+        problem = (
+            f"{path} is read as TFDS writes it, from 0 to 1. Pass source_box_format=, or "
+            "keys={'boxes': None} to leave the boxes out. It has:"
+        )
+        checks.append(tf.Assert(tf.reduce_all(boxes <= 2), [problem, boxes], summarize=4))
     with tf.control_dependencies(checks):
         return to_xyxy(tf.identity(boxes), box_format, tf.shape(row["image"])[:2])
 
@@ -88,6 +86,32 @@ def even_out(rows: tf.data.Dataset, workers: int) -> tf.data.Dataset:
     return numbered.enumerate().take_while(is_needed).map(lambda _, pair: pair[1])
 
 
+def refuse_class_order(rows: tf.data.Dataset) -> tf.data.Dataset:
+    """Stops a source that comes class after class, which no buffer of this size can shuffle."""
+    label = rows.element_spec.get("label")
+    if label is None or label.shape.rank != 0 or not label.dtype.is_integer:
+        return rows
+    problem = (
+        "The source is sorted by class, so the model would learn one class after another. "
+        "Shuffle it once, before its images are decoded: source.shuffle(len(source), seed=0, "
+        "reshuffle_each_iteration=False). Or pass shuffle=False to keep the order."
+    )
+
+    def watch(state: tf.Tensor, row: Row) -> tuple[tf.Tensor, Row]:
+        previous, count, rises, falls, past_first_class = tf.unstack(state)
+        label = tf.cast(row["label"], tf.int64)
+        rises += tf.cast((count > 0) & (label > previous), tf.int64)
+        falls += tf.cast((count > 0) & (label < previous), tf.int64)
+        past_first_class += tf.cast(rises + falls > 0, tf.int64)
+        # In a random order, even a rare class is soon followed by the common one again.
+        is_sorted = tf.equal(rises * falls, 0) & (past_first_class > 32)
+        is_fine = ~is_sorted | (count < 2 * DECODED_SHUFFLE_BUFFER)
+        with tf.control_dependencies([tf.Assert(is_fine, [problem])]):
+            return tf.stack([label, count + 1, rises, falls, past_first_class]), row
+
+    return rows.scan(tf.zeros([5], tf.int64), watch)
+
+
 def blank_like(spec: Row, size: tf.Tensor) -> SampleDict:
     """A row of this spec with no objects, and with pixels that cost nothing until asked for."""
 
@@ -108,7 +132,9 @@ def blank_like(spec: Row, size: tf.Tensor) -> SampleDict:
 def stream_source(samples: tf.data.Dataset, options: Options, facts: DataFacts) -> Source:
     if options.split not in (None, "all"):
         raise ValueError("A tf.data.Dataset has no splits. Leave split out, and pass that part.")
-    warn_unused(options, "a tf.data.Dataset has no files", "root", "fast_jpeg", "skip_errors")
+    warn_unused(
+        options, "a tf.data.Dataset has no files", "root", "fast_jpeg", "skip_errors", "snapshot"
+    )
     total = int(samples.cardinality())
     plan = plan_keys(samples.element_spec, options)
     is_encoded = flatten_element(samples.element_spec)[plan.roles["image"]].dtype == tf.string
@@ -117,6 +143,8 @@ def stream_source(samples: tf.data.Dataset, options: Options, facts: DataFacts) 
         parallel_calls(options) if is_encoded else None,
     )
     first_rows = rows.take(8)
+    if options.training and options.shuffle:
+        rows = refuse_class_order(rows)
     if evens_out_shards(options):
         rows = even_out(rows, options.num_shards)
     if options.num_shards > 1:
@@ -129,14 +157,10 @@ def stream_source(samples: tf.data.Dataset, options: Options, facts: DataFacts) 
     if options.cache:
         rows = rows.cache()
 
-    def open_row(row: Row) -> SampleDict:
-        sample = {**row, **given_facts(options)}
-        return with_soft_label(sample) if options.settings.label_smoothing else sample
-
     return Source(
         length=shard_sizes(total, options)[1] if total >= 0 else None,
         rows=lambda epoch: shuffle_in_buffer(rows, DECODED_SHUFFLE_BUFFER, epoch, options),
-        open=open_row,
+        open=lambda row: {**row, **given_facts(options)},
         blank=lambda size: {**blank_like(rows.element_spec, size), **given_facts(options)},
         examples=lambda: [
             (*row["image"].shape[:2], f"sample {row['index']}") for row in first_rows

@@ -1,0 +1,102 @@
+"""Lists the files that some data was read from, so that an export can tell when they change."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import PurePosixPath
+
+from tqdm.auto import tqdm
+
+from explorer.base.errors import ExplorerError
+from explorer.base.wording import printable
+from explorer.data.catalogue import Catalogue
+from explorer.data.copies import image_file
+from explorer.data.dataset import Dataset
+from explorer.runtime.loading.digests import digest_local_file, stamp_local_file
+from explorer.runtime.loading.freshness import (
+    ANNOTATION,
+    CONVERTED,
+    PHOTO_SUFFIXES,
+    FileChange,
+    FileList,
+    describe_changes,
+    find_unlisted,
+)
+
+# Their annotation files say which images there are, so another image in the folder changes nothing.
+_LISTING_FORMATS = (
+    *("coco", "csv", "table", "run_lengths", "cvat", "label_studio"),
+    *("tfrecord", "createml", "via", "npz"),
+)
+
+
+class StaleDataError(ExplorerError):
+    """Files have changed since the data was loaded; the app loads it again."""
+
+
+def _owned_files(data: Dataset) -> Iterator[tuple[str, int]]:
+    records = Catalogue.of(data.records)
+    for position in range(len(records)):
+        entry = records.entry(position)
+        if file := image_file(entry, data.root):
+            yield file, position if entry.image.path else CONVERTED
+        for plane in [entry.mask, *entry.planes.values()]:
+            if plane is not None and plane.path is not None:
+                yield plane.path, CONVERTED if plane.is_slow_mask else position
+    for file in data.annotation_files:
+        is_pixels = file.lower().endswith((*PHOTO_SUFFIXES, ".npy", ".flo"))
+        yield file, CONVERTED if is_pixels else ANNOTATION
+
+
+def _watched_folders(data: Dataset, files: list[tuple[str, int]]) -> dict[str, list[str]]:
+    if data.format in _LISTING_FORMATS:
+        return {}
+    watched: dict[str, set[str]] = defaultdict(set)
+    for folder, is_label in {(f.rpartition("/")[0], owner == ANNOTATION) for f, owner in files}:
+        watched[folder].add("labels" if is_label else "images")
+        if is_label or folder.startswith(("../", "/")):
+            continue
+        # The root is often a project's folder too, where runs and plots come and go.
+        above = [str(parent) for parent in PurePosixPath(folder).parents][:-1]
+        for parent in [folder, *above, *([""] if data.format == "class_folders" else [])]:
+            watched[parent].add("folders")
+    return {folder: sorted(watched[folder]) for folder in sorted(watched)}
+
+
+def list_files(data: Dataset, *, digests: bool = True) -> tuple[FileList, list[FileChange]]:
+    """Also returns what has changed since loading, which the list will never find current."""
+    if data.root is None:
+        return FileList([], [], [], [], [], {}, []), []
+    root, now = os.fspath(data.root), time.time_ns()
+    owned = list(dict.fromkeys(_owned_files(data)))
+    files, changes = FileList([], [], [], [], [], _watched_folders(data, owned), []), []
+
+    def is_recent(stamp: tuple[int, int] | None) -> bool:
+        return stamp is not None and data.loaded_ns < stamp[1] <= now
+
+    for path, owner in tqdm(owned, "Listing files", delay=1, leave=False, unit=" files"):
+        stamp, digest = stamp_local_file(place := os.path.join(root, path)), None
+        if stamp is None or is_recent(stamp):
+            changes.append(FileChange(path, "is gone" if stamp is None else "has changed"))
+            stamp = (-1, 0)
+        elif digests:
+            with suppress(OSError):  # training names a file that it cannot read
+                digest = digest_local_file(place)
+        for column, value in zip(files, [path, owner, *stamp, digest], strict=False):
+            column.append(value)  # type: ignore[attr-defined]
+    for path in list(find_unlisted(files, root)):
+        if is_recent(stamp_local_file(os.path.join(root, path))):
+            changes.append(FileChange(path, "is new"))
+        else:
+            files.passed_over.append(path)
+    return files, changes
+
+
+def refuse_stale_data(data: Dataset, changes: list[FileChange]) -> None:
+    if changes:
+        message = f"Since this data was loaded, {describe_changes(changes)}."
+        raise StaleDataError(printable(f"{message} Load it again: {data.origin}"))
