@@ -55,7 +55,8 @@ draw, and "evaluation" is what the step does there with `when="always"`.
 {common}
 
 `when` is `'always'` unless a step's rule for evaluation says that it is skipped. `key` defaults \
-to the step's type and occurrence, so adding or removing a step leaves the others' draws alone.
+to the step's type and occurrence, so adding or removing a step leaves the others' draws alone. \
+With `when="eval"` a step [draws as in training](pipelines.md#evaluation), alike in every epoch.
 """
 
 
@@ -76,8 +77,9 @@ def settings_table(owner: type, names: list[str]) -> str:
     for name in names:
         kind = kinds[name]
         default = f"`{literal(defaults[name])}`" if name in defaults else "required"
-        meaning = kind.help + f" ({kind.unit})" * (kind.unit not in ("", "x"))
-        rows.append([f"`{name}`", default, meaning, kind.expected() + ", or None" * kind.optional])
+        meaning = kind.help if kind.unit in ("", "x") else f"{kind.help} ({kind.unit})"
+        values = f"{kind.expected()}, or None" if kind.optional else kind.expected()
+        rows.append([f"`{name}`", default, meaning, values])
     return table(rows)
 
 
@@ -99,7 +101,8 @@ def evaluation_rule(step_type: type[Step]) -> str:
     if not step_type.takes("draws"):
         return "Skipped." if skipped else "The same as in training."
     ranges = [f"`{name}`" for name, kind in kinds.items() if isinstance(kind, Span)]
-    ranges += ["`low` to `high`"] * ("low" in kinds)
+    if "low" in kinds:
+        ranges.append("`low` to `high`")
     chances = [f"`{name}`" for name, kind in kinds.items() if kind.help.startswith("How often")]
     rules = ["draws nothing"]
     if ranges:
@@ -151,8 +154,8 @@ def page() -> str:
 
 def stages_to_show(step: Step, data: Dataset) -> dict[str, Stage]:
     # Colour steps work at the size that is shown, or blur and noise would be scaled away.
-    first = [ex.Resize(112, TILE[0])] * (step.stage in ("colour", "choice", "output"))
-    first *= not step.is_last
+    works_on_colour = step.stage in ("colour", "choice", "output") and not step.is_last
+    first = [ex.Resize(112, TILE[0])] if works_on_colour else []
     sample = data[len(data) // 2]
 
     def after(*steps: Step, **draw: Any) -> Stage:
@@ -189,13 +192,14 @@ def picture(step: Step, data: Dataset) -> Image.Image:
                 {"boxes": sample.boxes, "labels": sample.labels} if step.takes("partner") else {}
             )
             sample = Sample(sample.image, **keeps)
-        palette = output_palette(Pipeline([step] * (title != "source")), data)
+        palette = output_palette(Pipeline([] if title == "source" else [step]), data)
         within = round(stage.size[1] * scale), round(stage.size[0] * scale)
         display = None if step.stage == "output" else stage.display
         image, _ = overlay(
             sample, palette, within, display=display, padding=stage.padding, names=False
         )
-        title += f", {facts}" * (step.stage != "colour")
+        if step.stage != "colour":
+            title += f", {facts}"
         tiles.append(stacked([caption(title, max(image.width, 130), 11, PALE_INK), image]))
     return ImageOps.expand(stacked(tiles, 6, across=True), 4, "white")
 

@@ -89,7 +89,7 @@ def _training_faults(pipeline: PipelineSpec, data: Dataset | None) -> Iterator[C
 
 
 def batch_targets(pipeline: PipelineSpec, data: Dataset) -> list[str]:
-    """The keys of a batch that the tuple layout can take as its target."""
+    """Returns the keys of a batch that the tuple layout can take as its target."""
     has = {
         "label": data.has_label,
         "soft_label": data.has_label and pipeline.softens_labels,
@@ -163,6 +163,7 @@ def _unpaired_mirror(pipeline: PipelineSpec, keypoints: int, flip_pairs: Any) ->
 
 
 def _idle_steps(pipeline: PipelineSpec, data: Dataset) -> Iterator[Concern]:
+    """Finds steps that do nothing with this data, which does no harm."""
     for step in pipeline.running_steps():
         name = type(step).__name__
         if isinstance(step, OneOf) and not any(inner.enabled for inner in step.steps):

@@ -1,7 +1,7 @@
-"""The plan: the runtime calls that a pipeline names. `exporting/printing.py` prints the same.
+"""The plan: a pipeline as a list of runtime calls. `exporting/printing.py` prints that list.
 
-It lists no renders. A step that needs pixels renders the scene itself, so that the lines of a
-printed recipe can be moved and added to freely.
+It has no calls of `render`. A step that needs pixels renders the scene itself, so users can move
+and add lines in a printed recipe.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ class Call(NamedTuple):
 
 
 Plan = list[Call]
-# The settings with which a warp can take over a step's resampling.
+# With resample_once, a warp can do a step's resampling only if it has these settings.
 _PLAIN = {"interpolation": "bilinear", "antialias": False, "border": "fill"}
 
 
@@ -56,7 +56,8 @@ def make_plan(steps: Sequence[Step], training: bool | None = None) -> Plan:
                     ]
             call = Call(type(step), str(step.key), step.when, arguments, step.until_epoch)
             if step.until_epoch is not None and not step.has_chance():
-                # A sequence lends it a chance that can fail. An empty key leaves its draws alone.
+                # `until_epoch` works through a probability, so the step goes into a Sequence,
+                # which has one. The empty key leaves the step's draws as they were.
                 only = call._replace(when="always", until_epoch=None)
                 inner = {"steps": [only], "keeps_view": True}
                 call = call._replace(step_type=SequenceStep, key="", arguments=inner)
@@ -73,14 +74,14 @@ def walk_plan(plan: Plan) -> Iterator[Call]:
 
 
 def count_classes(pipeline: PipelineSpec, data: Dataset | None) -> int:
-    """For `open_scene`: 0 for no soft label, and 1 for a label that is a number."""
+    """Returns `open_scene`'s class_count: 0 for no soft label, 1 for a regression target."""
     if data is None or not data.has_label or not pipeline.softens_labels:
         return 0
     return 1 if data.label_form == "number" else len(data.classes)
 
 
 def known_of_data(pipeline: PipelineSpec, data: Dataset | None) -> dict[str, Any]:
-    """What `open_scene` must be told, since a sample of the user's own would not say it."""
+    """Returns what holds for all samples of the data, as keyword arguments of `open_scene`."""
     known = {} if data is None else facts_of(data, bool(data.keypoint_names))
     if data is not None and data.has_masks and data.ignore_id != 255:
         known["ignore_id"] = data.ignore_id
@@ -116,7 +117,7 @@ def further_resamplings(steps: Sequence[Step], training: bool, once: bool = Fals
 
 
 def name_choices(call: Call, choices: Iterator[int]) -> list[str]:
-    """The steps and ops that a call drew to run, from the numbers that it noted."""
+    """Returns the names of the steps and ops that a call chose, from the scene's `choices`."""
     names = []
     for drawn in call.step_type.read_choices(call.arguments, choices):
         if isinstance(drawn, str):
@@ -130,7 +131,7 @@ def name_choices(call: Call, choices: Iterator[int]) -> list[str]:
 def run_plan(
     plan: Plan, sample: SampleDict, config: Mapping[str, Any], draws: Draws, **known: Any
 ) -> Iterator[Scene]:
-    """The sample as opened, and then after each call."""
+    """Yields the scene as it is opened, and then after each call."""
 
     def up_to(position: int) -> Callable[[SampleDict, Draws], Scene]:
         return lambda other, own: [*run_plan(plan[:position], other, config, own, **known)][-1]

@@ -31,7 +31,7 @@ def save_pipeline(pipeline: PipelineSpec, path: PathLike, overwrite: bool) -> No
 
 
 def _holds_other_work(file: Path) -> bool:
-    """Anything but a pipeline, an empty file, or a short .json that is damaged."""
+    """Whether a file is anything but a pipeline, an empty file or a short, damaged .json."""
     with file.open("rb") as stream:
         content = stream.read(2**22)
     try:

@@ -15,7 +15,7 @@ from explorer.base.wording import printable
 from explorer.importing.colour import COLOUR_STEPS
 from explorer.importing.geometry import GEOMETRY_STEPS
 from explorer.importing.sources import NAME_KEY, as_saved
-from explorer.importing.transform import Remarks, Transform
+from explorer.importing.transform import ImportState, Transform
 from explorer.steps.base import Step
 from explorer.steps.choosing import OneOf, Sequence
 from explorer.steps.geometry import Flip
@@ -45,15 +45,15 @@ def import_pipeline(cls: type[Spec], source: Any, skip_unknown: bool = False) ->
         outermost, version = as_saved(source)
     except RecursionError:
         raise ExplorerError(too_deep) from None
-    findings = Remarks(tuple(int(part) for part in re.findall(r"\d{1,9}", version)[:3]))
+    state = ImportState(tuple(int(part) for part in re.findall(r"\d{1,9}", version)[:3]))
     try:
-        steps = _normalisers_last(_translate(outermost, findings), findings)
-        pipeline = cls(steps, **findings.settings)
+        steps = _normalisers_last(_translate(outermost, state), state)
+        pipeline = cls(steps, **state.settings)
     except RecursionError:
         raise ExplorerError(too_deep) from None
     except ExplorerError as error:
         raise ExplorerError(f"{where}{error}") from None
-    unknown = [printable(name[:80]) for name in dict.fromkeys(findings.unknown)]
+    unknown = [printable(name[:80]) for name in dict.fromkeys(state.unknown)]
     if unknown and not skip_unknown:
         raise ExplorerError(
             f"{where}No step does what {', '.join(unknown)} {'do' if unknown[1:] else 'does'}. "
@@ -61,17 +61,17 @@ def import_pipeline(cls: type[Spec], source: Any, skip_unknown: bool = False) ->
             "own step with @ex.image_step or @ex.warp_step (docs/own-steps.md)."
         )
     notes = [f"{name}: left out, as no step does that" for name in unknown]
-    if notes := notes + [printable(note) for note in dict.fromkeys(findings.notes)]:
+    if notes := notes + [printable(note) for note in dict.fromkeys(state.notes)]:
         heading = f"{where}These parts differ from Albumentations:"
         warnings.warn("\n- ".join([heading, *notes]), ExplorerWarning, stacklevel=3)
     return pipeline
 
 
-def _translate(saved: Any, findings: Remarks, is_chosen: bool = False) -> list[Step]:
-    """A transform's steps. One that a OneOf has chosen happens whatever its p."""
-    t = Transform(saved, findings)
-    findings.transforms_read += 1
-    if findings.transforms_read > MOST_TRANSFORMS:
+def _translate(saved: Any, state: ImportState, is_chosen: bool = False) -> list[Step]:
+    """Returns the steps for a transform. One that a OneOf has chosen ignores its own p."""
+    t = Transform(saved, state)
+    state.transforms_read += 1
+    if state.transforms_read > MOST_TRANSFORMS:
         raise TransformError(f"It has over {MOST_TRANSFORMS:,} transforms. Use fewer.")
     make = _NESTS.get(t.name) or GEOMETRY_STEPS.get(t.name) or COLOUR_STEPS.get(t.name)
     try:
@@ -81,12 +81,12 @@ def _translate(saved: Any, findings: Remarks, is_chosen: bool = False) -> list[S
         if probability == 0:
             return []
         if make is None:
-            findings.unknown.append(t.name)
+            state.unknown.append(t.name)
             return []
-        size_before = findings.size
+        size_before = state.size
         made = make(t)
-        if (is_chosen or probability < 1) and findings.size != size_before:
-            findings.size = None
+        if (is_chosen or probability < 1) and state.size != size_before:
+            state.size = None
         steps = made if isinstance(made, list) else [made]
         if t.name in _PREPARING and probability == 1 and not is_chosen:
             steps = [replace(step, when="always") for step in steps]
@@ -123,12 +123,12 @@ def _with_chance(t: Transform, steps: list[Step], probability: float) -> list[St
     return [step, *normalisers]
 
 
-def _normalisers_last(steps: list[Step], findings: Remarks) -> list[Step]:
+def _normalisers_last(steps: list[Step], state: ImportState) -> list[Step]:
     first = next((n for n, step in enumerate(steps) if step.stage == "output"), len(steps))
     unaffected = ("Flip", "Rotate90", "Resize", "ResizeShorter", "Crop", "RandomResizedCrop")
     later = [type(step).__name__ for step in steps[first:] if step.stage != "output"]
     if affected := [name for name in dict.fromkeys(later) if name not in unaffected]:
-        findings.notes.append(f"Normalize: moved to the end, after {', '.join(affected)}")
+        state.notes.append(f"Normalize: moved to the end, after {', '.join(affected)}")
     return sorted(steps, key=lambda step: step.stage == "output")
 
 
@@ -139,13 +139,13 @@ def _inner(t: Transform) -> list[Any]:
 
 
 def _in_turn(t: Transform) -> list[Step]:
-    return [step for saved in _inner(t) for step in _translate(saved, t.findings)]
+    return [step for saved in _inner(t) for step in _translate(saved, t.state)]
 
 
 def _compose(t: Transform) -> list[Step]:
     for name, keep in (("bbox_params", _keep_box_settings), ("keypoint_params", _keep_keypoints)):
         if isinstance(params := t.get(name), Mapping):
-            settings = Transform({**params, NAME_KEY: name}, t.findings)
+            settings = Transform({**params, NAME_KEY: name}, t.state)
             settings.get("label_fields check_each_transform angle_in_degrees")
             keep(settings)
             settings.note_unread()
@@ -176,7 +176,7 @@ def _keep_keypoints(t: Transform) -> None:
 
 
 def _choose(t: Transform, choices: list[list[Step]], weights: list[float]) -> list[Step]:
-    """A choice that was left out, or does nothing, keeps its share."""
+    """Returns a OneOf. The weight of a choice without steps becomes the chance of no step."""
     if any(step.stage == "output" for steps in choices for step in steps):
         raise ExplorerError("a normaliser cannot be left to chance. Put it after the choice.")
     kept = [
@@ -202,29 +202,29 @@ def _choose(t: Transform, choices: list[list[Step]], weights: list[float]) -> li
 def _one_of(t: Transform) -> list[Step]:
     if not (inner := _inner(t)):
         raise ExplorerError("it has nothing to choose from. Give it transforms, or remove it.")
-    weights = [Transform(saved, t.findings).probability for saved in inner]
+    weights = [Transform(saved, t.state).probability for saved in inner]
     if t.name == "OneOrOther":
         inner, weights = [inner[0], inner[-1]], [t.probability, 1 - t.probability]
-    return _choose(t, [_translate(saved, t.findings, True) for saved in inner], weights)
+    return _choose(t, [_translate(saved, t.state, True) for saved in inner], weights)
 
 
 def _some_of(t: Transform) -> list[Step]:
     inner, count = _inner(t), t.number("n", 1)
     t.get("replace")
-    chances = [Transform(saved, t.findings).probability for saved in inner]
+    chances = [Transform(saved, t.state).probability for saved in inner]
     # Earlier versions take p as a weight. Later ones choose evenly, and then ask p.
-    is_weighted = (0,) < t.findings.version < (2,)
+    is_weighted = (0,) < t.state.version < (2,)
     if count == 1 and is_weighted:
         return _one_of(t)
     if count == 1:
-        return _choose(t, [_translate(saved, t.findings) for saved in inner], [1] * len(inner))
+        return _choose(t, [_translate(saved, t.state) for saved in inner], [1] * len(inner))
     t.note(f"runs {count:g} on average, in the listed order, each by its own chance")
     total = sum(chances) if is_weighted else len(inner)
     return [
         step
         for saved, chance in zip(inner, chances, strict=True)
         for step in _translate(
-            {**saved, "p": min(chance * count / total, 1 if is_weighted else chance)}, t.findings
+            {**saved, "p": min(chance * count / total, 1 if is_weighted else chance)}, t.state
         )
     ]
 

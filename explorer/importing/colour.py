@@ -44,7 +44,7 @@ def _brightness_contrast(t: Transform) -> list[Step]:
     brightness, contrast = (t.span(name, 0.2, start="-") for name in ("brightness", "contrast"))
     if t.get("brightness_by_max", True):
         return [BrightnessContrast(brightness, contrast)]
-    if "brightness_range" not in t.saved or (0,) < t.findings.version < (2, 3, 8):
+    if "brightness_range" not in t.saved or (0,) < t.state.version < (2, 3, 8):
         return [BrightnessContrast(brightness, contrast, relative_to="mean")]
     # AlbumentationsX has torchvision's meanings: contrast about the mean, then a gain.
     harder = ColorJitter(0, _amount(t, "contrast", contrast), 0, 0)
@@ -52,7 +52,7 @@ def _brightness_contrast(t: Transform) -> list[Step]:
 
 
 def _amount(t: Transform, name: str, span: Range, most: float = 1) -> float:
-    """The n for which ±n comes closest to a range."""
+    """Returns the n for which ±n is as wide as the range, and notes any difference."""
     amount = min(tidy((span[1] - span[0]) / 2), most)
     if not math.isclose(span[1], amount, abs_tol=1e-9):
         t.note(f"the change of {name}, {span[0]:+g} to {span[1]:+g}, became ±{amount:g}")
@@ -84,7 +84,7 @@ def _rgb_shift(t: Transform) -> Step:
     if len({*lows}) > 1 or len({*highs}) > 1:
         t.note(f"every channel has the mean of the three ranges, {span[0]:.3g} to {span[1]:.3g}")
     # In version 2, ranges within ±1 are shares.
-    are_shares = max(map(abs, span)) <= 1 and not (0,) < t.findings.version < (2,)
+    are_shares = max(map(abs, span)) <= 1 and not (0,) < t.state.version < (2,)
     shift = span if are_shares else scaled(span, 1 / 255)
     return BrightnessContrast(shift, (0, 0), per_channel=True)
 
@@ -199,7 +199,7 @@ def _hole_colour(t: Transform) -> Any:
 
 
 def as_levels(fill: Any) -> Any:
-    """A colour as a uint8 image takes it."""
+    """Converts a colour to the whole levels that a uint8 image would get."""
     if isinstance(fill, list):
         levels = tuple(map(as_levels, fill))
         return levels[0] if len({*levels}) == 1 else levels

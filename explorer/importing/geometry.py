@@ -41,7 +41,7 @@ _ASSUMED_SIZE = 512, 512
 
 
 def _border(t: Transform, names: str = "border_mode pad_mode") -> str:
-    """Also sets the pipeline's padding, if this transform pads."""
+    """Returns the border mode. For a constant one, it sets the pipeline's fill and ignore id."""
     border = t.choice(names, {**_BORDERS, **_NAMED_BORDERS}, 0)
     fill = t.get("fill value cval pad_val pad_cval", 0)
     mask_fill = t.get("fill_mask mask_value cval_mask mask_pad_val pad_cval_mask", 0)
@@ -69,9 +69,9 @@ def _warping(t: Transform, border_names: str = "border_mode pad_mode") -> dict[s
 
 
 def _size(t: Transform) -> tuple[int, int]:
-    """The size that a transform gives every image."""
+    """Reads the transform's output size, and records that all images now have it."""
     size: Any = t.get("size") or (t.number("height"), t.number("width"))
-    height, width = t.findings.size = tuple(size)
+    height, width = t.state.size = tuple(size)
     return height, width
 
 
@@ -89,9 +89,9 @@ def _general_affine(t: Transform) -> Step:
     across, down = (t.span("translate_percent", 0, axis) for axis in "xy")
     pixels = [t.span("translate_px", 0, axis) for axis in "yx"]
     if any(map(any, pixels)):
-        size = t.findings.size or _ASSUMED_SIZE
+        size = t.state.size or _ASSUMED_SIZE
         down, across = (scaled(span, 1 / side) for span, side in zip(pixels, size, strict=True))
-        if t.findings.size is None:
+        if t.state.size is None:
             t.note(f"translate_px became shares, which are right for images of {size[0]} px")
     scale, scale_y = (t.span("scale", 1, axis) for axis in "xy")
     is_even = t.get("keep_ratio") or scale[0] == scale[1] == scale_y[0] == scale_y[1]
@@ -155,7 +155,7 @@ def _piecewise_affine(t: Transform) -> Step:
     points = max(t.span("nb_rows", 4)[1], t.span("nb_cols", 4)[1])
     deviation = sum(t.span("scale", (0.03, 0.05), start=0)) / 2
     if t.get("absolute_scale"):
-        deviation /= min(t.findings.size or _ASSUMED_SIZE)
+        deviation /= min(t.state.size or _ASSUMED_SIZE)
     return _as_grid(t, int(points), deviation)
 
 
@@ -184,7 +184,7 @@ def _align(t: Transform, name: str) -> str:
 
 
 def _pad(t: Transform) -> Step:
-    t.findings.size = None
+    t.state.size = None
     align, border = _align(t, "position"), _border(t)
     if t.get("pad_height_divisor") is None:
         height, width = t.number("min_height", 1024), t.number("min_width", 1024)
@@ -210,9 +210,9 @@ def _crop(t: Transform) -> list[Step]:
 
 def _fixed_crop(t: Transform) -> list[Step]:
     left, top, right, bottom = (int(t.number(n)) for n in ("x_min", "y_min", "x_max", "y_max"))
-    t.findings.size = bottom - top, right - left
+    t.state.size = bottom - top, right - left
     corner = Crop(bottom, right, (0, 0))
-    return [*_padding_first(t, bottom, right), corner, Crop(*t.findings.size, (1, 1))]
+    return [*_padding_first(t, bottom, right), corner, Crop(*t.state.size, (1, 1))]
 
 
 def _sized_crop(t: Transform) -> list[Step]:
@@ -222,7 +222,7 @@ def _sized_crop(t: Transform) -> list[Step]:
 
 
 def _crop_from_borders(t: Transform) -> Step:
-    t.findings.size = None
+    t.state.size = None
     shares = [t.number(f"crop_{edge}", 0.1) for edge in ("left", "right", "top", "bottom")]
     if len({*shares}) > 1:
         t.note(f"every edge loses up to the mean of the four shares, {sum(shares) / 4:.3g}")
@@ -230,7 +230,7 @@ def _crop_from_borders(t: Transform) -> Step:
 
 
 def _safe_crop(t: Transform) -> list[Step]:
-    t.findings.size = None
+    t.state.size = None
     trim = Trim(0, 0, share=1, share_of="margin", when="train")
     is_sized = t.name == "RandomSizedBBoxSafeCrop"
     return [trim, Resize(*_size(t), **_resampling(t))] if is_sized else [trim]
@@ -248,7 +248,7 @@ def _box_crop(t: Transform) -> Step:
 
 
 def _max_size(t: Transform) -> Step:
-    t.findings.size = None
+    t.state.size = None
     is_longest, options = t.name == "LongestMaxSize", _resampling(t)
     if (sides := t.get("max_size_hw")) is not None:
         if is_longest:
@@ -264,7 +264,7 @@ def _max_size(t: Transform) -> Step:
 
 
 def _random_scale(t: Transform) -> Step:
-    t.findings.size = None
+    t.state.size = None
     low, high = scaled(t.span("scale", 0.1, start="-"), 1, 1)
     return RandomScale(max(low, 0.001), high, **_resampling(t), when="train")
 
@@ -279,8 +279,8 @@ def _resized_crop(t: Transform) -> Step:
 
 def _turning(*steps: Step) -> Callable[[Transform], list[Step]]:
     def turn(t: Transform) -> list[Step]:
-        if t.findings.size and len({*t.findings.size}) > 1:
-            t.findings.size = None
+        if t.state.size and len({*t.state.size}) > 1:
+            t.state.size = None
         return list(steps)
 
     return turn

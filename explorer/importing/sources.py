@@ -1,4 +1,4 @@
-"""Each form in which a user has an Albumentations pipeline, as the dict that it is saved as."""
+"""Reads an Albumentations pipeline from a file, a dict or live objects, as its saved dict."""
 
 from __future__ import annotations
 
@@ -44,8 +44,9 @@ def as_saved(source: Any) -> tuple[Mapping[str, Any], str]:
 
 
 def _installed_version(source: Any) -> str:
-    is_live = not isinstance(source, str | os.PathLike | Mapping)
-    return getattr(sys.modules.get("albumentations"), "__version__", "") * is_live
+    if isinstance(source, str | os.PathLike | Mapping):
+        return ""  # another version may have saved it
+    return getattr(sys.modules.get("albumentations"), "__version__", "")
 
 
 def _read_file(file: Path) -> Any:
@@ -57,7 +58,7 @@ def _read_file(file: Path) -> Any:
 
 
 def _typed(value: Any) -> Any:
-    """The YAML reader obeys no tag, and leaves every value as text."""
+    """Converts text to numbers, booleans and None. The YAML reader leaves all values as text."""
     if isinstance(value, dict):
         return {key: _typed(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -69,7 +70,7 @@ def _typed(value: Any) -> Any:
 
 
 def _describe(transform: Any) -> Any:
-    """One transform at a time, so that one which cannot be saved is still named."""
+    """Returns a live transform's saved dict. One that cannot be saved gets only its name."""
     # The second name is that of the first releases of 1.4.
     method = next((n for n in ("to_dict_private", "_to_dict") if hasattr(transform, n)), None)
     if method is None:

@@ -30,8 +30,8 @@ _AS_THE_STEPS_DO = {
 
 
 @dataclass
-class Remarks:
-    """What a translation gathers besides its steps."""
+class ImportState:
+    """What an import collects besides the steps."""
 
     version: tuple[int, ...]
     settings: dict[str, Any] = field(default_factory=dict)  # the pipeline's
@@ -42,20 +42,23 @@ class Remarks:
 
 
 class Transform:
-    """Argument names come without `_limit` and `_range`, in which the versions differ."""
+    """The arguments of a saved transform, and a record of which ones were read.
 
-    def __init__(self, saved: Any, findings: Remarks) -> None:
+    Their names are given without `_limit` and `_range`, since the versions differ in those.
+    """
+
+    def __init__(self, saved: Any, state: ImportState) -> None:
         if not isinstance(saved, Mapping) or not isinstance(saved.get(NAME_KEY), str):
             raise ExplorerError(f"{saved!r:.80} is not a transform. Save the pipeline again.")
         self.name: str = re.sub(r"^albumentations\.(\w+\.)*", "", saved[NAME_KEY])
-        self.saved, self.findings = saved, findings
+        self.saved, self.state = saved, state
         self._keys = {
             re.sub("_limit|_range", "", str(key)): key for key in saved if saved[key] is not None
         }
         self._read = {NAME_KEY, *_WITHOUT_EFFECT.split()}
 
     def get(self, names: str, default: Any = None) -> Any:
-        """The first that is set of several names, which are separated by spaces."""
+        """Returns the first argument that is set. `names` are separated by spaces."""
         self._read.update(names.split())
         keys = [self._keys[name] for name in names.split() if name in self._keys]
         return _plain(self.saved[keys[0]]) if keys else default
@@ -82,7 +85,7 @@ class Transform:
         return tidy(min(value)), tidy(max(value))
 
     def choice(self, names: str, meanings: Mapping[Any, Any], default: Any) -> Any:
-        """What a value means here. One that has no meaning is noted, and `default`'s is taken."""
+        """Looks an argument up in `meanings`. An unknown value is noted, and gets the default."""
         value = self.get(names, default)
         if isinstance(value, str | int | float) and value in meanings:
             return meanings[value]
@@ -108,15 +111,15 @@ class Transform:
         return ExplorerError(f"{name} is {value!r:.80}. Give {expected}.")
 
     def note(self, difference: str) -> None:
-        self.findings.notes.append(f"{self.name}: {difference}")
+        self.state.notes.append(f"{self.name}: {difference}")
 
     def share_setting(self, name: str, value: Any) -> None:
-        """Sets what is one for a whole pipeline. The first transform to ask decides."""
-        if (first := self.findings.settings.setdefault(name, value)) != value:
+        """Sets a setting of the whole pipeline. If transforms disagree, the first one wins."""
+        if (first := self.state.settings.setdefault(name, value)) != value:
             self.note(f"a pipeline has one {name}, so {value!r:.40} became {first!r}")
 
     def note_unread(self) -> None:
-        """So that no argument is lost in silence, not even one from a later version."""
+        """Notes each argument that nothing has read, such as one from a later version."""
         for name, key in self._keys.items():
             value = _plain(self.saved[key])
             is_idle = not value or value in ([0, 0], _AS_THE_STEPS_DO.get(name))
@@ -132,7 +135,7 @@ _ALWAYS_BY_DEFAULT = (
 
 
 def tidy(number: float) -> float:
-    """Without the error that a sum such as 1.2 - 1 is saved with."""
+    """Removes the rounding error from a number such as 1.2 - 1."""
     return round(number, 6) if abs(round(number, 6) - number) < 1e-12 else number
 
 

@@ -26,13 +26,17 @@ from explorer.steps.settings import (
     unknown_names,
 )
 
-# Groups for menus and docs. They bind the order in one way only: "output" comes last.
+# Groups for menus and docs. Steps may come in any order, except that "output" comes last.
 STAGES = ("labels", "geometry", "colour", "choice", "output")
 STEP_TYPES: dict[str, type[Step]] = {}
 # The latest definition of each of the user's own steps, for the app to offer.
 OWN_STEP_TYPES: dict[str, type[Step]] = {}
-# What a step does to the grid of pixels. "view" leaves it alone. "scale" has the next render
-# resample, "pixels" renders, "tile" does both, and "warp" renders and then resamples once more.
+# What a step does to the pixels, from which the app tells where they are resampled:
+#   "view"    changes the view without resampling, like a crop or a flip
+#   "scale"   changes the view so that the next render resamples
+#   "pixels"  renders
+#   "tile"    scales, and no later scaling can share that resampling
+#   "warp"    renders, and then resamples once more
 Effect = Literal["view", "scale", "pixels", "tile", "warp"]
 COMMON_FIELDS = ("when", "until_epoch", "enabled", "key")
 DEEPEST_NESTING = 6
@@ -123,12 +127,12 @@ class Step:
 
     @classmethod
     def has_chance(cls) -> bool:
-        """Whether it is by a chance of its own that it happens at all."""
+        """Whether the step has a probability of its own, which `until_epoch` can set to 0."""
         return "probability" in settings_of(cls)
 
     @classmethod
     def read_choices(cls, arguments: Mapping[str, Any], choices: Iterator[int]) -> list[Any]:
-        """Takes what it noted from `choices`, and gives the ops' names or inner calls that ran."""
+        """Returns the ops' names or the inner calls that ran, consuming their `choices`."""
         return []
 
     def check_output(self, channels: int | None) -> None:
@@ -141,9 +145,11 @@ class Step:
         return ExplorerError(f"{type(self).__name__}: {message}")
 
     def runs(self, training: bool) -> bool:
+        """Whether the step runs in training, or else in evaluation."""
         return self.enabled and self.when != ("eval" if training else "train")
 
     def arguments(self) -> dict[str, Any]:
+        """The keyword arguments of the step's function."""
         return {n: getattr(self, n) for n in settings_of(self) if n not in COMMON_FIELDS}
 
     def to_dict(self) -> dict[str, Any]:
@@ -154,12 +160,13 @@ class Step:
         return [step for name in nests for step in getattr(self, name)]
 
     def dict_heading(self) -> dict[str, Any]:
+        """The entries of the JSON that are no settings."""
         return {"type": type(self).__name__}
 
 
 @dataclass(frozen=True)
 class Steps(Setting):
-    """Steps within a step, whose `when` decides for them. The function gets them as callables."""
+    """A setting that holds steps. The outer step's `when` applies to them all."""
 
     def allows(self, step_type: type[Step]) -> bool:
         return step_type.stage != "output" and not (step_type.is_first or step_type.is_last)
@@ -234,7 +241,7 @@ def step_from_dict(
 
 
 def with_keys(steps: Iterable[Step]) -> tuple[Step, ...]:
-    """Gives each step without a key its type and occurrence as one: flip, flip_2."""
+    """Gives each step that has no key one from its type: flip, flip_2 and so on."""
     steps = list(steps)
     taken = [step.key for step in steps if step.key is not None]
     for position, step in enumerate(steps):

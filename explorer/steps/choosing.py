@@ -14,7 +14,7 @@ from explorer.steps.settings import Choice, Scalar, Weights, chance, setting, sh
 
 
 def _keeps_view(steps: tuple[Step, ...]) -> bool:
-    """Whether a step within may go on changing the view that it is given."""
+    """Whether one of the steps changes the view, and so gains if nothing is rendered first."""
     inner = (step for step in walk(steps) if step.enabled and step.stage == "geometry")
     return any(step.effect != "warp" for step in inner)
 

@@ -29,9 +29,9 @@ class Normalize(Step, function=normalize, stage="output"):
                 "Give each one value, or one for each channel."
             )
         if channels is not None and counts - {channels}:
+            remedy = f"Give one each, or {channels}." if channels > 1 else "Give one each."
             raise self.error(
-                f"mean and std have {counts.pop()} values but channels is {channels}. "
-                f"Give one each{f', or {channels}' * (channels > 1)}."
+                f"mean and std have {counts.pop()} values but channels is {channels}. {remedy}"
             )
 
 

@@ -1,4 +1,4 @@
-"""A function of the user's: its source as it was when defined, and what it takes from outside."""
+"""The user's function: its source when it was defined, and the outside names that it uses."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class OwnFunction:
             self.source, self.definition = source, definition
 
     def look_up(self, name: str) -> Any:
-        """What a name from outside means to the function now. Raises KeyError."""
+        """Returns the present value of a global or closure variable. Raises KeyError."""
         cells = dict(
             zip(self._plain.__code__.co_freevars, self._plain.__closure__ or (), strict=True)
         )
@@ -41,7 +41,7 @@ class OwnFunction:
         return scope[name] if name in scope else vars(builtins)[name]
 
     def outside_values(self) -> dict[str, Any]:
-        """The values that it takes from outside, where they are defined."""
+        """Returns the global and closure variables that the function uses and that exist."""
         definition = self.definition
         names = self._plain.__code__.co_names if definition is None else free_names(definition)
         values = {}

@@ -30,6 +30,7 @@ class Setting:
     example: Any = None  # what a new control starts with, where there is no default or it is None
 
     def expected(self) -> str:
+        """Says which values are allowed, to follow the word "Give"."""
         raise NotImplementedError
 
     def clean(self, value: Any) -> Any:
@@ -39,7 +40,7 @@ class Setting:
 
 @dataclass(frozen=True)
 class Scalar(Setting):
-    """One number. `low` and `high` are hard limits; `usual` is the stretch that a slider covers."""
+    """One number. `low` and `high` are hard limits; `usual` is the range of its slider."""
 
     low: float = -math.inf
     high: float = math.inf
@@ -91,7 +92,7 @@ class Span(Scalar):
 
 @dataclass(frozen=True)
 class PerChannel(Scalar):
-    """One number, one each for red, green and blue or for any `bands`, or one of `choices`."""
+    """One number, one for each channel, or one of `choices`. Only `bands` allows other than 3."""
 
     bands: bool = False
     choices: tuple[str, ...] = ()
@@ -265,11 +266,12 @@ def share(help: str, **options: Any) -> Scalar:
 
 
 def chance(default: Any = MISSING) -> Any:
+    """The field `probability`."""
     return setting(share("How often the step happens"), default)
 
 
 def unknown_names(given: Mapping[str, Any], known: Sequence[str]) -> str:
-    """With invisible characters spelled out, since such a name looks right."""
+    """Lists the names that are not known, with any invisible characters spelled out."""
 
     def shown(name: object) -> str:
         is_plain = str(name).isascii() and str(name).isprintable() and " " not in str(name)

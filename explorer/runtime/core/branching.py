@@ -1,4 +1,4 @@
-"""Taking a scene through a graph's branches and loops, which carry tensors alone."""
+"""Passes a scene through `tf.switch_case` and `tf.while_loop`, which can carry only tensors."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from .scene import Column, Scene
 from .view import start_view, static_size
 
 Change = Callable[[Scene], Scene]
-Parts = dict[tuple[str, str], Any]
+SceneTensors = dict[tuple[str, str], Any]
 
 
-def take_apart(scene: Scene) -> Parts:
-    """All that a step can change in a rendered scene."""
+def flatten_scene(scene: Scene) -> SceneTensors:
+    """Returns every tensor of a rendered scene that a step can change."""
     parts = {("plane", name): plane.pixels for name, plane in scene.planes.items()}
     parts |= {("column", name): column.values for name, column in scene.columns.items()}
     parts |= {("view", "size"): scene.view.size, ("view", "place"): scene.place}
@@ -25,8 +25,11 @@ def take_apart(scene: Scene) -> Parts:
     return parts | {("fact", name): value for name, value in facts.items() if value is not None}
 
 
-def put_together(like: Scene, parts: Parts) -> Scene:
-    """`like` gives the kinds. It is rendered, and has every plane that `parts` has."""
+def unflatten_scene(like: Scene, parts: SceneTensors) -> Scene:
+    """Builds a scene from the tensors of `flatten_scene`.
+
+    All else comes from `like`, a rendered scene that has every plane in `parts`.
+    """
     groups: dict[str, dict[str, Any]] = {"plane": {}, "column": {}, "view": {}, "fact": {}}
     for (group, name), value in parts.items():
         groups[group][name] = value
@@ -39,10 +42,10 @@ def put_together(like: Scene, parts: Parts) -> Scene:
     return set_pixels(scene, groups["plane"])
 
 
-def even_parts(scene: Scene) -> Parts:
-    """The parts of any result in one structure: with coverage, and in the widest dtypes."""
+def flatten_uniformly(scene: Scene) -> SceneTensors:
+    """Like `flatten_scene`, but with the same keys and dtypes whichever branch made the scene."""
     scene = add_coverage(scene)
-    parts = take_apart(scene)
+    parts = flatten_scene(scene)
     for name, (kind, _, pixels) in scene.planes.items():
         is_float = kind.is_image or parts["plane", name].dtype.is_floating
         dtype = tf.uint8 if name == COVERAGE else tf.float32 if is_float else tf.int32
@@ -50,7 +53,8 @@ def even_parts(scene: Scene) -> Parts:
     return parts
 
 
-def note_choice(scene: Scene, choice: tf.Tensor) -> Scene:
+def record_choice(scene: Scene, choice: tf.Tensor) -> Scene:
+    """Appends a drawn choice to the scene's facts, from which the preview names what ran."""
     choices = tf.concat([scene.facts.choices, tf.reshape(choice, [1])], 0)
     return scene._replace(facts=scene.facts._replace(choices=choices))
 
@@ -60,10 +64,10 @@ def choose_branch(scene: Scene, choice: tf.Tensor, branches: Sequence[Change]) -
     results: list[Scene] = []
     sizes: list[list[int | None]] = []
 
-    def run(branch: Change) -> Parts:
+    def run(branch: Change) -> SceneTensors:
         results.append(render(branch(scene)))
         sizes.append(static_size(results[-1].view.size))
-        return even_parts(results[-1])
+        return flatten_uniformly(results[-1])
 
     parts = tf.switch_case(choice, [lambda branch=branch: run(branch) for branch in branches])
     if not any(COVERAGE in result.planes for result in results):
@@ -71,23 +75,28 @@ def choose_branch(scene: Scene, choice: tf.Tensor, branches: Sequence[Change]) -
     if None not in sizes[0] and all(size == sizes[0] for size in sizes):
         parts["view", "size"] = float64(sizes[0])  # type: ignore[arg-type]
     # What no branch has touched keeps its dtype, and what is known of its shape.
-    for key, before in take_apart(scene).items() if scene.is_rendered else []:
-        if all(take_apart(result)[key] is before for result in results):
+    for key, before in flatten_scene(scene).items() if scene.is_rendered else []:
+        if all(flatten_scene(result)[key] is before for result in results):
             parts[key] = before
-    return put_together(max(results, key=lambda result: len(result.planes)), parts)
+    return unflatten_scene(max(results, key=lambda result: len(result.planes)), parts)
 
 
 def repeat_change(
     scene: Scene, count: tf.Tensor, change: Callable[[Scene, tf.Tensor], Scene]
 ) -> Scene:
-    """`change(scene, turn)` must keep the size. It is traced once, however often it runs."""
+    """Calls `change(scene, turn)` `count` times, in a loop that is traced once.
+
+    The change must keep the size of the canvas.
+    """
     start = add_coverage(render(scene))
     size = {("view", "size"): start.view.size}
 
-    def run(turn: tf.Tensor, parts: Parts) -> tuple[tf.Tensor, Parts]:
-        return turn + 1, even_parts(render(change(put_together(start, parts | size), turn)))
+    def run(turn: tf.Tensor, parts: SceneTensors) -> tuple[tf.Tensor, SceneTensors]:
+        return turn + 1, flatten_uniformly(
+            render(change(unflatten_scene(start, parts | size), turn))
+        )
 
-    parts = even_parts(start)
+    parts = flatten_uniformly(start)
     shapes = tf.nest.map_structure(lambda part: part.shape, parts)
     shapes |= {
         key: tf.TensorShape([None, None, shapes[key][2]]) for key in parts if key[0] == "plane"
@@ -96,4 +105,4 @@ def repeat_change(
     _, parts = tf.while_loop(
         lambda turn, _: turn < count, run, (0, parts), (tf.TensorShape([]), shapes)
     )
-    return put_together(start, parts | size)
+    return unflatten_scene(start, parts | size)

@@ -1,4 +1,4 @@
-"""The third and fourth operations: pasting regions of other samples, and blending them in."""
+"""Combines samples: by pasting tiles or regions of others, or by blending them in."""
 
 from __future__ import annotations
 
@@ -28,7 +28,10 @@ Merge = Callable[[PlaneKind, list[tf.Tensor]], tf.Tensor]
 
 
 def join_objects(scenes: Sequence[Scene], size: tf.Tensor, shares: Sequence[tf.Tensor]) -> Scene:
-    """The first scene on a new canvas, with the objects of all and `shares` of their classes."""
+    """Returns the first scene on a canvas of `size`, with the objects of all the scenes.
+
+    Its soft label becomes the mean of theirs, weighted by `shares`.
+    """
     first, facts = scenes[0], scenes[0].facts
     columns = {
         name: Column(kind, kind.join([scene.columns[name].values for scene in scenes]))
@@ -42,30 +45,30 @@ def join_objects(scenes: Sequence[Scene], size: tf.Tensor, shares: Sequence[tf.T
 
 
 def merge_planes(scenes: Sequence[Scene], name: str, merge: Merge) -> tf.Tensor:
-    """One plane of rendered scenes."""
+    """Pads the named plane of each rendered scene, and merges them into one."""
     scenes = [add_coverage(scene) if name == COVERAGE else scene for scene in scenes]
     kind = scenes[0].planes[name].kind
-    return merge(kind, kind.set_apart([pad_plane(scene, name) for scene in scenes], scenes))
+    return merge(kind, kind.renumber_ids([pad_plane(scene, name) for scene in scenes], scenes))
 
 
 def combine(scenes: Sequence[Scene], shares: Sequence[tf.Tensor], merge: Merge) -> Scene:
-    """Of rendered scenes of one size."""
+    """Merges the planes and joins the objects of rendered scenes of one size."""
     first = add_coverage(scenes[0])
     pixels = {name: merge_planes(scenes, name, merge) for name in first.planes}
     scene = set_pixels(join_objects([first, *scenes[1:]], first.view.size, shares), pixels)
     for kind, _, _ in first.planes.values():
-        scene = kind.settle(scene)
+        scene = kind.after_combining(scene)
     return scene
 
 
 def paste_tiles(tiles: Sequence[Scene], size: tf.Tensor) -> Scene:
-    """Two rows of two scenes, whose canvases add up to `size`. No pixel moves until a render."""
+    """Lays four scenes out in two rows that add up to `size`. No pixel moves until a render."""
     corners = [tiles[0].view.size * float64(at) for at in [(0, 0), (0, 1), (1, 0), (1, 1)]]
 
     def render_tile(tile: Scene, name: str) -> Scene:
         planes = {n: plane for n, plane in tile.planes.items() if n in (name, COVERAGE)}
         rendered = render(tile._replace(planes=planes, columns={}))._replace(columns=tile.columns)
-        shrunk = {n: plane.kind.shrink(plane.pixels) for n, plane in rendered.planes.items()}
+        shrunk = {n: plane.kind.narrow(plane.pixels) for n, plane in rendered.planes.items()}
         return set_pixels(rendered, shrunk)
 
     def assemble(_: PlaneKind, parts: list[tf.Tensor]) -> tf.Tensor:
@@ -91,9 +94,10 @@ def paste_tiles(tiles: Sequence[Scene], size: tf.Tensor) -> Scene:
 
 
 def paste_region(ours: Scene, theirs: Scene, region: Region) -> Scene:
-    """Puts a part of their canvas on ours, which has the same size.
+    """Pastes a region of their canvas onto ours, which has the same size.
 
-    A rectangle cuts their objects. Any other region is taken to be made of them.
+    If the region is a rectangle, their objects are clipped to it. Otherwise the caller must already
+    have dropped their objects that lie outside it.
     """
 
     def choose(kind: PlaneKind, parts: list[tf.Tensor]) -> tf.Tensor:
@@ -111,7 +115,7 @@ def paste_region(ours: Scene, theirs: Scene, region: Region) -> Scene:
 
 
 def cover_objects(scene: Scene, rectangles: tf.Tensor) -> Scene:
-    """Hides what lies under N rectangles from the objects of a rendered scene, and their masks."""
+    """Takes what lies under N rectangles off the objects of a rendered scene, and their masks."""
     inside = paint_rectangles(rectangles, scene.view.size)
     size = tf.maximum(extent(scene.place), 1)
     masks = {
@@ -123,7 +127,7 @@ def cover_objects(scene: Scene, rectangles: tf.Tensor) -> Scene:
 
 
 def blend(ours: Scene, theirs: Scene, share: tf.Tensor) -> Scene:
-    """Shows a share of their canvas through ours. With none, their objects are left out."""
+    """Blends their canvas into ours with the weight `share`. At 0 their objects are left out."""
     theirs = keep_objects(render(theirs), share > 0)
     shares = [1 - share, share]
     scenes = [render(ours), theirs]

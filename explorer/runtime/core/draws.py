@@ -17,11 +17,11 @@ class Draws(NamedTuple):
     Asking twice gives the same numbers. For others, take another stream: `draws.of("name")`.
     """
 
-    words: tf.Tensor  # two int64: the scrambled seed, and epoch * 2**40 + index
+    seed_pair: tf.Tensor  # two int64: the scrambled seed, and epoch * 2**40 + index
     index: tf.Tensor
     training: bool
     stream: int = 0
-    is_due: tf.Tensor | None = None  # false once the step's last epoch has passed
+    is_before_end: tf.Tensor | None = None  # false once the step's last epoch has passed
     is_repeatable: bool = False
 
     @property
@@ -36,14 +36,20 @@ class Draws(NamedTuple):
         """Draws whose chances all fail from this training epoch on."""
         if not self.training:
             return self
-        is_due = float64(self.words[1] // 2**40) < float64(epoch)
-        return self._replace(is_due=is_due if self.is_due is None else is_due & self.is_due)
+        is_before_end = float64(self.seed_pair[1] // 2**40) < float64(epoch)
+        return self._replace(
+            is_before_end=is_before_end
+            if self.is_before_end is None
+            else is_before_end & self.is_before_end
+        )
 
     def repeatable(self) -> Draws:
         """Draws that are random in evaluation too. There they are the same in every epoch."""
         if self.training:
             return self
-        return self._replace(words=tf.stack([self.words[0], self.index]), is_repeatable=True)
+        return self._replace(
+            seed_pair=tf.stack([self.seed_pair[0], self.index]), is_repeatable=True
+        )
 
     def centred(self) -> Draws:
         """Undoes `repeatable`. Crops use it, so that evaluation gets the centre of the image."""
@@ -52,13 +58,15 @@ class Draws(NamedTuple):
     def of_sample(self, index: tf.Tensor) -> Draws:
         """The draws that another sample starts with, for the same seed and epoch."""
         index = tf.cast(index, tf.int64)
-        words = self.words + (index - self.index) * tf.constant([0, 1], tf.int64)
-        return self._replace(words=words, index=index, stream=0, is_due=None, is_repeatable=False)
+        seed_pair = self.seed_pair + (index - self.index) * tf.constant([0, 1], tf.int64)
+        return self._replace(
+            seed_pair=seed_pair, index=index, stream=0, is_before_end=None, is_repeatable=False
+        )
 
     def seed(self) -> tf.Tensor:
         """A seed for TensorFlow's stateless random ops."""
         own = tf.constant([self.stream, 0], tf.int64)
-        return self.words + own if self.is_random else own
+        return self.seed_pair + own if self.is_random else own
 
     def uniform(self, *shape: int) -> tf.Tensor:
         """float64 in [0, 1)."""
@@ -83,19 +91,19 @@ class Draws(NamedTuple):
         if not self.is_random:
             return limit >= 1
         is_drawn = self.of("chance").uniform(*limit.shape) < limit
-        return is_drawn if self.is_due is None else is_drawn & self.is_due
+        return is_drawn if self.is_before_end is None else is_drawn & self.is_before_end
 
     def happens(self, probability: Number) -> bool | tf.Tensor:
         """Like `chance`, but returns Python's True for a certain step, which needs no branch."""
-        return (is_fixed(probability, 1) and self.is_due is None) or self.chance(probability)
+        return (is_fixed(probability, 1) and self.is_before_end is None) or self.chance(probability)
 
 
 def start_draws(seed: Number, epoch: Number, index: Number, training: bool) -> Draws:
-    """The draws of one sample."""
+    """Returns the draws of one sample in one epoch."""
     seed, epoch, index = (
         tf.cast(value, tf.int64) if tf.is_tensor(value) else tf.constant(value, tf.int64)
         for value in (seed, epoch, index)
     )
     # An odd multiplier keeps nearby seeds clear of the 32-bit stream numbers added to them.
-    words = tf.stack([seed * 0x2545F4914F6CDD1D, epoch * 2**40 + index])
-    return Draws(words, index, training)
+    seed_pair = tf.stack([seed * 0x2545F4914F6CDD1D, epoch * 2**40 + index])
+    return Draws(seed_pair, index, training)

@@ -1,4 +1,4 @@
-"""The end of a sample: each target as the tensor that training gets."""
+"""The last stage of a sample: turns each target into the tensor that a model gets."""
 
 from __future__ import annotations
 
@@ -30,6 +30,7 @@ def report_surplus(scene: Scene, fate: tf.Tensor) -> tf.Tensor:
 
 
 def finish_objects(scene: Scene) -> dict[str, Any]:
+    """Drops the objects that are lost or filtered out, and returns each column's tensor."""
     extents, settings = measure_objects(scene), scene.facts.settings
     fate = decide_fates(scene, extents)
     if settings.max_boxes is not None and settings.logs:
@@ -64,6 +65,7 @@ def describe_formats(settings: Settings) -> dict[str, tf.Tensor]:
 
 
 def smooth_label(weights: tf.Tensor, facts: Facts) -> tf.Tensor:
+    """Applies label smoothing, in training and to a label with several classes."""
     share = facts.settings.label_smoothing
     if is_fixed(share, 0) or not facts.training or not weights.shape.rank:
         return weights
@@ -71,7 +73,7 @@ def smooth_label(weights: tf.Tensor, facts: Facts) -> tf.Tensor:
 
 
 def finish(scene: Scene) -> dict[str, Any]:
-    """The sample as tensors. Only images take the precision; ids are int32, boxes float32."""
+    """Returns the sample as tensors. Only images take the precision: ids stay int32."""
     scene = render(scene)
     facts = scene.facts
     result: dict[str, Any] = {}

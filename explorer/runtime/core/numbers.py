@@ -32,6 +32,7 @@ def is_fixed(value: Number, constant: float) -> bool:
 
 
 def between(low: Numbers, high: Numbers, share: tf.Tensor) -> tf.Tensor:
+    """Interpolates linearly: `low` at a share of 0, and `high` at 1."""
     return float64(low) + (float64(high) - float64(low)) * share
 
 
@@ -52,6 +53,6 @@ def clamp(values: tf.Tensor, low: Number, high: Number) -> tf.Tensor:
 
 
 def as_ids(values: Numbers) -> tf.Tensor:
-    """int32, from whole numbers of any dtype."""
+    """Converts whole numbers of any dtype to int32."""
     tensor = tf.convert_to_tensor(values)
     return tf.cast(tf.round(float64(tensor)) if tensor.dtype.is_floating else tensor, tf.int32)

@@ -1,4 +1,4 @@
-"""Operations on all columns at once, and which objects are kept."""
+"""Applies an operation to every column of objects, and decides which objects are kept."""
 
 from __future__ import annotations
 
@@ -12,13 +12,13 @@ from .numbers import NUDGE, float64
 from .rectangles import extent
 from .scene import Column, ColumnKind, Extents, Region, Scene
 
-# What becomes of an object: the first of these that applies.
+# "kept", then the reasons for dropping an object. The first reason that applies is reported.
 FATES = ("kept", "no area left", "drop_flags", "min_visibility", "min_size", "max_boxes")
 PRESENCE = "presence"
 
 
 class Presence(ColumnKind):
-    """False for an object that is gone whatever its shape, or that only filled a batch."""
+    """A column that is false for objects that a step has dropped, and for padding rows."""
 
     def measure(self, values: tf.Tensor, scene: Scene, so_far: Extents | None) -> Extents | None:
         assert so_far is not None
@@ -34,7 +34,7 @@ def change_columns(scene: Scene, change: Callable[[ColumnKind, Any], Any]) -> Sc
 
 
 def move_objects(scene: Scene, motion: Motion) -> Scene:
-    """Also notes the motion, by which predictions find their way back to the source."""
+    """Moves all objects, and adds the motion to the matrix that maps predictions back."""
     facts = scene.facts._replace(matrix=tf.matmul(motion.matrix, scene.facts.matrix))
     return change_columns(scene._replace(facts=facts), lambda kind, rows: kind.move(rows, motion))
 
@@ -48,13 +48,14 @@ def hide_objects(scene: Scene, region: Region) -> Scene:
 
 
 def keep_objects(scene: Scene, is_kept: tf.Tensor) -> Scene:
+    """Marks the other objects as dropped. Their rows stay until `finish`."""
     return change_columns(
         scene, lambda k, rows: rows & is_kept if isinstance(k, Presence) else rows
     )
 
 
 def paint_objects(scene: Scene, rows: tf.Tensor) -> Region:
-    """Where some objects of a rendered scene are, by the last kind that knows their shapes."""
+    """Returns the region that the objects in `rows` cover: by their masks, or else their boxes."""
     painted = (
         kind.paint(values, scene, rows) for kind, values in reversed([*scene.columns.values()])
     )
@@ -76,7 +77,10 @@ def check_mirror(scene: Scene) -> None:
 
 
 def measure_objects(scene: Scene) -> Extents:
-    """For a rendered scene that has columns."""
+    """Returns each object's visible box and the share of it that is left.
+
+    The scene must be rendered, and must have columns.
+    """
     extents = None
     for kind, values in scene.columns.values():
         extents = kind.measure(values, scene, extents)
@@ -85,14 +89,14 @@ def measure_objects(scene: Scene) -> Extents:
 
 
 def find_flagged(scene: Scene) -> tf.Tensor:
-    """Whether each object has one of the flags that drop it."""
+    """Returns whether each object has one of the flags in `drop_flags`."""
     flags = scene.columns["flags"].values if "flags" in scene.columns else {}
     found = [flags[name] for name in scene.facts.settings.drop_flags if name in flags]
     return tf.reduce_any(found, 0) if found else tf.constant(False)
 
 
 def decide_fates(scene: Scene, extents: Extents) -> tf.Tensor:
-    """Each object's position in FATES."""
+    """Returns, for each object, the position in FATES of why it is dropped; 0 if it is kept."""
     settings = scene.facts.settings
     shorter_side = tf.reduce_min(extent(extents.boxes), -1)
     fate = tf.zeros_like(shorter_side, tf.int32)

@@ -21,15 +21,17 @@ class LazyPixels(NamedTuple):
     read: ReadWindow
     shape: tuple[int, ...] = (3,)  # of one pixel; with (), it is read as one channel
     zoom: int = 1  # how many times larger than the sample's size
-    # With fast_jpeg: the largest reduction on offer, and a reader of (window, reduction).
+    # With fast_jpeg: the largest factor by which the decoder can downscale, and a function
+    # that reads (window, factor).
     most_reduction: tf.Tensor | None = None
     read_reduced: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] | None = None
-    # With a cache: `keep(name, make)` is `make(these pixels)`, which it holds in their place.
+    # With a cache: `keep(name, make)` returns `make(these pixels)`, and caches that result.
     keep: Callable[[str, Callable[[LazyPixels], tf.Tensor]], tf.Tensor] | None = None
 
 
 @traced_once
 def cut(pixels: tf.Tensor, window: tf.Tensor) -> tf.Tensor:
+    """Returns a window of the pixels."""
     height, width, depth = tf.unstack(tf.shape(pixels), 3)
     depth = pixels.shape[2] or depth
     # As a matrix it is copied row by row, not byte by byte.
@@ -41,18 +43,19 @@ def cut(pixels: tf.Tensor, window: tf.Tensor) -> tf.Tensor:
 
 
 def offer_pixels(pixels: tf.Tensor) -> LazyPixels:
-    """Pixels that are at hand, for those who ask by the window."""
+    """Wraps decoded pixels as `LazyPixels`."""
     return LazyPixels(lambda window: cut(pixels, window), (pixels.shape[2],))
 
 
 def offer_blank(channels: int, dtype: tf.DType) -> LazyPixels:
-    """Ones, in place of pixels whose values do not matter."""
+    """Returns `LazyPixels` that are all 1, for runs in which only the geometry matters."""
     return LazyPixels(
         lambda at: tf.ones([at[2] - at[0], at[3] - at[1], channels], dtype), (channels,)
     )
 
 
 def read_as_float(source: LazyPixels) -> LazyPixels:
+    """Wraps `LazyPixels` so that they are read as float32."""
     floats = source._replace(read=lambda window: tf.cast(source.read(window), tf.float32))
     if (keep := source.keep) is None:
         return floats
@@ -75,8 +78,9 @@ def transpose_if(swap: tf.Tensor, pixels: tf.Tensor) -> tf.Tensor:
 
 
 def along_each_axis(pixels: tf.Tensor, change: Callable[[tf.Tensor, int], tf.Tensor]) -> tf.Tensor:
-    """`change(matrix, axis)` gets a row for each row, and then one for each column.
+    """Applies a separable filter: `change(matrix, axis)` works along the first axis of a matrix.
 
+    It gets the image with a matrix row for each image row, and then with one for each image column.
     TensorFlow works on whole rows many times faster than on pixels, which repays the transposing.
     """
     depth, width = pixels.shape[2], tf.shape(pixels)[1]
@@ -108,7 +112,7 @@ def mix_channels(image: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
 
 @pointwise
 def choose_pixels(is_first: tf.Tensor, first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
-    """By HxWx1 booleans, from another plane or from numbers."""
+    """Takes `first` where HxWx1 booleans are true, else `second`. `first` may be a colour."""
     return tf.where(is_first, tf.cast(first, second.dtype), second)
 
 

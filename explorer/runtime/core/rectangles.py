@@ -8,6 +8,7 @@ from .numbers import Numbers, clamp, float64, round_nearest
 
 
 def from_origin(size: tf.Tensor) -> tf.Tensor:
+    """Returns the rectangle from (0, 0) to `size`."""
     return tf.stack([float64([0, 0]), size])
 
 
@@ -24,6 +25,7 @@ def corners_of(rectangles: tf.Tensor) -> tf.Tensor:
 
 
 def extent(rectangles: tf.Tensor) -> tf.Tensor:
+    """Returns the height and width of rectangles."""
     low, high = tf.unstack(rectangles, 2, axis=-2)
     return high - low
 
@@ -55,7 +57,7 @@ def paint_rectangles(rectangles: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
 
 
 def share_inside(rectangles: tf.Tensor, inside: tf.Tensor) -> tf.Tensor:
-    """How much of each of N rectangles HxWx1 booleans cover, to the nearest pixel."""
+    """Returns the share of each of N rectangles that HxWx1 booleans cover, in whole pixels."""
     sums = tf.cumsum(tf.cumsum(tf.pad(tf.cast(inside[..., 0], tf.int32), [[1, 0], [1, 0]]), 0), 1)
     size = float64(tf.shape(inside)[:2])
     start, end = tf.unstack(round_nearest(rectangles), 2, axis=-2)

@@ -1,4 +1,8 @@
-"""Rendering, for the steps that need pixels. Padding is added last, so colour leaves it alone."""
+"""Rendering: computes the pixels that a view shows, for the steps that need them.
+
+A rendered plane holds only the scene's `place`. The padding around it is added last, so colour
+steps leave it alone.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +22,8 @@ from .view import View, covered_pixels, magnify_view, start_view
 
 LONGEST_SIDE = 16384
 MOST_PIXELS = 2**27
-# The name of the plane that warps and mixes add, after which padding is no longer a frame.
+# The name of a plane that marks padding. Warps and mixes add it, since their padding can have any
+# shape.
 COVERAGE = "coverage of the canvas"
 
 
@@ -29,8 +34,8 @@ class Coverage(PlaneKind):
         return tf.bitwise.bitwise_or(ours, theirs * tf.cast(share > 0, tf.uint8))
 
 
-def hold_pixels(kind: PlaneKind, pixels: tf.Tensor, place: tf.Tensor) -> Plane:
-    """A plane of a rendered scene."""
+def rendered_plane(kind: PlaneKind, pixels: tf.Tensor, place: tf.Tensor) -> Plane:
+    """Returns a plane whose pixels are already computed, and lie at `place` on the canvas."""
 
     def read(window: tf.Tensor) -> tf.Tensor:
         corner = tf.tile(tf.cast(place[0], tf.int32) * kind.zoom, [2])
@@ -40,12 +45,15 @@ def hold_pixels(kind: PlaneKind, pixels: tf.Tensor, place: tf.Tensor) -> Plane:
 
 
 def set_pixels(scene: Scene, pixels: Mapping[str, tf.Tensor]) -> Scene:
-    """A rendered scene with other pixels in some of its planes."""
-    changed = {n: hold_pixels(scene.planes[n].kind, new, scene.place) for n, new in pixels.items()}
+    """Returns a rendered scene with new pixels in the named planes."""
+    changed = {
+        n: rendered_plane(scene.planes[n].kind, new, scene.place) for n, new in pixels.items()
+    }
     return scene._replace(planes={**scene.planes, **changed})
 
 
 def resample_plane(plane: Plane, view: View, target: tf.Tensor) -> tf.Tensor:
+    """Returns the pixels of the canvas rectangle `target`. Only images are interpolated."""
     kind, source, _ = plane
     view, target = magnify_view(view, kind.zoom), target * kind.zoom if kind.zoom > 1 else target
     if kind.is_image:
@@ -76,17 +84,17 @@ def render(scene: Scene) -> Scene:
 
 
 def render_objects(scene: Scene) -> Scene:
-    """Where the objects are now, without touching a pixel."""
+    """Moves and clips the objects as `render` does. The result has no planes."""
     return render(scene._replace(planes={}))
 
 
 def decode_once(scene: Scene, names: Iterable[str]) -> Scene:
-    """For planes that will be looked at several times."""
+    """Decodes the named planes now, so that several renders of them share the decoding."""
     known = tf.stack(pixels_around(scene.view.readable, scene.view.readable))
     planes = dict(scene.planes)
     for name in [] if scene.is_rendered else names:
         kind, source, _ = planes[name]
-        planes[name] = hold_pixels(kind, source.read(as_window(known * kind.zoom)), known)
+        planes[name] = rendered_plane(kind, source.read(as_window(known * kind.zoom)), known)
     return scene._replace(planes=planes)
 
 
@@ -95,17 +103,17 @@ def magnify_pixels(pixels: tf.Tensor, zoom: int) -> tf.Tensor:
 
 
 def add_coverage(scene: Scene) -> Scene:
-    """A rendered scene that has the COVERAGE plane."""
+    """Adds the COVERAGE plane to a rendered scene that does not have it yet."""
     if COVERAGE in scene.planes:
         return scene
     height, width = tf.unstack(tf.cast(tf.maximum(extent(scene.place), 1), tf.int32))
-    plane = hold_pixels(Coverage(), tf.ones([height, width, 1], tf.uint8), scene.place)
+    plane = rendered_plane(Coverage(), tf.ones([height, width, 1], tf.uint8), scene.place)
     return scene._replace(planes={**scene.planes, COVERAGE: plane})
 
 
 @traced_once
 def add_frame(pixels: tf.Tensor, place: tf.Tensor, size: tf.Tensor, fill: tf.Tensor) -> tf.Tensor:
-    """Puts what is in `place` on a canvas of `size`."""
+    """Pads the pixels of `place` with `fill`, to a canvas of `size`."""
     (start, end), size = tf.unstack(tf.cast(place, tf.int32)), tf.cast(size, tf.int32)
     # As a matrix it is copied row by row, not byte by byte.
     stretch = tf.constant([1, pixels.shape[2]])
@@ -119,21 +127,26 @@ def add_frame(pixels: tf.Tensor, place: tf.Tensor, size: tf.Tensor, fill: tf.Ten
 
 
 def frame_plane(scene: Scene, name: str, fill: Numbers = 0) -> tf.Tensor:
+    """Returns a plane of a rendered scene on the whole canvas, with `fill` around its place."""
     kind, _, pixels = scene.planes[name]
-    pixels, view = kind.make_room(pixels), magnify_view(scene.view, kind.zoom)
+    pixels, view = kind.widen_for_padding(pixels), magnify_view(scene.view, kind.zoom)
     return add_frame(pixels, view.visible, view.size, tf.cast(float64(fill), pixels.dtype))
 
 
-def is_filled_late(scene: Scene, name: str) -> bool:
-    """Only images can be: the other planes got their padding where it arose."""
+def needs_fill_by_coverage(scene: Scene, name: str) -> bool:
+    """Whether a plane's padding must be painted by coverage, because a frame is not enough.
+
+    That holds for an image with padding inside its place, or with a fill of three values. Other
+    planes get their padding from the step that makes it.
+    """
     kind = scene.planes[name].kind
     return kind.is_image and (COVERAGE in scene.planes or float64(kind.padding).shape.rank > 0)
 
 
 def pad_plane(scene: Scene, name: str) -> tf.Tensor:
-    """A plane of a rendered scene on the whole canvas, with its padding."""
+    """Returns a plane of a rendered scene on the whole canvas, with all its padding."""
     kind = scene.planes[name].kind
-    if not is_filled_late(scene, name):
+    if not needs_fill_by_coverage(scene, name):
         return frame_plane(scene, name, kind.padding)
     is_padding = tf.equal(whole_coverage(scene, kind.zoom), 0)
     return choose_pixels(is_padding, kind.padding, frame_plane(scene, name))

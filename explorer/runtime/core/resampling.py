@@ -20,7 +20,7 @@ KERNELS = {
 
 
 def pixels_around(span: tf.Tensor, bounds: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The whole pixels that hold a span, within bounds; always at least one."""
+    """Returns the start and end of the whole pixels that hold `span`: at least one, in bounds."""
     low, high = tf.unstack(clamp(span, *tf.unstack(bounds)))
     end = tf.maximum(round_up(high), 1)
     return tf.minimum(round_down(low), end - 1), end
@@ -44,21 +44,24 @@ def pick_nearest(pixels: tf.Tensor, window: tf.Tensor, view: View, target: tf.Te
 
 
 def take_nearest(read: ReadWindow, view: View, target: tf.Tensor) -> tf.Tensor:
-    """The source pixel under the centre of each canvas pixel in `target`."""
+    """Returns the source pixel under the centre of each canvas pixel in `target`."""
     pixels = read(window := find_window(view, target))
     if view.interpolation is None:
         return mirror(pixels, view.scale < 0) if view.may_flip else pixels
     return pick_nearest(pixels, window, view, target)
 
 
-def has_quick_resize(view: View) -> bool:
-    """Whether `tf.image.resize` has an op of its own for it, which takes no shift."""
+def has_fast_resize(view: View) -> bool:
+    """Whether `tf.image.resize` has a fast op for the view's interpolation. It cannot shift."""
     return view.interpolation == "area" or not (view.antialias or view.interpolation == "lanczos3")
 
 
 @traced_once
 def plan_interpolation(view: View, target: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """The window to read; whether a plain resize of it serves; and where that lies on `target`."""
+    """Returns the window to read, whether a plain resize of it is exact, and where that lands.
+
+    The last is a rectangle, counted from the top left corner of `target`.
+    """
     span, size, scale = to_source(view, target), extent(target), tf.abs(view.scale)
     # The plain resize is four times faster, so it wins even if most of its result is cut away.
     around = (view.readable - tf.reduce_min(span, 0)) * scale
@@ -68,7 +71,7 @@ def plan_interpolation(view: View, target: tf.Tensor) -> tuple[tf.Tensor, tf.Ten
         & tf.equal(view.readable, tf.floor(view.readable))
         & (extent(grid) <= 2.5 * size)
         & (extent(grid) >= size)
-        & has_quick_resize(view)
+        & has_fast_resize(view)
     )
     reach = KERNELS[str(view.interpolation)][1]
     reach *= tf.maximum(1 / scale, 1) if view.antialias or view.interpolation == "area" else 1
@@ -99,14 +102,17 @@ def interpolate_window(
 
     shift = (float64(window[:2]) - to_source(view, target)[0]) * tf.abs(view.scale)
     scale, shift = tf.cast(tf.abs(view.scale), tf.float32), tf.cast(shift, tf.float32)
-    if not has_quick_resize(view):
+    if not has_fast_resize(view):
         return along_each_axis(pixels, scale_rows)
     image = tf.cond(plain, quickly, lambda: along_each_axis(pixels, scale_rows))
     return tf.ensure_shape(image, [None, None, pixels.shape[2]])
 
 
 def choose_reduction(source: LazyPixels, view: View, zoom: Number = 1) -> tuple[ReadWindow, View]:
-    """With fast_jpeg, reduces as far as possible without having to enlarge again."""
+    """With fast_jpeg, lets the decoder downscale as far as it can without enlarging later.
+
+    Returns the function that reads windows, and the view of those smaller pixels.
+    """
     if (read_reduced := source.read_reduced) is None:
         return source.read, view
     choices, scale = float64([1, 2, 4, 8]), tf.reduce_max(tf.abs(view.scale)) * zoom
@@ -117,7 +123,7 @@ def choose_reduction(source: LazyPixels, view: View, zoom: Number = 1) -> tuple[
 
 
 def resample_image(source: LazyPixels, view: View, target: tf.Tensor, clips: bool) -> tf.Tensor:
-    """`clips` keeps a kernel's overshoot within 0 to 255."""
+    """Returns the canvas rectangle `target`. `clips` cuts a kernel's overshoot to 0-255."""
     if view.interpolation in (None, "nearest"):
         return take_nearest(source.read, view, target)
     read, view = choose_reduction(source, view)

@@ -1,7 +1,8 @@
-"""A sample on its way through the steps, and the two carriers of its targets.
+"""`Scene`: one sample while the steps work on it.
 
-A target is a `Plane` of pixels, or a `Column` with a row for each object. Its kind says what the
-operations do to it. Objects keep their rows until the end, so no column can get out of step.
+Each target is a `Plane` of pixels, or a `Column` with a row for each object. Its kind says what
+each operation does to it. Objects keep their rows until the end, so the columns always stay
+aligned.
 """
 
 from __future__ import annotations
@@ -23,11 +24,15 @@ SampleDict = Mapping[str, Any]
 
 
 class Output(NamedTuple):
-    """A finished plane is `widen(*parts)`, which works on one sample or on a batch."""
+    """A finished plane, before its last conversion: it is `widen(*parts)`.
+
+    `widen` also works on a batch, so the loader can stack bytes and convert them to floats
+    afterwards.
+    """
 
     widen: Callable[..., tf.Tensor]
     parts: tuple[tf.Tensor, ...]
-    row_axis: int = 0  # the columns follow it
+    row_axis: int = 0  # the axis of the image's rows; that of its columns is the next
     padding: Number = 0  # for a batch of unequal sizes
 
 
@@ -39,66 +44,66 @@ class Region(NamedTuple):
 
 
 class Extents(NamedTuple):
-    """What is left of each object."""
+    """The visible part of each object."""
 
     boxes: tf.Tensor  # N rectangles
     visibility: tf.Tensor  # the share of its area
 
 
 class PlaneKind:
-    """The rules of a plane. These defaults suit labels: values that must never be averaged."""
+    """How a kind of plane behaves. The defaults suit labels, which must never be averaged."""
 
     is_image = False  # interpolated, blended and normalised
     holds_classes = False  # for the steps that look at or change class ids
-    takes_colour = False
+    takes_colour = False  # whether colour steps change it
     holds_objects = False  # whether it is the objects' masks, which no border repeats
     padding: Numbers = 0
     zoom = 1  # how many times larger than the canvas
-    levels: tuple[Number, Number] | None = None  # the values that count as 0 and 255, if others
+    levels: tuple[Number, Number] | None = None  # value_range: what counts as 0 and as 255
 
     @classmethod
     def open(cls, sample: SampleDict, settings: Settings, size: tf.Tensor) -> dict[str, Plane]:
-        """The sample's planes of this kind, by their names in the result."""
+        """Returns the sample's planes of this kind, by their keys in the result."""
         return {}
 
-    def make_room(self, pixels: tf.Tensor) -> tf.Tensor:
-        """The pixels in a dtype that can hold the padding too."""
+    def widen_for_padding(self, pixels: tf.Tensor) -> tf.Tensor:
+        """Returns the pixels in a dtype that can also hold the padding value."""
         return pixels
 
-    def shrink(self, pixels: tf.Tensor) -> tf.Tensor:
-        """The pixels in the smallest dtype that serves."""
+    def narrow(self, pixels: tf.Tensor) -> tf.Tensor:
+        """Returns the pixels in the smallest dtype that is enough for them."""
         return pixels
 
     def blend(self, ours: tf.Tensor, theirs: tf.Tensor, share: tf.Tensor) -> tf.Tensor:
         return ours
 
-    def set_apart(self, parts: list[tf.Tensor], scenes: Sequence[Scene]) -> list[tf.Tensor]:
-        """Before scenes are combined: their pixels, with no id that means two objects."""
+    def renumber_ids(self, parts: list[tf.Tensor], scenes: Sequence[Scene]) -> list[tf.Tensor]:
+        """Before scenes are combined, renumbers their pixels so that no two objects share an id."""
         return parts
 
-    def settle(self, scene: Scene) -> Scene:
-        """After scenes were combined."""
+    def after_combining(self, scene: Scene) -> Scene:
+        """Puts the scene in order after several were combined."""
         return scene
 
     def finish(self, scene: Scene, name: str) -> Output | None:
-        """None for a plane that is not part of the result."""
+        """Returns the plane's output, or None if it is not part of the result."""
         return None
 
 
 class ColumnKind:
-    """The rules of a column. These defaults suit values that geometry leaves alone."""
+    """How a kind of column behaves. The defaults suit values that geometry does not change."""
 
     padding = 0  # of the rows that fill a batch
     row_axis: int | None = None  # if its result holds pixels: the axis of their rows
 
     @classmethod
     def open(cls, sample: SampleDict, settings: Settings) -> Column | None:
-        """None where the sample has no such column."""
+        """Returns the sample's column of this kind, or None if it has none."""
         return None
 
     @classmethod
     def outline(cls, sample: SampleDict) -> tf.Tensor | None:
-        """Nx4 xyxy, for objects that come without boxes."""
+        """Returns Nx4 xyxy boxes around this kind's shapes, for a sample that has no boxes."""
         return None
 
     def check_mirror(self, values: Any) -> None:
@@ -111,15 +116,15 @@ class ColumnKind:
         return values
 
     def clip(self, values: Any, bounds: tf.Tensor) -> Any:
-        """Everything outside a rectangle is gone."""
+        """Removes what lies outside the rectangle `bounds`."""
         return values
 
     def hide(self, values: Any, region: Region) -> Any:
-        """Everything inside a region is gone."""
+        """Removes what lies inside the region."""
         return values
 
     def paint(self, values: Any, scene: Scene, rows: tf.Tensor) -> tf.Tensor | None:
-        """HxWx1 booleans where some objects are, if this kind knows their shapes."""
+        """Returns HxWx1 booleans that are true on the objects in `rows`; None if it cannot."""
         return None
 
     def has_pixels(self, values: Any, scene: Scene) -> tf.Tensor | None:
@@ -127,18 +132,21 @@ class ColumnKind:
         return None
 
     def measure(self, values: Any, scene: Scene, so_far: Extents | None) -> Extents | None:
-        """A kind that knows the objects' shapes better than those before it says so here."""
+        """Returns what is visible of each object. `so_far` is the earlier columns' answer.
+
+        A kind overrides this if it knows the objects' shapes better than they do.
+        """
         return so_far
 
     def finish(self, values: Any, scene: Scene, extents: Extents) -> Any:
-        """The result's entry, if any, from the rows that are kept."""
+        """Returns the result's entry, or None for no entry. It gets only the kept rows."""
         return values
 
 
 class Plane(NamedTuple):
     kind: PlaneKind
     source: LazyPixels
-    pixels: tf.Tensor | None = None  # in a rendered scene: those of its `place`, at least one
+    pixels: tf.Tensor | None = None  # once rendered: the scene's `place`, at least 1x1
 
 
 class Column(NamedTuple):
@@ -147,15 +155,15 @@ class Column(NamedTuple):
 
 
 class Pool(NamedTuple):
-    """The samples that partners are drawn from, passed as a sample's `pool`."""
+    """The samples that mixing steps draw partners from. A sample holds it as `pool`."""
 
-    place: tf.Tensor  # the sample's own, int64
+    place: tf.Tensor  # the sample's own position in the pool, int64
     size: tf.Tensor
     fetch: Callable[[tf.Tensor], SampleDict]
 
 
 class LoaderRequest(NamedTuple):
-    """Passed by the loader as a sample's `request`."""
+    """What the loader asks of `augment`. A sample holds it as `request`."""
 
     overrides: Mapping[str, Any]  # of CONFIG, from the arguments of make_dataset
     # `finish` notes here how it made each plane, so that the loader can stack bytes, not floats.
@@ -163,7 +171,7 @@ class LoaderRequest(NamedTuple):
 
 
 class Facts(NamedTuple):
-    """What travels with a sample besides its planes and columns."""
+    """Everything that a scene holds besides its view, planes and columns."""
 
     settings: Settings
     name: tf.Tensor | str
@@ -177,7 +185,10 @@ class Facts(NamedTuple):
 
 
 class Scene(NamedTuple):
-    """Sources, and a view of them. Rendering makes what the view shows the new source."""
+    """Source pixels and objects, and the view that places them on the canvas.
+
+    Rendering computes what the view shows, and makes that the new source.
+    """
 
     view: View
     planes: Mapping[str, Plane]
@@ -185,17 +196,17 @@ class Scene(NamedTuple):
     facts: Facts
     is_rendered: bool = False
     normaliser: tuple[tf.Tensor, tf.Tensor] | None = None  # images end as (x - shift) * gain
-    tiles: Sequence[Any] = ()  # the scenes that its sources are pasted from, until a render
+    tiles: Sequence[Any] = ()  # after a mosaic, until the next render: its four scenes
     views: Mapping[str, Any] = {}  # further scenes of the same sample, by name
 
     @property
     def place(self) -> tf.Tensor:
-        """In a rendered scene: the rectangle that the planes cover. It may be empty."""
+        """The rectangle of the canvas that a rendered scene's planes cover. It may be empty."""
         assert self.is_rendered
         return self.view.visible
 
 
 def require(condition: tf.Tensor, scene: Scene, *message: Any) -> AbstractContextManager[Any]:
-    """A context whose ops wait for a check that names the sample."""
+    """Returns a context whose ops first assert the condition. The error names the sample."""
     check = tf.raw_ops.Assert(condition=condition, data=[scene.facts.name, *message])
     return tf.control_dependencies([check])

@@ -1,4 +1,8 @@
-"""Reads a canvas at any places straight from the sources that lie on it, with no render."""
+"""For `resample_once`: lets a warp read straight from the sources, without a render before it.
+
+A tile is one source with the view that places it on the canvas. A mosaic has four. The atlas is the
+needed window of each tile, stacked one below the other.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +24,7 @@ Tile = tuple[LazyPixels, View]
 
 
 def find_tiles(scene: Scene) -> list[Scene]:
-    """The scenes whose views put their sources on this canvas, if a warp may read from those."""
+    """Returns the scene's tiles, or [] if a warp has to render the scene first."""
     if scene.is_rendered or not scene.facts.settings.resample_once:
         return []
     placed = [tile._replace(view=place_view(tile.view, scene.view)) for tile in scene.tiles]
@@ -31,10 +35,14 @@ def find_tiles(scene: Scene) -> list[Scene]:
 
 
 @pointwise
-def redirect(
+def to_atlas_coordinates(
     y: tf.Tensor, x: tf.Tensor, own: tf.Tensor, places: tf.Tensor, lines: tf.Tensor
 ) -> tf.Tensor:
-    """`own`, which is y or x, along the line (gain, shift, low, high) of the tile that is there."""
+    """Maps canvas coordinates to the atlas, along one axis. `own` is `y` or `x`.
+
+    `places` has each tile's rectangle on the canvas, and `lines` its (gain, shift, low, high): the
+    result is `own * gain + shift`, clamped, for the tile that (y, x) lies on.
+    """
     line, *others = map(tf.unstack, tf.unstack(tf.cast(lines, tf.float32)))
     for place, other in zip(tf.unstack(places)[1:], others, strict=True):
         inside = find_inside(y, x, place)
@@ -43,12 +51,12 @@ def redirect(
     return clamp(own * gain + shift, low, high)
 
 
-def gather_tiles(
+def read_tile_atlas(
     tiles: Sequence[Tile], y: tf.Tensor, x: tf.Tensor, zoom: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Windows of the sources, one below the other, and where the canvas's places are in that.
+    """Returns the atlas, and the y and x in it of the canvas coordinates `y` and `x`.
 
-    What is read there will be magnified `zoom` times.
+    `zoom` is how much the warp will magnify, which limits how far fast_jpeg may downscale.
     """
     reads, views = zip(*(choose_reduction(*tile, zoom) for tile in tiles), strict=True)
     scale, offset, readable = (
@@ -71,13 +79,17 @@ def gather_tiles(
     lines = tf.stack([1 / scale, shift, corners, corners + sizes - 1], 2)
     windows = tf.unstack(tf.cast(tf.concat([starts, ends], 1), tf.int32))
     width = tf.cast(tf.reduce_max(sizes[:, 1]), tf.int32)
-    parts = [widen_to(read(window), width) for read, window in zip(reads, windows, strict=True)]
+    parts = [pad_to_width(read(window), width) for read, window in zip(reads, windows, strict=True)]
     down, across = tf.unstack(lines, axis=1)
-    return tf.concat(parts, 0), redirect(y, x, y, places, down), redirect(y, x, x, places, across)
+    return (
+        tf.concat(parts, 0),
+        to_atlas_coordinates(y, x, y, places, down),
+        to_atlas_coordinates(y, x, x, places, across),
+    )
 
 
 @traced_once
-def widen_to(pixels: tf.Tensor, width: tf.Tensor) -> tf.Tensor:
+def pad_to_width(pixels: tf.Tensor, width: tf.Tensor) -> tf.Tensor:
     height, length, depth = tf.unstack(tf.shape(pixels))
     rows = tf.pad(tf.reshape(pixels, [height, -1]), [[0, 0], [0, (width - length) * depth]])
     return tf.reshape(rows, [height, width, pixels.shape[2]])

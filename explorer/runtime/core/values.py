@@ -1,4 +1,4 @@
-"""Changing the values of pixels, and not their places."""
+"""Changes the values of pixels without moving them. A level is a value on the scale of 0-255."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ import tensorflow as tf
 
 from .numbers import Numbers, float32, float64
 from .pixels import LazyPixels
-from .render import COVERAGE, hold_pixels, render, set_pixels
+from .render import COVERAGE, render, rendered_plane, set_pixels
 from .scene import Plane, PlaneKind, Scene
 
 
 def to_levels(pixels: tf.Tensor, kind: PlaneKind) -> tf.Tensor:
-    """An image as float32 on the scale of 0 to 255."""
+    """Returns an image as float32 on the scale of 0 to 255."""
     pixels = tf.cast(pixels, tf.float32)
     if kind.levels is None:
         return pixels
@@ -22,6 +22,7 @@ def to_levels(pixels: tf.Tensor, kind: PlaneKind) -> tf.Tensor:
 
 
 def from_levels(levels: Numbers, kind: PlaneKind) -> Numbers:
+    """Converts from the scale of 0 to 255 back to the image's value range."""
     if kind.levels is None:
         return levels
     low, high = map(float32, kind.levels)
@@ -56,8 +57,11 @@ def recolour(
     )
 
 
-def coverage_for(scene: Scene, image: tf.Tensor) -> tf.Tensor | None:
-    """Inside `recolour`: HxWx1, 0 where a warp or a mix left padding. None if none can have."""
+def image_coverage(scene: Scene, image: tf.Tensor) -> tf.Tensor | None:
+    """Returns HxWx1 at the size of `image`: 0 where a warp or a mix left padding.
+
+    It is None for a scene that cannot have such padding. Call it within `recolour`.
+    """
     if COVERAGE not in scene.planes:
         return None
     covered = scene.planes[COVERAGE].pixels
@@ -82,14 +86,16 @@ def change_classes(scene: Scene, change: Callable[[tf.Tensor, Numbers], tf.Tenso
 
         if not scene.is_rendered:
             return Plane(plane.kind, LazyPixels(read))
-        return hold_pixels(plane.kind, keep_padding(plane.pixels, lambda c: c.pixels), scene.place)
+        return rendered_plane(
+            plane.kind, keep_padding(plane.pixels, lambda c: c.pixels), scene.place
+        )
 
     planes = {n: change_plane(p) if p.kind.holds_classes else p for n, p in scene.planes.items()}
     return scene._replace(planes=planes)
 
 
 def add_normaliser(scene: Scene, shift: tf.Tensor, gain: tf.Tensor) -> Scene:
-    """Follows what is noted so far with (x - shift) * gain. `finish` applies all in one pass."""
+    """Appends (x - shift) * gain to the scene's normaliser, which `finish` applies."""
     if scene.normaliser is None:
         return scene._replace(normaliser=(shift, gain))
     first_shift, first_gain = scene.normaliser

@@ -22,11 +22,11 @@ class View(NamedTuple):
     interpolation: str | None = None  # None while nothing has been resampled
     antialias: bool = False
     may_flip: bool = False  # whether a scale can be negative
-    ties: Number = NUDGE  # the way in which a mask pixel halfway between two goes
+    ties: Number = NUDGE  # its sign picks the nearest pixel when two are equally near
 
 
 def start_view(size: tf.Tensor, visible: tf.Tensor | None = None) -> View:
-    """The source as it is."""
+    """Returns the view that shows a source unchanged."""
     visible = from_origin(size) if visible is None else visible
     return View(size, float64([1, 1]), float64([0, 0]), visible, visible)
 
@@ -40,6 +40,7 @@ def to_source(view: View, rectangles: tf.Tensor) -> tf.Tensor:
 
 
 def stretch_view(view: View, size: tf.Tensor, interpolation: str, antialias: bool) -> View:
+    """Resizes the canvas to `size`."""
     factor = size / view.size
     readable = view.visible
     if view.interpolation is not None:
@@ -62,6 +63,7 @@ def scale_view(view: View, factor: tf.Tensor, interpolation: str, antialias: boo
 
 
 def pad_view(view: View, size: tf.Tensor, before: Number) -> View:
+    """Enlarges the canvas to `size`, with `before` pixels added at the top and the left."""
     return view._replace(size=size, offset=view.offset + before)
 
 
@@ -100,7 +102,7 @@ def flip_view(view: View, axes: tf.Tensor) -> View:
 
 
 def magnify_view(view: View, zoom: int) -> View:
-    """The same view, for a plane that is `zoom` times as large as the others."""
+    """Returns the same view for a plane that is `zoom` times as large as the image."""
     if zoom == 1:
         return view
     lengths = ("size", "offset", "visible", "readable")
@@ -108,7 +110,7 @@ def magnify_view(view: View, zoom: int) -> View:
 
 
 def choose_view(condition: tf.Tensor, first: View, second: View) -> View:
-    """Of two views with the same interpolation, the first where `condition` holds."""
+    """Returns `first` if the condition holds, else `second`. They must interpolate alike."""
     return tf.nest.map_structure(
         lambda one, other: tf.where(condition, one, other) if tf.is_tensor(one) else one,
         first,
@@ -117,7 +119,7 @@ def choose_view(condition: tf.Tensor, first: View, second: View) -> View:
 
 
 def place_view(view: View, outer: View) -> View:
-    """One view for both, where the canvas of `view` is the source of `outer`."""
+    """Composes two views. The canvas of `view` is the source of `outer`."""
     visible = clamp(to_source(view, outer.visible), *tf.unstack(view.visible))
     scale, offset = view.scale * outer.scale, view.offset * outer.scale + outer.offset
     return view._replace(size=outer.size, scale=scale, offset=offset, visible=visible)
@@ -125,7 +127,7 @@ def place_view(view: View, outer: View) -> View:
 
 @traced_once
 def covered_pixels(view: View) -> tf.Tensor:
-    """The canvas pixels whose centres the source covers; the rest is padding."""
+    """Returns the rectangle of canvas pixels whose centres the source covers."""
     low, high = tf.unstack(to_canvas(view, view.visible))
     # A centre right on the edge counts as outside, where a resampler would give black.
     start = clamp(tf.math.ceil(low - 0.49), 0, view.size)
@@ -133,7 +135,7 @@ def covered_pixels(view: View) -> tf.Tensor:
 
 
 def static_size(size: tf.Tensor) -> list[int | None]:
-    """Height and width, where they follow from a graph's constants alone."""
+    """Returns height and width if they are known while the graph is built; else None for each."""
     if tf.executing_eagerly():
         return [None, None]
     # Shape inference folds constants further than tf.get_static_value does.

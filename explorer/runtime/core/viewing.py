@@ -1,4 +1,4 @@
-"""The first operation: changing the view. Every target follows at the next render."""
+"""Changes a scene's view. Every target follows at the next render."""
 
 from __future__ import annotations
 
@@ -20,8 +20,11 @@ def change_view(scene: Scene, view: View) -> Scene:
     return scene._replace(view=view, is_rendered=False)
 
 
-def reduce_sources(scene: Scene, view: View, name: str | None) -> Scene:
-    """Makes a smaller view of a scene just opened its source, which a cache keeps under `name`."""
+def downscale_sources(scene: Scene, view: View, name: str | None) -> Scene:
+    """Replaces the sources of a newly opened scene by what the smaller `view` shows.
+
+    A cache keeps the smaller pixels under `name`.
+    """
     is_same = tf.reduce_all(tf.equal(view.size, scene.view.size))
 
     def reduce_plane(plane: Plane) -> Plane:
@@ -31,12 +34,12 @@ def reduce_sources(scene: Scene, view: View, name: str | None) -> Scene:
         def make(raw: LazyPixels) -> tf.Tensor:
             return tf.cond(
                 is_same,
-                lambda: kind.shrink(raw.read(as_window(whole * kind.zoom))),
-                lambda: kind.shrink(resample_plane(Plane(kind, raw), view, whole)),
+                lambda: kind.narrow(raw.read(as_window(whole * kind.zoom))),
+                lambda: kind.narrow(resample_plane(Plane(kind, raw), view, whole)),
             )
 
         def read(window: tf.Tensor) -> tf.Tensor:
-            # Always of the whole, so that a cache changes no pixel.
+            # The whole image is downscaled, so that the pixels are the same without a cache.
             return cut(source.keep(name, make) if source.keep and name else make(source), window)
 
         return Plane(kind, LazyPixels(read))
@@ -46,7 +49,7 @@ def reduce_sources(scene: Scene, view: View, name: str | None) -> Scene:
 
 
 def transpose_view(scene: Scene, swap: tf.Tensor) -> Scene:
-    """Swaps rows and columns where `swap` is true. A view cannot say that, so the sources do."""
+    """Swaps rows and columns if `swap` is true. A view cannot, so the sources are transposed."""
 
     def swap_last(values: tf.Tensor) -> tf.Tensor:
         return tf.where(swap, tf.reverse(values, [-1]), values)

@@ -1,4 +1,4 @@
-"""The second operation: a warp by any 3x3 matrix, which reads pixels along a slanted grid."""
+"""Warps a scene by any 3x3 matrix, or by a displacement field."""
 
 from __future__ import annotations
 
@@ -16,19 +16,22 @@ from .rectangles import area
 from .render import COVERAGE, Coverage, add_coverage, render
 from .sampling import mark_inside, sample_bilinear, sample_nearest
 from .scene import Plane, PlaneKind, Scene
-from .tiling import find_tiles, gather_tiles
+from .tiling import find_tiles, read_tile_atlas
 from .view import covered_pixels, magnify_view, start_view
 
 
 class Grid(NamedTuple):
-    """A warp reads at `back @ (y, x, 1)`, with the source's pixel centres on whole numbers."""
+    """The inverse of a warp: the output pixel (y, x) reads the source at `back @ (y, x, 1)`.
+
+    Whole numbers in the source are pixel centres.
+    """
 
     back: tf.Tensor  # 2x3, or 3x3 in perspective
     bend: Bend | None
 
 
-def lay_grid(motion: Motion, origin: tf.Tensor, zoom: int) -> Grid:
-    """`origin` is where the source begins on the canvas."""
+def make_warp_grid(motion: Motion, origin: tf.Tensor, zoom: int) -> Grid:
+    """Inverts a motion. `origin` is the source's top left corner on the canvas."""
     back = tf.linalg.inv(motion.matrix)
     if zoom > 1:
         back *= float64([[1, 1, zoom], [1, 1, zoom], [1 / zoom, 1 / zoom, 1]])
@@ -38,12 +41,12 @@ def lay_grid(motion: Motion, origin: tf.Tensor, zoom: int) -> Grid:
 
 
 @traced_once
-def find_places(grid: Grid, window: tf.Tensor) -> list[tf.Tensor]:
-    """The y and the x that each pixel of a window shows."""
+def source_coordinates(grid: Grid, window: tf.Tensor) -> list[tf.Tensor]:
+    """Returns the source's y and x for each pixel of an output window."""
     (start, end), (steps, offset) = tf.split(window, 2), tf.split(grid.back, [2, 1], 1)
     first = tf.cast(tf.matmul(steps, float64(start)[:, None] + 0.5) + offset, tf.float32)
     rows, columns = map(tf.range, tf.unstack(end - start))
-    # Not compiled, since XLA would round a product and a sum differently, and masks would show it.
+    # Not compiled: XLA's fused multiply-add rounds by the processor, and would move mask pixels.
     per_row, per_column = tf.split(tf.cast(steps, tf.float32), 2, 1)
     down, across = per_row * tf.cast(rows, tf.float32), per_column * tf.cast(columns, tf.float32)
     pairs = zip(tf.unstack(down + first), tf.unstack(across), strict=True)
@@ -59,18 +62,18 @@ def find_places(grid: Grid, window: tf.Tensor) -> list[tf.Tensor]:
 
 
 def offer_warped(grid: Grid, sample: Callable[..., tf.Tensor]) -> LazyPixels:
-    return LazyPixels(lambda window: sample(*find_places(grid, window)))
+    return LazyPixels(lambda window: sample(*source_coordinates(grid, window)))
 
 
 def warp_plane(scene: Scene, name: str, grid: Grid, nearest: bool, border: str) -> LazyPixels:
-    """Of a rendered scene."""
+    """Warps one plane of a rendered scene."""
     kind, _, pixels = scene.planes[name]
     assert pixels is not None
     if kind.is_image and not nearest:
         return offer_warped(grid, lambda y, x: sample_bilinear(pixels, y, x, border))
-    pixels = kind.make_room(pixels)
+    pixels = kind.widen_for_padding(pixels)
     if kind.is_image:
-        # It repeats its edge. COVERAGE marks the padding.
+        # An image repeats its edge, and the COVERAGE plane marks where padding will go.
         fill, border = tf.zeros([], pixels.dtype), "repeat" if border == "fill" else border
     else:
         fill = tf.cast(float64(kind.padding), pixels.dtype)
@@ -82,14 +85,14 @@ def warp_plane(scene: Scene, name: str, grid: Grid, nearest: bool, border: str) 
 
 
 def warp_tiles(tiles: Sequence[Scene], name: str, grid: Grid, corner: tf.Tensor) -> LazyPixels:
-    """An image straight from its sources. The grid's origin is at `corner` of their canvas."""
+    """Warps an image straight from its tiles. The grid's origin is at `corner` of the canvas."""
     zoom, sources = tiles[0].planes[name].kind.zoom, []
     for tile in tiles:
         view = tile.view._replace(offset=tile.view.offset - corner)
         sources.append((tile.planes[name].source, magnify_view(view, zoom)))
     stride = tf.sqrt(tf.abs(tf.linalg.det(grid.back[:2, :2])))
     return offer_warped(
-        grid, lambda y, x: sample_bilinear(*gather_tiles(sources, y, x, 1 / stride), "repeat")
+        grid, lambda y, x: sample_bilinear(*read_tile_atlas(sources, y, x, 1 / stride), "repeat")
     )
 
 
@@ -100,7 +103,10 @@ def warp(
     border: str = "fill",
     size: tf.Tensor | None = None,
 ) -> Scene:
-    """Moves everything to a canvas of `size`, by default the same. A border gets no objects."""
+    """Warps every target onto a canvas of `size`, by default the present one.
+
+    A reflected or repeated border shows pixels again, but objects are not repeated there.
+    """
     nearest, kinds = interpolation == "nearest", {n: p.kind for n, p in scene.planes.items()}
     tiles = find_tiles(scene) if border == "fill" and not nearest else []
     rest = [n for n, kind in kinds.items() if not (tiles and (kind.is_image or n == COVERAGE))]
@@ -108,14 +114,16 @@ def warp(
     scene = scene if border == "fill" else add_coverage(scene)
     corner = scene.place[0]
     kinds.setdefault(COVERAGE, Coverage())
-    grids = {zoom: lay_grid(motion, corner, zoom) for zoom in {k.zoom for k in kinds.values()}}
+    grids = {
+        zoom: make_warp_grid(motion, corner, zoom) for zoom in {k.zoom for k in kinds.values()}
+    }
 
     def warp_source(name: str, kind: PlaneKind) -> LazyPixels:
         if name in scene.planes:
             return warp_plane(scene, name, grids[kind.zoom], nearest, border)
         if kind.is_image:
             return warp_tiles(tiles, name, grids[kind.zoom], corner)
-        # Rectangles say what is covered, so no plane of ones has to be made and read.
+        # Coverage is computed from rectangles, which is faster than warping a plane of ones.
         places = tf.stack([covered_pixels(tile.view) for tile in tiles] or [scene.place]) - corner
         return offer_warped(grids[1], lambda y, x: mark_inside(y, x, places))
 

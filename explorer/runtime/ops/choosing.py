@@ -1,7 +1,8 @@
-"""Steps that hold other steps. Each renders its result.
+"""Steps that hold other steps.
 
-It also renders what came before it, once for all its branches, unless it `keeps_view` for steps
-within that go on changing the view.
+Each renders its result. It also renders the scene first, once for all its branches. With
+`keeps_view` it does not, so that a geometric step within it can share a resampling with the steps
+before.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from ..core.branching import Change, choose_branch, note_choice
+from ..core.branching import Change, choose_branch, record_choice
 from ..core.draws import Draws
 from ..core.numbers import Number, float64
 from ..core.render import decode_once, render
@@ -22,9 +23,9 @@ def run_chosen(
     scene: Scene, choice: tf.Tensor, steps: Sequence[Change], happens: bool | tf.Tensor
 ) -> Scene:
     if happens is True:
-        scene = note_choice(scene, choice)
+        scene = record_choice(scene, choice)
         return render(steps[0](scene)) if len(steps) == 1 else choose_branch(scene, choice, steps)
-    scene = note_choice(scene, tf.where(happens, choice, -1))
+    scene = record_choice(scene, tf.where(happens, choice, -1))
     return choose_branch(scene, tf.where(happens, choice, len(steps)), [*steps, lambda same: same])
 
 
@@ -39,7 +40,7 @@ def one_of(
     """Applies one of the steps, each as likely as its weight says."""
     scene = scene if keeps_view else render(scene)
     if not steps:
-        return note_choice(scene, tf.constant(-1))
+        return record_choice(scene, tf.constant(-1))
     ends = tf.cumsum(float64([1] * len(steps) if weights is None else weights))
     choice = tf.math.count_nonzero(ends[:-1] <= draws.uniform() * ends[-1], dtype=tf.int32)
     return run_chosen(scene, choice, steps, draws.happens(probability))
@@ -62,7 +63,7 @@ def sequence(
 
 
 def views(scene: Scene, draws: Draws, steps: Sequence[Change], names: Sequence[str]) -> Scene:
-    """Several results from one decoding. The first is the sample's own as well."""
+    """Runs each step on the same decoded sample. The first result is also the sample's own."""
     scene = decode_once(scene, scene.planes)
     made = {name: render(step(scene)) for name, step in zip(names, steps, strict=True)}
     return made[names[0]]._replace(views=made)

@@ -12,7 +12,7 @@ from ..core.draws import Draws
 from ..core.numbers import Number, Pair, between, float64, round_nearest
 from ..core.render import render
 from ..core.scene import Scene
-from ..core.values import coverage_for, recolour
+from ..core.values import image_coverage, recolour
 from .kernels import (
     adjust_brightness,
     adjust_channels,
@@ -28,19 +28,19 @@ from .kernels import (
 )
 
 
-def whole_between(low: Number, high: Number, share: tf.Tensor) -> tf.Tensor:
+def integer_between(low: Number, high: Number, share: tf.Tensor) -> tf.Tensor:
     """A whole number from `low` to `high`, each as likely as the others."""
     return tf.minimum(tf.floor(between(low, float64(high) + 1, share)), float64(high))
 
 
-def recolour_by_content(
+def recolour_with_coverage(
     scene: Scene,
     change: Callable[[tf.Tensor, tf.Tensor | None], tf.Tensor],
     happens: bool | tf.Tensor,
 ) -> Scene:
-    """`change` also gets HxWx1 weights, or None, to keep a warp's padding out of its statistics."""
+    """Like `recolour`, but `change` also gets the coverage, to keep padding out of statistics."""
     scene = render(scene)
-    return recolour(scene, lambda image: change(image, coverage_for(scene, image)), happens)
+    return recolour(scene, lambda image: change(image, image_coverage(scene, image)), happens)
 
 
 def gamma(scene: Scene, draws: Draws, low: Number, high: Number, probability: Number = 1) -> Scene:
@@ -76,18 +76,22 @@ def color_jitter(
     """Scales brightness, contrast and saturation by 1 ± their amounts, and turns the hue."""
     amounts = float64([brightness, contrast, saturation, hue]) * (2 * draws.uniform(4) - 1)
     amounts = tf.where(draws.of("each").chance([each] * 4), amounts, 0)
-    brighter, harder, richer, turn = tf.unstack(amounts)
+    brightness_change, contrast_change, saturation_change, hue_shift = tf.unstack(amounts)
 
     def jitter(image: tf.Tensor, covered: tf.Tensor | None) -> tf.Tensor:
         is_rgb = image.shape[2] == 3
         changes = [
-            lambda x: adjust_brightness(x, 1 + brighter),
-            lambda x: adjust_contrast(x, 1 + harder, mean_brightness(x, covered)),
-            lambda x: adjust_saturation(x, 1 + richer) if is_rgb else x,
-            lambda x: adjust_hue(x, turn) if is_rgb else x,
+            lambda x: adjust_brightness(x, 1 + brightness_change),
+            lambda x: adjust_contrast(x, 1 + contrast_change, mean_brightness(x, covered)),
+            lambda x: adjust_saturation(x, 1 + saturation_change) if is_rgb else x,
+            lambda x: adjust_hue(x, hue_shift) if is_rgb else x,
         ]
         if order == "fixed":
-            for amount, change in zip((brighter, harder, richer, turn), changes, strict=True):
+            for amount, change in zip(
+                (brightness_change, contrast_change, saturation_change, hue_shift),
+                changes,
+                strict=True,
+            ):
                 unchanged = partial(tf.identity, image)
                 image = tf.cond(amount != 0, partial(change, image), unchanged)
             return image
@@ -106,7 +110,7 @@ def color_jitter(
             [tf.TensorShape([]), shape],
         )[1]
 
-    return recolour_by_content(scene, jitter, draws.happens(probability))
+    return recolour_with_coverage(scene, jitter, draws.happens(probability))
 
 
 def brightness_contrast(
@@ -128,7 +132,7 @@ def brightness_contrast(
         shift = unit * between(brightness[0], brightness[1], shares[0])
         return adjust_gain(image, 1 + between(contrast[0], contrast[1], shares[1]), shift)
 
-    return recolour_by_content(scene, change, draws.happens(probability))
+    return recolour_with_coverage(scene, change, draws.happens(probability))
 
 
 def hsv_jitter(
@@ -142,11 +146,15 @@ def hsv_jitter(
 ) -> Scene:
     """Turns the hue. Saturation and value are scaled by 1 + their amounts, or shifted by them."""
     lows, highs = zip(hue, saturation, value, strict=True)
-    turn, richer, brighter = tf.unstack(between(lows, highs, draws.uniform(3)))
-    gains, shifts = (1 + richer, 1 + brighter), (0, 0)
+    hue_shift, saturation_change, brightness_change = tf.unstack(
+        between(lows, highs, draws.uniform(3))
+    )
+    gains, shifts = (1 + saturation_change, 1 + brightness_change), (0, 0)
     if mode == "shift":
-        gains, shifts = (1, 1), (255 * richer, 255 * brighter)
-    return recolour(scene, lambda x: adjust_hsv(x, turn, gains, shifts), draws.happens(probability))
+        gains, shifts = (1, 1), (255 * saturation_change, 255 * brightness_change)
+    return recolour(
+        scene, lambda x: adjust_hsv(x, hue_shift, gains, shifts), draws.happens(probability)
+    )
 
 
 def channel_shuffle(scene: Scene, draws: Draws, probability: Number = 1) -> Scene:

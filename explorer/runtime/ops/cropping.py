@@ -27,7 +27,10 @@ from ..core.viewing import change_view
 
 
 def window_start(slack: tf.Tensor, share: Number, is_drawn: bool) -> tf.Tensor:
-    """A share of the slack, in whole pixels. With no slack, it centres the image in the window."""
+    """Returns a window's offset in whole pixels: a share of the room that it has to move in.
+
+    `slack` is that room. If it is negative, the image is centred in the window.
+    """
     # One more for a draw, so that the last position is as likely as the others.
     inside = tf.minimum(round_down((slack + int(is_drawn)) * share), slack)
     return tf.where(slack >= 0, inside, tf.math.ceil(slack / 2))
@@ -39,7 +42,7 @@ def draw_window(view: View, size: tf.Tensor, share: tf.Tensor, training: bool) -
 
 
 def draw_patch(draws: Draws, size: tf.Tensor, patch_size: tf.Tensor) -> tf.Tensor:
-    """A rectangle of whole pixels that lies within `size`."""
+    """Returns a rectangle of whole pixels, at a random position within `size`."""
     patch_size = clamp(round_nearest(patch_size), 0, size)
     start = window_start(size - patch_size, draws.of("position").uniform(2), draws.is_random)
     return tf.stack([start, start + patch_size])
@@ -48,6 +51,7 @@ def draw_patch(draws: Draws, size: tf.Tensor, patch_size: tf.Tensor) -> tf.Tenso
 def draw_crop_size(
     draws: Draws, least: tf.Tensor, room: tf.Tensor, up_to: Number, keep_ratio: bool
 ) -> tf.Tensor:
+    """Draws a size from `least` up to the height `up_to`, as far as `room` allows."""
     most = clamp(room, least, round_down(least * (float64(up_to) / least[0])))
     if keep_ratio:
         spare = round_down(least[0] * (tf.reduce_min(most / least) - 1))
@@ -65,7 +69,7 @@ def crop(
     up_to: Number | None = None,
     keep_ratio: bool = False,
 ) -> Scene:
-    """`position` is "random", "center" or (x, y) shares of the slack. A larger crop pads."""
+    """Cuts out a window. `position` is "random", "center" or (x, y) from 0 to 1. It may pad."""
     view, size, draws = scene.view, float64([height, width]), draws.centred()
     if up_to is not None:
         size = draw_crop_size(draws.of("size"), size, view.size, up_to, keep_ratio)
@@ -76,7 +80,7 @@ def crop(
 
 
 def margins_around_objects(scene: Scene) -> tf.Tensor:
-    """[[top, left], [bottom, right]] widths; none where there is no object."""
+    """Returns the margins around all objects, as [[top, left], [bottom, right]]; 0 if none."""
     if not scene.columns:
         return tf.zeros([2, 2], tf.float64)
     boxes, visibility = measure_objects(render_objects(scene))
@@ -94,7 +98,11 @@ def trim(
     share: Number = 0,
     share_of: str = "side",
 ) -> Scene:
-    """Removes rows and columns, split at random between opposite edges, and a share of each."""
+    """Removes rows and columns, split at random between opposite edges.
+
+    Each edge also loses a random part, up to `share`, of the side or of the margin around the
+    objects.
+    """
     draws = draws.centred()
     view, happens = scene.view, float64(tf.convert_to_tensor(draws.happens(probability)))
     if not is_fixed(share, 0):

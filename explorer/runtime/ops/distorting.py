@@ -52,7 +52,7 @@ def perspective(
 
 
 def draw_smooth_offsets(draws: Draws, size: tf.Tensor, alpha: Number, sigma: Number) -> tf.Tensor:
-    """alpha times a Gaussian blur of uniform noise (Simard et al., 2003), on a coarser grid."""
+    """Returns alpha times blurred uniform noise (Simard et al., 2003), on a coarse grid."""
     cells = round_up(size / tf.maximum(float64(sigma) / 2, 1))
     counts, spacing = tf.cast(cells + 1, tf.int32), size / cells
     noise = tf.random.stateless_uniform([2, counts[0], counts[1]], draws.seed(), -1, 1, tf.float64)
@@ -61,7 +61,7 @@ def draw_smooth_offsets(draws: Draws, size: tf.Tensor, alpha: Number, sigma: Num
         places = tf.range(cells[axis] + 1) * spacing[axis]
         weights = tf.exp(-0.5 * tf.square((places[:, None] - places) / float64(sigma)))
         blurs.append(weights / tf.norm(weights, axis=1, keepdims=True))
-    # The blurs keep the noise's deviation, which one at full resolution would lower by this.
+    # These blurs keep the noise's deviation. One at full resolution would divide it like this.
     gain = float64(alpha) / (2 * math.sqrt(math.pi) * float64(sigma))
     smooth = tf.matmul(tf.matmul(blurs[0], noise), blurs[1], transpose_b=True)
     return tf.transpose(smooth, [1, 2, 0]) * gain * float(draws.is_random)

@@ -12,7 +12,7 @@ from ..core.rectangles import extent, paint_rectangles
 from ..core.render import render
 from ..core.scene import Scene
 from ..core.values import recolour
-from .colour import whole_between
+from .colour import integer_between
 from .cropping import window_start
 from .kernels import adjust_gain
 
@@ -20,7 +20,7 @@ MOST_HOLES = 1000
 
 
 def noise_like(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-    """Noise that ImageNet's mean and std turn into a standard normal, but for the clipping."""
+    """Returns clipped noise that ImageNet's mean and std turn into a standard normal."""
     mean, std = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
     noise = tf.random.stateless_normal(tf.shape(image), seed)
     return adjust_gain(noise, std, mean) if image.shape[2] == 3 else adjust_gain(noise, 57.6, 114.5)
@@ -28,7 +28,7 @@ def noise_like(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
 
 def draw_hole_side(span: Pair, length: tf.Tensor, shares: tf.Tensor) -> tf.Tensor:
     """`span` is in pixels if it goes above 1, and otherwise in shares of `length`."""
-    pixels = whole_between(span[0], span[1], shares)
+    pixels = integer_between(span[0], span[1], shares)
     return tf.where(float64(span[1]) > 1, pixels, length * between(span[0], span[1], shares))
 
 
@@ -45,7 +45,7 @@ def erase(
     keep_objects: bool = False,
 ) -> Scene:
     """Paints over rectangles of random area and aspect ratio. Objects lose what is covered."""
-    count = tf.cast(whole_between(holes[0], holes[1], draws.of("holes").uniform()), tf.int32)
+    count = tf.cast(integer_between(holes[0], holes[1], draws.of("holes").uniform()), tf.int32)
     shares = draws.uniform(MOST_HOLES, 2)[:count]
     places = draws.of("position").uniform(MOST_HOLES, 2)[:count]
     narrowest, widest = tf.unstack(tf.math.log(float64(ratio)))

@@ -11,7 +11,7 @@ from ..core.numbers import Number, Pair, between, float64, round_up
 from ..core.pixels import clip_levels
 from ..core.scene import Scene
 from ..core.values import recolour
-from .colour import whole_between
+from .colour import integer_between
 from .kernels import adjust_blur, adjust_sharpness, convolve
 
 
@@ -61,7 +61,7 @@ def adjust_emboss(image: tf.Tensor, alpha: Number, strength: Number) -> tf.Tenso
 def odd_between(low: Number, high: Number, share: tf.Tensor) -> tf.Tensor:
     """An odd number from `low` to `high`; the next one if there is none."""
     least = float64(low) // 2
-    return 2 * whole_between(least, tf.maximum((float64(high) - 1) // 2, least), share) + 1
+    return 2 * integer_between(least, tf.maximum((float64(high) - 1) // 2, least), share) + 1
 
 
 def gaussian_blur(

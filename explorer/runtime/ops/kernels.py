@@ -48,8 +48,8 @@ def adjust_saturation(image: tf.Tensor, factor: Number) -> tf.Tensor:
     return clip_levels(image * float32(factor) + (red + green + blue) * float32(1 - factor))
 
 
-def turn_hue(image: tf.Tensor, turns: Number) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Value and chroma, and how far each turned channel is below the value, in chromas."""
+def rotate_hue(image: tf.Tensor, turns: Number) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Returns value, chroma, and a depth for each channel: it is value - chroma * depth."""
     red, green, blue = tf.split(image, 3, 2)
     value = tf.maximum(tf.maximum(red, green), blue)
     chroma = value - tf.minimum(tf.minimum(red, green), blue)
@@ -62,7 +62,7 @@ def turn_hue(image: tf.Tensor, turns: Number) -> tuple[tf.Tensor, tf.Tensor, tf.
 
 @pointwise
 def adjust_hue(image: tf.Tensor, turns: Number) -> tf.Tensor:
-    value, chroma, depths = turn_hue(image, turns)
+    value, chroma, depths = rotate_hue(image, turns)
     return clip_levels(value - chroma * depths)
 
 
@@ -75,7 +75,7 @@ def adjust_gain(image: tf.Tensor, gain: Numbers, shift: Numbers) -> tf.Tensor:
 @pointwise
 def adjust_hsv(image: tf.Tensor, turns: Number, gains: Pair, shifts: Pair) -> tf.Tensor:
     """Turns the hue. Saturation and value, from 0 to 255, each get a gain and a shift."""
-    value, chroma, depths = turn_hue(clip_levels(image), turns)
+    value, chroma, depths = rotate_hue(clip_levels(image), turns)
     gain, shift = float32(gains), float32(shifts)
     saturation = clip_levels(255 * chroma / tf.maximum(value, 1e-9) * gain[0] + shift[0])
     new_value = clip_levels(value * gain[1] + shift[1])
@@ -89,8 +89,8 @@ def adjust_channels(image: tf.Tensor, order: Numbers) -> tf.Tensor:
     return tf.gather(image, tf.cast(order, tf.int32), axis=2)
 
 
-def mirrored_places(length: tf.Tensor, before: Number, after: Number) -> tf.Tensor:
-    """The indices of an axis that goes on beyond its ends, without repeating the last pixel."""
+def reflected_indices(length: tf.Tensor, before: Number, after: Number) -> tf.Tensor:
+    """Returns the indices of an axis that is padded by reflection, without repeating the edge."""
     # tf.pad cannot mirror further than the image is wide.
     last = length - 1
     places = tf.range(-tf.cast(before, tf.int32), length + tf.cast(after, tf.int32))
@@ -100,7 +100,7 @@ def mirrored_places(length: tf.Tensor, before: Number, after: Number) -> tf.Tens
 def convolve_rows(rows: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     """Filters a matrix downwards with an odd number of weights, mirroring at the edges."""
     (height, length), margin = tf.unstack(tf.shape(rows)), tf.size(weights) // 2
-    longer = tf.gather(rows, mirrored_places(height, margin, margin))
+    longer = tf.gather(rows, reflected_indices(height, margin, margin))
     # The op is quick only across many channels, so each column becomes one.
     kernel = tf.tile(tf.reshape(float32(weights), [-1, 1, 1, 1]), [1, 1, length, 1])
     done = tf.nn.depthwise_conv2d(tf.reshape(longer, [1, -1, 1, length]), kernel, [1] * 4, "VALID")
@@ -112,7 +112,7 @@ def convolve(image: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     """Filters each channel with a matrix of odd sides, mirroring at the edges."""
     (height, width, depth), count = tf.unstack(tf.shape(image)), tf.shape(weights)[1]
     left, _, right = tf.split(
-        mirrored_places(width, count // 2, count // 2), [count // 2, -1, count // 2]
+        reflected_indices(width, count // 2, count // 2), [count // 2, -1, count // 2]
     )
     wider = tf.concat([tf.gather(image, left, axis=1), image, tf.gather(image, right, axis=1)], 1)
     rows = tf.reshape(wider, [height, -1])
@@ -165,7 +165,7 @@ def adjust_solarize(image: tf.Tensor, threshold: Number) -> tf.Tensor:
 
 @pointwise
 def adjust_shadows(image: tf.Tensor, shift: Number) -> tf.Tensor:
-    """Adds to the values of the darker half."""
+    """Adds `shift` to the values below 128, as timm's SolarizeAdd does."""
     return tf.where(image < 127.5, clip_levels(image + float32(shift)), image)
 
 
@@ -176,7 +176,8 @@ def adjust_posterize(image: tf.Tensor, bits: Number) -> tf.Tensor:
     return tf.floor((image + 0.5) / width) * width
 
 
-def hide_pixels(pixels: tf.Tensor, weights: tf.Tensor, value: Number) -> tf.Tensor:
+def replace_unweighted(pixels: tf.Tensor, weights: tf.Tensor, value: Number) -> tf.Tensor:
+    """Puts `value` in the pixels whose HxWx1 weight is 0."""
     return choose_pixels(tf.logical_not(tf.cast(weights, tf.bool)), value, pixels)
 
 
@@ -188,7 +189,7 @@ def stretch_levels(image: tf.Tensor, low: Numbers, gain: Numbers) -> tf.Tensor:
 def adjust_auto_contrast(image: tf.Tensor, weights: tf.Tensor | None = None) -> tf.Tensor:
     """Stretches each channel to 0-255, going by the pixels whose HxWx1 weight is not 0."""
     low, high = (
-        end(end(image if weights is None else hide_pixels(image, weights, other), 0), 0)
+        end(end(image if weights is None else replace_unweighted(image, weights, other), 0), 0)
         for end, other in [(tf.reduce_min, 256), (tf.reduce_max, -1)]
     )
     is_flat = high - low < 0.5  # or rounding errors would be stretched
@@ -197,8 +198,8 @@ def adjust_auto_contrast(image: tf.Tensor, weights: tf.Tensor | None = None) -> 
 
 
 @pointwise
-def number_levels(image: tf.Tensor) -> tf.Tensor:
-    """Each value's nearest level, counted on from channel to channel."""
+def histogram_bins(image: tf.Tensor) -> tf.Tensor:
+    """Returns each value's bin in one histogram of all channels: level + 256 * channel."""
     return tf.cast(to_uint8(image), tf.int32) + 256 * tf.range(image.shape[2])
 
 
@@ -212,8 +213,8 @@ def adjust_equalize(
 ) -> tf.Tensor:
     """Flattens each channel's histogram, of the pixels whose HxWx1 weight is not 0."""
     channels = image.shape[2]
-    bins = number_levels(image)
-    counted = bins if weights is None else hide_pixels(bins, weights, -1)
+    bins = histogram_bins(image)
+    counted = bins if weights is None else replace_unweighted(bins, weights, -1)
     counts = tf.math.unsorted_segment_sum(tf.ones_like(bins), counted, 256 * channels)
     counts = float64(tf.reshape(counts, [channels, 256]))
     up_to, total = tf.cumsum(counts, 1), tf.reduce_sum(counts, 1, keepdims=True)

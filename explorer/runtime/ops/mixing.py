@@ -30,10 +30,11 @@ Partner = Callable[[Draws], Scene]
 
 
 class NoPartnersError(ValueError):
-    """The loader answers it by giving each sample a pool."""
+    """A mixing step got a sample that has no pool of partners."""
 
 
 def partners(sample: SampleDict, earlier_steps: Callable[[SampleDict, Draws], Scene]) -> Partner:
+    """Returns a function that draws a partner, and runs it through `earlier_steps`."""
     if "pool" not in sample:
         raise NoPartnersError(
             "Steps that mix samples get their partners from the loader, so they do not work on a "
@@ -54,7 +55,7 @@ def partners(sample: SampleDict, earlier_steps: Callable[[SampleDict, Draws], Sc
 def mosaic_tile(
     scene: Scene, corner: tuple[int, int], centre: tf.Tensor, size: tf.Tensor, share: tf.Tensor
 ) -> Scene:
-    """One quarter: the image touches the centre, and what overhangs the canvas is cut off."""
+    """Returns one quarter of a mosaic. The image touches the centre, and any excess is cut off."""
     after = tf.constant(corner) > 0
     view = scale_view(scene.view, tf.reduce_min(size / scene.view.size) * share, "bilinear", False)
     room = tf.where(after, size - centre, centre)
@@ -90,7 +91,7 @@ def mosaic(
 
 
 def draw_partner_like(scene: Scene, draws: Draws, partner: Partner) -> Scene:
-    """A partner, stretched to this scene's canvas if it has another size."""
+    """Draws a partner, and stretches it to this scene's canvas if it has another size."""
     height, width = tf.unstack(scene.view.size)
     return resize(render(partner(draws.of("partner"))), height, width)
 

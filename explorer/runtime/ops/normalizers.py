@@ -1,4 +1,4 @@
-"""Normalisers. They only note a shift and a gain, which `finish` applies in one pass."""
+"""Normalisers. They only record a shift and a gain, which `finish` applies in one pass."""
 
 from __future__ import annotations
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from ..core.branching import choose_branch, note_choice, repeat_change
+from ..core.branching import choose_branch, record_choice, repeat_change
 from ..core.draws import Draws
 from ..core.motion import Motion, affine_motion
 from ..core.numbers import Number, clamp, float64, round_down, round_nearest
 from ..core.scene import Scene
-from ..core.values import coverage_for, recolour
+from ..core.values import image_coverage, recolour
 from ..core.warping import warp
 from .kernels import (
     adjust_auto_contrast,
@@ -29,9 +29,9 @@ from .kernels import (
     mean_brightness,
 )
 
-MOVING_OPS = ("shear x", "shear y", "translate x", "translate y", "rotate")
-TONE_OPS = ("brightness", "color", "contrast", "sharpness", "posterize", "solarize")
-SHARED_OPS = (*MOVING_OPS, *TONE_OPS, "auto contrast", "equalize")
+GEOMETRIC_OPS = ("shear x", "shear y", "translate x", "translate y", "rotate")
+COLOUR_OPS = ("brightness", "color", "contrast", "sharpness", "posterize", "solarize")
+SHARED_OPS = (*GEOMETRIC_OPS, *COLOUR_OPS, "auto contrast", "equalize")
 MOST_OPS = 8
 
 
@@ -56,7 +56,7 @@ POLICIES = {
 
 
 def policy_motion(policy: Policy, op: tf.Tensor, signed: tf.Tensor, size: tf.Tensor) -> Motion:
-    """Shears keep the top left corner, and the rotation the centre."""
+    """Returns a geometric op's motion. Shears fix the top left corner, rotations the centre."""
     shear_x, shear_y, along_x, along_y, turn = tf.unstack(signed * float64(tf.one_hot(op, 5)))
     angle = turn * policy.degrees * (math.pi / 180)
     rotation = float64([[tf.cos(angle), -tf.sin(angle)], [tf.sin(angle), tf.cos(angle)]])
@@ -67,7 +67,9 @@ def policy_motion(policy: Policy, op: tf.Tensor, signed: tf.Tensor, size: tf.Ten
     return affine_motion(rotation + float64([[0, shear_y], [shear_x, 0]]) * policy.shear, offset)
 
 
-def policy_tones(policy: Policy, scene: Scene, signed: tf.Tensor) -> list[Callable[..., tf.Tensor]]:
+def policy_colour_kernels(
+    policy: Policy, scene: Scene, signed: tf.Tensor
+) -> list[Callable[..., tf.Tensor]]:
     """The kernels of the ops that move nothing, in the policy's order."""
     strength, factor, (most, least) = abs(signed), 1 + signed * policy.enhancement, policy.bits
     lost_bits = (round_nearest if least else round_down)(strength * (most - least))
@@ -76,18 +78,18 @@ def policy_tones(policy: Policy, scene: Scene, signed: tf.Tensor) -> list[Callab
         "brightness": lambda x: adjust_brightness(x, factor),
         "color": lambda x: adjust_saturation(x, factor),
         "contrast": lambda x: adjust_contrast(
-            x, factor, mean_brightness(x, coverage_for(scene, x))
+            x, factor, mean_brightness(x, image_coverage(scene, x))
         ),
         "sharpness": lambda x: adjust_sharpness(x, factor),
         "posterize": lambda x: adjust_posterize(x, most - lost_bits),
         "solarize": lambda x: adjust_solarize(x, (255 if least else 256) * (1 - strength)),
-        "auto contrast": lambda x: adjust_auto_contrast(x, coverage_for(scene, x)),
-        "equalize": lambda x: adjust_equalize(x, coverage_for(scene, x)),
+        "auto contrast": lambda x: adjust_auto_contrast(x, image_coverage(scene, x)),
+        "equalize": lambda x: adjust_equalize(x, image_coverage(scene, x)),
         "identity": lambda x: x,
         "invert": adjust_invert,
         "solarize add": lambda x: adjust_shadows(x, round_down(110 * strength)),
     }
-    return [kernels[name] for name in policy.ops[len(MOVING_OPS) :]]
+    return [kernels[name] for name in policy.ops[len(GEOMETRIC_OPS) :]]
 
 
 def apply_policy(
@@ -99,7 +101,7 @@ def apply_policy(
     happen: tf.Tensor,
     interpolation: str,
 ) -> Scene:
-    """`strengths` from 0 to 1 and `happen` have an entry for each of MOST_OPS turns."""
+    """Applies `count` drawn ops. `strengths`, from 0 to 1, and `happen` have MOST_OPS entries."""
     ops = tf.where(
         happen, tf.cast(draws.of("op").uniform(MOST_OPS) * len(policy.ops), tf.int32), -1
     )
@@ -112,14 +114,16 @@ def apply_policy(
             return warp(scene, policy_motion(policy, op, amount, scene.view.size), interpolation)
 
         def tone(image: tf.Tensor) -> tf.Tensor:
-            branches = [lambda k=kernel: k(image) for kernel in policy_tones(policy, scene, amount)]
-            return tf.switch_case(op - len(MOVING_OPS), [*branches, lambda: image])
+            branches = [
+                lambda k=kernel: k(image) for kernel in policy_colour_kernels(policy, scene, amount)
+            ]
+            return tf.switch_case(op - len(GEOMETRIC_OPS), [*branches, lambda: image])
 
-        moves = (op >= 0) & (op < len(MOVING_OPS))
+        moves = (op >= 0) & (op < len(GEOMETRIC_OPS))
         branches = [lambda same: recolour(same, tone), move]
-        return choose_branch(note_choice(scene, op), tf.cast(moves, tf.int32), branches)
+        return choose_branch(record_choice(scene, op), tf.cast(moves, tf.int32), branches)
 
-    return repeat_change(note_choice(scene, count), count, apply_op)
+    return repeat_change(record_choice(scene, count), count, apply_op)
 
 
 def rand_augment(

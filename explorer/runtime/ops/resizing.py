@@ -10,12 +10,12 @@ from ..core.numbers import Number, between, float64, is_fixed, round_down, round
 from ..core.objects import check_mirror
 from ..core.scene import Scene
 from ..core.view import crop_view, flip_view, pad_view, scale_view, stretch_view
-from ..core.viewing import change_view, reduce_sources
+from ..core.viewing import change_view, downscale_sources
 from ..core.warping import warp
 
 
 def margin_before(spare: tf.Tensor, align: str) -> tf.Tensor:
-    """An odd pixel goes to the bottom or the right."""
+    """Returns the padding at the top and the left. An odd pixel goes to the other side."""
     return tf.floor(spare / 2) if align == "center" else float64([0, 0])
 
 
@@ -49,7 +49,7 @@ def shrink(scene: Scene, max_side: Number) -> Scene:
         raise ValueError("shrink works on the image as it is stored. Make it the first step.")
     factor = tf.minimum(float64(max_side) / tf.reduce_max(scene.view.size), 1)
     name = None if tf.is_tensor(max_side) else f"shrunk to {max_side}"
-    return reduce_sources(scene, scale_view(scene.view, factor, "bilinear", True), name)
+    return downscale_sources(scene, scale_view(scene.view, factor, "bilinear", True), name)
 
 
 def resize_shorter(

@@ -9,14 +9,14 @@ from ..core.numbers import Number, between, float32
 from ..core.pixels import clip_levels, mix_channels, to_uint8
 from ..core.scene import Scene
 from ..core.values import recolour
-from .colour import recolour_by_content, whole_between
+from .colour import integer_between, recolour_with_coverage
 from .kernels import (
     adjust_auto_contrast,
     adjust_equalize,
     adjust_invert,
     adjust_posterize,
     adjust_solarize,
-    mirrored_places,
+    reflected_indices,
 )
 
 # Linear sRGB to XYZ as shares of D65's white, and back.
@@ -32,26 +32,26 @@ XYZ_TO_RGB = (
 )
 
 
-def raise_to(values: tf.Tensor, exponent: float) -> tf.Tensor:
+def fast_power(values: tf.Tensor, exponent: float) -> tf.Tensor:
     return tf.exp(tf.math.log(tf.maximum(values, 1e-9)) * exponent)
 
 
 def to_lab_roots(image: tf.Tensor) -> tf.Tensor:
-    """CIE's f(X), f(Y) and f(Z). Lightness is 116 f(Y) - 16; a and b are their differences."""
-    curved = raise_to((image / 255 + 0.055) / 1.055, 2.4)
+    """Returns CIE's f(X), f(Y) and f(Z). Lightness is 116 f(Y) - 16; a and b are differences."""
+    curved = fast_power((image / 255 + 0.055) / 1.055, 2.4)
     xyz = mix_channels(tf.where(image > 10.31, curved, image / (255 * 12.92)), RGB_TO_XYZ)
-    return tf.where(xyz > 0.008856, raise_to(xyz, 1 / 3), 7.787 * xyz + 16 / 116)
+    return tf.where(xyz > 0.008856, fast_power(xyz, 1 / 3), 7.787 * xyz + 16 / 116)
 
 
 def from_lab_roots(roots: tf.Tensor) -> tf.Tensor:
     xyz = tf.where(roots > 6 / 29, roots * roots * roots, (roots - 16 / 116) / 7.787)
     linear = mix_channels(xyz, XYZ_TO_RGB)
-    curved = 1.055 * raise_to(linear, 1 / 2.4) - 0.055
+    curved = 1.055 * fast_power(linear, 1 / 2.4) - 0.055
     return clip_levels(255 * tf.where(linear > 0.0031308, curved, 12.92 * linear))
 
 
 def limit_histograms(counts: tf.Tensor, most: tf.Tensor) -> tf.Tensor:
-    """Cuts each of Nx256 counts down to `most`, and deals what was cut out evenly."""
+    """Clips Nx256 counts at `most`, and spreads the excess evenly over the bins."""
     excess = tf.reduce_sum(tf.maximum(counts - most, 0), 1, keepdims=True)
     rest, levels = excess % 256, tf.range(256)
     stride = 256 // tf.maximum(rest, 1)
@@ -72,7 +72,7 @@ def equalize_tiles(image: tf.Tensor, limit: Number, grid: tf.Tensor) -> tf.Tenso
 
     counted, nearest, shares = bins, [], []
     for axis in (0, 1):
-        places = mirrored_places(size[axis], 0, (tile * grid - size)[axis])
+        places = reflected_indices(size[axis], 0, (tile * grid - size)[axis])
         starts = tf.range(tf.size(places)) // tile[axis] * strides[axis]
         counted = tf.gather(counted, places, axis=axis) + along(axis, starts)
         place = float32(tf.range(size[axis]) / tile[axis] - 0.5)
@@ -123,12 +123,12 @@ def clahe(
 def equalize(scene: Scene, draws: Draws, method: str = "pillow", probability: Number = 1) -> Scene:
     """Flattens each channel's histogram."""
     happens = draws.happens(probability)
-    return recolour_by_content(scene, lambda x, seen: adjust_equalize(x, seen, method), happens)
+    return recolour_with_coverage(scene, lambda x, seen: adjust_equalize(x, seen, method), happens)
 
 
 def auto_contrast(scene: Scene, draws: Draws, probability: Number = 1) -> Scene:
     """Stretches each channel to the whole range."""
-    return recolour_by_content(scene, adjust_auto_contrast, draws.happens(probability))
+    return recolour_with_coverage(scene, adjust_auto_contrast, draws.happens(probability))
 
 
 def invert(scene: Scene, draws: Draws, probability: Number = 1) -> Scene:
@@ -148,5 +148,5 @@ def posterize(
     scene: Scene, draws: Draws, low: Number, high: Number, probability: Number = 1
 ) -> Scene:
     """Keeps between `low` and `high` bits of each level."""
-    bits = whole_between(low, high, draws.uniform())
+    bits = integer_between(low, high, draws.uniform())
     return recolour(scene, lambda x: adjust_posterize(x, bits), draws.happens(probability))

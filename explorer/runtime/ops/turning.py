@@ -29,7 +29,7 @@ def rotate90(scene: Scene, draws: Draws, turns: Pair, probability: Number = 1) -
 def draw_linear(
     draws: Draws, rotation: Pair, scale: Pair, shear: Pair, scale_y: Pair | None, shear_y: Pair
 ) -> tf.Tensor:
-    """A 2x2 matrix on (y, x)."""
+    """Draws the shear, rotation and zoom, as a 2x2 matrix on (y, x)."""
     shares, own = tf.unstack(draws.uniform(3)), tf.unstack(draws.of("vertical").uniform(2))
     angle = between(rotation[0], rotation[1], shares[0]) * (math.pi / 180)
     slant = tf.tan(between(shear[0], shear[1], shares[1]) * (math.pi / 180))

@@ -1,4 +1,4 @@
-"""The eight ways to write a box as four numbers, and the way back to the source."""
+"""Converts between the eight box formats, and maps boxes and points back to the source."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ BOX_FORMATS = SETTING_CHOICES["box_format"]
 
 
 def relative_units(box_format: str, size_hw: tf.Tensor) -> tf.Tensor:
+    """Returns the four lengths in pixels that a relative format's numbers are shares of."""
     size = float64(size_hw)
     pair = size if box_format == "rel_yxyx" else tf.reverse(size, [-1])
     return tf.concat([pair, pair], -1)[..., None, :]

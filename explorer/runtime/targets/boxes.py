@@ -54,7 +54,7 @@ class Boxes(ColumnKind):
         return Extents(inside, values.visibility * share)
 
     def hide(self, values: Extents, region: Region) -> Extents:
-        """Takes it off the visibility. A rectangle also trims the boxes that lose a whole side."""
+        """Lowers the visibility. A rectangle that covers a whole side of a box also trims it."""
         boxes, patch = values.boxes, region.rectangle
         if patch is None:
             return Extents(boxes, values.visibility * (1 - share_inside(boxes, region.inside)))

@@ -31,7 +31,10 @@ def polygon_area(polygons: tf.Tensor) -> tf.Tensor:
 
 
 def cut_polygons(polygons: tf.Tensor, axis: int, edge: tf.Tensor, side: int) -> tf.Tensor:
-    """Keeps what is beyond an edge, if `side` is 1, or before it (Sutherland and Hodgman)."""
+    """Clips polygons at a line (Sutherland and Hodgman).
+
+    A `side` of 1 keeps the coordinates above `edge` on that axis, and -1 those below.
+    """
     following, depth = tf.roll(polygons, -1, 1), side * (polygons[..., axis] - edge)
     next_depth = tf.roll(depth, -1, 1)
     along = tf.math.divide_no_nan(depth, depth - next_depth)[..., None]
@@ -46,7 +49,7 @@ def cut_polygons(polygons: tf.Tensor, axis: int, edge: tf.Tensor, side: int) -> 
 
 
 def clip_polygons(polygons: tf.Tensor, bounds: tf.Tensor) -> tf.Tensor:
-    """To one rectangle, or to one each."""
+    """Clips polygons to one rectangle, or each to its own."""
     for axis in (0, 1):
         for end, side in enumerate([1, -1]):
             polygons = cut_polygons(polygons, axis, bounds[..., end, axis, None], side)
@@ -54,10 +57,10 @@ def clip_polygons(polygons: tf.Tensor, bounds: tf.Tensor) -> tf.Tensor:
 
 
 def fit_rotated(corners_xy: tf.Tensor) -> tf.Tensor:
-    """The smallest rectangles along one of the edges, the first if it is as good as any.
+    """Fits each quadrilateral with the smallest rectangle that lies along one of its edges.
 
-    Gives centre x and y, width, height, and the angle from the x axis towards the y axis to the
-    width's direction, in radians from -π/2 up to π/2.
+    The first edge wins a tie. Returns centre x and y, width, height and angle. The angle is that of
+    the width, in radians from -π/2 up to π/2, and turns from the x axis towards the y axis.
     """
     run, rise = tf.unstack(tf.roll(corners_xy, -1, 1) - corners_xy, 2, axis=-1)
     angles = (tf.atan2(rise, run) + math.pi / 2 + 1e-9) % math.pi - math.pi / 2 - 1e-9

@@ -10,7 +10,7 @@ import tensorflow as tf
 from ..core.compiling import compile_kernel, pointwise
 from ..core.numbers import Number, Numbers, float64
 from ..core.pixels import LazyPixels, offer_pixels, read_as_float, to_luminance, to_uint8
-from ..core.render import frame_plane, is_filled_late, pad_plane, whole_coverage
+from ..core.render import frame_plane, needs_fill_by_coverage, pad_plane, whole_coverage
 from ..core.scene import Output, Plane, PlaneKind, SampleDict, Scene
 from ..core.settings import Settings
 from ..core.values import from_levels
@@ -26,7 +26,7 @@ OUTPUT_DTYPES = {
 
 
 def as_rgb(image: Numbers) -> tf.Tensor:
-    """HxWx3, as uint8 or float32, from a gray, RGB or RGBA image of any dtype."""
+    """Converts a gray, RGB or RGBA image of any dtype to HxWx3 uint8 or float32."""
     pixels = tf.convert_to_tensor(image)
     if pixels.dtype != tf.uint8:
         pixels = tf.cast(pixels, tf.float32)
@@ -42,7 +42,10 @@ def as_rgb(image: Numbers) -> tf.Tensor:
 def shift_and_scale(
     image: tf.Tensor, line: tf.Tensor, coverage: tf.Tensor | None = None
 ) -> tf.Tensor:
-    """`line` holds the shift, the gain, and the level of what is not covered."""
+    """Returns (image - shift) * gain, with the fill where `coverage` is 0.
+
+    `line` holds the shift, the gain and the fill, as three rows with a value for each channel.
+    """
     shift, gain, fill = tf.split(tf.cast(line, tf.float32), 3, -2)
     image = tf.cast(image, tf.float32)
     return ((image if coverage is None else tf.where(coverage > 0, image, fill)) - shift) * gain
@@ -57,7 +60,7 @@ def cast_image(image: tf.Tensor, *line: tf.Tensor, precision: str, first: bool) 
 
 
 def convert_image(image: tf.Tensor, *line: tf.Tensor, precision: str, first: bool) -> tf.Tensor:
-    """The output image, of one sample or of a batch. XLA can be told a shape that never varies."""
+    """Normalises and casts one image or a batch. A fixed shape is compiled as it is."""
     if not line:
         return cast_image(image, precision=precision, first=first)
     if image.shape.rank == 4 or image.shape.is_fully_defined():
@@ -70,7 +73,7 @@ normalise_any_size = pointwise(shift_and_scale)
 
 
 def output_channels(scene: Scene, name: str = "image") -> tf.Tensor:
-    """An image of a rendered scene with its padding, just before the normalisers."""
+    """Returns an image of a rendered scene as the normalisers get it: padded, maybe gray."""
     image = pad_plane(scene, name)
     if scene.facts.settings.channels == 3 or image.shape[2] == 1:
         return image
@@ -95,7 +98,11 @@ def offer_image(image: Numbers, has_range: bool, zoom: int = 1) -> LazyPixels:
 
 
 def offer_paired(name: str, image: Numbers, sample: SampleDict, size: tf.Tensor) -> LazyPixels:
-    """A graph has to know the zoom: from fixed shapes, or else from the sample's `zooms`."""
+    """Wraps a paired image, and checks that it is a whole multiple of the image's size.
+
+    The multiple has to be known while the graph is built: from fixed shapes, or else from the
+    sample's `zooms`.
+    """
     pixels, height = tf.convert_to_tensor(image), tf.convert_to_tensor(sample["image"]).shape[0]
     known = sample.get("zooms", {}).get(name, 1)
     zoom = max(pixels.shape[0] // height, 1) if height and pixels.shape[0] else known
@@ -140,15 +147,18 @@ class Image(PlaneKind):
             planes[name] = Plane(kind, source if levels is None else read_as_float(source))
         return planes
 
-    def shrink(self, pixels: tf.Tensor) -> tf.Tensor:
+    def narrow(self, pixels: tf.Tensor) -> tf.Tensor:
         return to_uint8(pixels) if self.levels is None else pixels
 
     def blend(self, ours: tf.Tensor, theirs: tf.Tensor, share: tf.Tensor) -> tf.Tensor:
         ours = tf.cast(ours, tf.float32)
         return ours + (tf.cast(theirs, tf.float32) - ours) * tf.cast(share, tf.float32)
 
-    def output_line(self, scene: Scene, precision: str) -> tuple[tf.Tensor, tf.Tensor] | None:
-        """The shift and the gain that give the output. Bytes hold a range as 0 to 255."""
+    def shift_and_gain(self, scene: Scene, precision: str) -> tuple[tf.Tensor, tf.Tensor] | None:
+        """Returns the shift and gain that give the output, or None if it needs none.
+
+        With precision uint8, a value range is mapped to 0-255.
+        """
         if self.levels is None or (scene.normaliser is None and precision != "uint8"):
             return scene.normaliser
         low, high = map(float64, self.levels)
@@ -164,9 +174,9 @@ class Image(PlaneKind):
             message = "Normalised values do not fit precision uint8, so the image is float32."
             warnings.warn(f"{message} Take the normaliser out to get bytes.", stacklevel=2)
             precision = "float32"
-        line = self.output_line(scene, precision)
+        line = self.shift_and_gain(scene, precision)
         # One pass fills and normalises.
-        fills = line is not None and is_filled_late(scene, name) and settings.channels == 3
+        fills = line is not None and needs_fill_by_coverage(scene, name) and settings.channels == 3
         image = frame_plane(scene, name) if fills else output_channels(scene, name)
         sides = [side and side * self.zoom for side in static_size(size)]
         parts = [tf.ensure_shape(image, [*sides, image.shape[2]])]

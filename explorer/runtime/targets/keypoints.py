@@ -21,26 +21,27 @@ NO_FLIP_PAIRS = (
 
 
 class Points(NamedTuple):
-    places: tf.Tensor  # NxKx2, (y, x) on pixel edges
-    marks: tf.Tensor  # NxK: the visibility as given, or 0
+    positions: tf.Tensor  # NxKx2, (y, x) on pixel edges
+    visibility: tf.Tensor  # NxK: as given, or 0 for a point that is lost
     # N: for an object whose box has no area, how many points it began with; else 0.
-    own_count: tf.Tensor
+    initial_count: tf.Tensor
 
 
 def read_points(sample: SampleDict) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns NxKx2 (y, x), and NxK visibility, which is 0 for a point without a label."""
     given = float64(as_dense(sample["keypoints"]))
-    marks = given[..., 2] if given.shape[-1] != 2 else 2 * tf.ones_like(given[..., 0])
-    is_labelled = (marks > 0) & tf.reduce_all(tf.math.is_finite(given), -1)
-    places = tf.where(is_labelled[..., None], tf.reverse(given[..., :2], [-1]), 0)
-    return places, tf.where(is_labelled, marks, 0)
+    visibility = given[..., 2] if given.shape[-1] != 2 else 2 * tf.ones_like(given[..., 0])
+    is_labelled = (visibility > 0) & tf.reduce_all(tf.math.is_finite(given), -1)
+    positions = tf.where(is_labelled[..., None], tf.reverse(given[..., :2], [-1]), 0)
+    return positions, tf.where(is_labelled, visibility, 0)
 
 
-def bound_points(places: tf.Tensor, marks: tf.Tensor) -> tf.Tensor:
-    """N rectangles around the marked points; zeros where there are none."""
-    is_marked = marks[..., None] > 0
-    low = tf.reduce_min(tf.where(is_marked, places, 1e30), 1)
-    high = tf.reduce_max(tf.where(is_marked, places, -1e30), 1)
-    return tf.where(tf.reduce_any(is_marked, 1)[:, None], tf.stack([low, high], 1), 0)
+def bound_points(positions: tf.Tensor, visibility: tf.Tensor) -> tf.Tensor:
+    """Returns N rectangles around the labelled points; zeros for an object with none."""
+    is_labelled = visibility[..., None] > 0
+    low = tf.reduce_min(tf.where(is_labelled, positions, 1e30), 1)
+    high = tf.reduce_max(tf.where(is_labelled, positions, -1e30), 1)
+    return tf.where(tf.reduce_any(is_labelled, 1)[:, None], tf.stack([low, high], 1), 0)
 
 
 class Keypoints(ColumnKind):
@@ -57,53 +58,56 @@ class Keypoints(ColumnKind):
     def open(cls, sample: SampleDict, settings: Settings) -> Column | None:
         if sample.get("keypoints") is None:
             return None
-        kind = cls(sample.get("flip_pairs"), 0.5 * (settings.keypoints_at == "centers"))
-        places, marks = read_points(sample)
+        offset = 0.5 if settings.keypoints_at == "centers" else 0.0
+        kind = cls(sample.get("flip_pairs"), offset)
+        positions, visibility = read_points(sample)
         is_flat = tf.equal(area(as_rectangles(as_dense(sample["boxes"]))), 0)
-        own_count = tf.math.count_nonzero(marks, 1, dtype=tf.float64) * float64(is_flat)
-        return Column(kind, Points(places + kind.offset, marks, own_count))
+        initial_count = tf.math.count_nonzero(visibility, 1, dtype=tf.float64) * float64(is_flat)
+        return Column(kind, Points(positions + kind.offset, visibility, initial_count))
 
     def check_mirror(self, values: Points) -> None:
-        if self.flip_pairs is None and values.marks.shape[1] not in (0, 1):
+        if self.flip_pairs is None and values.visibility.shape[1] not in (0, 1):
             raise ValueError(NO_FLIP_PAIRS)
 
     def move(self, values: Points, motion: Motion) -> Points:
-        values = values._replace(places=motion.apply(values.places))
+        values = values._replace(positions=motion.apply(values.positions))
         if self.flip_pairs is None:
             return values
         pairs = tf.reshape(tf.cast(self.flip_pairs, tf.int32), [-1, 2])
-        order = tf.range(values.marks.shape[1] or tf.shape(values.marks)[1])
+        order = tf.range(values.visibility.shape[1] or tf.shape(values.visibility)[1])
         partners = tf.tensor_scatter_nd_update(
             order, tf.reshape(pairs, [-1, 1]), tf.reshape(tf.reverse(pairs, [1]), [-1])
         )
         order = tf.where(tf.linalg.det(motion.matrix) < 0, partners, order)
-        places, marks = (tf.gather(part, order, axis=1) for part in values[:2])
-        return values._replace(places=places, marks=marks)
+        positions, visibility = (tf.gather(part, order, axis=1) for part in values[:2])
+        return values._replace(positions=positions, visibility=visibility)
 
     def clip(self, values: Points, bounds: tf.Tensor) -> Points:
         low, high = tf.unstack(bounds)
-        inside = (values.places >= low - NUDGE) & (values.places <= high + NUDGE) & (high > low)
-        return values._replace(marks=values.marks * float64(tf.reduce_all(inside, -1)))
+        inside = (
+            (values.positions >= low - NUDGE) & (values.positions <= high + NUDGE) & (high > low)
+        )
+        return values._replace(visibility=values.visibility * float64(tf.reduce_all(inside, -1)))
 
     def hide(self, values: Points, region: Region) -> Points:
         last = float64(tf.shape(region.inside)[:2] - 1)
-        pixels = tf.cast(clamp(tf.floor(values.places + NUDGE), 0, last), tf.int32)
+        pixels = tf.cast(clamp(tf.floor(values.positions + NUDGE), 0, last), tf.int32)
         is_hidden = tf.gather_nd(region.inside[..., 0], pixels)
-        return values._replace(marks=values.marks * float64(~is_hidden))
+        return values._replace(visibility=values.visibility * float64(~is_hidden))
 
     def measure(self, values: Points, scene: Scene, so_far: Extents | None) -> Extents:
-        """An object that is only a point, or points in a line, lives as long as they do."""
+        """An object whose box has no area is visible by the share of its points that are left."""
         assert so_far is not None
         is_flat, left = (
-            values.own_count > 0,
-            tf.math.count_nonzero(values.marks, 1, dtype=tf.float64),
+            values.initial_count > 0,
+            tf.math.count_nonzero(values.visibility, 1, dtype=tf.float64),
         )
         return Extents(
             tf.where(is_flat[:, None, None], bound_points(*values[:2]), so_far.boxes),
-            tf.where(is_flat, tf.math.divide_no_nan(left, values.own_count), so_far.visibility),
+            tf.where(is_flat, tf.math.divide_no_nan(left, values.initial_count), so_far.visibility),
         )
 
     def finish(self, values: Points, scene: Scene, extents: Extents) -> tf.Tensor:
-        marks = values.marks[..., None]
-        points = tf.concat([tf.reverse(values.places - self.offset, [-1]), marks], -1)
-        return tf.cast(tf.where(marks > 0, points, 0), tf.float32)
+        visibility = values.visibility[..., None]
+        points = tf.concat([tf.reverse(values.positions - self.offset, [-1]), visibility], -1)
+        return tf.cast(tf.where(visibility > 0, points, 0), tf.float32)

@@ -15,7 +15,7 @@ from ..core.view import static_size
 
 
 def offer_aligned(pixels: tf.Tensor, size: tf.Tensor, name: str, channels: int = 1) -> LazyPixels:
-    """HxW or HxWxC values that must have the image's size."""
+    """Wraps HxW or HxWxC values as `LazyPixels`, and checks that they have the image's size."""
     message = f"The height and width of {name} differ from the image's:"
     same = tf.reduce_all(tf.equal(tf.shape(pixels)[:2], size))
     with tf.control_dependencies([tf.Assert(same, [message, tf.shape(pixels), size])]):
@@ -38,12 +38,12 @@ class Mask(PlaneKind):
         assert settings.ignore_id is not None
         return {"mask": Plane(cls(settings.ignore_id, sample.get("has_instance_ids", False)), mask)}
 
-    def make_room(self, pixels: tf.Tensor) -> tf.Tensor:
+    def widen_for_padding(self, pixels: tf.Tensor) -> tf.Tensor:
         fits_a_byte = isinstance(self.padding, int) and 0 <= self.padding <= 255
         return pixels if fits_a_byte else tf.cast(pixels, tf.int32)
 
-    def set_apart(self, parts: list[tf.Tensor], scenes: Sequence[Scene]) -> list[tf.Tensor]:
-        """Instance ids go on from the highest before them, and step over the ignore id."""
+    def renumber_ids(self, parts: list[tf.Tensor], scenes: Sequence[Scene]) -> list[tf.Tensor]:
+        """Each scene's instance ids start after the highest so far, and skip the ignore id."""
         if not self.numbers_objects:
             return parts
         ignore_id, highest, apart = as_ids(self.padding), 0, []

@@ -1,7 +1,7 @@
-"""A mask for each object, however many there are, moved as one plane.
+"""A mask for each object. However many there are, they move as one plane.
 
-That plane numbers regions: pixels that the same objects cover. A column says which regions make
-up each object, so overlaps survive. Region 0 belongs to none.
+That plane holds region numbers. A region is the set of pixels that the same objects cover, and
+region 0 belongs to none. A column lists each object's regions, so overlaps survive.
 """
 
 from __future__ import annotations
@@ -29,11 +29,14 @@ REGIONS = "regions of the objects"
 class Members(NamedTuple):
     regions: tf.Tensor  # NxR booleans; column r is for region r + 1
     areas: tf.Tensor  # what each object would cover if nothing were cut; 0 if it has only a box
-    centres: tf.Tensor  # where a motion's change of area is taken
+    centres: tf.Tensor  # the points at which a motion's change of area is measured
 
 
 def find_regions(codes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Numbers the different values of a flat tensor from 1, and gives a place of each."""
+    """Numbers the distinct values of a flat tensor from 1.
+
+    Returns each element's number, and for each number the position of its first element.
+    """
     values, numbers = tf.unique(codes)
     return numbers + 1, tf.math.unsorted_segment_min(
         tf.range(tf.size(codes)), numbers, tf.size(values)
@@ -41,7 +44,7 @@ def find_regions(codes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def split_into_regions(sample: SampleDict) -> SampleDict:
-    """Puts NxHxW masks in the form in which they are stored."""
+    """Converts a sample's NxHxW object masks to regions, unless they are regions already."""
     masks = sample.get("object_masks")
     if masks is None or isinstance(masks, Mapping):
         return sample
@@ -73,7 +76,7 @@ def with_region_zero(members: tf.Tensor) -> tf.Tensor:
 
 
 def bound_regions(regions: tf.Tensor, members: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Each object's rectangle and number of pixels in an HxW plane, from two passes over it."""
+    """Returns each object's rectangle and pixel count, from an HxW plane of regions."""
     members, ids = tf.cast(with_region_zero(members), tf.float32), tf.cast(regions, tf.int32)
     ends = []
     for lines in (ids, tf.transpose(ids)):
@@ -100,7 +103,7 @@ class Regions(PlaneKind):
             source = offer_aligned(source, size, "object_masks")
         return {REGIONS: Plane(cls(), source)}
 
-    def set_apart(self, parts: list[tf.Tensor], scenes: Sequence[Scene]) -> list[tf.Tensor]:
+    def renumber_ids(self, parts: list[tf.Tensor], scenes: Sequence[Scene]) -> list[tf.Tensor]:
         counts = [tf.shape(scene.columns["object_masks"].values.regions)[1] for scene in scenes]
         pairs = zip(parts, accumulate(counts, initial=0), strict=False)
         return [tf.where(part > 0, tf.cast(part, tf.int32) + before, 0) for part, before in pairs]
@@ -108,8 +111,8 @@ class Regions(PlaneKind):
     def blend(self, ours: tf.Tensor, theirs: tf.Tensor, share: tf.Tensor) -> tf.Tensor:
         return tf.concat([ours, theirs], 2)
 
-    def settle(self, scene: Scene) -> Scene:
-        """After a blend each pixel has two regions, and each such pair becomes one."""
+    def after_combining(self, scene: Scene) -> Scene:
+        """After a blend each pixel has two regions. Each such pair becomes one new region."""
         pixels: tf.Tensor = scene.planes[REGIONS].pixels
         if pixels.shape[2] == 1:
             return scene
@@ -174,7 +177,7 @@ class ObjectMasks(ColumnKind):
         )
 
     def finish(self, values: Members, scene: Scene, extents: Extents) -> tf.Tensor:
-        """Only the pixels that objects cover are written, which is far quicker than a look-up."""
+        """Returns NxHxW booleans. Scattering the covered pixels is far faster than a look-up."""
         regions = tf.cast(pad_plane(scene, REGIONS)[..., 0], tf.int32)
         region_of, owners = tf.unstack(tf.where(tf.transpose(values.regions)), 2, axis=1)
         region_count = tf.shape(values.regions, tf.int64)[1] + 1

@@ -1,4 +1,4 @@
-"""The list of kinds, and the scene that they make of a sample."""
+"""Lists the kinds of target, and makes a scene of a sample."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from .object_masks import ObjectMasks, Regions, split_into_regions
 
 
 class KeptFields(ColumnKind):
-    """Whatever else the user has for each object, by name."""
+    """The user's own fields with a row for each object, by name. No step changes them."""
 
     @classmethod
     def open(cls, sample: SampleDict, settings: Settings) -> Column | None:
@@ -61,12 +61,12 @@ def open_columns(sample: SampleDict, settings: Settings) -> dict[str, Column]:
         return {}
     opened = {name: kind.open(sample, settings) for name, kind in COLUMN_KINDS.items()}
     columns = {name: column for name, column in opened.items() if column is not None}
-    # A negative label marks a row that only filled somebody's batch.
+    # A negative label marks a padding row, as in a sample that was taken from a batch.
     return {**columns, PRESENCE: Column(Presence(), columns["labels"].values >= 0)}
 
 
 def open_label(sample: SampleDict, class_count: int) -> tuple[tf.Tensor | None, tf.Tensor | None]:
-    """The label, and what mixing starts from. Numbers and weights stay floats."""
+    """Returns the image's label and its soft label. Regression targets and weights stay floats."""
     if sample.get("label") is None:
         return None, None
     label = tf.convert_to_tensor(sample["label"])
@@ -81,9 +81,10 @@ def open_label(sample: SampleDict, class_count: int) -> tuple[tf.Tensor | None, 
 def open_scene(
     sample: SampleDict, config: Mapping[str, Any], class_count: int = 0, **known: Any
 ) -> Scene:
-    """`known` is what holds for the data unless the sample says otherwise, such as `ignore_id`.
+    """Makes a scene of a sample.
 
-    With `class_count`, or with `soft_classes` in the sample, it also gets a soft label.
+    `known` has defaults for the sample's entries, such as the data's `ignore_id`. With
+    `class_count`, or with `soft_classes` in the sample, the scene also gets a soft label.
     """
     sample = split_into_regions({**known, **sample})
     request = sample.get("request") or LoaderRequest({}, {})

@@ -18,7 +18,7 @@ Geometry = Mapping[str, tf.Tensor]
 
 
 def count_images(geometry: Geometry) -> int | None:
-    """1 also for the geometry of one sample; None where only the running graph knows."""
+    """Returns the batch size: 1 for one sample, and None if it is not known while tracing."""
     if not isinstance(geometry, Mapping) or "matrix" not in geometry:
         raise ValueError(
             "geometry has no matrix. Pass batch['geometry'], from preprocess() or from "
@@ -43,7 +43,7 @@ def refuse_shape(name: str, values: tf.Tensor, count: int | None, wanted: str) -
     raise ValueError(f"{name} has shape {values.shape}. Give {wanted}.{batch}")
 
 
-def also_ragged(values: Any, function: Callable[[tf.Tensor], tf.Tensor]) -> Any:
+def map_dense_or_ragged(values: Any, function: Callable[[tf.Tensor], tf.Tensor]) -> Any:
     if not isinstance(values, tf.RaggedTensor):
         return function(values if tf.is_tensor(values) else float64(values))
     return tf.RaggedTensor.from_tensor(function(values.to_tensor()), values.row_lengths())
@@ -51,6 +51,7 @@ def also_ragged(values: Any, function: Callable[[tf.Tensor], tf.Tensor]) -> Any:
 
 @tf.autograph.experimental.do_not_convert
 def return_boxes(boxes: Any, geometry: Geometry, box_format: str | None) -> Any:
+    """Maps [B, N, 4] or [N, 4] boxes back to xyxy in source pixels."""
     count = count_images(geometry)
     if box_format not in (*BOX_FORMATS, None):
         raise ValueError(f"box_format is {box_format!r}. Give one of {BOX_FORMATS}.")
@@ -67,11 +68,12 @@ def return_boxes(boxes: Any, geometry: Geometry, box_format: str | None) -> Any:
         stacked = tf.stack([tf.broadcast_to(way, shape) for way in ways])
         return map_boxes_back(tf.gather(stacked, read_format(geometry, "box_format")), geometry)
 
-    return also_ragged(boxes, move)
+    return map_dense_or_ragged(boxes, move)
 
 
 @tf.autograph.experimental.do_not_convert
 def return_points(points: Any, geometry: Geometry, keypoints_at: str | None) -> Any:
+    """Maps [B, ..., 2] x and y back to source pixels. A third number is kept."""
     count, choices = count_images(geometry), SETTING_CHOICES["keypoints_at"]
     if keypoints_at not in (*choices, None):
         raise ValueError(f"keypoints_at is {keypoints_at!r}. Give 'edges' or 'centers'.")
@@ -94,11 +96,13 @@ def return_points(points: Any, geometry: Geometry, keypoints_at: str | None) -> 
         is_lost = tf.reduce_all(tf.equal(given, 0), -1, keepdims=True) & (shape[-1] == 3)
         return tf.cast(tf.where(is_lost, given, moved), tf.float32)
 
-    return also_ragged(points, move)
+    return map_dense_or_ragged(points, move)
 
 
-def look_through(pixels: tf.Tensor, matrix: tf.Tensor, size: tf.Tensor, **how: str) -> tf.Tensor:
-    """For each pixel of `size`, the HxWxC value at the place that the matrix sends it to."""
+def sample_projective(
+    pixels: tf.Tensor, matrix: tf.Tensor, size: tf.Tensor, **how: str
+) -> tf.Tensor:
+    """Returns an image of `size`. Each pixel has the value at the place that `matrix` gives."""
     # The op counts from the centres of pixels, and the matrix from their edges.
     to_edges = float64([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
     flat = tf.reshape(tf.matmul(tf.linalg.inv(to_edges), tf.matmul(matrix, to_edges)), [1, 9])
@@ -112,7 +116,7 @@ def look_through(pixels: tf.Tensor, matrix: tf.Tensor, size: tf.Tensor, **how: s
 
 
 def return_mask(mask: tf.Tensor, geometry: Geometry, fill: Any, shape: tf.Tensor) -> tf.Tensor:
-    """One HxWxC mask, which may be a whole number of times smaller or larger than the output."""
+    """Maps one HxWxC mask back to the source. Its size may be a whole fraction or multiple."""
     found = tf.shape(mask)[:2]
     canvas = tf.cast(geometry.get("padded_size", geometry["size"]), tf.int32)
     low, high = tf.maximum(tf.minimum(found, canvas), 1), tf.maximum(found, canvas)
@@ -125,7 +129,7 @@ def return_mask(mask: tf.Tensor, geometry: Geometry, fill: Any, shape: tf.Tensor
     with tf.control_dependencies([tf.Assert(fits, problem)]):
         matrix, size = tf.identity(read_matrix(geometry)), geometry["source_size"]
     is_score = mask.dtype.is_floating
-    values = look_through(
+    values = sample_projective(
         tf.cast(mask, tf.float32 if is_score else tf.int32),
         matrix * tf.stack([scale[1], scale[0], float64(1)])[:, None],
         size,
@@ -133,7 +137,7 @@ def return_mask(mask: tf.Tensor, geometry: Geometry, fill: Any, shape: tf.Tensor
         fill_mode="NEAREST",
     )
     shown = tf.ones(geometry["size"], tf.uint8)[..., None]
-    seen = look_through(shown, matrix, size, interpolation="NEAREST", fill_mode="CONSTANT")
+    seen = sample_projective(shown, matrix, size, interpolation="NEAREST", fill_mode="CONSTANT")
     values = tf.where(seen > 0, values, tf.cast(fill, values.dtype))
     return tf.cast(values, tf.bool) if mask.dtype == tf.bool else values
 
@@ -150,6 +154,7 @@ def transpose_when(condition: bool | tf.Tensor, values: tf.Tensor, order: list[i
 def return_masks(
     masks: Any, geometry: Geometry, channels_first: bool | None, fill: Any, ignore_id: int | None
 ) -> list[tf.Tensor]:
+    """Maps a batch of ids or scores back, to one tensor at the size of each source."""
     count, given = count_images(geometry), tf.convert_to_tensor(masks)
     masks, geometry = given, {name: tf.convert_to_tensor(part) for name, part in geometry.items()}
     if geometry["matrix"].shape.rank == 2:
