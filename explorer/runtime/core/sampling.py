@@ -93,7 +93,7 @@ def mix_pixels(
     zero, rows = 0 * size[0], []
 
     def weigh(first: tf.Tensor, second: tf.Tensor, share: tf.Tensor) -> tf.Tensor:
-        # Adding zero prevents a fused multiply-add, whose last bit differs between processors.
+        # Adding zero rounds each product alike, with or without a fused multiply-add.
         return (first * (1 - share) + zero) + (second * share + zero)
 
     for row in (indices[..., 0], indices[..., 0] + tf.cast(size[1], tf.int32)):
