@@ -293,8 +293,11 @@ def _launch(arguments: argparse.Namespace) -> None:
 
 def _export(arguments: argparse.Namespace) -> None:
     from explorer.data.exports import index_path
+    from explorer.exporting.saving import refuse_edited_recipe
     from explorer.exporting.writing import usage_lines
 
+    if arguments.config is not None:
+        refuse_edited_recipe(arguments.config)
     pipeline, data = _pipeline(arguments), _data(arguments)
     path = ex.export(pipeline, arguments.output, data, arguments.overwrite, afresh=arguments.afresh)
     print(f"Wrote {path}" if data.source_hint else f"Wrote {path} and {index_path(path)}")
@@ -303,7 +306,10 @@ def _export(arguments: argparse.Namespace) -> None:
 
 def _preview(arguments: argparse.Namespace) -> None:
     from explorer.diagnostics.sheet import contact_sheet
+    from explorer.exporting.saving import refuse_edited_recipe
 
+    if arguments.config is not None:
+        refuse_edited_recipe(arguments.config)
     pipeline, data = _pipeline(arguments), _data(arguments)
     contact_sheet(pipeline, data, arguments.output, overwrite=arguments.overwrite)
     print(f"Wrote {arguments.output}")

@@ -29,6 +29,12 @@ from tests.core.support import exported
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 ADDING_A_STEP = ROOT / "docs/adding-a-step.md"
+# Names that the package shares between its files. The reference must not promise them to users.
+INTERNAL = {
+    *("mask_colours", "plane_forms", "file_stamps", "loaded_ns", "provenance", "stages"),
+    *("running_steps", "mixes_samples", "softens_labels", "dict_heading"),
+    *("sizes_before", "sizes_after", "paddings", "hardest_hit", "summary", "tables", "table"),
+}
 COMMAND = re.compile(r"^augmentation-explorer ((?:check|export|pack|preview) .*)", re.MULTILINE)
 
 
@@ -159,6 +165,7 @@ def call(name, function):
     """A signature as the reference writes it: without types, and with double quotes."""
     parameters = inspect.signature(function).parameters.values()
     plain = [one.replace(annotation=one.empty) for one in parameters if one.name != "self"]
+    plain = [one for one in plain if one.name not in INTERNAL]
     return f"{name}{inspect.Signature(plain)}".replace("'", '"')
 
 
@@ -168,6 +175,7 @@ def members(kind):
     names = {name for base in ours for name in vars(base)}
     names |= {field.name for field in fields(kind)} if is_dataclass(kind) else set()
     found = {name: getattr(kind, name, None) for name in sorted(names) if name[0] != "_"}
+    found = {name: value for name, value in found.items() if name not in INTERNAL}
     return [
         call(name, value) if inspect.isfunction(value) or inspect.ismethod(value) else f"`{name}`"
         for name, value in found.items()

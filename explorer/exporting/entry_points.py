@@ -165,15 +165,16 @@ def boxes_to_source(
     """Takes predicted boxes, [B, N, 4] or [N, 4], to xyxy in source pixels.
 
     `geometry` is that entry of a batch from `preprocess` or `make_dataset(geometry=True)`.
+    The boxes are read in that batch's format, unless `box_format` names another.
     """
-    return return_boxes(boxes, geometry, box_format or CONFIG["box_format"])
+    return return_boxes(boxes, geometry, box_format)
 
 
 def points_to_source(
     points: tf.Tensor, geometry: Mapping[str, tf.Tensor], keypoints_at: str | None = None
 ) -> tf.Tensor:
     """Takes [B, ..., 2] x and y in output pixels to source pixels. A third number is kept."""
-    return return_points(points, geometry, keypoints_at or CONFIG.get("keypoints_at", "edges"))
+    return return_points(points, geometry, keypoints_at)
 
 
 def masks_to_source(
@@ -187,6 +188,4 @@ def masks_to_source(
 
     What a crop has cut away is `fill`: by default the ignore id, or 0 for scores.
     """
-    first = CONFIG.get("channels_first", False) if channels_first is None else channels_first
-    ignore_id = data_facts().ignore_id if CONFIG.get("ignore_id") is None else CONFIG["ignore_id"]
-    return return_masks(masks, geometry, first, fill, ignore_id)
+    return return_masks(masks, geometry, channels_first, fill, None)

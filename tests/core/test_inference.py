@@ -57,8 +57,7 @@ def module(coco, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def evaluated(module):
-    with pytest.warns(UserWarning, match="evaluates on the training images"):
-        (batch,) = module.make_dataset(training=False, geometry=True, ids=True)
+    (batch,) = module.make_dataset(training=False, split="all", geometry=True, ids=True)
     return batch
 
 
@@ -215,6 +214,8 @@ TURNED = {
     "matrix": np.array([[[0, -2, 14], [2, 0, -4], [0, 0, 1.0]]]),
     "size": np.array([[8, 16]]),
     "source_size": np.array([[5, 6]]),
+    **{name: np.array([0]) for name in ("box_format", "keypoints_at", "channels_first")},
+    "ignore_id": np.array([255]),
 }
 
 

@@ -153,16 +153,17 @@ def test_kept_fields_stay_with_their_objects_through_two_mixes():
 def test_class_numbers_are_mixed_once_their_count_is_known():
     own = tf.data.Dataset.from_tensor_slices((np.zeros((2, 2, 2, 3), np.uint8), [0, 2]))
     pipeline = ex.Pipeline([ex.MixUp(8.0)])
-    with pytest.warns(UserWarning, match="Pass class_count="):
+    with pytest.raises(ex.ExplorerError, match="Pass class_count="):
         pipeline.dataset(own)
     (batch,) = pipeline.dataset(own, class_count=3)
     assert (batch["soft_label"].numpy() > 0).tolist() == [[True, False, True]] * 2
 
 
 @pytest.mark.slow
-def test_shards_that_fit_a_window_mix_as_the_preview_does(tmp_path):
+def test_shards_that_fit_a_window_mix_as_the_preview_does(tmp_path, monkeypatch):
     samples = [ex.Sample(photo(8 + n, 9, n), boxes=[[1, 1, 7, 7]], label=n) for n in range(5)]
     data, pipeline = ex.load(samples), ex.Pipeline([ex.Resize(8, 8), ex.CutMix()], shuffle=False)
+    monkeypatch.setattr("random.Random.shuffle", lambda *_: None)  # the window is then the split
     shards = ex.pack(data, tmp_path / "shards", shards=2)
     (batch,) = exported(pipeline, data, tmp_path).make_dataset(shards, first_epoch=2)
     for row, sample in enumerate(data):

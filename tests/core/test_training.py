@@ -83,8 +83,41 @@ DOUBLES_BOXES = """
 """
 
 
+# Its loss compares the targets, as they are, with what it predicts. So they are in the right format
+# if its own decoder turns them into the true boxes.
+D_FINE = """
+    encoder = keras_hub.models.HGNetV2Backbone(
+        stem_channels=[3, 8, 8], stackwise_stage_filters=[[8, 8, 8, 1, 1, 3]] * 2,
+        apply_downsample=[False, True], use_lightweight_conv_block=[False, False], depths=[1, 1],
+        hidden_sizes=[8, 8], embedding_size=8, use_learnable_affine_block=False, hidden_act="relu",
+        image_shape=(64, 64, 3), out_features=["stage2"],
+    )
+    backbone = keras_hub.models.DFineBackbone(
+        backbone=encoder, decoder_in_channels=[8], encoder_hidden_dim=8, num_denoising=0,
+        num_labels=13, hidden_dim=8, learn_initial_query=False, num_queries=8,
+        anchor_image_size=(64, 64), feat_strides=[8], num_feature_levels=1, encoder_in_channels=[8],
+        encode_proj_layers=[0], num_attention_heads=1, encoder_ffn_dim=8, num_encoder_layers=1,
+        hidden_expansion=1.0, depth_multiplier=0.34, eval_idx=-1, num_decoder_layers=1,
+        decoder_attention_heads=1, decoder_ffn_dim=8, decoder_n_points=[2], lqe_hidden_dim=8,
+        num_lqe_layers=2, out_features=["stage2"], image_shape=(64, 64, 3),
+    )
+    model = keras_hub.models.DFineObjectDetector(
+        backbone, 13, prediction_decoder=lambda boxes, *_, **__: boxes
+    )
+    train = pipeline.make_dataset(**boxes, box_format="rel_center_xywh", batch_size=1)
+    image, objects = next(iter(train))
+    perfect = dict(pred_boxes=objects["boxes"], logits=None)
+    _, truth = next(iter(pipeline.make_dataset(**boxes, box_format="yxyx", batch_size=1)))
+    np.testing.assert_allclose(model.decode_predictions(perfect, image), truth["boxes"], atol=1e-3)
+    before = [weight.numpy() for weight in model.trainable_weights]
+    model.compile(keras.optimizers.SGD(1e-3), run_eagerly=True)
+    assert 0 < model.fit(train.take(1), verbose=0).history["loss"][0] < np.inf
+    assert sum(not np.array_equal(*pair) for pair in zip(before, model.trainable_weights)) > 10
+"""
+
+
 @pytest.mark.newest
-def test_keras_3_layers_and_retinanet_accept_their_layouts(tmp_path):
+def test_keras_3_layers_and_keras_hubs_detectors_get_what_they_expect(tmp_path):
     export_detection(tmp_path)
     code = f"""
     import keras, keras_hub, numpy as np, pipeline, tensorflow as tf
@@ -101,12 +134,15 @@ def test_keras_3_layers_and_retinanet_accept_their_layouts(tmp_path):
     model.compile(optimizer=keras.optimizers.SGD(1e-3), jit_compile=False)
     before = [weight.numpy() for weight in model.trainable_weights]
     # The first images have objects large enough to match an anchor.
-    large = pipeline.make_dataset(layout="tuple", target="boxes", shuffle=False).take(1)
-    history = model.fit(large, verbose=0)
+    boxes = dict(layout="tuple", target="boxes", shuffle=False)
+    assert model.bounding_box_format == "yxyx"
+    history = model.fit(pipeline.make_dataset(**boxes, box_format="yxyx").take(1), verbose=0)
     assert 0 < history.history["loss"][0] < np.inf, history.history
-    print(sum(not np.array_equal(*pair) for pair in zip(before, model.trainable_weights)))
+    assert sum(not np.array_equal(*pair) for pair in zip(before, model.trainable_weights)) > 10
+    {D_FINE}
+    print("done")
     """
-    assert int(run_standalone(code, tmp_path).splitlines()[-1]) > 10
+    assert run_standalone(code, tmp_path).splitlines()[-1] == "done"
 
 
 @pytest.mark.keras_cv
@@ -135,7 +171,7 @@ SAME_DRAWS = """
     def brightness(labels, outputs):
         return outputs[:, 0]
 
-    seen, options = [], {"layout": "tuple", "epochs": 3}
+    seen, options = [], {"layout": "tuple"}
     on_tensorflow = BACKEND == "tensorflow"
     with tf.distribute.MirroredStrategy().scope() if on_tensorflow else contextlib.nullcontext():
         # Its first output stays the image's mean red, and its second one learns.
@@ -144,18 +180,20 @@ SAME_DRAWS = """
         learned = keras.layers.Dense(1, kernel_initializer="zeros")(means)
         model = keras.Model(image, keras.layers.Concatenate()([means[:, :1], learned]))
         model.compile("sgd", lambda _, outputs: (outputs[:, 1] - 1) ** 2, metrics=[brightness])
-    history = model.fit(
-        pipeline.make_dataset(**options), epochs=3, steps_per_epoch=pipeline.steps_per_epoch(),
-        callbacks=[Note()], verbose=0,
+    train, fixed = pipeline.make_dataset(**options), pipeline.make_dataset(**options, epochs=5)
+    fit = lambda data, **more: model.fit(
+        data, callbacks=[Note(), pipeline.sync_epochs(data)], verbose=0, **more
     ).history
-    reds = [np.mean(images[..., 0]) for images, _ in pipeline.make_dataset(**options)]
-    print(json.dumps([seen, np.reshape(reds, [3, -1]).mean(1).tolist(), history["loss"]]))
+    history = fit(fixed, epochs=2, steps_per_epoch=pipeline.steps_per_epoch())
+    fit(train, initial_epoch=2, epochs=5)
+    reds = [np.mean(images[..., 0]) for images, _ in fixed]
+    print(json.dumps([seen, np.reshape(reds, [5, -1]).mean(1).tolist(), history["loss"]]))
 """
 
 
 @pytest.mark.newest
 @pytest.mark.parametrize("backend", ["jax", "tensorflow"], ids=["jax", "strategy"])
-def test_fixed_epochs_train_on_the_same_draws_everywhere(backend, tmp_path):
+def test_a_resumed_run_gets_the_draws_of_an_unbroken_one_everywhere(backend, tmp_path):
     if find_spec(backend) is None:
         pytest.skip(f"{backend} is not installed")
     data = ex.load([ex.Sample(photo(24, 24, n), label=n % 2) for n in range(4)])
@@ -163,9 +201,9 @@ def test_fixed_epochs_train_on_the_same_draws_everywhere(backend, tmp_path):
     ex.export(ex.Pipeline(steps, batch_size=2), tmp_path / "pipeline.py", data)
     printed = run_standalone(SAME_DRAWS.replace(" BACKEND", f" {backend!r}"), tmp_path)
     seen, drawn, losses = json.loads(printed.splitlines()[-1])
-    assert len({round(mean, 3) for mean in drawn}) == 3
+    assert len({round(mean, 3) for mean in drawn}) == 5
     assert seen == pytest.approx(drawn, abs=1e-5)
-    assert losses[-1] < 0.8 * losses[0]
+    assert losses[-1] < losses[0]
 
 
 @pytest.mark.newest

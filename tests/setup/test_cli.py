@@ -200,10 +200,10 @@ def test_shares_of_the_data_are_set_aside(command):
         Image.new("RGB", (32, 24), (level,) * 3).save(f"data/{level:03}.png")
     pipeline = ex.Pipeline([ex.Resize(6, 8)])
     pipeline.save("p.json")
-    flags = ["--val", "0.2", "--test", "0.3", "--split-seed", "4"]
+    flags = ["--val", "0.2", "--test", "0.3", "--split-seed", "4", "--stratify"]
     assert command("export", "data", "--config", "p.json", "-o", "p.py", *flags)[0] == 0
     make_dataset = runpy.run_path("p.py")["make_dataset"]
-    expected = ex.load("data").with_splits(0.2, 0.3, seed=4)
+    expected = ex.load("data").with_splits(0.2, 0.3, seed=4, stratify=True)
     for split, count in (("val", 2), ("test", 3)):
         [batch] = make_dataset(split=split, batch_size=count, shuffle=False)
         levels = [sample.image.mean() for sample in expected.filter(split=split)]
@@ -226,7 +226,7 @@ def test_every_argument_of_load_for_files_has_a_flag(command):
 
     assert classes("--encoding", "cp1251", "--label", "Ort") == ["дом"]
     assert classes("--no-label") == ["object"]
-    names = {field.name for field in fields(LoadOptions)} | {"split"}
+    names = {field.name for field in fields(LoadOptions)} - {"earlier"} | {"split"}
     assert set(FILE_ARGUMENTS) == names
     assert "object_masks" in command("check", "data", "--object-masks")[1]
     for name in names - {"object_masks"}:
@@ -246,7 +246,8 @@ def test_images_and_masks_can_be_named(command):
     shutil.copytree(sample_data("carvana") / "train_masks", "cars/right")
     paths = ["--images", "cars/left", "--masks", "cars/right"]
     assert command("export", "cars", *paths, "--preset", "carvana", "-o", "p.py")[0] == 0
-    assert "right/car1_01_mask.gif" in Path("p.index.jsonl").read_text()
+    lines = [json.loads(line) for line in Path("p.index.jsonl").read_text().splitlines()[1:]]
+    assert lines[0]["name"] == "left/car1_01.jpg" and all(line["mask"] for line in lines)
 
 
 def test_files_that_are_left_out_are_named_or_counted(command):

@@ -9,10 +9,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..core.settings import Settings, read_settings
-from ..targets.box_formats import BOX_FORMATS
-from ..targets.corners import CORNERS_FORMATS
-from ..targets.image import OUTPUT_DTYPES
+from ..core.settings import SETTING_CHOICES, Settings, read_settings
 
 LAYOUTS = ("dict", "tuple", "keras", "keras_cv")
 REMAINDERS = ("keep", "drop", "fill")
@@ -24,13 +21,8 @@ OWN_DATASET_OPTIONS = ("keys", "keep", "source_box_format", "zooms")
 ALLOWED_VALUES = {
     "layout": LAYOUTS,
     "remainder": REMAINDERS,
-    "corners_format": CORNERS_FORMATS,
-    "keypoints_at": ("edges", "centers"),
-    "filter_boxes": ("always", "train"),
-    "box_format": BOX_FORMATS,
-    "source_box_format": (*BOX_FORMATS, None),
-    "channels": (3, 1),
-    "precision": tuple(OUTPUT_DTYPES),
+    "source_box_format": (*SETTING_CHOICES["box_format"], None),
+    **SETTING_CHOICES,
 }
 LEAST_VALUES = {
     **dict.fromkeys(["seed", "first_epoch", "shard_index", "prefetch"], 0),
@@ -40,7 +32,7 @@ LEAST_VALUES = {
 
 
 class Options(NamedTuple):
-    """See `make_dataset` for their meaning."""
+    """The one place that declares the loader's settings. `make_dataset` says what they mean."""
 
     settings: Settings
     given: Mapping[str, Any]  # the arguments that differ from CONFIG and from the defaults
