@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 import explorer as ex
+from explorer.engine.preview import preview
 from explorer.exporting.writing import import_export
 from explorer.steps import STEP_TYPES
 from explorer.steps import settings as kinds
@@ -109,8 +110,6 @@ def dealt_pipelines(count, seed, step_types=None, copies=1):
     deck = [kind for kind in types if not (kind.is_first or kind.is_last)] * copies
     rng.shuffle(deck)
     hands = [[random_step(step_type, rng) for step_type in deck[n::count]] for n in range(count)]
-    # A partner is traced through all that comes before its step, so one step goes before those.
-    hands = [[hand[0], *sorted(hand[1:], key=lambda s: not s.takes("partner"))] for hand in hands]
     return [sorted(hand, key=lambda step: step.stage == "output") for hand in hands]
 
 
@@ -122,6 +121,12 @@ def import_module(path):
 
 
 def exported(pipeline, data, folder):
+    """The package that users get by default, imported."""
+    return import_export(ex.export(pipeline, folder / "out" / "pipeline", data, overwrite=True))
+
+
+def exported_file(pipeline, data, folder):
+    """The same as a single file, out/pipeline.py."""
     return import_module(ex.export(pipeline, folder / "out" / "pipeline.py", data, overwrite=True))
 
 
@@ -154,10 +159,12 @@ def assert_matches_preview(batch, row, expected):
     assert (np.abs(image.astype(np.float64) - values) <= tolerance).all()
     if expected.mask is not None:
         np.testing.assert_array_equal(batch["mask"][row], expected.mask)
-    if "boxes" in batch:
+    # Data without objects gives batches without boxes.
+    if "boxes" in batch or len(expected.boxes):
         labels = np.asarray(batch["labels"][row])
         assert labels[labels >= 0].tolist() == expected.labels.tolist()
         boxes = np.asarray(batch["boxes"][row])[labels >= 0]
+        assert boxes.shape == expected.boxes.shape
         np.testing.assert_allclose(boxes, expected.boxes, atol=1e-3)
         for name in ("keypoints", "corners", "object_masks"):
             if (rows := getattr(expected, name)) is not None:
@@ -167,14 +174,16 @@ def assert_matches_preview(batch, row, expected):
         np.testing.assert_array_equal(batch[name][row], plane)
     for name, plane in expected.paired.items():
         np.testing.assert_allclose(batch[name][row], plane, atol=0.03)
+    for name, view in expected.views.items():
+        assert_matches_preview(batch["views"][name], row, view)
     if expected.label is not None:
-        assert batch["label"][row] == expected.label
+        np.testing.assert_array_equal(batch["label"][row], expected.label)
     if expected.soft_label is not None:
         np.testing.assert_allclose(batch["soft_label"][row], expected.soft_label, atol=1e-6)
 
 
 def assert_exports_its_preview(pipeline, data, path, training=True, **options):
-    """Over two epochs. Gives the export's path."""
+    """Compares the export's graph with the eager preview over two epochs. Returns its path."""
     path = ex.export(pipeline, path, data, overwrite=True)
     dataset = import_export(path).make_dataset(
         training=training, epochs=2, first_epoch=3, batch_size=1, **options
@@ -183,6 +192,6 @@ def assert_exports_its_preview(pipeline, data, path, training=True, **options):
     assert len(batches) == 2 * len(data)
     for batch in batches:
         sample, epoch = data[int(batch["index"][0])], int(batch["epoch"][0])
-        expected = pipeline.apply(sample, epoch=epoch, training=training, data=data)
-        assert_matches_preview(batch, 0, expected)
+        stages = preview(pipeline, sample, epoch=epoch, training=training, data=data, traced=False)
+        assert_matches_preview(batch, 0, stages[-1].sample)
     return path

@@ -11,6 +11,7 @@ from PIL import Image
 import explorer as ex
 from tests.core.support import (
     assert_exports_its_preview,
+    assert_matches_preview,
     dealt_pipelines,
     mixed_samples,
     photo,
@@ -25,7 +26,7 @@ def data():
     return ex.load(mixed_samples())
 
 
-def check_export(pipeline, data, folder, training=True, name="pipeline.py", **options):
+def check_export(pipeline, data, folder, training=True, name="package", **options):
     return assert_exports_its_preview(pipeline, data, folder / "out" / name, training, **options)
 
 
@@ -52,6 +53,14 @@ def test_an_export_equals_its_preview_and_passes_ruff(number, steps, data, tmp_p
     for rules in ([], ["--select=E,F,W,I,B,UP,SIM,C4"]):
         done = subprocess.run([*ruff, *rules, tmp_path / "out"], capture_output=True, text=True)
         assert done.returncode == 0, done.stdout
+
+
+def test_the_comparison_fails_on_a_batch_that_lost_its_boxes():
+    sample = ex.Sample(photo(8, 8), boxes=[[1, 1, 5, 5]], labels=[0])
+    batch = {"image": [sample.image], "boxes": [sample.boxes], "labels": [sample.labels]}
+    assert_matches_preview(batch, 0, sample)
+    with pytest.raises(KeyError):
+        assert_matches_preview({"image": batch["image"]}, 0, sample)
 
 
 @pytest.mark.slow

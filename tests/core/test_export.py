@@ -17,6 +17,7 @@ from tests.core.support import (
     assert_matches_preview,
     column,
     exported,
+    exported_file,
     import_module,
     photo,
     run_standalone,
@@ -84,10 +85,10 @@ def test_loading_a_module_does_not_run_it_and_notices_edits(tmp_path):
 
 def test_without_data_the_module_asks_for_a_source(tmp_path):
     with pytest.raises(ValueError, match=r"make_dataset\(source="):
-        exported(CROP, None, tmp_path).make_dataset()
+        exported_file(CROP, None, tmp_path).make_dataset()
     endless = tf.data.Dataset.from_tensors({"image": photo(8, 8)}).repeat()
     with pytest.raises(ValueError, match="only the start of this data"):
-        exported(CROP, ex.load(endless), tmp_path).make_dataset()
+        exported_file(CROP, ex.load(endless), tmp_path).make_dataset()
     assert not list(tmp_path.glob("out/*.jsonl"))
 
 
@@ -168,7 +169,7 @@ def test_names_stay_text(tmp_path):
         Image.new("L", (4, 4), number).save(tmp_path / "data" / name / f"{name}.png")
     data = ex.load(tmp_path / "data")
     pipeline = ex.Pipeline([ex.Flip(key='") or print("')], drop_flags=names[:5], shuffle=False)
-    module = exported(pipeline, data, tmp_path)
+    module = exported_file(pipeline, data, tmp_path)
     levels = [image[0][0][0] for image in column(module.make_dataset(), "image")]
     assert levels == [sample.image[0, 0, 0] for sample in data] and len(set(levels)) == 6
     assert pipeline.to_dict() == module.CONFIG
@@ -253,7 +254,7 @@ def test_a_cache_spares_the_files_and_belongs_to_one_export(cache, folder, tmp_p
 
 @pytest.mark.slow
 def test_the_graph_stays_small_for_a_million_records_on_any_file_system(folder, tmp_path):
-    module = exported(CROP, folder, tmp_path)
+    module = exported_file(CROP, folder, tmp_path)
     header, line, *_ = (tmp_path / "out/pipeline.index.jsonl").read_text().splitlines()
     header = json.loads(header)
     header["splits"][0]["count"] = 1_000_000
