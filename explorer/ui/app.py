@@ -14,24 +14,21 @@ from explorer.engine.tracer import TraceRequests
 from explorer.pipeline import Pipeline
 from explorer.steps.colour import Gamma
 from explorer.steps.geometry import Flip, Resize
-from explorer.ui import parts
-from explorer.ui.band_menu import BandMenu
-from explorer.ui.data_panel import DataPanel
-from explorer.ui.export_panel import ExportPanel
-from explorer.ui.forms import loader_panel, mark_faulty, output_panel, panel_of
-from explorer.ui.memory import Memory
-from explorer.ui.notices import explain
-from explorer.ui.origin import Datasets, Origin, sample_origin
-from explorer.ui.picker import PickerPlace
-from explorer.ui.preset_menu import open_presets, preset_name
-from explorer.ui.redefinitions import Redefinitions
-from explorer.ui.session import Session
-from explorer.ui.step_list import steps_panel
-from explorer.ui.step_menu import StepMenu
-from explorer.ui.tabs import Tabs
-from explorer.ui.throughput_panel import ThroughputPanel
-from explorer.ui.toolbar import Toolbar
-from explorer.ui.viewer import Viewer
+from explorer.ui.panels.band_menu import BandMenu
+from explorer.ui.panels.data_panel import DataPanel
+from explorer.ui.panels.export_panel import ExportPanel
+from explorer.ui.panels.forms import loader_panel, mark_faulty, output_panel, panel_of
+from explorer.ui.panels.preset_menu import open_presets, preset_name
+from explorer.ui.panels.step_list import steps_panel
+from explorer.ui.panels.step_menu import StepMenu
+from explorer.ui.panels.throughput_panel import ThroughputPanel
+from explorer.ui.panels.toolbar import Toolbar
+from explorer.ui.state.memory import Memory
+from explorer.ui.state.origin import Datasets, Origin, sample_origin
+from explorer.ui.state.redefinitions import Redefinitions
+from explorer.ui.state.session import Session
+from explorer.ui.state.work import Work
+from explorer.ui.viewer.widget import Viewer
 from explorer.ui.views.base import BaseView
 from explorer.ui.views.code import CodeView
 from explorer.ui.views.formats import FormatsView
@@ -40,7 +37,10 @@ from explorer.ui.views.pictures import CompareView, PreviewView, StripView
 from explorer.ui.views.precision import PrecisionView
 from explorer.ui.views.scan import ScanView
 from explorer.ui.views.tone import ToneView
-from explorer.ui.work import Work
+from explorer.ui.widgets import parts
+from explorer.ui.widgets.notices import explain
+from explorer.ui.widgets.picker import PickerPlace
+from explorer.ui.widgets.tabs import Tabs
 
 _FIRST_PIPELINE = Pipeline(
     [Resize(height=480, width=640, fit="pad"), Flip(), Gamma(low=0.8, high=1.25)]

@@ -83,7 +83,7 @@ def test_released_shards_hold_what_was_packed(data, tmp_path):
 
 
 def test_released_kept_work_opens():
-    from explorer.ui import memory
+    from explorer.ui.state import memory
 
     kept = memory.read(FROZEN / "kept_work.json")
     assert kept.pipeline == ex.Pipeline.from_dict(PIPELINES["yolo"])

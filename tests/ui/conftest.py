@@ -4,7 +4,7 @@ import explorer as ex
 from explorer.diagnostics.throughput import trial
 from explorer.engine import concerns
 from explorer.steps.base import OWN_STEP_TYPES
-from explorer.ui import memory, session
+from explorer.ui.state import memory, session
 from tests.ui.driver import Driver
 from tests.ui.scenes import write_painted
 

@@ -3,7 +3,7 @@
 import ipywidgets as w
 
 import explorer as ex
-from explorer.ui.picker import Picker
+from explorer.ui.widgets.picker import Picker
 from tests.lab import wait_until
 
 

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import explorer as ex
-from explorer.ui.decision_rows import ANOTHER, parse_choice
+from explorer.ui.panels.decision_rows import ANOTHER, parse_choice
 from tests.ui.scenes import LEFT_BOX, write_painted
 
 pytestmark = pytest.mark.usefixtures("undrawn")

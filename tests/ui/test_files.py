@@ -16,7 +16,7 @@ from PIL import Image, ImageOps
 import explorer as ex
 from explorer import bundled
 from explorer.diagnostics.throughput import Throughput, trial
-from explorer.ui import decoded
+from explorer.ui.state import decoded
 from tests.lab import wait_until
 from tests.ui.scenes import TAG, write_painted
 

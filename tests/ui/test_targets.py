@@ -6,9 +6,9 @@ import pytest
 
 import explorer as ex
 from explorer.drawing.planes import scale_colours
-from explorer.ui import tiles
-from explorer.ui.origin import Datasets, sample_origin
-from explorer.ui.readout import read_out
+from explorer.ui.state.origin import Datasets, sample_origin
+from explorer.ui.viewer import tiles
+from explorer.ui.viewer.readout import read_out
 
 DEPTH = np.tile(np.float32([1] * 15 + [5] * 15), (20, 1))
 

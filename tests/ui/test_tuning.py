@@ -17,8 +17,8 @@ from explorer.engine.tracer import tracer
 from explorer.steps import STEP_TYPES
 from explorer.steps.base import Steps
 from explorer.steps.settings import settings_of
-from explorer.ui.numbers import format_number, parse_number
-from explorer.ui.picker import Picker
+from explorer.ui.widgets.numbers import format_number, parse_number
+from explorer.ui.widgets.picker import Picker
 from tests.lab import wait_until
 from tests.ui.scenes import RED, gamma
 

@@ -9,11 +9,11 @@ from PIL import Image
 from tqdm import tqdm
 
 import explorer as ex
-from explorer.ui import tiles
-from explorer.ui.frames import BoxStyle, DrawnBoxes, PicturePane, Raster
-from explorer.ui.progress_bars import bars_sent_to
-from explorer.ui.readout import read_out
+from explorer.ui.viewer import tiles
+from explorer.ui.viewer.frames import BoxStyle, DrawnBoxes, PicturePane, Raster
+from explorer.ui.viewer.readout import read_out
 from explorer.ui.views import scan
+from explorer.ui.widgets.progress_bars import bars_sent_to
 from tests.lab import wait_until
 from tests.ui.scenes import LEFT_BOX, RED, RIGHT_BOX, TAG, gamma
 

@@ -10,7 +10,7 @@ import pytest
 
 import explorer as ex
 from explorer import bundled
-from explorer.ui import history, memory
+from explorer.ui.state import history, memory
 from tests.ui.scenes import write_painted
 
 VERSION_1 = Path(__file__).with_name("kept_work_v1.json")

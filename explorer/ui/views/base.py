@@ -6,9 +6,9 @@ from typing import ClassVar
 
 import ipywidgets as w
 
-from explorer.ui.frames import Frame
-from explorer.ui.session import Session
-from explorer.ui.tabs import Tabs
+from explorer.ui.state.session import Session
+from explorer.ui.viewer.frames import Frame
+from explorer.ui.widgets.tabs import Tabs
 
 
 class BaseView:

@@ -12,11 +12,11 @@ from pygments.lexers.python import PythonLexer
 from explorer.exporting.module import module_source
 from explorer.exporting.package import package_sources
 from explorer.exporting.writing import index_path
-from explorer.ui import parts
-from explorer.ui.frames import Frame
-from explorer.ui.panes import result_pane
+from explorer.ui.viewer.frames import Frame
+from explorer.ui.viewer.panes import result_pane
 from explorer.ui.views.base import BaseView
 from explorer.ui.views.pictures import draw_name
+from explorer.ui.widgets import parts
 
 SINGLE_FILE = "As one file"
 _PARTS = {

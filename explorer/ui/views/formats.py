@@ -11,8 +11,8 @@ from explorer.data.box_formats import BOX_FORMATS
 from explorer.data.catalogue import Catalogue
 from explorer.data.dataset import Dataset
 from explorer.readers.ranking import Reading, rank_box_formats
-from explorer.ui.frames import BoxStyle, Frame, PicturePane
-from explorer.ui.panes import source_picture, source_title, uniform_boxes, without_masks
+from explorer.ui.viewer.frames import BoxStyle, Frame, PicturePane
+from explorer.ui.viewer.panes import source_picture, source_title, uniform_boxes, without_masks
 from explorer.ui.views.base import BaseView
 
 RAW_BOX = BoxStyle("", "#f0e442", named=False)

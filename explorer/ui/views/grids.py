@@ -7,12 +7,12 @@ from dataclasses import replace
 from explorer.base.errors import ExplorerError
 from explorer.base.wording import printable
 from explorer.engine.preview import EPOCH
-from explorer.ui import parts
-from explorer.ui.frames import Frame, PicturePane
-from explorer.ui.panes import choices_made, result_panes
-from explorer.ui.session import Draw
+from explorer.ui.state.session import Draw
+from explorer.ui.viewer.frames import Frame, PicturePane
+from explorer.ui.viewer.panes import choices_made, result_panes
 from explorer.ui.views.base import BaseView
 from explorer.ui.views.pictures import PreviewView, draw_name
+from explorer.ui.widgets import parts
 
 CELLS = 12
 PLANES_IN_A_CELL = 3

@@ -9,13 +9,13 @@ import numpy as np
 
 from explorer.base.wording import counted
 from explorer.pipeline import Pipeline
-from explorer.ui import parts
-from explorer.ui.differences import differences
-from explorer.ui.drafts import LOADER_SETTINGS
-from explorer.ui.frames import Frame
-from explorer.ui.panes import choices_made, result_pane, result_panes, shape_of, source_panes
-from explorer.ui.session import Draw
+from explorer.ui.state.differences import differences
+from explorer.ui.state.drafts import LOADER_SETTINGS
+from explorer.ui.state.session import Draw
+from explorer.ui.viewer.frames import Frame
+from explorer.ui.viewer.panes import choices_made, result_pane, result_panes, shape_of, source_panes
 from explorer.ui.views.base import BaseView
+from explorer.ui.widgets import parts
 
 
 def draw_name(draw: Draw) -> str:

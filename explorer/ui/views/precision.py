@@ -11,10 +11,10 @@ from explorer.diagnostics.precision import DTYPES, precision_report
 from explorer.diagnostics.precision.figure import GHOST_COLOURS, inset_window
 from explorer.diagnostics.precision.findings import PointReplay
 from explorer.drawing.shapes import Pen, Shape
-from explorer.ui import parts
-from explorer.ui.frames import BoxStyle, DrawnBoxes, Frame, Row, TextTable
-from explorer.ui.panes import FARTHEST_EDGE, result_pane, uniform_boxes, without_masks
+from explorer.ui.viewer.frames import BoxStyle, DrawnBoxes, Frame, Row, TextTable
+from explorer.ui.viewer.panes import FARTHEST_EDGE, result_pane, uniform_boxes, without_masks
 from explorer.ui.views.base import BaseView
+from explorer.ui.widgets import parts
 
 TRUE_BOX = BoxStyle("float32, as exported", "#f4f4f4", named=False)
 AUTOMATIC = "auto"

@@ -15,12 +15,12 @@ from explorer.diagnostics.scan import ScanReport, scanning
 from explorer.diagnostics.scan.measures import WORST
 from explorer.drawing.figures import png_of
 from explorer.pipeline import Pipeline
-from explorer.ui import parts
-from explorer.ui.background import Background
-from explorer.ui.frames import FigurePane, Frame, Row, TextTable
-from explorer.ui.panes import result_pane, source_panes
+from explorer.ui.viewer.frames import FigurePane, Frame, Row, TextTable
+from explorer.ui.viewer.panes import result_pane, source_panes
 from explorer.ui.views.base import BaseView
 from explorer.ui.views.pictures import draw_name
+from explorer.ui.widgets import parts
+from explorer.ui.widgets.background import Background
 
 # Seconds between redraws. Plots take longer, and hold up Python's other threads meanwhile.
 PAUSES = {"Findings": 0.5, "Plots": 2.0}

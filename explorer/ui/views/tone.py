@@ -8,8 +8,8 @@ import numpy as np
 
 from explorer.diagnostics.tone import Curves, Histogram, tone_report
 from explorer.drawing.markup import percent
-from explorer.ui.frames import ChartPane, Curve, Frame
-from explorer.ui.panes import result_pane
+from explorer.ui.viewer.frames import ChartPane, Curve, Frame
+from explorer.ui.viewer.panes import result_pane
 from explorer.ui.views.base import BaseView
 from explorer.ui.views.pictures import draw_name
 

@@ -1,0 +1,1 @@
+"""The side panels, the toolbar and the menus, which change the session."""

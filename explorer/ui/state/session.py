@@ -1,0 +1,276 @@
+"""What one app is working on. Panels change it, and are told when it has changed."""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from explorer.base.errors import ExplorerError
+from explorer.data.dataset import Dataset
+from explorer.data.sample import Sample
+from explorer.engine.graphs import TraceError
+from explorer.engine.preview import Stage, preview
+from explorer.engine.tracer import tracer
+from explorer.pipeline import Pipeline
+from explorer.ui.state.checks import Checks
+from explorer.ui.state.decoded import DecodedDataset
+from explorer.ui.state.drafts import (
+    Draft,
+    DraftFault,
+    StepTypes,
+    copy_of,
+    faults_of,
+    own_among,
+    placed,
+    steps_within,
+    types_with,
+)
+from explorer.ui.state.history import History
+from explorer.ui.state.looks import Look
+from explorer.ui.state.origin import Datasets, Origin
+from explorer.ui.state.work import Work
+from explorer.ui.widgets.notices import Notices
+
+# "draft" was replaced as a whole; "data" was chosen or unfiltered; "any" follows every change.
+Topic = Literal["draft", "data", "any"]
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Which picture is meant. The seed is the pipeline's."""
+
+    position: int = 0  # in the filtered data
+    epoch: int = 0
+    training: bool = True
+    extreme: float | None = None
+
+
+class Session:
+    data: Dataset
+    origin: Origin  # of `data`
+    shown: Dataset
+
+    def __init__(self, datasets: Datasets, work: Work) -> None:
+        # JupyterLab runs widget callbacks in one thread and cells in another.
+        self.lock = threading.RLock()
+        self.history = History(work)
+        self.first = work
+        # The controls edit this in place, and then call `draft_edited`.
+        self.draft = copy_of(work.draft)
+        self.impossibilities: list[DraftFault] = []
+        self.checks = Checks(self.lock, self.changed)
+        self.draw = Draw()
+        self.bands: tuple[int, ...] | None = None  # those shown as red, green and blue
+        self.export_name = "my_pipeline"
+        self.notices = Notices(self.lock)
+        self._watchers: dict[Topic, list[Callable[[], object]]] = defaultdict(list)
+        self._datasets = datasets
+        self._failures: dict[Origin, Exception] = {}
+        self._followed = work.wanted, work.origin
+        self._take_data(datasets.open(work.origin), work.origin)
+
+    def watch(self, topic: Topic, callback: Callable[[], object]) -> None:
+        self._watchers[topic].append(callback)
+
+    def follow(self, topic: Topic, callback: Callable[[], object]) -> None:
+        """Calls it now, and watches."""
+        callback()
+        self.watch(topic, callback)
+
+    def changed(self, *topics: Topic) -> None:
+        with tracer.paused(), self.lock:
+            for topic in (*topics, "any"):
+                for callback in self._watchers[topic]:  # type: ignore[index]
+                    callback()
+
+    # The work. Whatever changes it is one step of the history.
+
+    @property
+    def work(self) -> Work:
+        return self.history.state
+
+    @property
+    def pipeline(self) -> Pipeline:
+        """The last draft that was possible."""
+        return self.work.pipeline
+
+    @property
+    def step_types(self) -> StepTypes:
+        return types_with(self.work.own_types)
+
+    @property
+    def faults(self) -> list[DraftFault]:
+        """Why the draft is impossible, and then what is amiss between pipeline and data."""
+        concerns = self.checks.concerns(self.pipeline, self.data)
+        return self.impossibilities + placed(concerns, self.draft, self.step_types)
+
+    def finish_checks(self) -> None:
+        """Makes `faults` complete, by tracing now what the tracer has not got to yet."""
+        with self.lock:
+            self.checks.check_now(self.pipeline, self.data)
+            for training in (True, False):
+                # `stages` notes a fault of the pipeline. One of this sample alone does not count.
+                with suppress(ExplorerError):
+                    self.stages(Draw(self.draw.position, training=training), traced=True)
+            self.changed()
+
+    def draft_edited(self, slider: object = None) -> None:
+        with self.lock:
+            self.history.record(self.drafted(self.draft, self.step_types), slider)
+            self._find_impossibilities()
+            self.notices.dismiss()  # it is no longer about these settings
+            self.changed()
+
+    def drafted(self, draft: Draft, types: StepTypes) -> Work:
+        """The work with another draft, and with its pipeline if it is possible."""
+        try:
+            return self.work.with_pipeline(Pipeline.from_dict(draft, steps=own_among(types)))
+        except ExplorerError:
+            named = {step["type"] for step in steps_within(draft["steps"], types)}
+            own = {one.__name__: one for one in own_among(types) if one.__name__ in named}
+            return replace(self.work, draft=copy_of(draft), own_types=own)
+
+    def _find_impossibilities(self) -> None:
+        self.impossibilities = []
+        try:
+            Pipeline.from_dict(self.draft, steps=own_among(self.step_types))
+        except ExplorerError as error:
+            self.impossibilities = faults_of(self.draft, self.step_types, error)
+
+    def use(self, pipeline: Pipeline) -> None:
+        with self.lock:
+            self.adopt(self.work.with_pipeline(pipeline))
+
+    def choose_data(self, wanted: Origin, afresh: bool = False) -> bool:
+        """Whether it opened. If not, the choice stands, beside the data that was open."""
+        self.adopt(replace(self.work, wanted=wanted), afresh)
+        return self.data_failure is None
+
+    def adopt(self, work: Work, afresh: bool = False) -> None:
+        """Records work, once it is known whether its data opens."""
+        with self.lock:
+            is_new = afresh or work.wanted != self.work.wanted
+            if is_new:
+                candidates = dict.fromkeys([work.wanted, work.origin])
+                opened = (
+                    one for one in candidates if self._open(one, afresh and one == work.wanted)
+                )
+                work = replace(work, origin=next(opened, self.origin))
+            self.history.record(work)
+            self._follow_history(is_new)
+
+    def undo(self) -> None:
+        with self.lock, self.notices.showing_warnings():
+            self.history.undo()
+            self._follow_history()
+
+    def redo(self) -> None:
+        with self.lock, self.notices.showing_warnings():
+            self.history.redo()
+            self._follow_history()
+
+    def _follow_history(self, has_new_data: bool = False) -> None:
+        work = self.work
+        self.draft = copy_of(work.draft)
+        self._find_impossibilities()
+        self.notices.dismiss()
+        if work.origin != self.origin:
+            self._open(work.origin)
+        followed, self._followed = self._followed, (work.wanted, work.origin)
+        if has_new_data or followed != self._followed:
+            self.changed("draft", "data")
+        else:
+            self.changed("draft")
+
+    # The data
+
+    @property
+    def data_failure(self) -> Exception | None:
+        """Why the data that is wanted is not the data that is open."""
+        return None if self.work.wanted == self.origin else self._failures.get(self.work.wanted)
+
+    def _open(self, origin: Origin, afresh: bool = False) -> bool:
+        try:
+            data = self._datasets.open(origin, afresh)
+        except Exception as error:
+            if afresh and origin == self.origin:  # no choice has changed: the files have
+                raise
+            self._failures[origin] = error
+            return False
+        if data is not self.data:
+            is_same_source = origin.source == self.origin.source
+            index = self.shown.records[self.draw.position].index if is_same_source else 0
+            self._take_data(data, origin, index)
+        self.origin = origin
+        return True
+
+    def _take_data(self, data: Dataset, origin: Origin, index: int = 0) -> None:
+        self.data, self.origin = data, origin
+        # A filter is only for looking: partners, scans and exports come from the whole.
+        self.shown = data
+        self.decoded = DecodedDataset(data)
+        if data.value_range is None or max(self.bands or [0]) >= data.plane_forms["image"].channels:
+            self.bands = None
+        self.draw = replace(self.draw, position=data.position_of_index(index) or 0)
+
+    def filter(self, **conditions: Any) -> int:
+        """Shows the samples that match, unless there are none. Returns their number."""
+        matching = self.data.filter(**conditions)
+        if len(matching):
+            position = matching.position_of_index(self.shown.records[self.draw.position].index)
+            self.shown = matching
+            self.go(position=position or 0)
+        return len(matching)
+
+    # The picture
+
+    @property
+    def look(self) -> Look:
+        return Look(self.decoded, self.bands, 0.5 * (self.pipeline.keypoints_at == "centers"))
+
+    def go(self, **changes: Any) -> None:
+        draw = replace(self.draw, extreme=None, **changes)
+        self.draw = replace(draw, position=draw.position % len(self.shown))
+        self.changed()
+
+    def go_to_index(self, index: int, **changes: Any) -> None:
+        """Shows the sample with this `Sample.index`, and lifts a filter that hides it."""
+        if self.shown.position_of_index(index) is None:
+            self.shown = self.data
+            self.changed("data")
+        self.go(position=self.shown.position_of_index(index) or 0, **changes)
+
+    def sample(self, position: int | None = None) -> Sample:
+        position = self.draw.position if position is None else position
+        if self.shown is not self.data:
+            position = self.data.position_of_index(self.shown.records[position].index) or 0
+        return self.decoded[position]
+
+    def stages(
+        self,
+        draw: Draw | None = None,
+        pipeline: Pipeline | None = None,
+        strip: bool = False,
+        traced: bool | None = None,
+    ) -> list[Stage]:
+        draw, pipeline = draw or self.draw, pipeline or self.pipeline
+        try:
+            return preview(
+                pipeline,
+                self.sample(draw.position),
+                seed=self.pipeline.seed,
+                epoch=draw.epoch,
+                training=draw.training,
+                data=self.decoded,
+                extreme=draw.extreme,
+                strip=strip,
+                traced=traced,
+            )
+        except TraceError as error:
+            if pipeline.steps == self.pipeline.steps:
+                self.checks.note_trace_error(self.pipeline, self.data, error)
+            raise

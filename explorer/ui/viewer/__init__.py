@@ -1,0 +1,1 @@
+"""Turns samples into frames of panes, and shows those in the browser."""

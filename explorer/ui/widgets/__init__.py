@@ -1,0 +1,1 @@
+"""Widgets that know nothing of a session: controls, tabs, the picker and notices."""
