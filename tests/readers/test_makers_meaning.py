@@ -27,7 +27,7 @@ def test_columns_of_0_and_1_are_never_boxes(tmp_path, count, has_header):
     ticks = np.random.default_rng(count).integers(0, 2, (3, count))
     ticks[0] = 1
     rows = [[f"{stem}.png", *row] for stem, row in zip("abc", ticks, strict=True)]
-    header = ["filename", "left", "top", "right", "bottom", "p", "q", "r"][: count + 1]
+    header = ["filename", "left", "top", "right", "bottom", "text", "q", "r"][: count + 1]
     put(tmp_path / "_classes.csv", table([header, *rows] if has_header else rows))
     data = ex.load(tmp_path)
     assert [r.label for r in data.records] == [tuple(np.flatnonzero(row)) for row in ticks]

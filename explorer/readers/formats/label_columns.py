@@ -82,6 +82,9 @@ def likely_columns(
         if headings.get(name) in possible:
             return [headings[name]], True
     ticked = [at for at in possible if are_ticks(rows, at)]
+    if len(ticked) == len(possible) > 1:  # then "text" and "video" are classes like the others
+        others = (at for name, at in spare.items() if heading(name) not in ("id", "fold"))
+        ticked = sorted({*ticked, *(at for at in others if all(r[at] in ("0", "1") for r in rows))})
     if len(ticked) > 1 and 2 * len(ticked) > len(possible):
         return ticked, False
     return possible if len(possible) == 1 else [], False

@@ -97,7 +97,7 @@ def _by_image(
         )
         raise FileError(file, what, "Give each <Image> tag the name of its field in the data.")
     return {
-        path: results and [r for r in results if keys.get(r.get("to_name", "")) == key]
+        path: results and [r for r in results if keys.get(str(r.get("to_name"))) == key]
         for key, path in images.items()
         if key in keys.values()
     }

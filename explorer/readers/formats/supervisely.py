@@ -80,6 +80,8 @@ class _ProjectReader:
         self.found.files.append(file)
         self.tag_order += [name for name, _ in _tags(meta)]
         for entry in dicts_in(meta.get("classes")):
+            if entry.get("title") is None:
+                continue
             self.classes.setdefault(as_name(entry.get("title")), entry)
             names = geometry.node_names(entry)
             self.found.keypoint_names += [
@@ -118,7 +120,7 @@ class _ProjectReader:
         self.images.append((Clicked(draft, clicks, {}), _tags(document)))
 
     def _add_object(self, draft: Draft, entry: Entry, row: int, clicks: list[Click]) -> None:
-        label = as_name(entry.get("classTitle", ""))
+        label = "" if entry.get("classTitle") is None else as_name(entry["classTitle"])
         declared = self.classes.get(label, {})
         kind = as_name(entry.get("geometryType") or entry.get("shape") or declared.get("shape", ""))
         kind = kind if kind not in ("", "any") else geometry.kind_of(entry)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ from explorer.readers.formats.json_formats import files_of
 
 _TABLES = ("csv", "tsv")
 _SHAPE_COLUMN = "regionshapeattributes"
+_SHAPE_HEADING = re.compile(r"region.?shape.?attributes", re.IGNORECASE)
 _CLOSING_GAP = 0.05  # of its size: a polyline that ends this near its start is an outline
 
 Entry = dict[str, Any]
@@ -42,7 +44,7 @@ def candidates(search: Search) -> list[str]:
     tables = [
         file
         for file in search.documents(*_TABLES)
-        if "shape_attributes" in search.texts.peek(file).lower() and suffix_of(file) in _TABLES
+        if suffix_of(file) in _TABLES and _SHAPE_HEADING.search(search.texts.peek(file))
     ]
     # A project comes first: it has all that its exports have, and the list of classes.
     files = sorted(files_of(search, "via"), key=lambda file: "_via_" not in search.texts.peek(file))
@@ -61,7 +63,7 @@ def _table_entries(search: Search, file: str) -> list[tuple[int, Any]]:
         try:
             name = row["filename"]
             of_file, shape, of_region = (
-                json.loads(row.get(key) or "{}")
+                json.loads(as_name(row.get(key) or "{}"))
                 for key in ("fileattributes", _SHAPE_COLUMN, "regionattributes")
             )
         except (KeyError, ValueError):
