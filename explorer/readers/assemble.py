@@ -1,4 +1,4 @@
-"""From a reader's drafts to a `Dataset`: opens each image's header, joins masks, cleans boxes."""
+"""From a reader's samples to a `Dataset`: opens each image's header, joins masks, cleans boxes."""
 
 from __future__ import annotations
 
@@ -24,11 +24,11 @@ from explorer.data.records import Label, LabelForm
 from explorer.readers.draft import splits
 from explorer.readers.draft.box_rows import box_table
 from explorer.readers.draft.class_order import class_positions, file_ids
-from explorer.readers.draft.drafts import Columns, Draft, Found, Search
 from explorer.readers.draft.earlier_export import note_export
 from explorer.readers.draft.keypoints import choose_flip_pairs
 from explorer.readers.draft.options import LoadOptions
 from explorer.readers.draft.point_columns import point_columns
+from explorer.readers.draft.raw_samples import Columns, Found, RawSample, Search
 from explorer.readers.files.images import ImageFile
 from explorer.readers.masks.drawn import DrawnMasks
 from explorer.readers.masks.joining import MaskFiles
@@ -39,77 +39,79 @@ _TIMED_FILES = 200
 _SLOW_DISK_SECONDS = 0.001  # for one header
 
 
-def _picture(root: str, draft: Draft) -> ImageFile | FileError:
+def _picture(root: str, sample: RawSample) -> ImageFile | FileError:
     try:
-        if len(draft.objects) > MAX_BOXES_PER_IMAGE:
-            what = f"has {len(draft.objects):,} boxes, above the limit of {MAX_BOXES_PER_IMAGE:,}"
-            raise FileError(draft.name, what, "Cut it into tiles.")
-        path = os.path.join(root, draft.name)
-        return draft.embedded or ImageFile(draft.name, read_header(path, draft.name), path)
+        if len(sample.objects) > MAX_BOXES_PER_IMAGE:
+            what = f"has {len(sample.objects):,} boxes, above the limit of {MAX_BOXES_PER_IMAGE:,}"
+            raise FileError(sample.name, what, "Cut it into tiles.")
+        path = os.path.join(root, sample.name)
+        return sample.embedded or ImageFile(sample.name, read_header(path, sample.name), path)
     except FileError as error:
         return error
 
 
-def _pictures(root: str, drafts: Sequence[Draft]) -> Iterator[ImageFile | FileError]:
-    """Threads only pay where the disk is slow, so the first files are timed."""
+def _pictures(root: str, samples: Sequence[RawSample]) -> Iterator[ImageFile | FileError]:
+    """Reads each image's header. Threads only help on a slow disk, so the first files are timed."""
     clock = [time.perf_counter()]
-    for draft in drafts[:_TIMED_FILES]:
-        yield _picture(root, draft)
+    for sample in samples[:_TIMED_FILES]:
+        yield _picture(root, sample)
         clock.append(time.perf_counter())
-    if len(drafts) <= _TIMED_FILES or np.median(np.diff(clock)) < _SLOW_DISK_SECONDS:
-        yield from (_picture(root, draft) for draft in drafts[_TIMED_FILES:])
+    if len(samples) <= _TIMED_FILES or np.median(np.diff(clock)) < _SLOW_DISK_SECONDS:
+        yield from (_picture(root, sample) for sample in samples[_TIMED_FILES:])
         return
     with ThreadPoolExecutor(16) as pool:
-        for start in range(_TIMED_FILES, len(drafts), 2000):
-            yield from pool.map(partial(_picture, root), drafts[start : start + 2000])
+        for start in range(_TIMED_FILES, len(samples), 2000):
+            yield from pool.map(partial(_picture, root), samples[start : start + 2000])
 
 
 def _open_images(search: Search, found: Found) -> list[ImageFile]:
-    """Leaves in `found` only the drafts whose image can be used."""
-    results = _pictures(str(search.root), found.drafts)
-    drafts, pictures = [], []
-    for at, result in enumerate(progress(results, "Opening images", len(found.drafts))):
+    """Leaves in `found` only the samples whose image can be used."""
+    results = _pictures(str(search.root), found.samples)
+    samples, pictures = [], []
+    for at, result in enumerate(progress(results, "Opening images", len(found.samples))):
         if isinstance(result, FileError):
             search.log.fail("limit" if "limit of" in result.what else "unreadable_image", result)
         else:
-            drafts.append(found.drafts[at])
+            samples.append(found.samples[at])
             pictures.append(result)
-    found.drafts = drafts
+    found.samples = samples
     return pictures
 
 
-def _frame(draft: Draft, header: ImageHeader, log: Log) -> BoxFrame:
-    """Labelling tools show the upright picture, unless the size they declare says otherwise."""
+def _frame(sample: RawSample, header: ImageHeader, log: Log) -> BoxFrame:
+    """The picture that the coordinates refer to: the upright one, unless the size says not."""
     height, width = header.upright
-    if draft.declared not in (None, (height, width)):
-        if draft.declared == (header.height, header.width):
-            what = f"declares the size that {draft.name} has before its EXIF rotation"
+    if sample.declared not in (None, (height, width)):
+        if sample.declared == (header.height, header.width):
+            what = f"declares the size that {sample.name} has before its EXIF rotation"
             log.add(
                 "stored_frame",
-                draft.source,
+                sample.source,
                 what,
                 "turned its annotations upright",
-                draft.row,
-                draft.name,
+                sample.row,
+                sample.name,
             )
             return BoxFrame(
-                header.height, header.width, header.orientation, draft.source, draft.name
+                header.height, header.width, header.orientation, sample.source, sample.name
             )
-        assert draft.declared is not None
-        said = f"{draft.declared[1]}x{draft.declared[0]}"
-        what = f"declares {said} for {draft.name}, which is {width}x{height}"
-        log.add("declared_size", draft.source, what, "used the image's size", draft.row, draft.name)
-    return BoxFrame(height, width, 1, draft.source, draft.name)
+        assert sample.declared is not None
+        said = f"{sample.declared[1]}x{sample.declared[0]}"
+        what = f"declares {said} for {sample.name}, which is {width}x{height}"
+        log.add(
+            "declared_size", sample.source, what, "used the image's size", sample.row, sample.name
+        )
+    return BoxFrame(height, width, 1, sample.source, sample.name)
 
 
 def _uses_mask_files(search: Search, found: Found, pairing: Pairing) -> bool:
-    """Mask files go before outlines, unless they are only a few."""
+    """Whether masks come from files. They do unless over twice as many images have outlines."""
     if not found.pictures.isdisjoint(pairing.masks.values()):
         return False
-    count = sum(d.name in pairing.masks or d.embedded_mask is not None for d in found.drafts)
+    count = sum(d.name in pairing.masks or d.embedded_mask is not None for d in found.samples)
     if not count or not found.paint or search.options.masks:
         return count > 0
-    outlined = sum(any(each.shape for each in draft.objects) for draft in found.drafts)
+    outlined = sum(any(each.shape for each in sample.objects) for sample in found.samples)
     if outlined:
         source = "the mask files" if 2 * count >= outlined else "the outlines"
         search.log.decide(
@@ -131,13 +133,13 @@ def _note_the_rest(search: Search, used: set[str], headers: Sequence[ImageHeader
 
 
 def _settle_the_rest(search: Search, found: Found, table: BoxTable, has_masks: bool) -> None:
-    """The arguments that bear on the data, although nothing about them had to be guessed."""
+    """Logs a decision for each argument that bears on the data but needed no guess."""
     options, log = search.options, search.log
     others = ["images"] if search.photos else []
     log.decide(
         "format", options.format or found.format, f"Read as {found.format}.", others, noted=False
     )
-    if not all(draft.embedded for draft in found.drafts):
+    if not all(sample.embedded for sample in found.samples):
         missing = any(problem.kind == "missing_image" for problem in log.problems)
         why = "Some images were not found." if missing else "The images were found."
         log.decide("images", options.images and str(options.images), why, noted=missing)
@@ -157,32 +159,32 @@ def _settle_the_rest(search: Search, found: Found, table: BoxTable, has_masks: b
     search.texts.report(log)
 
 
-def _name_samples(log: Log, drafts: Sequence[Draft], pairing: Pairing) -> None:
-    """A problem with a mask, or with a file that describes one image, is that image's."""
+def _name_samples(log: Log, samples: Sequence[RawSample], pairing: Pairing) -> None:
+    """Gives each problem with a mask or a per-image file the name of its sample."""
     if not log.problems:
         return
-    owners = {draft.source: draft.name for draft in drafts if draft.row is None}
-    for draft in drafts:
+    owners = {sample.source: sample.name for sample in samples if sample.row is None}
+    for sample in samples:
         if (
-            file := draft.embedded_mask.name
-            if draft.embedded_mask
-            else pairing.masks.get(draft.name)
+            file := sample.embedded_mask.name
+            if sample.embedded_mask
+            else pairing.masks.get(sample.name)
         ):
-            owners[file] = draft.name
+            owners[file] = sample.name
     log.problems[:] = [
         each if each.sample or each.file not in owners else replace(each, sample=owners[each.file])
         for each in log.problems
     ]
 
 
-def _whole_label(draft: Draft, positions: Mapping[Any, int]) -> Label | None:
-    if isinstance(draft.label, tuple):
-        return tuple(sorted({positions[name] for name in draft.label}))
-    return positions[draft.label] if isinstance(draft.label, str) else draft.label
+def _whole_label(sample: RawSample, positions: Mapping[Any, int]) -> Label | None:
+    if isinstance(sample.label, tuple):
+        return tuple(sorted({positions[name] for name in sample.label}))
+    return positions[sample.label] if isinstance(sample.label, str) else sample.label
 
 
-def _label_form(drafts: Sequence[Draft]) -> LabelForm:
-    kinds = {type(draft.label) for draft in drafts}
+def _label_form(samples: Sequence[RawSample]) -> LabelForm:
+    kinds = {type(sample.label) for sample in samples}
     return "classes" if tuple in kinds else "number" if float in kinds else "class"
 
 
@@ -202,19 +204,19 @@ def _object_masks(
 def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
     options, log = search.options, search.log
     splits.arrange(search, found)
-    found.drafts += map(Draft, found.unlisted)
+    found.samples += map(RawSample, found.unlisted)
     pictures = _open_images(search, found)
-    opened = {draft.name for draft in found.drafts}
-    planes = Planes(search, [draft.name for draft in found.drafts], pictures, found.depth_scale)
-    drafts = found.drafts = [found.drafts[at] for at in planes.kept]
+    opened = {sample.name for sample in found.samples}
+    planes = Planes(search, [sample.name for sample in found.samples], pictures, found.depth_scale)
+    samples = found.samples = [found.samples[at] for at in planes.kept]
     headers = [pictures[at].header for at in planes.kept]
     wants_mask = options.masks is not False
     files = drawn = None
     if wants_mask or (options.object_masks and pairing.instances):
         is_used = _uses_mask_files(search, found, pairing)
         files = MaskFiles(search, found, pairing, headers) if is_used else None
-    frames = [_frame(draft, header, log) for draft, header in zip(drafts, headers, strict=True)]
-    objects = Columns.of(drafts)
+    frames = [_frame(sample, header, log) for sample, header in zip(samples, headers, strict=True)]
+    objects = Columns.of(samples)
     positions = class_positions(search, found, objects)
     labels = np.fromiter(map({**positions, None: -1}.get, objects.labels), np.int32)
     draws_mask = wants_mask and files is None
@@ -224,24 +226,26 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
     own_masks = _object_masks(drawn or (files if pairing.instances else None), options, log)
     entries = [
         Entry(
-            draft.name,
+            sample.name,
             index,
             *header.upright,
             planes.image(at),
             masks.encoded(index) if masks else None,
-            _whole_label(draft, positions),
-            draft.split,
+            _whole_label(sample, positions),
+            sample.split,
             (masks.inspections(index) if masks else ()) + planes.inspections(at),
             planes.others(at),
             own_masks and partial(own_masks, index),
-            draft.source_id,
+            sample.source_id,
         )
-        for index, (at, draft, header) in enumerate(zip(planes.kept, drafts, headers, strict=True))
+        for index, (at, sample, header) in enumerate(
+            zip(planes.kept, samples, headers, strict=True)
+        )
     ]
     log.unannotated = {
         index
-        for index, draft in enumerate(drafts)
-        if not (draft.is_annotated or draft.objects or (files and files.fitted[index]))
+        for index, sample in enumerate(samples)
+        if not (sample.is_annotated or sample.objects or (files and files.fitted[index]))
     }
     points = point_columns(found, objects, frames, options.keypoints is not False, log)
     table = replace(
@@ -255,7 +259,7 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
     _note_the_rest(search, opened | found.pictures, headers)
     has_masks = any(entry.mask for entry in entries)
     _settle_the_rest(search, found, records.table, has_masks)
-    _name_samples(log, drafts, pairing)
+    _name_samples(log, samples, pairing)
     sources = [file for file in dict.fromkeys(found.files) if file in search.tree.files]
     kind = next((each.chosen for each in log.decisions if each.argument == "mask_kind"), None)
     slots = {name: slot for slot, name in enumerate(points.keypoint_names)}
@@ -272,7 +276,7 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
         classes=found.classes,
         class_ids=file_ids(found.classes, found.class_ids),
         mask_classes=mask_classes,
-        splits=splits.names_of(draft.split for draft in drafts),
+        splits=splits.names_of(sample.split for sample in samples),
         problems=log.problems,
         has_boxes=found.box_format is not None,
         has_masks=has_masks,
@@ -280,7 +284,7 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
         has_corners="corners" in points.columns,
         has_object_masks=own_masks is not None,
         has_instance_ids=has_masks and kind == "instance",
-        label_form=_label_form(drafts),
+        label_form=_label_form(samples),
         flag_names=found.flag_names,
         ignore_id=masks.scheme.ignore_id if masks else 255,
         mask_colours=masks.scheme.colours if masks else {},

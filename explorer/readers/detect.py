@@ -14,8 +14,8 @@ from explorer.base.wording import some
 from explorer.data.dataset import Dataset
 from explorer.data.names import fold, split_along, suffix_of
 from explorer.readers.assemble import assemble
-from explorer.readers.draft.drafts import Found, Search
 from explorer.readers.draft.options import LoadOptions
+from explorer.readers.draft.raw_samples import Found, Search
 from explorer.readers.formats import (
     coco,
     createml,
@@ -54,7 +54,7 @@ _READERS: dict[str, Any] = {
     "dota": object_lines.DOTA,
     "kitti": object_lines.KITTI,
 }
-# Where nothing can be used of these, the images open without them, with the problem.
+# If no file of these formats can be used, the images open alone, and the fault is a problem.
 _YIELDING = ("cvat", "label_studio", "createml", "via", "supervisely", "dota", "kitti")
 # A table may only repeat, or add to, what mask files or class folders say.
 _TABLE_READERS: dict[str, Any] = {"run_lengths": run_lengths, "table": label_table}
@@ -75,38 +75,38 @@ def _read_annotations(search: Search, readers: dict[str, Any]) -> Found | None:
         if not (files := reader.candidates(attempt)):
             search.log.extend(attempt.log)
             continue
-        if any(2 * len(found.drafts) > len(search.photos) for found, _ in attempts):
+        if any(2 * len(found.samples) > len(search.photos) for found, _ in attempts):
             unread.append(format)
         else:
             attempts.append((reader.read(attempt, files), attempt.log))
     if not attempts:
         return None
-    best, _ = max(attempts, key=lambda each: (len(each[0].drafts), len(each[0].files)))
+    best, _ = max(attempts, key=lambda each: (len(each[0].samples), len(each[0].files)))
     for found, log in attempts:
         if found is best or log.failures:
             search.log.extend(log)
-        elif found.drafts:
+        elif found.samples:
             unread.append(found.format)
     if unread:
         why = f"Read as {best.format}, though there are {some(unread)} files too."
         search.log.decide("format", best.format, why, unread)
-    return best if best.drafts or best.files or search.log.failures else None
+    return best if best.samples or best.files or search.log.failures else None
 
 
 def _repeats_folders(table: Found, classes: Found) -> bool:
-    own = {draft.name: draft.label for draft in classes.drafts}
-    pairs = {(draft.label, own[draft.name]) for draft in table.drafts if own.get(draft.name)}
+    own = {sample.name: sample.label for sample in classes.samples}
+    pairs = {(sample.label, own[sample.name]) for sample in table.samples if own.get(sample.name)}
     return 1 < len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
 
 
 def _read_either_table(search: Search) -> Found | None:
-    """A table of run lengths has a column of classes too, so it is asked first."""
+    """Tries run lengths first, since such a table would also pass for one of labels."""
     readings = (_read_annotations(search, {name: each}) for name, each in _TABLE_READERS.items())
     return next(filter(None, readings), None)
 
 
 def _read_tables(search: Search, pairing: Pairing) -> Found | None:
-    """Unasked, a table must describe much of the data, and say more than its folders do."""
+    """Reads a table of labels or runs, if it was asked for or adds to what the folders say."""
     options = search.options
     if search.named or options.label or options.format in _TABLE_READERS:
         return _read_either_table(search)
@@ -114,15 +114,15 @@ def _read_tables(search: Search, pairing: Pairing) -> Found | None:
         return None
     attempt = replace(search, log=Log())
     found = _read_either_table(attempt)
-    if not found or not found.drafts:
+    if not found or not found.samples:
         for error in attempt.log.failures:
             search.log.fail("unreadable_file", error, "not read")
         for decision in attempt.log.decisions if not attempt.log.failures else ():
             search.log.enter(decision)
         return None
     plain = folders.read_folders(replace(search, log=Log()))
-    splits = {split_along(draft.name) for draft in found.drafts}
-    is_slight = 2 * len(found.drafts) < sum(split_along(p) in splits for p in search.photos)
+    splits = {split_along(sample.name) for sample in found.samples}
+    is_slight = 2 * len(found.samples) < sum(split_along(p) in splits for p in search.photos)
     is_guess = any(each.argument == "label" and each.noted for each in attempt.log.decisions)
     has_classes = plain.format == "class_folders"
     if is_slight or (has_classes and (is_guess or _repeats_folders(found, plain))):
@@ -137,7 +137,7 @@ def _read_tables(search: Search, pairing: Pairing) -> Found | None:
 def _find(search: Search, pairing: Pairing) -> Found | None:
     asked = search.options.format
     found = _read_annotations(search, _READERS) or _read_tables(search, pairing)
-    if (found and found.drafts) or search.named is not None:
+    if (found and found.samples) or search.named is not None:
         return found
     if pairing.masks and (asked not in {*_READERS, *_TABLE_READERS} or asked == "voc"):
         return folders.read_pairs(search, pairing)
@@ -149,7 +149,7 @@ def _find(search: Search, pairing: Pairing) -> Found | None:
 
 
 def _dialect(found: Found, pairing: Pairing, asked: str | None) -> str:
-    """Well-known datasets are pairs or VOC files, with names of their own for the ids."""
+    """The format's name: that of a well-known dataset, where the mask paths show one."""
     mask = fold(next(iter(pairing.masks.values()), ""))
     if asked in ("cityscapes", "oxford_pets"):
         return asked
@@ -163,7 +163,7 @@ def _dialect(found: Found, pairing: Pairing, asked: str | None) -> str:
 
 
 def _empty_source(search: Search) -> Problem | None:
-    """Where the user named one file, and it has nothing in it."""
+    """The problem of an empty file, if that is the one file that the user named."""
     empty = (each for each in search.log.problems if each.kind == "empty_file")
     return next((each for each in empty if search.named == [each.file]), None)
 
@@ -220,7 +220,7 @@ def read_files(source: PathLike, options: LoadOptions) -> tuple[Dataset, Log]:
             mention_unread(search, Found("npz", [], files=list(data.annotation_files)), pairing)
             return _stamped(data), search.log
         found = _find(search, pairing)
-        if found and found.drafts:
+        if found and found.samples:
             if found.masks and not isinstance(options.masks, str | os.PathLike):
                 pairing = Pairing(search.photos, found.masks.paths)
             found.format = _dialect(found, pairing, options.format)

@@ -112,7 +112,7 @@ def _read(source: Any, given: Mapping[str, Any]) -> tuple[Dataset, Log]:
 
 
 def _not_obeyed(given: Mapping[str, Any], data: Dataset, log: Log) -> Iterator[str]:
-    """An argument had an effect only if a decision on it was logged, and came out as it says."""
+    """Yields a warning for each argument that no logged decision has followed."""
     chosen = {each.argument: each.chosen for each in log.decisions}
     for name, value in given.items():
         if name not in FILE_ARGUMENTS or (name, value) in _NO_DEMANDS:
@@ -145,7 +145,7 @@ def _asks_for_other_labels(name: str, value: Any, data: Dataset) -> bool:
 
 
 def _with_decisions(error: ExplorerError, given: Mapping[str, Any]) -> LoadError:
-    """Any argument that was given may be the cause, so each can be changed."""
+    """The error with a decision for each given argument, since any of them may be the cause."""
     failure = error if isinstance(error, LoadError) else LoadError(str(error))
     decisions = {each.argument: each for each in failure.decisions}
     for name in filter(given.__contains__, FILE_ARGUMENTS):
@@ -182,7 +182,7 @@ def _is_tensorflow_source(source: Any) -> bool:
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """The cycle collector would walk millions of new objects again and again, to free none."""
+    """Pauses garbage collection, which would scan millions of new objects and free none."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -14,9 +14,9 @@ from explorer.base.problems import Log
 from explorer.base.wording import some
 from explorer.data.names import is_role, split_in, suffix_of, words
 from explorer.readers.draft.class_lists import given_legend, is_class_list
-from explorer.readers.draft.drafts import Search
 from explorer.readers.draft.earlier_export import with_export
 from explorer.readers.draft.options import LoadOptions
+from explorer.readers.draft.raw_samples import Search
 from explorer.readers.files.tree import IMAGE_SUFFIXES, Tree, locate, matches_images
 from explorer.readers.formats.supervisely import renderings
 from explorer.readers.formats.yolo_config import data_folder
@@ -58,7 +58,7 @@ def _is_part(folder: Path) -> bool:
 
 
 def _add_class_lists_above(tree: Tree) -> None:
-    """One split's folder, opened alone, still has the whole dataset's class names."""
+    """If the source is one split's folder, adds the class lists that lie in its parent."""
     if not _is_part(tree.root) or not split_in(tree.root.name):
         return
     try:
@@ -128,7 +128,7 @@ def _search(
 
 
 def searches(source: PathLike, options: LoadOptions) -> Iterator[tuple[Search, Pairing]]:
-    """The source's own folder first. Annotations whose images are not there widen the search."""
+    """Yields the places to look in: the source's folder, then its parents if it has no images."""
     base, pattern = locate(source, "source")
     base = _real(base)
     folder = base.parent if base.is_file() else base

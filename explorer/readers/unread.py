@@ -1,4 +1,4 @@
-"""Mentions what no reader took: whatever is not known to be something else may hold labels."""
+"""Lists the files that no reader took and that may hold labels."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from pathlib import Path
 from explorer.base.wording import counted, some
 from explorer.data.names import fold, folder_of, is_prose, join, name_of, suffix_of
 from explorer.readers.draft.class_lists import is_class_list
-from explorer.readers.draft.drafts import Found, Search
+from explorer.readers.draft.raw_samples import Found, Search
 from explorer.readers.masks.pairing import Pairing, is_preview
 
 _LIST_SUFFIXES = ("txt", "names", "labels", "pbtxt")
@@ -47,7 +47,7 @@ def _unread(search: Search, found: Found, pairing: Pairing) -> list[str]:
 
 
 def mention_unread(search: Search, found: Found, pairing: Pairing) -> None:
-    """Every file of the source is a photograph, was read, has a problem, or is named here."""
+    """Logs each file that is no photograph, was not read, and has no problem."""
     unread, alike = _unread(search, found, pairing), defaultdict(list)
     for file in unread:
         alike[folder_of(file), suffix_of(file)].append(file)

@@ -1,4 +1,4 @@
-"""The objects of all drafts as one table of boxes."""
+"""The objects of all samples as one table of boxes."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ import numpy as np
 
 from explorer.data.box_formats import BOX_FORMATS
 from explorer.data.box_table import AS_WRITTEN, BoxFrame, BoxTable
-from explorer.readers.draft.drafts import Columns, Found
 from explorer.readers.draft.options import LoadOptions
+from explorer.readers.draft.raw_samples import Columns, Found
 
 _OFFSETS = {"minima": (-1, -1, 0, 0), "all": (-1, -1, -1, -1)}
 

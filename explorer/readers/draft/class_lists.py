@@ -13,8 +13,8 @@ from explorer.base.limits import MAX_CLASSES
 from explorer.base.problems import FileError, Log
 from explorer.base.wording import brief
 from explorer.data.names import folder_of, split_in, stem_of, suffix_of, words
-from explorer.readers.draft.drafts import Found, Search
 from explorer.readers.draft.options import LoadOptions
+from explorer.readers.draft.raw_samples import Found, Search
 from explorer.readers.files.documents import read_json, read_yaml
 from explorer.readers.files.tables import find_columns, rows_of
 from explorer.readers.files.text import TextFiles, as_name, lines_of, whole_number
@@ -191,7 +191,7 @@ def read_legend(texts: TextFiles, file: str) -> Legend | None:
 
 
 def given_legend(options: LoadOptions, argument: str, log: Log) -> Legend | None:
-    """What `classes` or `mask_classes` names. Asking for it counts as obeying it."""
+    """The class list that `classes` or `mask_classes` gives. Logs the argument as obeyed."""
     if (value := getattr(options, argument)) is None:
         return None
     if isinstance(value, str | os.PathLike):
@@ -218,7 +218,7 @@ def given_classes(options: LoadOptions, log: Log) -> list[str] | None:
 
 
 def note_legend(search: Search, argument: str, legend: Legend, why: str) -> None:
-    """For a list that was found among the dataset's files, or that its makers define."""
+    """Logs where a class list came from, unless the user gave it."""
     if not legend.given:
         is_file = legend.file in search.tree.files
         search.log.decide(argument, str(search.root / legend.file) if is_file else None, why)
@@ -252,8 +252,8 @@ def find_legends(tree: Tree, besides: Iterable[str] = ()) -> list[Legend]:
 
 def declared_classes(search: Search, found: Found) -> None:
     """For formats that name each object's class: takes the order, or the names, from a list."""
-    used = {str(each.label) for draft in found.drafts for each in draft.objects}
-    used |= {name for draft in found.drafts for name in draft.classes}
+    used = {str(each.label) for sample in found.samples for each in sample.objects}
+    used |= {name for sample in found.samples for name in sample.classes}
     given = given_legend(search.options, "classes", search.log)
     for legend in [given] if given else find_legends(search.tree, found.files):
         names = [legend.names[id] for id in sorted(legend.names)]
@@ -269,11 +269,11 @@ def declared_classes(search: Search, found: Found) -> None:
         named = used & {*names, *renamed}
         if not (given or is_numbered or 2 * len(named) >= len(used) > 0):
             continue
-        for draft in found.drafts if renamed else ():
-            draft.rename_classes(renamed)
-            draft.objects = [
+        for sample in found.samples if renamed else ():
+            sample.rename_classes(renamed)
+            sample.objects = [
                 each._replace(label=renamed.get(str(each.label), each.label))
-                for each in draft.objects
+                for each in sample.objects
             ]
         spare = {"background", "_background_", "__background__", "__ignore__"} - used
         found.classes = names if given or is_numbered else [n for n in names if n not in spare]

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 
 from explorer.base.problems import Log
 from explorer.base.wording import brief, some
-from explorer.readers.draft.drafts import Columns, Found, Search
 from explorer.readers.draft.earlier_export import match_classes
+from explorer.readers.draft.raw_samples import Columns, Found, Search
 from explorer.readers.files.text import plain_name
 
 _UNNAMED = "unnamed"
@@ -38,7 +38,7 @@ def class_positions(search: Search, found: Found, objects: Columns) -> dict[int 
     """Adds the names that occur to the declared classes, and gives every label's position."""
     log, used = (
         search.log,
-        {*objects.labels, *(c for d in found.drafts if d.label is not None for c in d.classes)},
+        {*objects.labels, *(c for d in found.samples if d.label is not None for c in d.classes)},
     )
     new = sorted(label for label in used - set(found.classes) if isinstance(label, str))
     given = {plain_name(name): name for name in found.classes} if search.options.classes else {}
@@ -48,16 +48,18 @@ def class_positions(search: Search, found: Found, objects: Columns) -> dict[int 
         log.note(f"Classes are read as the given names spell them: {some(pairs)}.")
         new = [name for name in new if name not in respelled]
     unreported = set(new) if found.classes else {""}.intersection(new)
-    for draft in found.drafts if unreported else ():
+    for sample in found.samples if unreported else ():
         for label, row in [
-            *((c, draft.row) for c in draft.classes),
-            *(o[1:3] for o in draft.objects),
+            *((c, sample.row) for c in sample.classes),
+            *(o[1:3] for o in sample.objects),
         ]:
             if label in unreported:
                 unreported.remove(str(label))
                 what = f"class {brief(label)} is not in the class list" if label else "has no class"
                 action = f"kept as a class named {brief(label or _UNNAMED)}"
-                log.add("unknown_class", draft.source or draft.name, what, action, row, draft.name)
+                log.add(
+                    "unknown_class", sample.source or sample.name, what, action, row, sample.name
+                )
     if new and not found.classes:
         _note_sorted(new, log)
     elif found.classes and not any(each.argument == "classes" for each in log.decisions):

@@ -10,7 +10,7 @@ from explorer.base.problems import Log
 from explorer.base.wording import brief
 from explorer.data.box_formats import to_xyxy
 from explorer.readers.draft.class_order import as_counted
-from explorer.readers.draft.drafts import Annotation, Draft, DraftPoints, Found
+from explorer.readers.draft.raw_samples import Annotation, Found, RawPoints, RawSample
 
 
 class Click(NamedTuple):
@@ -25,9 +25,9 @@ class Click(NamedTuple):
 class Clicked(NamedTuple):
     """One image's points, in the units of its objects' boxes."""
 
-    draft: Draft
+    sample: RawSample
     clicks: Sequence[Click]
-    groups: Mapping[Hashable, int]  # to positions among the draft's objects
+    groups: Mapping[Hashable, int]  # to positions among the sample's objects
 
 
 def point_object(clicks: Sequence[Click], label: str, box_format: str, row: int) -> Annotation:
@@ -35,9 +35,7 @@ def point_object(clicks: Sequence[Click], label: str, box_format: str, row: int)
     labelled = [click for click in clicks if click.visibility] or clicks
     xs, ys = [click.x for click in labelled], [click.y for click in labelled]
     box = [min(xs), min(ys), max(xs), max(ys)]
-    return Annotation(
-        box, label, row, (), None, box_format, DraftPoints(*_values_and_names(clicks))
-    )
+    return Annotation(box, label, row, (), None, box_format, RawPoints(*_values_and_names(clicks)))
 
 
 def _values_and_names(clicks: Sequence[Click]) -> tuple[list[float], tuple[str, ...]]:
@@ -61,27 +59,29 @@ def _by_owner(image: Clicked, box_format: str) -> dict[Hashable, list[Click]]:
     owners = defaultdict(list)
     boxes = [
         each.box and to_xyxy(each.box, each.fixed_format or box_format, 1, 1)[0].tolist()
-        for each in (image.draft.objects if image.clicks else ())
+        for each in (image.sample.objects if image.clicks else ())
     ]
     for click in image.clicks:
         owners[_owner(image, boxes, click)].append(click)
     return owners
 
 
-def _join(draft: Draft, owner: Hashable, clicks: Sequence[Click], found: Found, log: Log) -> None:
+def _join(
+    sample: RawSample, owner: Hashable, clicks: Sequence[Click], found: Found, log: Log
+) -> None:
     first: dict[str, Click] = {}
     for click in clicks:
         if first.setdefault(click.name, click) is not click:
-            what = f"an object on {draft.name} has a second point {brief(click.name)}"
-            log.add("keypoint_count", draft.source, what, "left out", click.row, draft.name)
+            what = f"an object on {sample.name} has a second point {brief(click.name)}"
+            log.add("keypoint_count", sample.source, what, "left out", click.row, sample.name)
     clicks = list(first.values())
     if isinstance(owner, int):
-        own = draft.objects[owner]
-        points = DraftPoints(*_values_and_names(clicks), own.points and own.points.corners)
-        draft.objects[owner] = own._replace(points=points)
+        own = sample.objects[owner]
+        points = RawPoints(*_values_and_names(clicks), own.points and own.points.corners)
+        sample.objects[owner] = own._replace(points=points)
     else:
         box_format = "rel_xyxy" if found.relative_points else "xyxy"
-        draft.objects.append(point_object(clicks, "object", box_format, clicks[0].row))
+        sample.objects.append(point_object(clicks, "object", box_format, clicks[0].row))
 
 
 def join_points(found: Found, images: Sequence[Clicked], log: Log, *, keeps_strays: bool) -> None:
@@ -90,11 +90,11 @@ def join_points(found: Found, images: Sequence[Clicked], log: Log, *, keeps_stra
     Where names repeat within those, as when cells are counted, each point is an object.
     """
     own_format = found.box_format or "xyxy"
-    owned = [(i.draft, *each) for i in images for each in _by_owner(i, own_format).items()]
-    for draft, owner, clicks in () if keeps_strays else owned:
+    owned = [(i.sample, *each) for i in images for each in _by_owner(i, own_format).items()]
+    for sample, owner, clicks in () if keeps_strays else owned:
         for click in clicks if owner == (None,) else ():
             what = f"the point {brief(click.name)} is in no group and in no object's box"
-            log.add("bad_shape", draft.source, what, "left out", click.row, draft.name)
+            log.add("bad_shape", sample.source, what, "left out", click.row, sample.name)
     owned = [each for each in owned if keeps_strays or each[1] != (None,)]
     if not owned:
         return
@@ -104,8 +104,8 @@ def join_points(found: Found, images: Sequence[Clicked], log: Log, *, keeps_stra
     if are_alone or 4 * distinct < 3 * count:
         log.note("Each point is an object of the class that it is named after.")
         box_format = "rel_xyxy" if found.relative_points else "xyxy"
-        for draft, _, clicks in owned:
-            draft.objects += [
+        for sample, _, clicks in owned:
+            sample.objects += [
                 point_object([each._replace(name="point")], each.name, box_format, each.row)
                 for each in clicks
             ]
@@ -113,5 +113,5 @@ def join_points(found: Found, images: Sequence[Clicked], log: Log, *, keeps_stra
     log.note("Points are the keypoints of their group, or else of the smallest box around them.")
     names = {click.name for *_, clicks in owned for click in clicks}
     found.keypoint_names += sorted(names.difference(found.keypoint_names), key=as_counted)
-    for draft, owner, clicks in owned:
-        _join(draft, owner, clicks, found, log)
+    for sample, owner, clicks in owned:
+        _join(sample, owner, clicks, found, log)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from explorer.base.problems import FileError, Log
 from explorer.base.wording import brief, counted, some
 from explorer.data.names import folder_of, split_folders, split_in, split_rank, stem_of, words
-from explorer.readers.draft.drafts import Draft, Found, Search
+from explorer.readers.draft.raw_samples import Found, RawSample, Search
 from explorer.readers.files.text import lines_of
 
 _LIST_WORDS = {"list", "set", "split", "files", "ids", "images", "names", "id", "img", "filenames"}
@@ -39,7 +39,7 @@ def listed_images(search: Search, file: str) -> list[str]:
 
 
 def _from_lists(search: Search, found: Found) -> None:
-    stems = {stem_of(draft.name) for draft in found.drafts}
+    stems = {stem_of(sample.name) for sample in found.samples}
     files = [
         f for f in search.tree.with_suffix("txt") if stem_of(f) not in stems and is_split_list(f)
     ]
@@ -74,32 +74,32 @@ def _from_lists(search: Search, found: Found) -> None:
         if images:
             found.files.append(file)
             found.listed_splits.add(split)
-    for draft in found.drafts:
-        draft.split = draft.split or splits.get(draft.name)
+    for sample in found.samples:
+        sample.split = sample.split or splits.get(sample.name)
 
 
-def _without_repeats(drafts: Sequence[Draft], log: Log) -> list[Draft]:
+def _without_repeats(samples: Sequence[RawSample], log: Log) -> list[RawSample]:
     """Keeps each image once, in the first of its splits, so that none is trained on and scored."""
-    first: dict[str, Draft] = {}
+    first: dict[str, RawSample] = {}
     kept = []
     repeats: Counter[tuple[str, str, str | None]] = Counter()
-    for draft in drafts:
-        earlier = draft if draft.embedded else first.setdefault(draft.name, draft)
-        if earlier is draft:
-            kept.append(draft)
-        elif earlier.source == draft.source and earlier.split == draft.split:
-            earlier.objects += draft.objects
-            what = f"lists {draft.name} a second time"
+    for sample in samples:
+        earlier = sample if sample.embedded else first.setdefault(sample.name, sample)
+        if earlier is sample:
+            kept.append(sample)
+        elif earlier.source == sample.source and earlier.split == sample.split:
+            earlier.objects += sample.objects
+            what = f"lists {sample.name} a second time"
             log.add(
                 "duplicate_image",
-                draft.source,
+                sample.source,
                 what,
                 "joined with the first",
-                draft.row,
-                draft.name,
+                sample.row,
+                sample.name,
             )
         else:
-            repeats[draft.source, earlier.source, earlier.split] += 1
+            repeats[sample.source, earlier.source, earlier.split] += 1
     for (file, other, split), count in repeats.items():
         what = f"describes {counted(count, 'image')} that {other} has too"
         log.add("duplicate_image", file, what, f"kept only in {split or other}")
@@ -111,29 +111,29 @@ def names_of(splits: Iterable[str | None]) -> list[str]:
 
 
 def arrange(search: Search, found: Found) -> None:
-    """Sets each draft's split, and sorts the drafts so that each split's are together."""
-    by_folder = split_folders({folder_of(draft.name) for draft in found.drafts})
+    """Sets each sample's split, and sorts the samples so that each split's are together."""
+    by_folder = split_folders({folder_of(sample.name) for sample in found.samples})
     folders_divide = len({split for split, _ in by_folder.values()}) > 1
-    if folders_divide and len({draft.split for draft in found.drafts}) == 1:
-        for draft in found.drafts:
-            draft.split = None  # one annotation file for all, whatever its name says
+    if folders_divide and len({sample.split for sample in found.samples}) == 1:
+        for sample in found.samples:
+            sample.split = None  # one annotation file for all, whatever its name says
         found.listed_splits.clear()
-    if any(draft.split is None for draft in found.drafts):
+    if any(sample.split is None for sample in found.samples):
         # One folder named 'train' often holds all the images, with lists that divide them.
         # YOLO trains on what its lists name, whatever the folders hold.
         if not folders_divide or (found.format == "yolo" and not found.listed_splits):
             _from_lists(search, found)
-        for draft in found.drafts:
-            own = by_folder.get(folder_of(draft.name), (None,))[0]
-            draft.split = draft.split or (None if own in found.listed_splits else own)
-    found.drafts.sort(key=lambda draft: split_rank(draft.split))
-    found.drafts = _without_repeats(found.drafts, search.log)
-    splits = Counter(draft.split for draft in found.drafts)
+        for sample in found.samples:
+            own = by_folder.get(folder_of(sample.name), (None,))[0]
+            sample.split = sample.split or (None if own in found.listed_splits else own)
+    found.samples.sort(key=lambda sample: split_rank(sample.split))
+    found.samples = _without_repeats(found.samples, search.log)
+    splits = Counter(sample.split for sample in found.samples)
     if "trainval" in splits and "train" not in splits:
         search.log.note("There is no split called train, so trainval is taken for it.")
-        for draft in found.drafts:
-            draft.split = "train" if draft.split == "trainval" else draft.split
-        found.drafts.sort(key=lambda draft: split_rank(draft.split))
+        for sample in found.samples:
+            sample.split = "train" if sample.split == "trainval" else sample.split
+        found.samples.sort(key=lambda sample: split_rank(sample.split))
     if None in splits and len(splits) > 1:
-        loose = [draft.name for draft in found.drafts if draft.split is None]
+        loose = [sample.name for sample in found.samples if sample.split is None]
         search.log.note(f"In no split, and placed last: {some(loose)}.")

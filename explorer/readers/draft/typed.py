@@ -84,7 +84,7 @@ _READERS: dict[str, tuple[Callable[[Any], Any], str]] = {
 
 
 def plain_value(name: str, value: Any) -> Any:
-    """One form for each meaning, made of what JSON has."""
+    """An argument's value in one standard form, made of lists, dicts, numbers and text."""
     if name not in _READERS or value is None:
         return value
     read, wanted = _READERS[name]

@@ -78,7 +78,7 @@ class TextFiles:
     def decode(
         self, content: bytes, file: str, declared: Callable[[bytes], str | None] = lambda _: None
     ) -> str:
-        """Editors change an encoding and leave its declaration, so Unicode goes before that."""
+        """Decodes a file. Valid Unicode wins over a declared encoding, which is often stale."""
         self._used = True
         own = None if content.isascii() else declared(content)
         text, taken = decode_text(content, own)
@@ -169,7 +169,7 @@ def whole_number(value: object) -> int | None:
 
 
 def is_true(value: object) -> bool:
-    """A flag. Open Images writes -1 for unknown, which is not set."""
+    """Whether a flag is set. Open Images' -1, which means unknown, is not."""
     return number(value) > 0 or (isinstance(value, str) and value.strip().lower() in _TRUE_WORDS)
 
 

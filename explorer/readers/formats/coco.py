@@ -15,7 +15,7 @@ from explorer.base.wording import brief, counted, some
 from explorer.data.names import fold, name_of, split_along, words
 from explorer.readers.draft import shapes
 from explorer.readers.draft.class_lists import declared_classes
-from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
+from explorer.readers.draft.raw_samples import Annotation, Found, RawSample, Search
 from explorer.readers.files.documents import dicts_in, read_json
 from explorer.readers.files.text import as_name, declared_size, is_true
 from explorer.readers.formats.coco_entries import CROWD, pack
@@ -67,7 +67,7 @@ def _is_coco(document: Any) -> bool:
 
 
 def _key(value: Any) -> int | str:
-    """Ids are opaque, but one tool writes 7 where another writes "7"."""
+    """An id as a dict key, the same for 7 and "7"."""
     if type(value) is int:
         return value
     text = as_name(value)
@@ -88,7 +88,7 @@ class _CocoReader:
         self.skeletons = Skeletons()
         self.segments = SegmentFiles(search)
 
-    def read(self, file: str) -> list[Draft] | None:
+    def read(self, file: str) -> list[RawSample] | None:
         unread: dict[str, None] = {}
         document = read_json(self.search.texts, file, partial(pack, unread))
         if not _is_coco(document):
@@ -97,18 +97,18 @@ class _CocoReader:
                 what = 'has no "images" list with file names, as a COCO file must'
             self.log.add("unknown_file", file, what, "not read")
             return None
-        drafts = self._images(file, _entries(document, "images"))
+        samples = self._images(file, _entries(document, "images"))
         labels = self._labels(_entries(document, "categories"))
         self.ids_by_file[file] = {self.categories[at].name: id for id, at in labels.items()}
         entries = _entries(document, "annotations")
         self._annotate(
-            file, self._packed(file, entries, unread, drafts), len(entries), drafts, labels
+            file, self._packed(file, entries, unread, samples), len(entries), samples, labels
         )
         self.log.pass_over(file, unread)
-        return [draft for draft in drafts.values() if draft]
+        return [sample for sample in samples.values() if sample]
 
-    def _images(self, file: str, entries: list[Any]) -> dict[int | str, Draft | None]:
-        drafts: dict[int | str, Draft | None] = {}
+    def _images(self, file: str, entries: list[Any]) -> dict[int | str, RawSample | None]:
+        samples: dict[int | str, RawSample | None] = {}
         split = split_along(file)
         for row, entry in enumerate(progress(entries, "Finding images"), 1):
             entry = entry if isinstance(entry, dict) else {}
@@ -116,17 +116,17 @@ class _CocoReader:
             written = next(filter(None, map(entry.get, keys)), None)
             if written is None or "id" not in entry:
                 self.log.add("bad_row", file, "an image has no id or file_name", "left out", row)
-            elif (key := _key(entry["id"])) in drafts:
+            elif (key := _key(entry["id"])) in samples:
                 what = f"image {brief(written)} has the id {brief(key)} of an earlier one"
                 self.log.add("duplicate_image", file, what, "left out", row)
             elif path := self.search.finder.find(str(written), file, self.log, row):
                 declared = declared_size(entry.get("height"), entry.get("width"))
-                drafts[key] = Draft(
+                samples[key] = RawSample(
                     path, file, [], declared, row, split, source_id=_source_id(entry["id"])
                 )
             else:
-                drafts[key] = None
-        return drafts
+                samples[key] = None
+        return samples
 
     def _labels(self, entries: list[Any]) -> dict[int | str, int]:
         """Each id's position. Files may number the same names differently, so names decide."""
@@ -164,21 +164,21 @@ class _CocoReader:
         file: str,
         entries: Iterator[tuple[int, Any]],
         count: int,
-        drafts: dict[int | str, Draft | None],
+        samples: dict[int | str, RawSample | None],
         labels: dict[int | str, int],
     ) -> None:
         for row, entry in progress(entries, "Reading objects", count):
             image_id, id, box, flags, shape, fault, keypoints = entry
             if type(image_id) is not int or type(id) is not int:
                 image_id, id = _key(image_id), _key(id)
-            draft = drafts.get(image_id)
-            if draft is None:
-                if image_id not in drafts:
+            sample = samples.get(image_id)
+            if sample is None:
+                if image_id not in samples:
                     what = f"an annotation is for image id {brief(image_id)}, which is not listed"
                     self.log.add("missing_image", file, what, "left out", row)
                 continue
             if (label := labels.get(id)) is None:
-                label = labels[id] = self._unknown_label(file, row, id, draft.name)
+                label = labels[id] = self._unknown_label(file, row, id, sample.name)
             fixed_format = None
             points = self.skeletons.points(label, keypoints) if keypoints else None
             try:
@@ -189,7 +189,7 @@ class _CocoReader:
             except shapes.ShapeError as error:
                 shape, fault = None, str(error)
             if fault:
-                self.log.add("bad_shape", file, fault, "left out of the mask", row, draft.name)
+                self.log.add("bad_shape", file, fault, "left out of the mask", row, sample.name)
             if box is None and points:
                 box, fixed_format = bounds_of(points), "xyxy"
             if box is None or len(box) != 4:
@@ -198,22 +198,22 @@ class _CocoReader:
                 if not shape:
                     continue
                 box = None
-            draft.objects.append(Annotation(box, label, row, flags, shape, fixed_format, points))
+            sample.objects.append(Annotation(box, label, row, flags, shape, fixed_format, points))
 
     def _packed(
         self,
         file: str,
         entries: list[Any],
         unread: dict[str, None],
-        drafts: dict[Any, Draft | None],
+        samples: dict[Any, RawSample | None],
     ) -> Iterator[tuple[int, Any]]:
         for row, entry in enumerate(entries, 1):
             if type(entry) is tuple:
                 yield row, entry
             elif isinstance(entry, dict) and "segments_info" in entry:  # panoptic
                 parts = [part for part in _entries(entry, "segments_info") if type(part) is dict]
-                draft = drafts.get(_key(entry.get("image_id")))
-                rasters = self.segments.shapes(entry.get("file_name"), parts, file, row, draft)
+                sample = samples.get(_key(entry.get("image_id")))
+                rasters = self.segments.shapes(entry.get("file_name"), parts, file, row, sample)
                 for part, raster in zip(parts, rasters, strict=True):
                     packed = pack(unread, {**part, "image_id": entry.get("image_id")})
                     if isinstance(packed, tuple):
@@ -226,7 +226,7 @@ class _CocoReader:
             else:
                 self.log.add("bad_row", file, "an annotation has no category_id", "left out", row)
 
-    def classes(self, drafts: Sequence[Draft]) -> list[str]:
+    def classes(self, samples: Sequence[RawSample]) -> list[str]:
         """The names, without the unused parent that Roboflow puts first."""
         names = [category.name for category in self.categories]
         first, others = self.categories[:1], self.categories[1:]
@@ -234,34 +234,34 @@ class _CocoReader:
             return names
         if not any(other.parent == names[0] for other in others):
             return names
-        if any(each.label == 0 for draft in drafts for each in draft.objects):
+        if any(each.label == 0 for sample in samples for each in sample.objects):
             return names
         self.log.note(f"Category 0, {brief(names[0])}, is only the others' parent and is left out.")
-        for draft in drafts:
-            draft.objects = [
-                each._replace(label=int(each.label or 0) - 1) for each in draft.objects
+        for sample in samples:
+            sample.objects = [
+                each._replace(label=int(each.label or 0) - 1) for each in sample.objects
             ]
         return names[1:]
 
 
 def read(search: Search, files: Sequence[str]) -> Found:
     reader = _CocoReader(search)
-    drafts: list[Draft] = []
+    samples: list[RawSample] = []
     used = []
     for file in files:
         try:
             if (more := reader.read(file)) is not None:
-                drafts += more
+                samples += more
                 used.append(file)
         except FileError as error:
             search.log.fail("unreadable_file", error)
     if len(used) > 1:
         search.log.note(f"Read {counted(len(used), 'COCO file')}: {some(used)}.")
-    classes = reader.classes(drafts)
-    found = Found("coco", drafts, classes, "xywh", CROWD, used, shapes.paint_shapes)
+    classes = reader.classes(samples)
+    found = Found("coco", samples, classes, "xywh", CROWD, used, shapes.paint_shapes)
     if search.options.classes is not None:
-        for draft in drafts:
-            draft.objects = [o._replace(label=classes[int(o.label or 0)]) for o in draft.objects]
+        for sample in samples:
+            sample.objects = [o._replace(label=classes[int(o.label or 0)]) for o in sample.objects]
         declared_classes(search, found)
     kept = reader.categories[len(reader.categories) - len(classes) :]
     found.class_ids = {at: _key(category.id) for at, category in enumerate(kept)}

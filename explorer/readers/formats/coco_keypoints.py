@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from explorer.data import bounds
-from explorer.readers.draft.drafts import DraftPoints, Found
+from explorer.readers.draft.raw_samples import Found, RawPoints
 from explorer.readers.files.text import as_name, whole_number
 
 
@@ -31,19 +31,19 @@ class Skeletons:
         named: dict[Any, str] = dict(enumerate(names, 0 if any(0 in line for line in lines) else 1))
         self._lines.update({(named[a], named[b]): None for a, b in lines if {a, b} <= named.keys()})
 
-    def points(self, label: int, values: Sequence[float]) -> DraftPoints:
+    def points(self, label: int, values: Sequence[float]) -> RawPoints:
         names = self._names.get(label, ())
         # Two numbers for each, unless they are too few points with their visibility.
         if len(values) == 2 * len(names) and (len(values) % 3 or not {*values[2::3]} <= {0, 1, 2}):
             pairs = zip(values[::2], values[1::2], strict=True)
             values = [number for x, y in pairs for number in (x, y, 2 * (x > 0 or y > 0))]
-        return DraftPoints(values, names)
+        return RawPoints(values, names)
 
     def declare(self, found: Found) -> None:
         found.keypoint_names = list(dict.fromkeys(n for each in self._names.values() for n in each))
         found.skeleton = list(self._lines)
 
 
-def bounds_of(points: DraftPoints) -> list[float]:
+def bounds_of(points: RawPoints) -> list[float]:
     values = np.array(points.keypoints)
     return bounds.of_keypoints(values[: len(values) // 3 * 3].reshape(1, -1, 3))[0].tolist()

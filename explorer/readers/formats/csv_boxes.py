@@ -13,7 +13,7 @@ from explorer.base.progress import progress
 from explorer.base.wording import brief, some
 from explorer.data.names import fold, split_along, split_name
 from explorer.readers.draft.class_lists import declared_classes, is_class_list
-from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
+from explorer.readers.draft.raw_samples import Annotation, Found, RawSample, Search
 from explorer.readers.files.tables import (
     Row,
     decimal_mark,
@@ -129,20 +129,20 @@ class _Table:
             return numbers if len(numbers) == 4 else [math.nan] * 4
         return [number(without_grouping(cells[column], self.decimal)) for column in columns]
 
-    def _draft(self, line: int, cells: Sequence[str]) -> Draft | None:
+    def _sample(self, line: int, cells: Sequence[str]) -> RawSample | None:
         columns = self.layout.columns
         path = self.search.finder.find(cells[columns["file"]], self.file, self.search.log, line)
         if path is None:
             return None
         size = declared_size(*self._numbers(cells, self.layout.size)) if self.layout.size else None
         split = split_name(cells[columns["split"]]) if "split" in columns else None
-        return Draft(path, self.file, [], size, line, split or split_along(self.file))
+        return RawSample(path, self.file, [], size, line, split or split_along(self.file))
 
-    def read(self) -> list[Draft]:
+    def read(self) -> list[RawSample]:
         layout, columns = self.layout, self.layout.columns
         width = max(len(layout.header), max(columns.values()) + 1)
-        by_spelling: dict[str, Draft | None] = {}
-        by_path: dict[str, Draft] = {}
+        by_spelling: dict[str, RawSample | None] = {}
+        by_path: dict[str, RawSample] = {}
         for line, cells in progress(self.rows(self._open_quote), "Reading rows"):
             if cells[0].startswith("# "):
                 continue
@@ -158,26 +158,26 @@ class _Table:
                 )
                 continue
             if (written := cells[columns["file"]]) not in by_spelling:
-                draft = self._draft(line, cells)
-                by_spelling[written] = draft and by_path.setdefault(draft.name, draft)
+                sample = self._sample(line, cells)
+                by_spelling[written] = sample and by_path.setdefault(sample.name, sample)
             # A row with no box marks an image without objects.
-            if (draft := by_spelling[written]) and any(cells[column] for column in layout.box):
+            if (sample := by_spelling[written]) and any(cells[column] for column in layout.box):
                 name = "object" if self.class_column is None else cells[self.class_column]
                 flags = tuple(flag for flag in self.flags if is_true(cells[columns[flag]]))
-                draft.objects.append(
+                sample.objects.append(
                     Annotation(self._numbers(cells, layout.box), as_name(name), line, flags)
                 )
         return list(by_path.values())
 
 
-def _box_format(layout: Layout, drafts: Sequence[Draft]) -> str:
+def _box_format(layout: Layout, samples: Sequence[RawSample]) -> str:
     """Fractions of the image, where nearly all boxes would otherwise lie within one pixel."""
-    small = [max(each.box or ()) <= 1.5 for draft in drafts for each in draft.objects]
+    small = [max(each.box or ()) <= 1.5 for sample in samples for each in sample.objects]
     return f"rel_{layout.box_format}" if sum(small) > 0.9 * len(small) else layout.box_format
 
 
 def _name_open_images_codes(search: Search, found: Found) -> None:
-    codes = {each.label for draft in found.drafts for each in draft.objects}
+    codes = {each.label for sample in found.samples for each in sample.objects}
     if not any(re.match(r"/[mg]/", str(code)) for code in codes):
         return
     names = {}
@@ -191,9 +191,9 @@ def _name_open_images_codes(search: Search, found: Found) -> None:
                 found.files.append(file)
             except FileError as error:
                 search.log.fail("unreadable_file", error, "not read")
-    for draft in found.drafts:
-        draft.objects = [
-            each._replace(label=names.get(str(each.label), each.label)) for each in draft.objects
+    for sample in found.samples:
+        sample.objects = [
+            each._replace(label=names.get(str(each.label), each.label)) for each in sample.objects
         ]
 
 
@@ -203,17 +203,17 @@ def read(search: Search, files: Sequence[str]) -> Found:
     for file in files:
         try:
             table = _Table(search, file)
-            drafts = table.read()
+            samples = table.read()
         except FileError as error:
             search.log.fail("unreadable_file", error)
             continue
-        own = _box_format(table.layout, drafts)
-        if any(draft.objects for draft in drafts):
+        own = _box_format(table.layout, samples)
+        if any(sample.objects for sample in samples):
             by_format.setdefault(own, []).append(file)
             found.box_format = found.box_format or own
-        for draft in drafts if own != found.box_format else ():
-            draft.objects = [each._replace(fixed_format=own) for each in draft.objects]
-        found.drafts += drafts
+        for sample in samples if own != found.box_format else ():
+            sample.objects = [each._replace(fixed_format=own) for each in sample.objects]
+        found.samples += samples
         found.files.append(file)
         found.flag_names = tuple(dict.fromkeys([*found.flag_names, *table.flags]))
     found.box_format = found.box_format or "xyxy"

@@ -17,8 +17,8 @@ from explorer.data.bounds import corners_of
 from explorer.data.names import split_along, split_name
 from explorer.readers.draft import shapes
 from explorer.readers.draft.class_lists import declared_classes
-from explorer.readers.draft.drafts import Annotation, Draft, DraftPoints, Found, Search
 from explorer.readers.draft.loose_points import Click, point_object
+from explorer.readers.draft.raw_samples import Annotation, Found, RawPoints, RawSample, Search
 from explorer.readers.files.documents import read_xml
 from explorer.readers.files.text import (
     as_name,
@@ -90,7 +90,7 @@ def _box(element: Element, plain: Annotation) -> Annotation:
         return plain._replace(box=box, fixed_format=None)
     upright = corners_of(_numbers(element, "xtl", "ytl", "xbr", "ybr")[None])[0]
     corners = shapes.turned(upright, degrees, upright.mean(axis=0))
-    return plain._replace(box=shapes.bounds([corners]), points=DraftPoints(corners=[*corners.flat]))
+    return plain._replace(box=shapes.bounds([corners]), points=RawPoints(corners=[*corners.flat]))
 
 
 def _visibility(element: Element) -> int:
@@ -175,19 +175,19 @@ def _join_groups(grouped: Sequence[Grouped]) -> list[Annotation]:
             if not (names and earlier.names) or set(names) & set(earlier.names):
                 continue
             values, names = [*(earlier.keypoints or ()), *values], earlier.names + names
-        objects[hosts[group]] = host._replace(points=DraftPoints(values, names))
+        objects[hosts[group]] = host._replace(points=RawPoints(values, names))
         del objects[at]
     return list(objects.values())
 
 
-def _draft(search: Search, file: str, image: Element, row: int) -> Draft | None:
+def _sample(search: Search, file: str, image: Element, row: int) -> RawSample | None:
     if not (path := search.finder.find(image.get("name", ""), file, search.log, row)):
         return None
     subset = image.get("subset", "default")
     split = split_along(file) if subset in ("default", "") else split_name(subset)
     declared = declared_size(image.get("height"), image.get("width"))
-    draft = Draft(path, file, [], declared, row, split, source_id=_image_id(image))
-    draft.label = tuple(as_name(tag.get("label", "")) for tag in image.findall("tag"))
+    sample = RawSample(path, file, [], declared, row, split, source_id=_image_id(image))
+    sample.label = tuple(as_name(tag.get("label", "")) for tag in image.findall("tag"))
     grouped = []
     for element in image:
         filled = (each for each in element.iter("attribute") if is_filled(each.text))
@@ -197,8 +197,8 @@ def _draft(search: Search, file: str, image: Element, row: int) -> Draft | None:
                 grouped.append((element.get("group_id"), _layered(_object(element, row), element)))
         except shapes.ShapeError as error:
             search.log.add("bad_shape", file, f"on {path}, {error}", "left out", row, path)
-    draft.objects = _join_groups(_join_parts(grouped))
-    return draft
+    sample.objects = _join_groups(_join_parts(grouped))
+    return sample
 
 
 def _image_id(image: Element) -> int | None:
@@ -232,11 +232,11 @@ def read(search: Search, files: Sequence[str]) -> Found:
             continue
         _read_labels(root, found)
         for row, image in enumerate(progress(root.findall("image"), "Reading annotations"), 1):
-            found.drafts += filter(None, [_draft(search, file, image, row)])
+            found.samples += filter(None, [_sample(search, file, image, row)])
         found.files.append(file)
     found.settle_tags()
-    used = {each.label for draft in found.drafts for each in draft.objects}
-    used.update(name for draft in found.drafts for name in draft.classes)
+    used = {each.label for sample in found.samples for each in sample.objects}
+    used.update(name for sample in found.samples for name in sample.classes)
     found.classes = [name for name in found.classes if name.lower() != _HOLE or name in used]
     found.skeleton = list(dict.fromkeys(found.skeleton))
     if search.options.classes is not None:

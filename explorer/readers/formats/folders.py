@@ -15,7 +15,7 @@ from explorer.data.names import (
     words,
 )
 from explorer.readers.draft.class_lists import declared_classes
-from explorer.readers.draft.drafts import Draft, Found, Search
+from explorer.readers.draft.raw_samples import Found, RawSample, Search
 from explorer.readers.files.finder import context
 from explorer.readers.masks.pairing import Pairing
 
@@ -73,14 +73,14 @@ def read_folders(search: Search) -> Found:
     classes = {} if search.options.format == "images" else _class_folders(sizes)
     if len(set(classes.values())) < 2:
         if search.options.format != "class_folders":
-            return Found("images", [Draft(path) for path in search.photos])
+            return Found("images", [RawSample(path) for path in search.photos])
         classes = {folder: folder.rpartition("/")[2] or search.root.name for folder in sizes}
     for folder, count in sizes.items():
         if folder not in classes:
             what = f"has {counted(count, 'image')} outside the class folders"
             search.log.add("missing_label", folder or ".", what, "kept without a label")
-    drafts = [Draft(path, label=classes.get(folder_of(path))) for path in search.photos]
-    found = Found("class_folders", drafts)
+    samples = [RawSample(path, label=classes.get(folder_of(path))) for path in search.photos]
+    found = Found("class_folders", samples)
     if search.options.classes is not None:
         declared_classes(search, found)
     return found
@@ -101,4 +101,4 @@ def read_pairs(search: Search, pairing: Pairing) -> Found:
         return folder_of(folder) in parents and context(folder) not in places
 
     kept = set(filter(belongs, folders))
-    return Found("image_mask_pairs", [Draft(p) for p in search.photos if folder_of(p) in kept])
+    return Found("image_mask_pairs", [RawSample(p) for p in search.photos if folder_of(p) in kept])

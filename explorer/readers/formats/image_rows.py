@@ -12,7 +12,7 @@ from typing import Any
 from explorer.base.problems import Log
 from explorer.base.wording import brief
 from explorer.data.names import fold, name_of, split_along, split_name, stem_of, suffix_of
-from explorer.readers.draft.drafts import Draft, Search
+from explorer.readers.draft.raw_samples import RawSample, Search
 from explorer.readers.files.tables import Row, heading, rows_of
 from explorer.readers.files.text import lines_of
 from explorer.readers.files.tree import IMAGE_SUFFIXES
@@ -135,10 +135,12 @@ class ImageTable:
                 rows.append((line, cells))
         return rows
 
-    def drafts(self, ids: ImageIds, rows: Sequence[Row]) -> Iterator[tuple[Draft, int, list[str]]]:
-        """Each row whose image is there, with that image's draft."""
-        by_spelling: dict[str, Draft | None] = {}
-        by_path: dict[str, Draft] = {}
+    def samples(
+        self, ids: ImageIds, rows: Sequence[Row]
+    ) -> Iterator[tuple[RawSample, int, list[str]]]:
+        """Each row whose image is there, with that image's sample."""
+        by_spelling: dict[str, RawSample | None] = {}
+        by_path: dict[str, RawSample] = {}
         column, usual_split = self.split_column, split_along(self.file)
         is_id = "id" in heading(self.header[self.images])
         for line, cells in rows:
@@ -146,9 +148,9 @@ class ImageTable:
                 by_spelling[written] = None
                 if path := ids.find(written, self.file, line):
                     split = None if column is None else split_name(cells[column])
-                    draft = Draft(path, self.file, row=line, split=split or usual_split)
-                    draft.source_id = written if is_id or written != name_of(path) else None
-                    by_spelling[written] = by_path.setdefault(path, draft)
+                    sample = RawSample(path, self.file, row=line, split=split or usual_split)
+                    sample.source_id = written if is_id or written != name_of(path) else None
+                    by_spelling[written] = by_path.setdefault(path, sample)
             if known := by_spelling[written]:
                 yield known, line, cells
 

@@ -33,7 +33,7 @@ def is_missing(cell: str) -> bool:
 
 
 def class_name(cell: str) -> str:
-    """pandas writes 3.0 for 3 where a column has a gap."""
+    """A cell as a class name. 3.0 becomes 3, since pandas writes it so in a column with gaps."""
     return as_name(re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell))
 
 
@@ -100,7 +100,7 @@ def _parts(cell: str, separator: str) -> tuple[str, ...]:
 def splitter(
     name: str, cells: Sequence[str], asked: bool
 ) -> Callable[[str], tuple[str, ...]] | None:
-    """How cells part into several classes, unless each is one: 'tench, Tinca tinca' is."""
+    """A function that splits a cell into classes. None if each is one, as 'tench, Tinca' is."""
     distinct = set(map(as_name, cells))
     is_list = all(cell.startswith("[") and cell.endswith("]") for cell in distinct)
     for separator in "|;, ":

@@ -19,8 +19,8 @@ from explorer.data.names import split_along
 from explorer.data.pixels import resize_nearest
 from explorer.readers.draft import shapes
 from explorer.readers.draft.class_lists import declared_classes
-from explorer.readers.draft.drafts import Annotation, Draft, DraftPoints, Found, Search
 from explorer.readers.draft.loose_points import Click, Clicked, join_points
+from explorer.readers.draft.raw_samples import Annotation, Found, RawPoints, RawSample, Search
 from explorer.readers.files.text import as_name, declared_size, number
 from explorer.readers.formats.json_formats import files_of
 from explorer.readers.formats.label_studio_tasks import SHAPE_KINDS, Task, read_tasks
@@ -101,7 +101,7 @@ def _object(kind: str, value: Entry, size: tuple[int, int] | None, plain: Annota
     corners = (
         shapes.turned(corners_of(np.r_[start, start + sides][None])[0], degrees, start) / scale
     )
-    return plain._replace(box=shapes.bounds([corners]), points=DraftPoints(corners=[*corners.flat]))
+    return plain._replace(box=shapes.bounds([corners]), points=RawPoints(corners=[*corners.flat]))
 
 
 def _names(value: Entry, *keys: str) -> list[str]:
@@ -157,29 +157,29 @@ class _TaskReader:
         if not (path := self._image(task)):
             return None
         file, row = task.file, task.row
-        draft = Draft(path, file, [], None, row, split_along(file), source_id=task.id)
+        sample = RawSample(path, file, [], None, row, split_along(file), source_id=task.id)
         if task.results is None:
             what, action = f"{path} was skipped or is not yet labelled", "kept as unlabelled"
             self.log.add("missing_annotation", file, what, action, row, path)
-            draft.is_annotated = False
-            return Clicked(draft, [], {})
+            sample.is_annotated = False
+            return Clicked(sample, [], {})
         # A region is one result, or several with one id: its shape, its labels, its attributes.
         regions: dict[Hashable, list[Entry]] = {}
         for at, result in enumerate(task.results):
             regions.setdefault(as_name(result.get("id") or at), []).append(result)
         clicks: list[Click] = []
         groups: dict[Hashable, int] = {}
-        draft.label = ()
+        sample.label = ()
         for id, parts in regions.items():
             try:
-                count = len(draft.objects)
-                self._region(draft, parts, clicks)
-                groups.update({id: count} if len(draft.objects) > count else {})
+                count = len(sample.objects)
+                self._region(sample, parts, clicks)
+                groups.update({id: count} if len(sample.objects) > count else {})
             except shapes.ShapeError as error:
                 self.log.add("bad_shape", file, f"on {path}, {error}", "left out", row, path)
-        return Clicked(draft, clicks, groups)
+        return Clicked(sample, clicks, groups)
 
-    def _region(self, draft: Draft, parts: list[Entry], clicks: list[Click]) -> None:
+    def _region(self, sample: RawSample, parts: list[Entry], clicks: list[Click]) -> None:
         kinds = {as_name(part.get("type")).lower().removesuffix("labels"): part for part in parts}
         kind = next((each for each in kinds if each in SHAPE_KINDS), None)
         if kind is None and (tags := sorted(kinds.keys() & _TAGS)):
@@ -188,27 +188,27 @@ class _TaskReader:
                 if self.control in (None, control):
                     names = _names(kinds[tag]["value"], tag)
                     names = [self.class_names.get((control, name), name) for name in names]
-                    draft.label = tuple(dict.fromkeys([*draft.classes, *names]))
+                    sample.label = tuple(dict.fromkeys([*sample.classes, *names]))
             return
         others = kinds.keys() - ({kind, ""} if kind else set())
         self.log.pass_over(
-            draft.source, (f"results of type {brief(each)}" for each in sorted(others))
+            sample.source, (f"results of type {brief(each)}" for each in sorted(others))
         )
         if kind is None:
             return
-        result, row = kinds[kind], draft.row or 0
+        result, row = kinds[kind], sample.row or 0
         names = [n for part in parts for n in _names(part["value"], f"{kind}labels", "labels")]
         if len(set(names)) > 1:
-            self.log.pass_over(draft.source, ["a region's further labels"])
+            self.log.pass_over(sample.source, ["a region's further labels"])
         size = declared_size(result.get("original_height"), result.get("original_width"))
-        draft.declared = draft.declared or size
+        sample.declared = sample.declared or size
         if kind == "keypoint":
             x, y = _fractions(result["value"], "x", "y").tolist()
             parent = as_name(result["parentID"]) if result.get("parentID") else None
             clicks.append(Click(next(iter(names), "point"), x, y, row, parent))
         else:
             plain = Annotation(None, next(iter(names), "object"), row, (), None, "rel_xyxy")
-            draft.objects.append(_object(kind, result["value"], size, plain))
+            sample.objects.append(_object(kind, result["value"], size, plain))
 
 
 def read(search: Search, files: Sequence[str]) -> Found:
@@ -223,7 +223,7 @@ def read(search: Search, files: Sequence[str]) -> Found:
             search.log.fail("unreadable_file", error)
     reader = _TaskReader(search, tasks)
     images = list(filter(None, map(reader.read, progress(tasks, "Reading tasks"))))
-    found.drafts = [image.draft for image in images]
+    found.samples = [image.sample for image in images]
     join_points(found, images, search.log, keeps_strays=True)
     found.settle_tags()
     declared_classes(search, found)

@@ -13,7 +13,7 @@ from explorer.base.progress import progress
 from explorer.base.wording import brief, some
 from explorer.data.names import split_along, split_rank
 from explorer.readers.draft.class_lists import declared_classes, is_class_list
-from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
+from explorer.readers.draft.raw_samples import Annotation, Found, RawSample, Search
 from explorer.readers.files.tables import Row, decimal_mark, delimiter_of, heading, without_grouping
 from explorer.readers.files.text import as_name, filled_keys, is_true, number, whole_number
 from explorer.readers.formats import label_columns as columns
@@ -45,7 +45,7 @@ def _is_wanted(search: Search, table: ImageTable) -> bool:
 
 
 def _lists_classes(table: ImageTable) -> bool:
-    """Classes by number also seem to name 0.png and 1.png, but no name comes twice."""
+    """Whether this is a numbered class list, whose ids only happen to match 0.png and 1.png."""
     is_numbered = all(row[table.images].isdecimal() for row in table.start)
     is_unique = all(
         len({row[at] for row in table.start}) == len(table.start) for at in table.spare.values()
@@ -126,8 +126,8 @@ class _TableReader:
         earlier = self.form
         form = self.form = earlier if earlier and earlier in others else form
         if (earlier, form) == ("class", "classes"):  # a later table has shown it
-            for draft in self.found.drafts:
-                draft.label = draft.classes or draft.label
+            for sample in self.found.samples:
+                sample.label = sample.classes or sample.label
         what = {"class": "one class", "classes": "several classes", "number": "a number"}[form]
         reason = "" if self.search.options.label_form else reason
         why = f"Each image has {what}, since {reason}." if reason else f"Each image has {what}."
@@ -215,17 +215,19 @@ class _TableReader:
             None if columns.is_missing(cells[at]) else (columns.class_name(cells[at]),)
         )
 
-    def _set(self, draft: Draft, label: Any, line: int, cell: str) -> None:
+    def _set(self, sample: RawSample, label: Any, line: int, cell: str) -> None:
         if label is None:
-            what = f"{draft.name} has {f'the label {brief(cell)}' if cell else 'no label'}"
-            self.log.add("missing_label", draft.source, what, "kept without one", line, draft.name)
+            what = f"{sample.name} has {f'the label {brief(cell)}' if cell else 'no label'}"
+            self.log.add(
+                "missing_label", sample.source, what, "kept without one", line, sample.name
+            )
         elif self.form == "classes":
-            draft.label = tuple(dict.fromkeys([*draft.classes, *label]))
-        elif draft.label is None:
-            draft.label = label[0] if isinstance(label, tuple) else label
+            sample.label = tuple(dict.fromkeys([*sample.classes, *label]))
+        elif sample.label is None:
+            sample.label = label[0] if isinstance(label, tuple) else label
         else:
-            what, action = f"lists {draft.name} a second time", "its first label is kept"
-            self.log.add("duplicate_image", draft.source, what, action, line, draft.name)
+            what, action = f"lists {sample.name} a second time", "its first label is kept"
+            self.log.add("duplicate_image", sample.source, what, action, line, sample.name)
 
     def read(self, table: ImageTable) -> None:
         rows, chosen, objects = (
@@ -233,25 +235,25 @@ class _TableReader:
             self._columns(table),
             _objects_column(table),
         )
-        described = list(progress(table.drafts(self.ids, rows), "Reading rows", len(rows)))
+        described = list(progress(table.samples(self.ids, rows), "Reading rows", len(rows)))
         rows = [(line, cells) for _, line, cells in described]
         label_of = self._label_reader(table, rows, chosen) if chosen and rows else None
-        for draft, line, cells in described:
-            if draft.row == line:
-                self.found.drafts.append(draft)
+        for sample, line, cells in described:
+            if sample.row == line:
+                self.found.samples.append(sample)
             if label_of:
-                self._set(draft, label_of(cells), line, ", ".join(cells[at] for at in chosen))
+                self._set(sample, label_of(cells), line, ", ".join(cells[at] for at in chosen))
             if objects is not None:
                 self.found.box_format = "xywh"
                 listed = _objects(cells[objects], table.file, line, self.search)
-                draft.objects += listed or []
-                draft.is_annotated &= listed is not None
+                sample.objects += listed or []
+                sample.is_annotated &= listed is not None
 
 
 def _number_the_classes(search: Search, found: Found) -> None:
     """Classes that are small whole numbers are their own labels."""
-    names = {name for draft in found.drafts for name in draft.classes}
-    names |= {str(each.label) for draft in found.drafts for each in draft.objects}
+    names = {name for sample in found.samples for name in sample.classes}
+    names |= {str(each.label) for sample in found.samples for each in sample.objects}
     ids = {whole_number(name) for name in names}
     if not names or {str(id) for id in ids} != names or None in ids:
         return
@@ -279,6 +281,6 @@ def read(search: Search, files: Sequence[str]) -> Found:
         declared_classes(search, found)
     if not found.classes:
         _number_the_classes(search, found)
-    if any(draft.label is not None for draft in found.drafts):
-        found.unlisted = search.neighbours(found.drafts)
+    if any(sample.label is not None for sample in found.samples):
+        found.unlisted = search.neighbours(found.samples)
     return found

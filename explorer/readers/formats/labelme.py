@@ -17,8 +17,8 @@ from explorer.base.wording import brief
 from explorer.data.headers import opened, read_header
 from explorer.data.names import folder_of, join, name_of, stem_of
 from explorer.readers.draft.class_lists import given_classes, is_class_list
-from explorer.readers.draft.drafts import Annotation, Draft, DraftPoints, Found, Search
 from explorer.readers.draft.loose_points import Click, Clicked, join_points
+from explorer.readers.draft.raw_samples import Annotation, Found, RawPoints, RawSample, Search
 from explorer.readers.draft.shapes import ShapeError, mask_bounds
 from explorer.readers.files.documents import read_json
 from explorer.readers.files.images import ImageFile
@@ -105,9 +105,9 @@ def _bounds(shape: _Shape) -> np.ndarray:
     return np.trunc(corners) + np.array([0, 0, 1, 1]) if shape.kind == "mask" else corners
 
 
-def _annotate(draft: Draft, entries: Sequence[Any], log: Log) -> Clicked:
+def _annotate(sample: RawSample, entries: Sequence[Any], log: Log) -> Clicked:
     """Shapes with the same label and group are one object."""
-    file, clicks = draft.source, []
+    file, clicks = sample.source, []
     groups: dict[object, Annotation] = {}
     for row, entry in enumerate(entries, 1):
         entry = entry if isinstance(entry, dict) else {}
@@ -139,14 +139,16 @@ def _annotate(draft: Draft, entries: Sequence[Any], log: Log) -> Clicked:
         flags = tuple(flag for flag in _FLAGS if is_true(entry.get(flag) or ticked.get(flag)))
         is_written = len(parts) == 1 and shape.kind == "rectangle"
         points = (
-            DraftPoints(corners=[*shape.points.flat])
+            RawPoints(corners=[*shape.points.flat])
             if shape.is_oriented and len(parts) == 1
             else None
         )
         fixed_format = None if is_written else "xyxy"
         groups[key] = Annotation(box, label, parts[0].row, flags, parts, fixed_format, points)
-    draft.objects = list(groups.values())
-    return Clicked(draft, clicks, {k[1]: at for at, k in enumerate(groups) if isinstance(k, tuple)})
+    sample.objects = list(groups.values())
+    return Clicked(
+        sample, clicks, {k[1]: at for at, k in enumerate(groups) if isinstance(k, tuple)}
+    )
 
 
 def _paint(
@@ -172,48 +174,48 @@ def _embedded_bytes(texts: TextFiles, file: str) -> bytes:
     return _decoded(document.get("imageData") if isinstance(document, dict) else "")
 
 
-def _draft(search: Search, file: str) -> Clicked | None:
+def _sample(search: Search, file: str) -> Clicked | None:
     document = read_json(search.texts, file)
     if not isinstance(document, dict) or not isinstance(document.get("shapes"), list):
         raise FileError(file, 'has no "shapes" list, as a LabelMe file must', "Export it again.")
     search.log.pass_over(file, filled_keys({"flags": document.get("flags")}, ()))
     written = as_name(document.get("imagePath") or stem_of(file))
     declared = declared_size(document.get("imageHeight"), document.get("imageWidth"))
-    draft = Draft("", file, [], declared)
-    clicked = _annotate(draft, document["shapes"], search.log)
+    sample = RawSample("", file, [], declared)
+    clicked = _annotate(sample, document["shapes"], search.log)
     on_disk = search.finder.beside(file) or search.finder.matches(written, file)
     if document.get("imageData") and not on_disk:
-        draft.name = join(folder_of(file), name_of(written.replace("\\", "/")))
+        sample.name = join(folder_of(file), name_of(written.replace("\\", "/")))
         header = read_header(_decoded(document["imageData"]), file)
-        draft.embedded = ImageFile(file, header, partial(_embedded_bytes, search.texts, file))
+        sample.embedded = ImageFile(file, header, partial(_embedded_bytes, search.texts, file))
     else:
-        draft.name = search.image_for(file, written) or ""
-    return clicked if draft.name else None
+        sample.name = search.image_for(file, written) or ""
+    return clicked if sample.name else None
 
 
 def read(search: Search, files: Sequence[str]) -> Found:
-    drafts: list[Draft] = []
+    samples: list[RawSample] = []
     clicked: list[Clicked] = []
     usable = []
     for file in progress(files, "Reading annotations"):
         try:
-            clicked += filter(None, [_draft(search, file)])
+            clicked += filter(None, [_sample(search, file)])
             usable.append(file)
         except FileError as error:
             images = search.finder.beside(file)[:1]
             action = "its image is kept as unlabelled" if images else "not read"
             search.log.fail("unreadable_file", error, action)
-            drafts += [Draft(image, file, is_annotated=False) for image in images]
+            samples += [RawSample(image, file, is_annotated=False) for image in images]
     if not usable:
         return Found("labelme", [])
-    drafts += [each.draft for each in clicked]
-    drafts = sorted(drafts + search.unannotated(drafts), key=lambda draft: draft.name)
-    kinds = {shape.kind for draft in drafts for each in draft.objects for shape in each.shape}
+    samples += [each.sample for each in clicked]
+    samples = sorted(samples + search.unannotated(samples), key=lambda sample: sample.name)
+    kinds = {shape.kind for sample in samples for each in sample.objects for shape in each.shape}
     classes = given_classes(search.options, search.log) or []
     classes = [name for name in classes if name not in (_IGNORE, _BACKGROUND)]
-    flags = _FLAGS if any(each.flags for draft in drafts for each in draft.objects) else ()
+    flags = _FLAGS if any(each.flags for sample in samples for each in sample.objects) else ()
     paint = _paint if kinds - {"rectangle"} else None
-    found = Found("labelme", drafts, classes, "xyxy", flags, usable, paint)
+    found = Found("labelme", samples, classes, "xyxy", flags, usable, paint)
     # Beside shapes, a lone point is more often a slip of the mouse than an object.
     join_points(found, clicked, search.log, keeps_strays=not kinds)
     return found

@@ -12,7 +12,7 @@ from explorer.base.progress import progress
 from explorer.base.wording import brief
 from explorer.data.names import folder_of, is_prose, stem_of
 from explorer.readers.draft.class_lists import declared_classes, is_class_list
-from explorer.readers.draft.drafts import Annotation, Draft, DraftPoints, Found, Search
+from explorer.readers.draft.raw_samples import Annotation, Found, RawPoints, RawSample, Search
 from explorer.readers.draft.splits import is_split_list
 from explorer.readers.files.text import as_name, fields_of, lines_of, number
 
@@ -29,7 +29,7 @@ def _dota(fields: Sequence[str], row: int) -> Parsed:
         return None
     is_difficult = len(rest) > 1 and number(rest[-1]) in (0, 1, 2) and number(rest.pop()) > 0
     box = [min(corners[::2]), min(corners[1::2]), max(corners[::2]), max(corners[1::2])]
-    flags, points = ("difficult",) if is_difficult else (), DraftPoints(corners=corners)
+    flags, points = ("difficult",) if is_difficult else (), RawPoints(corners=corners)
     return Annotation(box, as_name(" ".join(rest)), row, flags, None, "xyxy", points), None
 
 
@@ -58,14 +58,14 @@ def _is_turned(each: Annotation) -> bool:
 
 def _prefer_oriented(found: Found) -> None:
     """DOTA has two folders of labels. The one for its second task only has the others' bounds."""
-    folders = {folder_of(d.source) for d in found.drafts if any(map(_is_turned, d.objects))}
-    described = {draft.name for draft in found.drafts if folder_of(draft.source) in folders}
+    folders = {folder_of(d.source) for d in found.samples if any(map(_is_turned, d.objects))}
+    described = {sample.name for sample in found.samples if folder_of(sample.source) in folders}
     upright = {
-        draft.source
-        for draft in found.drafts
-        if draft.name in described and folder_of(draft.source) not in folders
+        sample.source
+        for sample in found.samples
+        if sample.name in described and folder_of(sample.source) not in folders
     }
-    found.drafts = [draft for draft in found.drafts if draft.source not in upright]
+    found.samples = [sample for sample in found.samples if sample.source not in upright]
     found.files = [file for file in found.files if file not in upright]
 
 
@@ -103,17 +103,17 @@ class LineFormat:
         for file in progress(files, "Reading labels"):
             images = search.finder.beside(file)
             if path := search.finder.only(images, stem_of(file), file, search.log):
-                found.drafts.append(draft := Draft(path, file))
+                found.samples.append(sample := RawSample(path, file))
                 try:
-                    draft.objects = self._objects(search, file)
+                    sample.objects = self._objects(search, file)
                     found.files.append(file)
                 except FileError as error:
                     search.log.fail("unreadable_file", error, "its image is kept as unlabelled")
-                    draft.is_annotated = False
+                    sample.is_annotated = False
         _prefer_oriented(found)
-        found.drafts += search.unannotated(found.drafts)
-        found.drafts.sort(key=lambda draft: draft.name)
-        if any("crowd" in each.flags for draft in found.drafts for each in draft.objects):
+        found.samples += search.unannotated(found.samples)
+        found.samples.sort(key=lambda sample: sample.name)
+        if any("crowd" in each.flags for sample in found.samples for each in sample.objects):
             search.log.note("DontCare regions are boxes of that class, with the flag crowd.")
         declared_classes(search, found)
         return found

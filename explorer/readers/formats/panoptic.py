@@ -15,7 +15,7 @@ from explorer.base.wording import brief
 from explorer.data.headers import opened
 from explorer.data.names import folder_of, join, name_of, stem_of
 from explorer.data.pixels import pack_colours, resize_nearest
-from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
+from explorer.readers.draft.raw_samples import Annotation, Found, RawSample, Search
 from explorer.readers.draft.shapes import Raster
 from explorer.readers.files.finder import Finder
 from explorer.readers.files.text import as_name, whole_number
@@ -46,7 +46,7 @@ def _segment_ids(file: SegmentFile) -> np.ndarray:
 class SegmentFiles:
     def __init__(self, search: Search) -> None:
         self._search = search
-        self._voids: list[tuple[Draft, Annotation]] = []
+        self._voids: list[tuple[RawSample, Annotation]] = []
         self._used: set[str] = set()
 
     @cached_property
@@ -63,22 +63,22 @@ class SegmentFiles:
         return next((path for path in found if path != photo), None)
 
     def shapes(
-        self, written: Any, segments: Sequence[dict], file: str, row: int, draft: Draft | None
+        self, written: Any, segments: Sequence[dict], file: str, row: int, sample: RawSample | None
     ) -> Sequence[Raster | None]:
-        if draft is None:
+        if sample is None:
             return [None] * len(segments)
-        if not (path := self._find(as_name(written), file, draft.name)):
+        if not (path := self._find(as_name(written), file, sample.name)):
             what, action = f"the segments' PNG {brief(written)} is missing", "kept with boxes only"
-            self._search.log.add("missing_mask", file, what, action, row, draft.name)
+            self._search.log.add("missing_mask", file, what, action, row, sample.name)
             return [None] * len(segments)
         self._used.add(path)
         picture = SegmentFile(self._search.root, path)
         ids = [whole_number(segment.get("id")) or -1 for segment in segments]
-        self._voids.append((draft, Annotation(None, None, row, (), picture.void(ids))))
+        self._voids.append((sample, Annotation(None, None, row, (), picture.void(ids))))
         return [picture.segment(id) for id in ids]
 
     def finish(self, found: Found) -> None:
         """What lies in no segment is unlabelled, and so ignored rather than background."""
         found.pictures = self._used
-        for draft, void in self._voids:
-            draft.objects.append(void)
+        for sample, void in self._voids:
+            sample.objects.append(void)

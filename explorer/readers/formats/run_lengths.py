@@ -23,7 +23,7 @@ from explorer.data.headers import read_header
 from explorer.data.pixels import resize_nearest
 from explorer.readers.draft import shapes
 from explorer.readers.draft.class_lists import declared_classes
-from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
+from explorer.readers.draft.raw_samples import Annotation, Found, RawSample, Search
 from explorer.readers.files.images import spread
 from explorer.readers.files.tables import Row, find_columns, heading
 from explorer.readers.files.text import declared_size
@@ -49,7 +49,7 @@ _ROWS_JUDGED = 200
 
 
 class _Runs(NamedTuple):
-    draft: Draft
+    sample: RawSample
     image_size: tuple[int, int]
     size: tuple[int, int]  # that of the mask, which the table may give
     starts: np.ndarray  # as written
@@ -68,7 +68,7 @@ def _long_cells() -> Iterator[None]:
 
 
 def _parted(rows: Sequence[Row]) -> list[Row]:
-    """With a first column of image and class as two."""
+    """The rows with their first cell, IMAGE_CLASS, split into two."""
     return [(line, [*cells[0].rpartition("_")[::2], *cells[1:]]) for line, cells in rows]
 
 
@@ -129,27 +129,27 @@ def _read_table(
     others = (name for name, at in spare.items() if at != column and at not in sides)
     search.log.pass_over(table.file, (f"column {brief(name)}" for name in others))
     sizes: dict[str, tuple[int, int] | None] = {}
-    for draft, line, cells in progress(table.drafts(ids, rows), "Reading rows", len(rows)):
-        if draft.name not in sizes:
-            found.drafts.append(draft)
-            sizes[draft.name] = None
+    for sample, line, cells in progress(table.samples(ids, rows), "Reading rows", len(rows)):
+        if sample.name not in sizes:
+            found.samples.append(sample)
+            sizes[sample.name] = None
         if cells[columns["runs"]].lower() in _NO_RUNS:
             continue
         try:
-            path = os.path.join(search.root, draft.name)
-            size = sizes[draft.name] = sizes[draft.name] or read_header(path, draft.name).upright
+            path = os.path.join(search.root, sample.name)
+            size = sizes[sample.name] = sizes[sample.name] or read_header(path, sample.name).upright
             numbers = _numbers(cells[columns["runs"]])
         except FileError:
             continue  # it is reported when the images are opened
         except shapes.ShapeError as error:
-            search.log.add("bad_shape", table.file, str(error), "left out", line, draft.name)
+            search.log.add("bad_shape", table.file, str(error), "left out", line, sample.name)
             continue
         label = "object" if column is None else class_name(cells[column])
         own = declared_size(*(cells[at] for at in sides)) if len(sides) == 2 else None
         # Tables often have the two columns the wrong way round.
         if own is None or own == size[::-1] or min(own) < 1 or math.prod(own) > MAX_IMAGE_PIXELS:
             own = size
-        yield _Runs(draft, size, own, numbers[::2], numbers[1::2], label, line)
+        yield _Runs(sample, size, own, numbers[::2], numbers[1::2], label, line)
 
 
 def _are_relative(masks: Sequence[_Runs]) -> bool:
@@ -171,7 +171,7 @@ def _continued(runs: _Runs, stride: int) -> float:
 
 
 def _order(search: Search, masks: Sequence[_Runs]) -> str:
-    """Counted the wrong way, the mask of an oblong image falls apart into stripes."""
+    """Chooses rows or columns. In the wrong order, an oblong image's mask falls into stripes."""
     order, reason = search.options.run_order, "as was asked"
     if order is None:
         oblong = [each for each in masks if each.size[0] != each.size[1] and len(each.starts) > 2]
@@ -237,9 +237,11 @@ def read(search: Search, files: Sequence[str]) -> Found:
     by_rows = _order(search, masks) == "rows"
     for runs in masks:
         try:
-            runs.draft.objects.append(_object(runs, first, by_rows))
+            runs.sample.objects.append(_object(runs, first, by_rows))
         except shapes.ShapeError as error:
-            draft = runs.draft
-            search.log.add("bad_shape", draft.source, str(error), "left out", runs.line, draft.name)
+            sample = runs.sample
+            search.log.add(
+                "bad_shape", sample.source, str(error), "left out", runs.line, sample.name
+            )
     declared_classes(search, found)
     return found

@@ -13,8 +13,8 @@ from explorer.base.wording import brief
 from explorer.data.names import fold, folder_of, join, name_of, split_name, stem_of
 from explorer.readers.draft import shapes
 from explorer.readers.draft.class_lists import declared_classes
-from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
 from explorer.readers.draft.loose_points import Click, Clicked, join_points, point_object
+from explorer.readers.draft.raw_samples import Annotation, Found, RawSample, Search
 from explorer.readers.files.documents import as_dict, dicts_in, read_json
 from explorer.readers.files.text import as_name, declared_size, is_true
 from explorer.readers.files.tree import Tree
@@ -97,7 +97,7 @@ class _ProjectReader:
             path = self.search.image_for(file, stem_of(file))
         if path is None:
             return
-        self.found.drafts.append(draft := Draft(path, file))
+        self.found.samples.append(sample := RawSample(path, file))
         try:
             document = as_dict(read_json(self.search.texts, file))
             document = as_dict(document.get("annotation")) or document  # as the API gives it
@@ -106,20 +106,20 @@ class _ProjectReader:
                 raise FileError(file, what, "Export it again.")
         except FileError as error:
             self.log.fail("unreadable_file", error, "its image is kept as unlabelled")
-            draft.is_annotated = False
+            sample.is_annotated = False
             return
         size = as_dict(document.get("size"))
-        draft.declared = declared_size(size.get("height"), size.get("width"))
+        sample.declared = declared_size(size.get("height"), size.get("width"))
         clicks: list[Click] = []
         for row, entry in enumerate(document["objects"], 1):
             try:
-                self._add_object(draft, as_dict(entry), row, clicks)
+                self._add_object(sample, as_dict(entry), row, clicks)
             except shapes.ShapeError as error:
                 self.log.add("bad_shape", file, str(error), "left out", row)
         self.found.files.append(file)
-        self.images.append((Clicked(draft, clicks, {}), _tags(document)))
+        self.images.append((Clicked(sample, clicks, {}), _tags(document)))
 
-    def _add_object(self, draft: Draft, entry: Entry, row: int, clicks: list[Click]) -> None:
+    def _add_object(self, sample: RawSample, entry: Entry, row: int, clicks: list[Click]) -> None:
         label = "" if entry.get("classTitle") is None else as_name(entry["classTitle"])
         declared = self.classes.get(label, {})
         kind = as_name(entry.get("geometryType") or entry.get("shape") or declared.get("shape", ""))
@@ -127,7 +127,7 @@ class _ProjectReader:
         flags = []
         for name, value in _tags(entry):
             if not (flag := flag_named(name)):
-                self.log.pass_over(draft.source, [f"object tag {brief(name)}"])
+                self.log.pass_over(sample.source, [f"object tag {brief(name)}"])
             elif value is None or is_true(value):
                 flags.append(flag)
         if kind == "point":
@@ -135,32 +135,32 @@ class _ProjectReader:
             clicks.append(Click(label, x, y, row))
         elif kind == "graph":
             nodes = geometry.nodes(entry, geometry.node_names(declared), row)
-            draft.objects.append(point_object(nodes, label, "xyxy", row)._replace(flags=(*flags,)))
+            sample.objects.append(point_object(nodes, label, "xyxy", row)._replace(flags=(*flags,)))
         else:
             box, raster = geometry.area(kind, entry)
             shape = raster and shapes.Layers([shapes.Layer(raster, row)])
-            draft.objects.append(Annotation(box, label, row, (*flags,), shape, "xyxy"))
+            sample.objects.append(Annotation(box, label, row, (*flags,), shape, "xyxy"))
 
     def _label_images(self) -> None:
         """Tags give splits and classes. Beside objects, a tag with a value is only a remark."""
-        has_objects = any(draft.objects for draft in self.found.drafts)
+        has_objects = any(sample.objects for sample in self.found.samples)
         names = {name for _, tags in self.images for name, _ in tags}
         is_one_tag = len({name for name in names if split_name(name) not in _SPLITS}) == 1
         # Among other classes, "train" alone is more likely the vehicle.
         has_splits = has_objects or len({*map(split_name, names)} & {*_SPLITS}) > 1
-        for (draft, *_), tags in self.images:
+        for (sample, *_), tags in self.images:
             classes = []
             for name, value in tags:
                 split = split_name(as_name(value) if fold(name) == "split" else name)
                 if split in _SPLITS and (has_splits or value is not None):
-                    draft.split = split
+                    sample.split = split
                 elif value is None:
                     classes.append(name)
                 elif has_objects:
-                    self.log.pass_over(draft.source, [f"tag {brief(name)}"])
+                    self.log.pass_over(sample.source, [f"tag {brief(name)}"])
                 else:
                     classes.append(as_name(value) if is_one_tag else f"{name}: {as_name(value)}")
-            draft.label = tuple(dict.fromkeys(classes))
+            sample.label = tuple(dict.fromkeys(classes))
 
     def finish(self) -> Found:
         found = self.found
@@ -168,12 +168,12 @@ class _ProjectReader:
         self._label_images()
         found.settle_tags()
         if self.classes or self.tag_order:
-            tags = {name for draft in found.drafts for name in draft.classes}
+            tags = {name for sample in found.samples for name in sample.classes}
             listed = [*filter(tags.__contains__, self.tag_order), *sorted(tags)]
             found.classes = list(
                 dict.fromkeys([*(self.classes if found.box_format else ()), *listed])
             )
-        flags = {flag for draft in found.drafts for each in draft.objects for flag in each.flags}
+        flags = {flag for sample in found.samples for each in sample.objects for flag in each.flags}
         found.flag_names = tuple(sorted(flags))
         return found
 
@@ -190,7 +190,7 @@ def read(search: Search, files: Sequence[str]) -> Found:
     if not reader.images:
         return Found("supervisely", [])
     found = reader.finish()
-    found.drafts += search.unannotated(found.drafts)
+    found.samples += search.unannotated(found.samples)
     if search.options.classes is not None:
         declared_classes(search, found)
     return found

@@ -23,7 +23,7 @@ from explorer.base.wording import brief, some
 from explorer.data.headers import opened, read_header
 from explorer.data.names import name_of, split_along
 from explorer.readers.draft.class_lists import declared_classes
-from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
+from explorer.readers.draft.raw_samples import Annotation, Found, RawSample, Search
 from explorer.readers.draft.shapes import paint_shapes
 from explorer.readers.files.images import ImageFile
 from explorer.readers.files.text import as_name, declared_size
@@ -163,13 +163,13 @@ class _RecordReader:
         return as_name(self.search.texts.decode(value, file) if isinstance(value, bytes) else value)
 
     def _names(
-        self, ids: Sequence[Any], texts: Sequence[Any], count: int, draft: Draft
+        self, ids: Sequence[Any], texts: Sequence[Any], count: int, sample: RawSample
     ) -> list[str]:
         """As in TensorFlow Object Detection with a label map, the text goes before the id."""
         names = []
         for at in range(count):
             id = ids[at] if at < len(ids) else "object"
-            name = self._text(texts[at] if at < len(texts) and texts[at] else id, draft.source)
+            name = self._text(texts[at] if at < len(texts) and texts[at] else id, sample.source)
             names.append(name)
             number = id if isinstance(id, int) else math.inf
             first = self.ids.setdefault(name, number)
@@ -177,10 +177,12 @@ class _RecordReader:
                 self.clashes.add(name)
                 what = f"class {brief(name)} has the id {id} here, and {first} before"
                 action = "read as one class"
-                self.search.log.add("class_ids", draft.source, what, action, draft.row, draft.name)
+                self.search.log.add(
+                    "class_ids", sample.source, what, action, sample.row, sample.name
+                )
         return names
 
-    def _objects(self, features: Features, draft: Draft, row: int) -> list[Annotation]:
+    def _objects(self, features: Features, sample: RawSample, row: int) -> list[Annotation]:
         sides = [
             features.get(f"image/object/bbox/{s}", ()) for s in ("ymin", "xmin", "ymax", "xmax")
         ]
@@ -189,9 +191,9 @@ class _RecordReader:
         if any(len(side) != count or (side and isinstance(side[0], bytes)) for side in sides):
             what = "its four lists of coordinates are not numbers of one length"
             self.search.log.add(
-                "bad_row", draft.source, what, "kept as unlabelled", row, draft.name
+                "bad_row", sample.source, what, "kept as unlabelled", row, sample.name
             )
-            draft.is_annotated = False
+            sample.is_annotated = False
             return []
         lists = [(flag, features.get(f"image/object/{key}", ())) for key, flag in _FLAGS.items()]
         self.flags.update(flag for flag, values in lists if values)
@@ -200,12 +202,12 @@ class _RecordReader:
             or features.get(f"image/object/bbox/{other}", ())
             for key, other in (("label", "label"), ("text", "label_text"))
         )
-        names = self._names(ids, texts, count, draft)
+        names = self._names(ids, texts, count, sample)
         try:
-            outlines = _outlines(features, count, draft.embedded, draft.source)
+            outlines = _outlines(features, count, sample.embedded, sample.source)
         except FileError as error:
             self.search.log.add(
-                "bad_shape", draft.source, f"a mask {error.what}", "left out", row, draft.name
+                "bad_shape", sample.source, f"a mask {error.what}", "left out", row, sample.name
             )
             outlines = [None] * count
         return [
@@ -219,7 +221,9 @@ class _RecordReader:
             for at, box in enumerate(zip(*sides, strict=True))
         ]
 
-    def draft(self, file: str, row: int, record: bytes, again: Callable[[], bytes]) -> Draft | None:
+    def sample(
+        self, file: str, row: int, record: bytes, again: Callable[[], bytes]
+    ) -> RawSample | None:
         features = _features(record, file, row)
 
         def first(key: str) -> Any:
@@ -233,27 +237,27 @@ class _RecordReader:
 
         written = self._text(first("image/filename") or first("image/source_id") or "", file)
         declared = declared_size(first("image/height"), first("image/width"))
-        draft = Draft(written or f"{file}#{row}", file, [], declared, row, split_along(file))
-        draft.embedded, draft.embedded_mask = picture(_IMAGE), picture(_CLASS_MASK)
-        if draft.embedded is None:
+        sample = RawSample(written or f"{file}#{row}", file, [], declared, row, split_along(file))
+        sample.embedded, sample.embedded_mask = picture(_IMAGE), picture(_CLASS_MASK)
+        if sample.embedded is None:
             if not written:
                 keys = ", ".join(sorted(features)[:6])
                 what = f"has no {_IMAGE} feature, only: {keys}"
                 raise FileError(file, what, "Parse it with tf.data and load that dataset.", row)
             if not (path := self.search.finder.find(written, file, self.search.log, row)):
                 return None
-            draft.name = path
-        draft.objects = self._objects(features, draft, row)
+            sample.name = path
+        sample.objects = self._objects(features, sample, row)
         ids, texts = (features.get(f"image/class/{key}", ()) for key in ("label", "text"))
         if ids or texts:
-            draft.label = self._names(ids, texts, 1, draft)[0]
+            sample.label = self._names(ids, texts, 1, sample)[0]
         unread = sorted(
             k for k, values in features.items() if values and not _KNOWN_KEYS.fullmatch(k)
         )
         if max(len(ids), len(texts)) > 1:
             unread.append("every image/class/label after the first")
         self.search.log.pass_over(file, unread)
-        return draft
+        return sample
 
 
 def _classes_by_id(search: Search, ids: dict[str, float]) -> list[str]:
@@ -275,19 +279,19 @@ def _classes_by_id(search: Search, ids: dict[str, float]) -> list[str]:
 
 def read(search: Search, files: Sequence[str]) -> Found:
     import_module("explorer.base.quiet")  # before the progress bar's clock starts
-    reader, spool, drafts = _RecordReader(search), _Spool(), []
+    reader, spool, samples = _RecordReader(search), _Spool(), []
     for file in progress(files, "Reading record files"):
         try:
             for row, (record, again) in enumerate(
                 progress(_records(search.root, file, spool), "Reading records"), 1
             ):
                 try:
-                    drafts.append(reader.draft(file, row, record, again))
+                    samples.append(reader.sample(file, row, record, again))
                 except FileError as error:
                     search.log.fail("bad_row", FileError(file, error.what, error.remedy, row))
         except FileError as error:
             search.log.fail("unreadable_file", error, "left out from there on")
-    found = Found("tfrecord", list(filter(None, drafts)), files=list(files), paint=paint_shapes)
+    found = Found("tfrecord", list(filter(None, samples)), files=list(files), paint=paint_shapes)
     found.box_format = "rel_yxyx" if reader.has_boxes else None
     found.flag_names = tuple(sorted(reader.flags))
     declared_classes(search, found)

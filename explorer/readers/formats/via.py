@@ -16,8 +16,8 @@ from explorer.base.wording import brief
 from explorer.data.names import split_along, suffix_of
 from explorer.readers.draft import shapes
 from explorer.readers.draft.class_lists import declared_classes
-from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
 from explorer.readers.draft.loose_points import Click, Clicked, join_points
+from explorer.readers.draft.raw_samples import Annotation, Found, RawSample, Search
 from explorer.readers.files.documents import as_dict, read_json
 from explorer.readers.files.tables import heading
 from explorer.readers.files.text import as_name, number
@@ -35,7 +35,7 @@ Entry = dict[str, Any]
 
 
 class _Image(NamedTuple):
-    draft: Draft
+    sample: RawSample
     attributes: Entry
     regions: list[tuple[int, Entry, Entry]]  # each one's row, shape and attributes
 
@@ -94,8 +94,8 @@ def _images(search: Search, file: str) -> tuple[list[_Image], Entry]:
         if not isinstance(written, str):
             search.log.add("bad_row", file, "an entry names no image", "left out", row)
         elif path := search.finder.find(written, file, search.log, row):
-            draft = Draft(path, file, row=row, split=split_along(file))
-            images.append(_Image(draft, as_dict(entry.get("file_attributes")), []))
+            sample = RawSample(path, file, row=row, split=split_along(file))
+            images.append(_Image(sample, as_dict(entry.get("file_attributes")), []))
             # Version 1 numbers the regions in a dict.
             regions = regions if isinstance(regions, list) else as_dict(regions).values()
             for region in map(as_dict, filter(None, regions)):
@@ -132,26 +132,26 @@ def _outline(kind: str, shape: Entry) -> np.ndarray:
 
 
 def _annotate(search: Search, image: _Image, classes: via_attributes.ClassAttribute) -> Clicked:
-    draft, clicks = image.draft, []
+    sample, clicks = image.sample, []
     for row, shape, attributes in image.regions:
         kind, label = as_name(shape.get("name")), next(iter(classes.names(attributes)), "")
         flags = via_attributes.flags(attributes)
-        search.log.pass_over(draft.source, classes.unread(attributes, most=1))
+        search.log.pass_over(sample.source, classes.unread(attributes, most=1))
         try:
             if kind == "rect":
                 box = [number(shape.get(key)) for key in ("x", "y", "width", "height")]
-                draft.objects.append(Annotation(box, label, row, flags))
+                sample.objects.append(Annotation(box, label, row, flags))
             elif kind == "point":
                 x, y = _numbers([shape.get("cx"), shape.get("cy")])
                 clicks.append(Click(label, x, y, row))
             else:
                 outline = [_outline(kind, shape).ravel()]
                 box = shapes.bounds(outline)
-                draft.objects.append(Annotation(box, label, row, flags, outline, "xyxy"))
+                sample.objects.append(Annotation(box, label, row, flags, outline, "xyxy"))
         except shapes.ShapeError as error:
-            what = f"on {draft.name}, {error}"
-            search.log.add("bad_shape", draft.source, what, "left out", row, draft.name)
-    return Clicked(draft, clicks, {})
+            what = f"on {sample.name}, {error}"
+            search.log.add("bad_shape", sample.source, what, "left out", row, sample.name)
+    return Clicked(sample, clicks, {})
 
 
 def read(search: Search, files: Sequence[str]) -> Found:
@@ -167,7 +167,7 @@ def read(search: Search, files: Sequence[str]) -> Found:
         images += more
         declared = declared or attributes
         found.files.append(file)
-    found.drafts = [image.draft for image in images]
+    found.samples = [image.sample for image in images]
     if not images:
         return found
     if of_regions := [attributes for image in images for *_, attributes in image.regions]:
@@ -178,13 +178,13 @@ def read(search: Search, files: Sequence[str]) -> Found:
         found.flag_names = tuple(sorted(filter(None, named)))
         for image in images:
             others = via_attributes.ClassAttribute().unread(image.attributes)
-            search.log.pass_over(image.draft.source, (f"file {each}" for each in others))
+            search.log.pass_over(image.sample.source, (f"file {each}" for each in others))
     else:
         of_files = [image.attributes for image in images]
         classes = via_attributes.choose(search, files[0], of_files, declared.get("file"))
         for image in images:
-            image.draft.label = classes.names(image.attributes) if classes.keys else ()
-            search.log.pass_over(image.draft.source, classes.unread(image.attributes))
+            image.sample.label = classes.names(image.attributes) if classes.keys else ()
+            search.log.pass_over(image.sample.source, classes.unread(image.attributes))
         found.box_format = None
         found.settle_tags()
     found.classes = list(dict.fromkeys(classes.options.values()))

@@ -11,7 +11,7 @@ from explorer.base.decisions import Decision
 from explorer.base.problems import LoadError
 from explorer.base.wording import brief, some
 from explorer.data.names import words
-from explorer.readers.draft.drafts import Search
+from explorer.readers.draft.raw_samples import Search
 from explorer.readers.files.documents import as_dict
 from explorer.readers.files.tables import heading
 from explorer.readers.files.text import as_name, is_true

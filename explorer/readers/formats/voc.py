@@ -11,7 +11,7 @@ from explorer.base.problems import FileError
 from explorer.base.progress import progress
 from explorer.data.names import stem_of, suffix_of
 from explorer.readers.draft.class_lists import declared_classes
-from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
+from explorer.readers.draft.raw_samples import Annotation, Found, RawSample, Search
 from explorer.readers.files.documents import read_xml
 from explorer.readers.files.text import as_name, declared_size, is_filled, is_true, lines_of, number
 
@@ -54,7 +54,7 @@ def _unread(element: Element) -> Iterator[str]:
             yield f"<{child.tag}>"
 
 
-def _from_xml(search: Search, file: str) -> Draft:
+def _from_xml(search: Search, file: str) -> RawSample:
     root = read_xml(search.texts, file)
     if root.tag != "annotation" and root.find("object") is None:
         raise FileError(file, f"starts with <{root.tag}>, not <annotation>", "Give VOC files.")
@@ -62,46 +62,46 @@ def _from_xml(search: Search, file: str) -> Draft:
     objects = [_object(element, row) for row, element in enumerate(elements, 1)]
     search.log.pass_over(file, (part for element in elements for part in _unread(element)))
     declared = declared_size(_text(root, "size/height"), _text(root, "size/width"))
-    return Draft(_text(root, "filename") or _text(root, "path"), file, objects, declared)
+    return RawSample(_text(root, "filename") or _text(root, "path"), file, objects, declared)
 
 
-def _from_text(search: Search, file: str) -> Draft:
-    draft = Draft("", file)
+def _from_text(search: Search, file: str) -> RawSample:
+    sample = RawSample("", file)
     for row, line in lines_of(search.texts.read(file)):
         if size := _TEXT_SIZE.match(line[:500]):
-            draft.declared = (int(size[2]), int(size[1]))
+            sample.declared = (int(size[2]), int(size[1]))
         elif box := _TEXT_BOX.match(line[:500]):
-            draft.objects.append(
+            sample.objects.append(
                 Annotation(list(map(number, box.groups()[1:])), as_name(box[1]), row)
             )
         elif line.startswith("Bounding box"):
             search.log.add("bad_row", file, "a box is not (x, y) - (x, y)", "left out", row)
-    return draft
+    return sample
 
 
 def read(search: Search, files: Sequence[str]) -> Found:
-    drafts, usable = [], []
+    samples, usable = [], []
     for file in progress(files, "Reading annotations"):
         try:
-            draft = (_from_text if suffix_of(file) == "txt" else _from_xml)(search, file)
+            sample = (_from_text if suffix_of(file) == "txt" else _from_xml)(search, file)
             usable.append(file)
         except FileError as error:
             search.log.fail("unreadable_file", error, "its image is kept as unlabelled")
             if not search.finder.beside(file):
                 continue
-            draft = Draft("", file, is_annotated=False)
+            sample = RawSample("", file, is_annotated=False)
         # The name inside is often that of another computer, or of before a renaming.
-        if path := search.image_for(file, draft.name or stem_of(file)):
-            draft.name = path
-            drafts.append(draft)
+        if path := search.image_for(file, sample.name or stem_of(file)):
+            sample.name = path
+            samples.append(sample)
     if not usable:
         return Found("voc", [])
     # Oxford Pets has head boxes for only half of its images.
     is_pets = any("annotations/xmls/" in file for file in files[:1])
-    drafts += search.unannotated(drafts, expected=is_pets)
-    drafts.sort(key=lambda draft: draft.name)
+    samples += search.unannotated(samples, expected=is_pets)
+    samples.sort(key=lambda sample: sample.name)
     if search.options.voc_offset is None:
         search.log.decide("voc_offset", "none", "Coordinates are taken as written, from 0.")
-    found = Found("voc", drafts, [], "xyxy", _FLAGS, usable)
+    found = Found("voc", samples, [], "xyxy", _FLAGS, usable)
     declared_classes(search, found)
     return found

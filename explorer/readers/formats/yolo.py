@@ -19,7 +19,7 @@ from explorer.readers.draft.class_lists import (
     is_class_list,
     note_legend,
 )
-from explorer.readers.draft.drafts import Annotation, DeclaredMasks, Draft, Found, Search
+from explorer.readers.draft.raw_samples import Annotation, DeclaredMasks, Found, RawSample, Search
 from explorer.readers.draft.splits import is_split_list
 from explorer.readers.files.text import fields_of, lines_of, number, whole_number
 from explorer.readers.formats.object_lines import DOTA, KITTI
@@ -74,7 +74,7 @@ def _is_something_else(search: Search, file: str) -> bool:
 
 
 def _rows(file: str, text: str, log: Log) -> list[Annotation]:
-    """Each row with all its numbers for a box, until the dataset shows what they are."""
+    """A file's objects. `box` holds all of a row's numbers until `_interpret` reads them."""
     objects = []
     for row, line in lines_of(text):
         if line.startswith("#"):
@@ -127,19 +127,19 @@ def _keypoint_shape(
     return count, step
 
 
-def _interpret(draft: Draft, kind: str, shape: tuple[int, int], log: Log) -> None:
-    rows: list[Any] = draft.objects
+def _interpret(sample: RawSample, kind: str, shape: tuple[int, int], log: Log) -> None:
+    rows: list[Any] = sample.objects
     if all(len(each.box) == 4 for each in rows):
         return
-    draft.objects = []
+    sample.objects = []
     for each in rows:
         try:
             annotation, rest = read_row(each.box, kind, shape, each.label, each.row)
         except shapes.ShapeError as error:
-            log.add("bad_shape", draft.source, str(error), "left out", each.row)
+            log.add("bad_shape", sample.source, str(error), "left out", each.row)
             continue
-        draft.objects.append(annotation)
-        log.pass_over(draft.source, [rest] if rest else [])
+        sample.objects.append(annotation)
+        log.pass_over(sample.source, [rest] if rest else [])
 
 
 def _classes(search: Search, config: Config, found: Found) -> list[str]:
@@ -150,9 +150,9 @@ def _classes(search: Search, config: Config, found: Found) -> list[str]:
         note_legend(search, "classes", legends[0], f"Class names come from {legends[0].file}.")
     count = len(names) or config.count
     first_rows: dict[int, tuple[str, int | None]] = {}
-    for draft in found.drafts:
-        for each in draft.objects:
-            first_rows.setdefault(int(each.label or 0), (draft.source, each.row))
+    for sample in found.samples:
+        for each in sample.objects:
+            first_rows.setdefault(int(each.label or 0), (sample.source, each.row))
     for label, (file, row) in first_rows.items():
         if count and label >= count:
             what = f"class {label} is beyond the {count} that are declared"
@@ -163,10 +163,10 @@ def _classes(search: Search, config: Config, found: Found) -> list[str]:
     return names + [str(label) for label in range(len(names), total)]
 
 
-def _unlabelled(search: Search, config: Config, drafts: Sequence[Draft]) -> list[str]:
+def _unlabelled(search: Search, config: Config, samples: Sequence[RawSample]) -> list[str]:
     if search.named is not None and set(search.named).isdisjoint(config.files):
         return []
-    taken = {draft.name for draft in drafts}
+    taken = {sample.name for sample in samples}
     folders = set(map(folder_of, taken))
     splits = split_folders(set(map(folder_of, search.photos)))
     labelled = {splits[folder][0] for folder in folders if folder in splits}
@@ -196,15 +196,15 @@ def _mask_paths(search: Search, config: Config, photos: Sequence[str]) -> dict[s
 
 def _read_dense(search: Search, config: Config) -> Found:
     """Semantic masks or depth maps, without boxes."""
-    drafts = [Draft(path, split=split) for path, split in sorted(config.splits.items())]
-    found = Found("yolo", drafts, files=config.files, listed_splits=set(config.splits.values()))
+    samples = [RawSample(path, split=split) for path, split in sorted(config.splits.items())]
+    found = Found("yolo", samples, files=config.files, listed_splits=set(config.splits.values()))
     found.depth_scale = config.depth_scale or 1
     if config.masks_dir:
         paths, names = (
             _mask_paths(search, config, list(config.splits)),
             dict(enumerate(config.names)),
         )
-        if drafts and not paths and search.options.masks is None:
+        if samples and not paths and search.options.masks is None:
             what = f"has masks_dir {brief(config.masks_dir)}, where no image has a mask"
             raise FileError(config.files[0], what, "Mend it, or say where they are with masks=.")
         found.masks = DeclaredMasks(config.files[0], paths, names, config.label_mapping)
@@ -215,36 +215,36 @@ def read(search: Search, files: Sequence[str]) -> Found:
     config = find_config(search)
     if config.masks_dir or (config.depth_scale and "maps/depth" in search.planes):
         return _read_dense(search, config)
-    drafts, usable = [], []
+    samples, usable = [], []
     labels = [f for f in files if f.lower().endswith(".txt") and f.startswith(config.within)]
     for file in progress(labels, "Reading labels"):
         if path := search.finder.only(search.finder.beside(file), stem_of(file), file, search.log):
-            drafts.append(draft := Draft(path, file))
+            samples.append(sample := RawSample(path, file))
             try:
-                draft.objects = _rows(file, search.texts.read(file), search.log)
+                sample.objects = _rows(file, search.texts.read(file), search.log)
                 usable.append(file)
             except FileError as error:
                 search.log.fail("unreadable_file", error, "its image is kept as unlabelled")
-                draft.is_annotated = False
-    empty = sum(draft.is_annotated and not draft.objects for draft in drafts)
-    unlabelled = _unlabelled(search, config, drafts)
+                sample.is_annotated = False
+    empty = sum(sample.is_annotated and not sample.objects for sample in samples)
+    unlabelled = _unlabelled(search, config, samples)
     if empty or unlabelled:
         search.log.note(
             f"Taken as background: {counted(empty, 'image')} with an empty label file, and "
             f"{len(unlabelled):,} with none."
         )
-    drafts = sorted([*drafts, *map(Draft, unlabelled)], key=lambda draft: draft.name)
+    samples = sorted([*samples, *map(RawSample, unlabelled)], key=lambda sample: sample.name)
     if search.named is not None and config.splits:
-        drafts = [draft for draft in drafts if draft.name in config.splits]
-        usable = sorted({draft.source for draft in drafts}.intersection(usable))
-    rows = [o.box for draft in drafts for o in draft.objects if o.box and len(o.box) >= LONG]
+        samples = [sample for sample in samples if sample.name in config.splits]
+        usable = sorted({sample.source for sample in samples}.intersection(usable))
+    rows = [o.box for sample in samples for o in sample.objects if o.box and len(o.box) >= LONG]
     kind = _row_kind(search, config, rows)
     shape = _keypoint_shape(search, config, rows) if kind == "keypoints" else (0, 3)
-    for draft in drafts:
-        draft.split = config.splits.get(draft.name)
-        _interpret(draft, kind, shape, search.log)
+    for sample in samples:
+        sample.split = config.splits.get(sample.name)
+        _interpret(sample, kind, shape, search.log)
     paint = partial(shapes.paint_shapes, relative=True)
-    found = Found("yolo", drafts, [], "rel_center_xywh", (), usable + config.files, paint)
+    found = Found("yolo", samples, [], "rel_center_xywh", (), usable + config.files, paint)
     found.listed_splits = set(config.splits.values())
     found.relative_points, found.keypoint_count = True, shape[0]
     if shape == config.keypoint_shape:

@@ -15,7 +15,7 @@ from explorer.base.problems import FileError, Log
 from explorer.base.wording import brief, some
 from explorer.data.names import fold, folder_of, join, split_name, split_rank, stem_of
 from explorer.readers.draft.class_lists import legend_of
-from explorer.readers.draft.drafts import Search
+from explorer.readers.draft.raw_samples import Search
 from explorer.readers.draft.splits import listed_images
 from explorer.readers.files.documents import as_dict, read_yaml
 from explorer.readers.files.text import TextFiles, as_name, filled_keys, number, whole_number

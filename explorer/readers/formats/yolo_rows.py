@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 
 from explorer.readers.draft import shapes
-from explorer.readers.draft.drafts import Annotation, DraftPoints
+from explorer.readers.draft.raw_samples import Annotation, RawPoints
 from explorer.readers.files.images import spread
 
 LONG = 6  # from this many numbers after the class, a row may be a polygon
@@ -40,7 +40,7 @@ def _points_fill_boxes(rows: np.ndarray, step: int, extra: int) -> bool:
 
 
 def _are_oriented(rows: np.ndarray) -> bool:
-    """Fractions of an oblong image make a rectangle a parallelogram, and people draw it roughly."""
+    """Whether the rows are turned rectangles, which as fractions are rough parallelograms."""
     a, b, c, d = np.moveaxis(rows[:, :8].reshape(-1, 4, 2), 1, 0)
     askew, diagonal = np.linalg.norm([a + c - b - d, a - c], axis=2)
     is_turned = (np.abs(b - a) > 1e-4).all(axis=1)
@@ -109,9 +109,9 @@ def read_row(
         return Annotation(values[:4], label, row), rest if count > 4 else None
     if kind == "keypoints":
         keypoints, is_longer = _keypoints(values[4:], *keypoint_shape)
-        posed = Annotation(values[:4], label, row, points=DraftPoints(keypoints))
+        posed = Annotation(values[:4], label, row, points=RawPoints(keypoints))
         return posed, rest if is_longer else None
     polygon = values[: count - count % 2]
-    points = DraftPoints(corners=polygon) if kind == "oriented" and len(polygon) == 8 else None
+    points = RawPoints(corners=polygon) if kind == "oriented" and len(polygon) == 8 else None
     outlined = Annotation(shapes.bounds([polygon]), label, row, (), [polygon], "rel_xyxy", points)
     return outlined, rest if count % 2 else None

@@ -181,7 +181,7 @@ def _binary_names(legend: Legend | None) -> dict[int, str]:
 
 
 def _table_fits(legend: Legend | None, seen: Counter[int], holds_numbers: bool) -> bool:
-    """A colour table beside id masks only names the ids, unless it lists what the masks hold."""
+    """Whether the masks hold the table's colours. If not, the table only names their ids."""
     if not legend or not legend.colours:
         return False
     shown = {colour: count for colour, count in seen.items() if colour}

@@ -14,13 +14,13 @@ from explorer.base.wording import counted
 from explorer.data.box_table import BoxFrame
 from explorer.data.pixels import encode_mask, encoding_for, turn_upright
 from explorer.data.records import Encoded, MaskEncoding
-from explorer.readers.draft.drafts import Columns, Found, Painter
+from explorer.readers.draft.raw_samples import Columns, Found, Painter
 from explorer.readers.files.text import declared_size
 from explorer.readers.masks.scheme import MaskScheme
 
 
 def _report_other_sizes(objects: Columns, frames: Sequence[BoxFrame], log: Log) -> None:
-    """An RLE has a size of its own."""
+    """Reports each RLE whose size is not its image's."""
     for at in [at for at, shape in enumerate(objects.shapes) if type(shape) is dict]:
         frame = frames[int(np.searchsorted(objects.starts, at, side="right")) - 1]
         sides = objects.shapes[at].get("size")

@@ -32,8 +32,8 @@ from explorer.readers.draft.class_lists import (
     note_legend,
 )
 from explorer.readers.draft.class_order import as_counted
-from explorer.readers.draft.drafts import Annotation, Draft, Found, Search
 from explorer.readers.draft.earlier_export import match_mask_ids, name_own_ids
+from explorer.readers.draft.raw_samples import Annotation, Found, RawSample, Search
 from explorer.readers.files.images import ImageFile, note_left_out, same_shape
 from explorer.readers.masks.decisions import decide
 from explorer.readers.masks.layers import merged, read_layer, stacked
@@ -90,17 +90,17 @@ def _open(
         return None
 
 
-def _report_missing(drafts: Sequence[Draft], pairing: Pairing, log: Log) -> None:
-    with_masks = {folder_of(draft.name) for draft in drafts if draft.name in pairing.masks}
+def _report_missing(samples: Sequence[RawSample], pairing: Pairing, log: Log) -> None:
+    with_masks = {folder_of(sample.name) for sample in samples if sample.name in pairing.masks}
     bare: Counter[str] = Counter()
-    for draft in drafts:
-        if draft.name not in pairing.masks and draft.embedded_mask is None:
-            bare[folder_of(draft.name)] += 1
-    for draft in drafts:
-        folder = folder_of(draft.name)
+    for sample in samples:
+        if sample.name not in pairing.masks and sample.embedded_mask is None:
+            bare[folder_of(sample.name)] += 1
+    for sample in samples:
+        folder = folder_of(sample.name)
         alone = folder in with_masks or bare[folder] == 1
-        if alone and draft.name not in pairing.masks and draft.embedded_mask is None:
-            log.add("missing_mask", draft.name, "has no mask", "kept without one")
+        if alone and sample.name not in pairing.masks and sample.embedded_mask is None:
+            log.add("missing_mask", sample.name, "has no mask", "kept without one")
     for folder, count in bare.items():
         if folder not in with_masks and count > 1:
             what = f"has {counted(count, 'image')} and no masks for them"
@@ -137,7 +137,7 @@ def _voc_legend(
     found: Found, scheme: MaskScheme, sightings: Sequence[MaskSighting]
 ) -> Legend | None:
     """VOC's names, only on evidence: anyone's data may use its folders and its palette."""
-    boxes = {each.label for draft in found.drafts for each in draft.objects}
+    boxes = {each.label for sample in found.samples for each in sample.objects}
     if found.format != "voc" or not boxes or not boxes.issubset(known.VOC_NAMES):
         return None
     ids = {id for sighting in sightings for id in scheme.levels(sighting)} - {0, 255}
@@ -211,7 +211,7 @@ def _keep_ids(scheme: MaskScheme, export: Export) -> None:
 
 
 class MaskFiles:
-    """The masks of a list of drafts, by position."""
+    """The masks of a list of samples, by position."""
 
     def __init__(
         self, search: Search, found: Found, pairing: Pairing, images: Sequence[ImageHeader]
@@ -220,10 +220,10 @@ class MaskFiles:
         self._images = images
         layer_ids = _layer_ids(search, pairing)
         self.fitted: list[Fitted | None] = []
-        for at, draft in enumerate(progress(found.drafts, "Opening masks")):
-            path = pairing.masks.get(draft.name)
-            if draft.embedded_mask:
-                self.fitted.append(_fit(draft.embedded_mask, images[at], search.log))
+        for at, sample in enumerate(progress(found.samples, "Opening masks")):
+            path = pairing.masks.get(sample.name)
+            if sample.embedded_mask:
+                self.fitted.append(_fit(sample.embedded_mask, images[at], search.log))
             else:
                 join, files = None, pairing.stacks.get(path or "")
                 if files and layer_ids:
@@ -232,7 +232,7 @@ class MaskFiles:
                 elif files:
                     join = partial(stacked, search.root, files)
                 self.fitted.append(_open(search, path, images[at], join))
-        _report_missing(found.drafts, pairing, search.log)
+        _report_missing(found.samples, pairing, search.log)
         self.scheme = MaskScheme()
         pictures = [each.picture for each in self.fitted if each]
         if not pictures:
@@ -279,7 +279,7 @@ class MaskFiles:
         scheme, found, log = self.scheme, self._found, self._search.log
         scheme.listed = False
         why = "Each id in a mask is one object."
-        if not any(draft.objects for draft in found.drafts):
+        if not any(sample.objects for sample in found.samples):
             self._derive_boxes(pairing, images)
             found.box_format = found.box_format or "xyxy"
             why = "Each id in a mask is one object, and gives a box."
@@ -289,20 +289,20 @@ class MaskFiles:
     def _derive_boxes(self, pairing: Pairing, images: Sequence[ImageHeader]) -> None:
         search, found = self._search, self._found
         semantic = [
-            _open(search, pairing.class_masks.get(draft.name), image)
-            for draft, image in zip(found.drafts, images, strict=True)
+            _open(search, pairing.class_masks.get(sample.name), image)
+            for sample, image in zip(found.samples, images, strict=True)
         ]
         pictures = [each.picture for each in semantic if each]
         classes = _class_scheme(search, found, pictures)[0] if pictures else MaskScheme()
         earlier = search.options.earlier and search.options.earlier.export.classes
         given = given_classes(search.options, search.log) or earlier or ["object"]
-        work = zip(found.drafts, self.fitted, semantic, strict=True)
-        for draft, fitted, class_mask in progress(work, "Finding objects", len(images)):
+        work = zip(found.samples, self.fitted, semantic, strict=True)
+        for sample, fitted, class_mask in progress(work, "Finding objects", len(images)):
             try:
                 if fitted:
                     class_ids = class_mask.ids(classes) if class_mask else None
-                    draft.source, draft.declared = fitted.picture.name, None
-                    draft.objects = self._objects(
+                    sample.source, sample.declared = fitted.picture.name, None
+                    sample.objects = self._objects(
                         fitted.ids(self.scheme), class_ids, classes, given[0]
                     )
             except FileError as error:

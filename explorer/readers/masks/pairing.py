@@ -94,7 +94,7 @@ class _Matcher:
         return (True, True, 0), []
 
     def match(self, series: dict[Series, list[str]]) -> Pairs:
-        """No mask may match more loosely than its kind does, or strays would take wrong images."""
+        """Pairs masks with photographs. Drops a match that is looser than most of its kind."""
         matches = {s: [(*self._photos_for(m, s), m) for m in files] for s, files in series.items()}
         usual: dict[frozenset[str], Counter] = defaultdict(Counter)
         for each, found in matches.items():
@@ -190,7 +190,7 @@ def _report(
 
 
 def _rivals(tree: Tree, images: Sequence[str], given: set[str]) -> dict[Series, list[str]]:
-    """Masks of other kinds than the given ones, which are no photographs for all that."""
+    """The masks that the user did not name, so that they are not taken for photographs."""
     marked = {s: f for s, f in marked_masks(tree).items() if s.is_explicit and given.isdisjoint(f)}
     masks = given.union(*marked.values())
     pairs = _Matcher([path for path in images if path not in masks]).match(marked) if marked else {}

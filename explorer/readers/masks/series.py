@@ -106,7 +106,7 @@ def _same_share(pixels: np.ndarray) -> float:
 
 
 def _is_mask(picture: ImageFile, explicit: bool) -> bool:
-    """Masks are flat areas of a few values; photographs are not."""
+    """Whether a picture looks like a mask: flat areas of a few values."""
     is_jpeg = picture.header.format == "JPEG"
     if explicit and not is_jpeg and picture.header.mode not in ("RGB", "RGBA"):
         return True
@@ -148,7 +148,7 @@ def series_of(paths: Sequence[str], *, all_masks: bool = False) -> dict[Series, 
 
 
 def marked_masks(tree: Tree) -> dict[Series, list[str]]:
-    """Photographs have mask words in their paths too, as in 'seg_train' or 'mask_0001.jpg'."""
+    """The files whose paths and pixels both say mask. 'seg_train' may hold photographs."""
     kinds = defaultdict(list)
     for series, files in series_of(tree.images).items():
         for path in files:

@@ -108,7 +108,7 @@ def _range_around(low: float, high: float, dtype: str) -> tuple[float, float]:
 def choose_range(
     bands: Bands, pictures: Sequence[ImageFile], options: LoadOptions, log: Log
 ) -> tuple[float, float]:
-    """One for the dataset. Files of floats are looked at in any case, for NaN."""
+    """The dataset's value range. Floats are read even if it is given, to report NaN."""
     given = options.value_range
     low, high, reason = 0.0, 255.0, "as they have 8 bits"
     if bands.dtype == "float32" or (bands.dtype != "uint8" and not given):
@@ -125,7 +125,7 @@ def choose_range(
 
 
 def offer_bands(pictures: Sequence[ImageFile], log: Log) -> None:
-    """Where reading as 8-bit RGB loses something."""
+    """Adds a note that offers bands=, where reading as 8-bit RGB loses something."""
     headers = [p.header for p in pictures if p.header.tiff or p.header.bits > 8]
     forms = {value_form(ImageFile("", header, "")) for header in headers}
     if any(form.channels not in (1, 3) or form.dtype.itemsize > 1 for form in forms):

@@ -11,7 +11,7 @@ from explorer.base.progress import progress
 from explorer.data.fields import zoom_of
 from explorer.data.pixels import encode_array, resize_nearest
 from explorer.data.records import RGB, Encoded, PlaneForm
-from explorer.readers.draft.drafts import Search
+from explorer.readers.draft.raw_samples import Search
 from explorer.readers.files.images import (
     ImageFile,
     choose_white,

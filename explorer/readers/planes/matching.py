@@ -98,7 +98,7 @@ def _marked(paths: Sequence[str], marks: frozenset[str] | set[str]) -> list[str]
 
 
 def _low_and_high(photos: Sequence[str], files: Sequence[str]) -> list[str]:
-    """Classes have these words too, as in low_risk or low/low_1.jpg."""
+    """The photographs in a folder 'low' that have a pair. low_risk is a class, and is not."""
     stems = set(map(stem_of, files))
 
     def says_no_more(folder: str) -> bool:

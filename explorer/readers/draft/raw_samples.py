@@ -21,7 +21,7 @@ from explorer.readers.files.text import TextFiles
 from explorer.readers.files.tree import Tree
 
 
-class DraftPoints(NamedTuple):
+class RawPoints(NamedTuple):
     """What an object has beside its box, in pixels unless `Found.relative_points`."""
 
     keypoints: Sequence[float] | None = None  # x, y, visibility, x, ...
@@ -39,11 +39,11 @@ class Annotation(NamedTuple):
     shape: Any = None  # what `Found.paint` draws
     # Set where the box is the bounds of a shape, which `box_format=` must leave alone.
     fixed_format: str | None = None
-    points: DraftPoints | None = None
+    points: RawPoints | None = None
 
 
 @dataclass(slots=True)
-class Draft:
+class RawSample:
     """One sample, as its annotation file has it."""
 
     name: str  # the image's path relative to the root, unless `embedded`
@@ -71,7 +71,7 @@ class Draft:
 
 
 class Columns(NamedTuple):
-    """The objects of all drafts, field by field: a large dataset is walked only once."""
+    """The objects of all samples, field by field: a large dataset is walked only once."""
 
     boxes: list[Sequence[float] | None]
     labels: list[int | str | None]
@@ -80,15 +80,17 @@ class Columns(NamedTuple):
     shapes: list[Any]
     fixed_formats: list[str | None]
     points: list[Any]
-    starts: np.ndarray  # draft i has the objects from starts[i] to starts[i + 1]
+    starts: np.ndarray  # sample i has the objects from starts[i] to starts[i + 1]
     boxed: np.ndarray  # False for what is only drawn in the mask
 
     @classmethod
-    def of(cls, drafts: Sequence[Draft]) -> Columns:
-        cells: list[Any] = list(chain.from_iterable(chain.from_iterable(d.objects for d in drafts)))
+    def of(cls, samples: Sequence[RawSample]) -> Columns:
+        cells: list[Any] = list(
+            chain.from_iterable(chain.from_iterable(d.objects for d in samples))
+        )
         width = len(Annotation._fields)
         columns: list[Any] = [cells[at::width] for at in range(width)]
-        starts = np.cumsum([0, *(len(draft.objects) for draft in drafts)])
+        starts = np.cumsum([0, *(len(sample.objects) for sample in samples)])
         return cls._make([*columns, starts, np.fromiter(map(bool, columns[0]), bool)])
 
 
@@ -110,7 +112,7 @@ class DeclaredMasks(NamedTuple):
 @dataclass
 class Found:
     format: str
-    drafts: list[Draft]
+    samples: list[RawSample]
     classes: list[str] = field(default_factory=list)  # the declared ones, in order
     box_format: str | None = None  # None: the format has no boxes
     flag_names: tuple[str, ...] = ()
@@ -138,15 +140,17 @@ class Found:
 
         An image without a tag is unlabelled. Beside objects it is not: it has none of the tags.
         """
-        tagged = [draft for draft in self.drafts if isinstance(draft.label, tuple)]
-        has_tags = any(draft.label for draft in tagged)
-        if has_tags and not any(draft.objects for draft in self.drafts):
+        tagged = [sample for sample in self.samples if isinstance(sample.label, tuple)]
+        has_tags = any(sample.label for sample in tagged)
+        if has_tags and not any(sample.objects for sample in self.samples):
             self.box_format, self.flag_names = None, ()
-        elif has_tags and not all(draft.label for draft in tagged):
+        elif has_tags and not all(sample.label for sample in tagged):
             return
-        is_single = all(len(draft.classes) < 2 for draft in tagged)
-        for draft in tagged:
-            draft.label = (draft.classes[0] if is_single else draft.label) if draft.label else None
+        is_single = all(len(sample.classes) < 2 for sample in tagged)
+        for sample in tagged:
+            sample.label = (
+                (sample.classes[0] if is_single else sample.label) if sample.label else None
+            )
 
 
 @dataclass
@@ -208,15 +212,17 @@ class Search:
             return beside[0]
         return self.finder.find(written, file, self.log)
 
-    def neighbours(self, drafts: Iterable[Draft]) -> list[str]:
-        """The images that have no draft but lie in a folder with one that has."""
-        taken = {draft.name for draft in drafts}
+    def neighbours(self, samples: Iterable[RawSample]) -> list[str]:
+        """The images that have no sample but lie in a folder with one that has."""
+        taken = {sample.name for sample in samples}
         folders = set(map(folder_of, taken))
         return [path for path in self.photos if path not in taken and folder_of(path) in folders]
 
-    def unannotated(self, drafts: Sequence[Draft], *, expected: bool = False) -> list[Draft]:
-        """Drafts for the neighbours, in formats that have one annotation file per image."""
-        paths = [] if self.named is not None else self.neighbours(drafts)
+    def unannotated(
+        self, samples: Sequence[RawSample], *, expected: bool = False
+    ) -> list[RawSample]:
+        """Samples for the neighbours, in formats that have one annotation file per image."""
+        paths = [] if self.named is not None else self.neighbours(samples)
         for path in [] if expected else paths:
             self.log.add("missing_annotation", path, "has no annotation file", "kept as unlabelled")
-        return [Draft(path, is_annotated=expected) for path in paths]
+        return [RawSample(path, is_annotated=expected) for path in paths]
