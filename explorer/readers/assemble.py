@@ -221,7 +221,7 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
     labels = np.fromiter(map({**positions, None: -1}.get, objects.labels), np.int32)
     draws_mask = wants_mask and files is None
     if draws_mask or options.object_masks:
-        drawn = DrawnMasks.of(found, objects, labels, frames, options.mask_kind, log, draws_mask)
+        drawn = DrawnMasks.of(found, objects, labels, frames, options, log, draws_mask)
     masks = (files or drawn) if wants_mask else None
     own_masks = _object_masks(drawn or (files if pairing.instances else None), options, log)
     entries = [

@@ -227,6 +227,10 @@ def read_files(source: PathLike, options: LoadOptions) -> tuple[Dataset, Log]:
             if len(data := assemble(search, found, pairing)):
                 mention_unread(search, found, pairing)
                 return _stamped(data), search.log
-        if search.log.failures or _empty_source(search):
+        is_unknown = any(
+            each.kind == "unknown_file" and search.named == [each.file]
+            for each in search.log.problems
+        )
+        if search.log.failures or is_unknown or _empty_source(search):
             break
     raise _nothing_usable(source, search)

@@ -128,7 +128,11 @@ def test_a_faulty_shape_leaves_its_box_and_the_other_shapes(tmp_path, monkeypatc
         tmp_path,
         [{"segmentation": s, "bbox": [i, 1, 2, 2]} for i, s in enumerate([*faulty, [SQUARE]])],
     )
-    assert (len(data[0].boxes), data[0].mask.sum()) == (4, 36)
+    assert (len(data[0].boxes), (data[0].mask == 1).sum(), (data[0].mask == 255).sum()) == (
+        4,
+        36,
+        4,
+    )
     assert sorted(p.row for p in data.problems if p.kind == "bad_shape") == [1, 2, 3]
 
 
@@ -331,7 +335,9 @@ def test_an_rle_of_another_size_is_a_problem(tmp_path):
     data = coco(tmp_path, [{}, {"segmentation": {"size": [12, 16], "counts": [96, 96]}}])
     [problem] = (each for each in data.problems if each.kind == "mask_size")
     assert (problem.row, data.position_of(problem)) == (2, 0) and "16x12" in problem.what
-    np.testing.assert_array_equal(data[0].mask, blocks(0, 1))
+    wanted = blocks(0, 1)
+    wanted[2:8, 2:8] = 255  # the object that has only a box
+    np.testing.assert_array_equal(data[0].mask, wanted)
 
 
 @pytest.mark.parametrize("write", [write_coco, write_yolo_polygons])

@@ -111,7 +111,7 @@ def test_the_exported_module_decodes_every_kind_alike(tmp_path):
     data = ex.load(tmp_path / "data")
     ex.export(ex.Pipeline([]), tmp_path / "pipeline.py", data)
     make_dataset = runpy.run_path(str(tmp_path / "pipeline.py"))["make_dataset"]
-    batches = list(make_dataset(training=False, batch_size=1))
+    batches = list(make_dataset(training=False, split="all", batch_size=1))
     assert len(batches) == len(KINDS) + 3
     for sample, batch in zip(data, batches, strict=True):
         np.testing.assert_array_equal(batch["image"][0], sample.image)

@@ -80,6 +80,19 @@ def test_a_tag_on_a_few_images_with_boxes_sets_none_aside(tmp_path):
     assert [(r.split, r.label) for r in ex.load(tmp_path).records] == [(None, (1,)), (None, ())]
 
 
+def test_an_object_without_its_outline_is_not_background(tmp_path):
+    put(tmp_path / "a.png")
+    shapes = (
+        '<polygon label="cow" points="0,0;4,0;0,4"/>'
+        '<box label="cow" xtl="0" ytl="0" xbr="4" ybr="4"/>'
+        '<box label="cow" xtl="10" ytl="2" xbr="14" ybr="5"/>'
+        '<box label="sign" xtl="20" ytl="2" xbr="24" ybr="5"/>'
+    )
+    put(tmp_path / "x.xml", f'<annotations><image name="a.png">{shapes}</image></annotations>')
+    ignored = ex.load(tmp_path)[0].mask == 255
+    assert ignored[2:5, 10:14].sum() == ignored.sum() == 12
+
+
 def test_samples_whose_masks_mean_different_things_are_refused():
     first, second = (
         ex.load([ex.Sample(noise(), mask=blocks(0, 1))], mask_classes=["ground", name])

@@ -324,7 +324,7 @@ def test_no_reader_takes_the_files_of_another_format(tmp_path, shared):
         search, _ = next(searches(root, LoadOptions()))
         takers = {"npz"} if npz.has_images(search) else set()
         for format, reader in {**_READERS, "run_lengths": run_lengths}.items():
-            if (files := reader.candidates(search)) and reader.read(search, files).drafts:
+            if (files := reader.candidates(search)) and reader.read(search, files).samples:
                 takers.add(format)
         assert takers == {own} - {"table", "image_mask_pairs"}, root.name
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields
 from pathlib import Path
 
 from explorer.base.errors import ExplorerError
 from explorer.base.problems import Log
 from explorer.base.wording import counted, some
 from explorer.data.exports import Export, find_export
-from explorer.readers.draft.options import EarlierExport, LoadOptions
+from explorer.readers.draft.options import EarlierExport, LoadOptions, OptionsWithExport
 from explorer.readers.files.text import plain_name
 
 _UNNAMED_IDS = ("background", "foreground")
@@ -28,7 +28,9 @@ def with_export(options: LoadOptions, folders: Iterable[Path] = ()) -> LoadOptio
         if os.path.isfile(place) and not place.endswith(".py"):
             return options  # a list of classes
         if export := find_export(place):
-            return replace(options, classes=None, earlier=EarlierExport(place, export))
+            settings = {each.name: getattr(options, each.name) for each in fields(LoadOptions)}
+            settings["classes"] = None
+            return OptionsWithExport(**settings, export=EarlierExport(place, export))
     fault = "is no export with data" if os.path.exists(places[0]) else "does not exist"
     raise ExplorerError(
         f"{places[0]} {fault}. Give classes= a list, a file of names, or an earlier export. "

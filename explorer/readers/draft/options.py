@@ -48,7 +48,11 @@ class LoadOptions:
     bands: str | Sequence[int] | None = None
     value_range: Sequence[float] | None = None
     run_order: str | None = None
-    earlier: EarlierExport | None = None  # in place of `classes`, where that names an export
+
+    @property
+    def earlier(self) -> EarlierExport | None:
+        """The export that `classes` named, once it has been read."""
+        return None
 
     def __post_init__(self) -> None:
         if isinstance(self.format, str):
@@ -82,8 +86,17 @@ class LoadOptions:
 
     @classmethod
     def of(cls, **settings: Any) -> LoadOptions:
-        known = [field.name for field in fields(cls) if field.name != "earlier"]
+        known = [field.name for field in fields(cls)]
         for name in settings:
             if name not in known:
                 raise ExplorerError(f"load has no setting {name!r}. Use: {', '.join(known)}.")
         return cls(**settings)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OptionsWithExport(LoadOptions):
+    export: EarlierExport
+
+    @property
+    def earlier(self) -> EarlierExport:
+        return self.export

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,9 +12,11 @@ import numpy as np
 
 from explorer.base.problems import Log, Problem
 from explorer.base.wording import counted
+from explorer.data.box_formats import to_xyxy
 from explorer.data.box_table import BoxFrame
 from explorer.data.pixels import encode_mask, encoding_for, turn_upright
 from explorer.data.records import Encoded, MaskEncoding
+from explorer.readers.draft.options import LoadOptions
 from explorer.readers.draft.raw_samples import Columns, Found, Painter
 from explorer.readers.files.text import declared_size
 from explorer.readers.masks.scheme import MaskScheme
@@ -45,6 +48,8 @@ class DrawnMasks:
     starts: np.ndarray
     frames: Sequence[BoxFrame]
     problems: list[Problem]
+    # By image: the id and the box, as xyxy, of each object that lacks the outline of its class.
+    unoutlined: Mapping[int, list[tuple[int, np.ndarray]]]
 
     @classmethod
     def of(
@@ -53,7 +58,7 @@ class DrawnMasks:
         objects: Columns,
         labels: np.ndarray,
         frames: Sequence[BoxFrame],
-        kind: str | None,
+        options: LoadOptions,
         log: Log,
         gives_mask: bool,
     ) -> DrawnMasks | None:
@@ -61,6 +66,7 @@ class DrawnMasks:
         bare = np.flatnonzero([shape is None for shape in objects.shapes])
         if len(bare) == len(labels) or found.paint is None:
             return None
+        kind, box_format = options.mask_kind, options.box_format or found.box_format or "xyxy"
         ids, names, each = labels + 1, found.classes, "label + 1"
         if kind == "instance":
             so_far = np.append(0, np.cumsum(objects.boxed))
@@ -82,10 +88,19 @@ class DrawnMasks:
             what = f"{counted(count, 'object')} on {frame.image} with a box but no outline"
             log.add("missing_mask", frame.file, what, "left out of the mask", row, frame.image)
         ids = np.where(labels < 0, ignore_id, ids)
+        unoutlined = defaultdict(list)
+        has_outlines = np.isin(labels[bare], np.delete(labels, bare))
+        for at, owner in zip(
+            bare[has_outlines].tolist(), owners[has_outlines].tolist(), strict=True
+        ):
+            box = to_xyxy(
+                objects.boxes[at], objects.fixed_formats[at] or box_format, *frames[owner][:2]
+            )
+            unoutlined[owner].append((int(ids[at]), box[0]))
         scheme = MaskScheme(dict(enumerate(["background", *names])), ignore_id)
-        encoding, rows = encoding_for(ids.min(), ids.max()), np.array(objects.rows)
+        encoding, rows = encoding_for(min(0, ignore_id), ids.max()), np.array(objects.rows)
         parts = (objects.shapes, ids, rows, objects.boxed, objects.starts, frames, log.problems)
-        return cls(scheme, encoding, found.paint, *parts)
+        return cls(scheme, encoding, found.paint, *parts, unoutlined)
 
     def encoded(self, position: int) -> Encoded:
         make = partial(self._draw, position)
@@ -104,7 +119,15 @@ class DrawnMasks:
 
     def _draw(self, position: int) -> bytes:
         span = range(self.starts[position], self.starts[position + 1])
-        return encode_mask(self._painted(position, span), self.encoding)
+        ids = self._painted(position, span)
+        for id, box in self.unoutlined.get(position, ()):
+            x0, y0, x1, y1 = np.nan_to_num(box).clip(0, max(ids.shape)).round().astype(int)
+            # The object is somewhere in its box, unless the box only repeats an outline.
+            if not (ids[y0:y1, x0:x1] == id).any():
+                ids = ids.copy()
+                window = ids[y0:y1, x0:x1]
+                window[window == 0] = self.scheme.ignore_id
+        return encode_mask(ids, self.encoding)
 
     def _painted(self, position: int, span: Sequence[int]) -> np.ndarray:
         frame = self.frames[position]
