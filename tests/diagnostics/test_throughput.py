@@ -93,14 +93,14 @@ def test_a_heavy_step_is_named_apart_from_the_geometry_that_it_renders(data):
     assert any("Affine" in name for name in result.shares)
 
 
-def shares_of(steps, *stretches):
-    """A stretch is a function, and its seconds of rendering and of own work on pixels."""
+def shares_of(steps, *spans):
+    """A span is a function, and its seconds of rendering and of own work on pixels."""
     listed = [
         {"function": name, "own_function": "", "line": line, "is_last": True}
         | {"rendering": (rendering, rendering > 0), "own": (own, own > 0)}
-        for line, (name, rendering, own) in enumerate(stretches)
+        for line, (name, rendering, own) in enumerate(spans)
     ]
-    profile = {"reading": 10, "batching": 0, "stretches": listed}
+    profile = {"reading": 10, "batching": 0, "spans": listed}
     return {part.name: round(100 * part.share) for part in find_parts(profile, ex.Pipeline(steps))}
 
 

@@ -24,6 +24,8 @@ POOLING = "TF_CPU_ALLOCATOR_USE_BFC"
 
 
 class Part(NamedTuple):
+    """One entry of the result: a step, or several that work in one pass, and its share of time."""
+
     name: str
     share: float
     kind: Literal["reading", "geometry", "steps", "finishing"]
@@ -52,12 +54,12 @@ FINISH = Line(float("inf"), None)
 
 
 def _step_types(pipeline: PipelineSpec) -> list[type[Step]]:
-    """`Sequence` also stands around steps that end at some epoch."""
+    """Always includes `Sequence`, which a recipe also puts around steps that end at some epoch."""
     return [Sequence, *(type(step) for step in walk(pipeline.steps))]
 
 
 def watched_functions(pipeline: PipelineSpec) -> list[str]:
-    """What a recipe calls."""
+    """Returns the names of the functions in `ops` that the pipeline's recipe calls."""
     steps = (one.function.__name__ for one in _step_types(pipeline))
     return sorted({"start_draws", "finish", *steps})
 
@@ -72,7 +74,7 @@ def _types_by_call(pipeline: PipelineSpec) -> dict[tuple[str, str], type[Step]]:
 
 
 class Ledger:
-    """Seconds by line, and which lines cannot be told apart."""
+    """Adds up the seconds of each line of the recipe, and groups lines that share their work."""
 
     def __init__(self) -> None:
         self.seconds: dict[Line, float] = defaultdict(float)
@@ -89,11 +91,13 @@ class Ledger:
         group = frozenset(lines).union(*(self.groups.get(line, ()) for line in lines))
         self.groups |= dict.fromkeys(group, group)
 
-    def enter(self, line: Line, stretch: Mapping[str, Any]) -> None:
-        (rendering, renders), (own, works) = stretch["rendering"], stretch["own"]
+    def enter(self, line: Line, span: Mapping[str, Any]) -> None:
+        (rendering, renders), (own, works) = span["rendering"], span["own"]
         # A view step may look at pixels to decide, but leaves them as they are.
         works = works and not (line.is_geometric and line.effect in ("view", "scale"))
-        earlier = [*self._unfinished * renders, *self._waiting * (renders or works)]
+        earlier = list(self._unfinished) if renders else []
+        if renders or works:
+            earlier += self._waiting
         # Geometric steps may share a resampling, and a change of colour may outlast a render.
         is_apart = not line.is_geometric and all(one.is_geometric for one in self._waiting)
         if earlier and renders and is_apart:
@@ -105,7 +109,7 @@ class Ledger:
             self.start_sample()
         if works:
             self._have_worked.add(line)
-        if stretch["is_last"]:
+        if span["is_last"]:
             self._leave(line)
 
     def _leave(self, line: Line) -> None:
@@ -114,7 +118,7 @@ class Ledger:
         if line.step is None or line.holds_steps:
             return
         if has_worked:
-            self._unfinished = [line] * (line.is_geometric or line.step.takes("partner"))
+            self._unfinished = [line] if line.is_geometric or line.step.takes("partner") else []
         elif line.step.stage == "output":
             self.charge(0, line, FINISH)
         else:
@@ -134,14 +138,14 @@ def _describe(group: frozenset[Line], share: float) -> Part:
 
 
 def find_parts(profile: Mapping[str, Any], pipeline: PipelineSpec) -> list[Part]:
-    """In the order of the recipe. Empty if the profiler saw nothing."""
+    """Returns the shares of time in the recipe's order; none if the profiler saw nothing."""
     types, ledger = _types_by_call(pipeline), Ledger()
-    for stretch in profile["stretches"]:
-        step = types.get((stretch["function"], stretch["own_function"]))
-        if stretch["function"] == "start_draws":  # the recipe is traced more than once
+    for span in profile["spans"]:
+        step = types.get((span["function"], span["own_function"]))
+        if span["function"] == "start_draws":  # the recipe is traced more than once
             ledger.start_sample()
         elif not (step is Shrink and pipeline.cache):  # which has done its work by now
-            ledger.enter(FINISH if step is None else Line(stretch["line"], step), stretch)
+            ledger.enter(FINISH if step is None else Line(span["line"], step), span)
     ledger.charge(profile["batching"], FINISH)
     if not profile["reading"]:
         return []
@@ -170,13 +174,14 @@ def _remedy(part: Part, pipeline: PipelineSpec, shrink_to: int | None) -> str:
     if part.kind == "finishing":
         if POOLING not in os.environ:
             return f"Start Python with {POOLING}=1, so that large batches reuse their memory."
-        is_wide = pipeline.precision == "float32"
-        return "A narrower precision, or a smaller output, leaves less to copy." * is_wide
+        if pipeline.precision == "float32":
+            return "A narrower precision, or a smaller output, leaves less to copy."
+        return ""
     return "Apply it less often, or to a smaller image."
 
 
 def give_verdict(parts: list[Part], pipeline: PipelineSpec, shrink_to: int | None) -> str:
-    """`shrink_to` is a side for Shrink, where the images are much larger than needed."""
+    """Names the slowest part and its remedy. `shrink_to` is what `suggest_shrink` returned."""
     top = max(parts, key=lambda part: part.share)
     if top.share < LEADING_SHARE:
         return f"No part takes much of the time: the largest is {top.name}, with {top.share:.0%}."

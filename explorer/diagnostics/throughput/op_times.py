@@ -1,7 +1,8 @@
-"""Tells for whom each op of an export works, and how long. The stopwatch's process runs this.
+"""Measures the time that each step's ops take. The stopwatch's process runs this.
 
-While the graph is traced, each op gets the number of its account into its name, which TensorFlow's
-profiler reports. So the graph that is profiled is the one that is timed, with nothing added.
+The export's functions are wrapped in `tf.name_scope`, so each op's name holds the number of the
+account that its time goes to. TensorFlow's profiler reports those names. No op is added, so the
+graph that is profiled is the one that is timed.
 """
 
 from __future__ import annotations
@@ -13,35 +14,29 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import FrameType, ModuleType
+from types import ModuleType
 from typing import Any
-from unittest.mock import patch
 
 import tensorflow as tf
 
-# Each stretch has two further accounts: for the rendering in it, and for the rest.
-READING, BATCHING, FIRST_OF_STRETCHES = range(3)
-BATCHING_FILES = ("loader.py", "layouts.py")
-MARK = re.compile(r".*\.account(\d+)")
+# After these two, each span of the recipe has two accounts: for rendering, and for its own work.
+READING, BATCHING, FIRST_OF_SPANS = range(3)
+SCOPE = re.compile(r".*account(\d+)")
 OP_EVENT = re.compile(r"[^: ]+:\w+")  # node:Type
+# Outside the recipe, the ops of these types read the data, and the others make the batch.
+READING_OP = re.compile(r":\w*(Read|Decode|Parse|Lookup|String|Regex|Substr)")
 # XLA kernels run within this event, which has the node's name among its statistics.
 LAUNCH_EVENT = "ExecutorState::ProcessAsync::Start"
 
 
 def account_in(name: str) -> int | None:
-    """The innermost mark. Inlining puts the caller's name in front, or behind these words."""
-    marks = filter(None, map(MARK.match, name.split("_tfg_inlined_")))
-    return next((int(mark[1]) for mark in marks), None)
-
-
-def function_of(graph: tf.Graph) -> tf.Graph:
-    while getattr(graph, "is_control_flow_graph", False):
-        graph = graph.outer_graph
-    return graph
+    """Returns the innermost scope's account. Inlining may put the caller's name at the end."""
+    scopes = filter(None, map(SCOPE.match, name.split("_tfg_inlined_")))
+    return next((int(scope[1]) for scope in scopes), None)
 
 
 def is_picture(tensor: tf.Tensor) -> bool:
-    """Keypoints and corners have three axes too, of which only the first is unknown."""
+    """Whether it is a plane. Keypoints have three axes too, but only their first is unknown."""
     if tensor.shape.rank != 3:
         return False
     height, width, _ = tensor.shape
@@ -49,65 +44,78 @@ def is_picture(tensor: tf.Tensor) -> bool:
 
 
 class Accounts:
-    """A stretch is a part of the trace in which no call of the recipe begins or ends."""
+    """Wraps the functions of an export that has been imported for measuring.
 
-    def __init__(self, ops: ModuleType, functions: Collection[str]) -> None:
-        self._loading = str(Path(str(ops.__file__)).parents[1] / "loading")
-        self._stretches: list[dict[str, Any]] = []
-        self._open: list[tuple[dict[str, Any], FrameType, tf.Graph]] = []
+    A span is a part of the trace in which no step of the recipe begins or ends.
+    """
+
+    def __init__(self, package: ModuleType, step_functions: Collection[str]) -> None:
+        self._spans: list[dict[str, Any]] = []
+        self._open_steps: list[dict[str, Any]] = []
         self._graphs: set[tf.Graph] = set()
-        for name in functions:
-            setattr(ops, name, self._watched(name, getattr(ops, name)))
+        runtime = f"{package.__name__}.runtime"
+        ops, render = sys.modules[f"{runtime}.ops"], sys.modules[f"{runtime}.core.render"].render
+        for name in step_functions:
+            setattr(ops, name, self._wrap_step(name, getattr(ops, name)))
+        wrapped = self._wrap_render(render)
+        for name, module in list(sys.modules.items()):
+            if name.startswith(runtime) and vars(module).get("render") is render:
+                vars(module)["render"] = wrapped
+        augment = package.augment
+        vars(package)["augment"] = lambda sample, **named: augment(self._as_read(sample), **named)
 
-    def _watched(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    @contextmanager
+    def _charging(self, account: int) -> Iterator[None]:
+        self._graphs.add(tf.compat.v1.get_default_graph())
+        with tf.name_scope(f"account{account}"):
+            yield
+
+    @property
+    def _rendering_account(self) -> int:
+        return FIRST_OF_SPANS + 2 * (len(self._spans) - 1)
+
+    def _wrap_step(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*arguments: Any, **named: Any) -> Any:
             own = [one.__name__ for one in arguments if name.endswith("_step") and callable(one)]
             line = sys._getframe(1).f_lineno
             step = {"function": name, "own_function": "".join(own), "line": line}
-            graph = function_of(tf.compat.v1.get_default_graph())
-            self._open.append((step, sys._getframe(), graph))
-            self._stretches.append({**step, "is_last": False})
+            self._open_steps.append(step)
+            self._spans.append({**step, "is_last": False})
             try:
-                return function(*arguments, **named)
+                with self._charging(self._rendering_account + 1):
+                    return function(*arguments, **named)
             finally:
-                self._open.pop()
-                self._stretches[-1]["is_last"] = True
-                if self._open:
-                    self._stretches.append({**self._open[-1][0], "is_last": False})
+                self._open_steps.pop()
+                self._spans[-1]["is_last"] = True
+                if self._open_steps:
+                    self._spans.append({**self._open_steps[-1], "is_last": False})
 
         return call
 
-    def _current(self) -> int:
-        """By the innermost caller that tells: a step reads and renders only when it needs to."""
-        frame: FrameType | None = sys._getframe(2)
-        call = self._open[-1][1] if self._open else None
-        rendering = FIRST_OF_STRETCHES + 2 * (len(self._stretches) - 1)
-        while frame is not None and frame is not call:
-            code = frame.f_code
-            if code.co_filename.startswith(self._loading):
-                return BATCHING if code.co_filename.endswith(BATCHING_FILES) else READING
-            if call and code.co_name == "render":
-                return rendering
-            frame = frame.f_back
-        return rendering + 1 if call else BATCHING
+    def _wrap_render(self, render: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any, **named: Any) -> Any:
+            with self._charging(self._rendering_account if self._open_steps else BATCHING):
+                return render(*arguments, **named)
 
-    @contextmanager
-    def marking(self) -> Iterator[None]:
-        unique_name = tf.Graph.unique_name
+        return call
 
-        def marked_name(graph: tf.Graph, name: str, mark_as_used: bool = True) -> str:
-            self._graphs.add(graph)
-            account = self._current()
-            # A tf.function is traced once for all its callers, so its ops go by the caller's mark.
-            if account == READING or not self._open or function_of(graph) is self._open[-1][2]:
-                name = f"{name}.account{account}"
-            return str(unique_name(graph, name, mark_as_used))
+    def _as_read(self, part: Any) -> Any:
+        """Charges a sample's functions to reading: they decode its pixels and fetch partners."""
+        if isinstance(part, dict):
+            return {key: self._as_read(value) for key, value in part.items()}
+        if isinstance(part, tuple) and hasattr(part, "_make"):
+            return part._make(self._as_read(one) if callable(one) else one for one in part)
+        if not callable(part):
+            return part
 
-        with patch.object(tf.Graph, "unique_name", marked_name):
-            yield
+        def call(*arguments: Any, **named: Any) -> Any:
+            with self._charging(READING):
+                return self._as_read(part(*arguments, **named))
+
+        return call
 
     def profile(self, work: Callable[[], object]) -> dict[str, Any]:
-        """Seconds in the ops that run during `work`, as `breakdown.py` takes them."""
+        """Runs `work`, and returns its ops' seconds in the form that `breakdown.py` takes."""
         seconds = seconds_by_account(record(work))
         ops = (op for graph in self._graphs for op in graph.get_operations())
         with_pixels = {account_in(op.name) for op in ops if any(map(is_picture, op.outputs))}
@@ -115,19 +123,16 @@ class Accounts:
         def entry(account: int) -> tuple[float, bool]:
             return seconds.get(account, 0.0), account in with_pixels
 
-        stretches = [
-            {**stretch, "rendering": entry(account), "own": entry(account + 1)}
-            for number, stretch in enumerate(self._stretches)
-            for account in [FIRST_OF_STRETCHES + 2 * number]
+        spans = [
+            {**span, "rendering": entry(account), "own": entry(account + 1)}
+            for number, span in enumerate(self._spans)
+            for account in [FIRST_OF_SPANS + 2 * number]
         ]
-        return {
-            "reading": entry(READING)[0],
-            "batching": entry(BATCHING)[0],
-            "stretches": stretches,
-        }
+        return {"reading": entry(READING)[0], "batching": entry(BATCHING)[0], "spans": spans}
 
 
 def record(work: Callable[[], object]) -> Any:
+    """Runs `work` under TensorFlow's profiler, and parses the file that it writes."""
     from tensorflow.tsl.profiler.protobuf import xplane_pb2
 
     options = tf.profiler.experimental.ProfilerOptions(
@@ -139,15 +144,17 @@ def record(work: Callable[[], object]) -> Any:
         return xplane_pb2.XSpace.FromString(next(Path(logs).rglob("*.xplane.pb")).read_bytes())
 
 
-def spans_in(plane: Any) -> Iterator[list[tuple[int, int, int | None]]]:
-    """For each thread: start, end and account of its ops, and of its iterators, which only wait."""
+def events_in(plane: Any) -> Iterator[list[tuple[int, int, int | None]]]:
+    """Yields each thread's events as (start, end, account). Iterators only wait, and have none."""
     accounts: dict[int, int | None] = {}
     launches = set()
     for number, about in plane.event_metadata.items():
         if about.name.startswith("Iterator"):
             accounts[number] = None
         elif OP_EVENT.fullmatch(about.name):
-            accounts[number] = account_in(about.name)
+            outside = READING if READING_OP.search(about.name) else BATCHING
+            account = account_in(about.name)
+            accounts[number] = outside if account is None else account
         elif about.name == LAUNCH_EVENT:
             launches.add(number)
 
@@ -155,7 +162,8 @@ def spans_in(plane: Any) -> Iterator[list[tuple[int, int, int | None]]]:
         if event.metadata_id in accounts:
             return accounts[event.metadata_id]
         texts = (s.str_value or plane.stat_metadata[s.ref_value].name for s in event.stats)
-        return account_in(" ".join(texts))
+        account = account_in(" ".join(texts))
+        return BATCHING if account is None else account
 
     for thread in plane.lines:
         yield [
@@ -166,11 +174,11 @@ def spans_in(plane: Any) -> Iterator[list[tuple[int, int, int | None]]]:
 
 
 def seconds_by_account(space: Any) -> dict[int, float]:
-    """A span counts without those within it."""
+    """Adds up the events by account. An event's time leaves out the events within it."""
     picoseconds: Counter[int | None] = Counter()
-    for spans in (spans for plane in space.planes for spans in spans_in(plane)):
+    for events in (events for plane in space.planes for events in events_in(plane)):
         around: list[tuple[int, int | None]] = [(sys.maxsize, None)]
-        for start, end, account in sorted(spans, key=lambda span: (span[0], -span[1])):
+        for start, end, account in sorted(events, key=lambda event: (event[0], -event[1])):
             while around[-1][0] <= start:
                 around.pop()
             picoseconds[around[-1][1]] -= end - start

@@ -18,7 +18,7 @@ PROFILED_IMAGES = 256
 
 
 def end_with_parent() -> None:
-    """The parent holds this pipe open for as long as it lives."""
+    """Exits when standard input closes, which it does when the parent process ends."""
     os.read(0, 1)
     os._exit(1)
 
@@ -32,16 +32,17 @@ def copying_seconds(size: int) -> float:
 def timed(
     seconds: float, options: dict[str, Any], functions: list[str], fill: tuple[int, float]
 ) -> dict[str, Any]:
-    """`fill` is the images that fill the cache, and the most seconds to wait for them."""
+    """Times the export in the current folder, and then profiles it.
+
+    `fill` is the number of images that fill the cache, and the most seconds to wait for them.
+    """
     import tensorflow as tf
 
     sys.path.insert(0, os.getcwd())
-    make_dataset = importlib.import_module("measured").make_dataset
-    ops = importlib.import_module("measured.runtime.ops")
-    accounts = importlib.import_module("op_times").Accounts(ops, functions)
+    package = importlib.import_module("measured")
+    accounts = importlib.import_module("op_times").Accounts(package, functions)
     started = time.perf_counter()
-    with accounts.marking():
-        dataset = make_dataset(**options)
+    dataset = package.make_dataset(**options)
 
     def batches() -> Iterator[Any]:
         while True:
@@ -108,7 +109,7 @@ def first_batch(usage: str) -> dict[str, Any]:
                 is_name = not place and isinstance(key, str)
                 yield from tensors(inner, str(key) if is_name else f"{place}[{key!r}]")
         else:
-            ragged = "ragged " * isinstance(part, tf.RaggedTensor)
+            ragged = "ragged " if isinstance(part, tf.RaggedTensor) else ""
             yield place, f"{ragged}{part.dtype.name} {part.shape.as_list()}"
 
     sys.path[0] = os.getcwd()  # as in a notebook
