@@ -41,7 +41,7 @@ def _facts(sample: Sample, data: Dataset) -> str:
 
 
 def _tile(pictures: list[tuple[str, Image.Image]], title: str, facts: str) -> Image.Image:
-    """Views, pairs and maps stand below the image, each with its name."""
+    """Stacks the captions and the image, and below them any views, paired images and maps."""
     parts = [caption(title, TILE[0]), caption(facts, TILE[0], 11, PALE_INK)]
     for name, picture in pictures:
         parts += [caption(name, TILE[0], 11, PALE_INK), picture] if name else [picture]
@@ -53,7 +53,7 @@ def draw_sheet(pipeline: Pipeline, data: Dataset, seed: int | None, training: bo
     before, after = Palette.of(data), output_palette(pipeline, data, training)
     keys: list[Key] = []
     rows = []
-    shift = 0.5 * (pipeline.keypoints_at == "centers")
+    shift = 0.5 if pipeline.keypoints_at == "centers" else 0.0
     for position in positions:
         sample = data[position]
         pictures, found = sample_tiles(sample, before, TILE, shift=shift)

@@ -16,12 +16,12 @@ BEFORE, AFTER, WARNING, FAINT = "#9aa0a6", "#0072b2", "#d55e00", "#5f6368"
 
 
 def new_figure(width: float, height: float) -> Figure:
-    """Sizes are in inches."""
+    """Returns an empty figure, whose width and height are given in inches."""
     return Figure(figsize=(width, height), dpi=DPI, layout="constrained", facecolor="white")
 
 
 def write(axes: Axes, x: float, y: float, text: str, **style: Any) -> None:
-    """Puts one line of anyone's text on the axes, without reading it as mathtext."""
+    """Puts one line of the user's text on the axes, without reading it as mathtext."""
     text, font = legible(text)
     axes.text(x, y, text, font=Path(font), parse_math=False, usetex=False, **style)
 
@@ -34,7 +34,7 @@ def tidy(axes: Axes, title: str, x_label: str = "", y_label: str = "") -> None:
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def png_of(figure: Figure) -> bytes:
+def png_of(figure: Figure, dpi: int = DPI) -> bytes:
     content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=DPI, facecolor="white")
+    figure.savefig(content, format="png", dpi=dpi, facecolor="white")
     return content.getvalue()

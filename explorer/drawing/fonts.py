@@ -14,7 +14,7 @@ USUAL_FONT = str(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.tt
 
 
 def shortened(text: str, most: int) -> str:
-    """Keeps both ends, where paths and numbered names differ."""
+    """Cuts text to `most` characters in the middle, since paths and names differ at their ends."""
     if len(text) <= most:
         return text
     start = (most - 1) // 2
@@ -31,7 +31,7 @@ def _lacking(font: str, text: str) -> set[str]:
 
 @lru_cache(maxsize=4096)
 def legible(text: str) -> tuple[str, str]:
-    """The text and a font file for it. What no installed font has is written as an escape."""
+    """Returns the text and a font file for it. Characters that no font has become escapes."""
     text = printable(text)
     lacking = set() if text.isascii() else _lacking(USUAL_FONT, text)
     if not lacking:

@@ -44,13 +44,13 @@ def write(
     colour: Colour = INK,
     most: int = 500,
 ) -> None:
-    """One line of at most `most` characters, from its top left corner."""
+    """Draws one line of at most `most` characters, from its top left corner."""
     text, font = legible(shortened(text, most))
     ImageDraw.Draw(image).text(corner, text, colour, _font(font, size))
 
 
 def caption(text: str, width: int, size: int = 12, colour: Colour = INK) -> Image.Image:
-    """One line, shortened in the middle until it fits."""
+    """Returns a picture of one line of text, shortened in the middle until it fits."""
     most = min(len(text), width // 3)
     while most > 1 and text_width(text, size, most) > width:
         most -= 1
@@ -60,7 +60,7 @@ def caption(text: str, width: int, size: int = 12, colour: Colour = INK) -> Imag
 
 
 def legend(keys: Iterable[Key], width: int) -> Image.Image:
-    """Each key once, in as many lines as it takes."""
+    """Draws a legend with each key once, in as many lines as it takes."""
     listed = sorted(dict.fromkeys(keys), key=lambda key: not key.slant)
     if len(listed) > MOST_KEYS:
         listed[MOST_KEYS:] = [Key(f"and {len(listed) - MOST_KEYS} more", (255, 255, 255))]
@@ -80,7 +80,7 @@ def legend(keys: Iterable[Key], width: int) -> Image.Image:
 
 
 def stacked(parts: Sequence[Image.Image], gap: int = 0, across: bool = False) -> Image.Image:
-    """Parts below one another, or side by side, on white."""
+    """Joins pictures on white: below one another, or side by side if `across`."""
     along = 0 if across else 1
     length = sum(part.size[along] + gap for part in parts) - gap
     breadth = max(part.size[1 - along] for part in parts)

@@ -17,7 +17,7 @@ ALERT = "#d1242f"
 
 
 def percent(share: float) -> str:
-    """Never rounds a few to none, or most to all."""
+    """Writes a share as a percentage, which is 0% or 100% only if that is exact."""
     if 0 < share < 0.001:
         return "<0.1%"
     return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}".replace(".0%", "%")
@@ -34,7 +34,8 @@ def html_text(text: str) -> str:
 
 
 def html_paragraph(text: str, bold: bool = False) -> str:
-    return f'<p style="margin:6px 0{";font-weight:bold" * bold}">{html_text(text)}</p>'
+    style = "margin:6px 0;font-weight:bold" if bold else "margin:6px 0"
+    return f'<p style="{style}">{html_text(text)}</p>'
 
 
 def html_table(rows: Rows, marked: Collection[tuple[int, int]] = ()) -> str:
@@ -42,7 +43,7 @@ def html_table(rows: Rows, marked: Collection[tuple[int, int]] = ()) -> str:
 
     def cell(row: int, column: int) -> str:
         tag = "td" if row else "th"
-        stress = f";color:{ALERT};font-weight:bold" * ((row, column) in marked)
+        stress = f";color:{ALERT};font-weight:bold" if (row, column) in marked else ""
         return f'<{tag} style="text-align:left{stress}">{html_text(rows[row][column])}</{tag}>'
 
     lines = ["".join(cell(r, c) for c in range(len(row))) for r, row in enumerate(rows)]
@@ -67,7 +68,7 @@ def html_block(*parts: str) -> str:
 
 
 def save_png(path: str | os.PathLike[str], draw: Callable[[], bytes], overwrite: bool) -> Path:
-    """Checks the name first, as drawing may take a while."""
+    """Writes what `draw` returns. It checks the path first, since drawing may take a while."""
     target = Path(path).expanduser()
     if target.suffix.lower() != ".png":
         raise ExplorerError(f"Cannot save a picture as {target}. Give a name ending in .png.")

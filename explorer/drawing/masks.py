@@ -1,4 +1,4 @@
-"""What is in a mask, and what its ids are called once a pipeline has been through them."""
+"""Counts a mask's ids, and names them after a pipeline has changed them."""
 
 from __future__ import annotations
 

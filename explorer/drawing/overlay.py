@@ -29,7 +29,7 @@ def _nearest(values: np.ndarray, width: int, height: int) -> np.ndarray:
 
 
 def _hatch(pixels: np.ndarray, where: np.ndarray, slant: int) -> None:
-    """Stripes that show on any fill, and leave it visible."""
+    """Draws stripes, light on dark pixels and dark on light ones, so they show on any fill."""
     rows, columns = np.ogrid[: pixels.shape[0], : pixels.shape[1]]
     stripes = where & ((rows + slant * columns) % 8 == 0)
     under = pixels[stripes].astype(int)
@@ -65,7 +65,7 @@ def _fill(image: Image.Image, box: Sequence[float], colour: Colour) -> None:
 
 
 def outline(image: Image.Image, box: Sequence[float], colour: Colour, width: float) -> None:
-    """A line centred on the box's edges, wherever they fall between pixels."""
+    """Draws a line centred on the box's edges, wherever they fall between pixels."""
     (x0, y0, x1, y1), half = box, width / 2
     for y in (y0, y1):
         _fill(image, (x0 - half, y - half, x1 + half, y + half), colour)
@@ -74,7 +74,7 @@ def outline(image: Image.Image, box: Sequence[float], colour: Colour, width: flo
 
 
 def _draw_shapes(image: Image.Image, shapes: Sequence[Shape], scale: np.ndarray) -> None:
-    """Drawn finer and then reduced, since Pillow's lines have no fractions."""
+    """Draws at a larger size and then reduces, since Pillow's lines lie on whole pixels."""
     layer = Image.new("RGBA", (image.width * FINER, image.height * FINER))
     draw, radius = ImageDraw.Draw(layer), DOT_RADIUS * FINER
     for shape in sorted(shapes, key=lambda shape: len(shape.points) == 1):
@@ -92,7 +92,7 @@ def _draw_shapes(image: Image.Image, shapes: Sequence[Shape], scale: np.ndarray)
 def _name_boxes(
     image: Image.Image, boxes: np.ndarray, labels: np.ndarray, palette: Palette
 ) -> None:
-    """Large boxes first. A name is left out where it would cover another."""
+    """Writes class names, those of large boxes first. One that would cover another is left out."""
     taken = np.zeros((image.height, image.width), bool)
     height = NAME_SIZE + 3
     for row in np.argsort(-(boxes[:, 2:] - boxes[:, :2]).prod(1), kind="stable").tolist():
@@ -102,7 +102,7 @@ def _name_boxes(
         name, colour = palette.box_name(int(labels[row])), palette.box_colour(int(labels[row]))
         width = text_width(name, NAME_SIZE, 20) + 4
         left = max(min(round(x0 - LINE_WIDTH / 2), image.width - width), 0)
-        inside = [y0] * (y1 - y0 > 2 * height)
+        inside = [y0] if y1 - y0 > 2 * height else []
         for top in map(round, [y0 - height, *inside, y1]):
             plate = taken[max(top, 0) : top + height, left : left + width]
             if 0 <= top <= image.height - height and not plate.any():
@@ -115,7 +115,10 @@ def _name_boxes(
 
 
 def sample_display(sample: Sample) -> tuple[np.ndarray, str]:
-    """For a sample that may have been normalised, which leaves its `value_range` behind."""
+    """Returns the sample's image as uint8, and a note on how it was converted.
+
+    A normalised sample still has its old `value_range`, so that is used only if it fits the pixels.
+    """
     image, known = choose_bands(sample.image), sample.value_range
     is_as_loaded = image.dtype.kind in "iu" or sample.provenance.decoded is sample.image
     if known is not None and not is_as_loaded:
@@ -123,7 +126,9 @@ def sample_display(sample: Sample) -> tuple[np.ndarray, str]:
         known = known if np.ptp(numbers) > (known[1] - known[0]) / 16 else None
     display, note = displayable(image, known)
     count = sample.image.shape[2]
-    bands = f"the picture has {image.shape[2]} of the {count} bands" * (count != image.shape[2])
+    bands = (
+        f"the picture has {image.shape[2]} of the {count} bands" if count != image.shape[2] else ""
+    )
     return display, "; ".join(filter(None, [bands, note]))
 
 
@@ -138,10 +143,10 @@ def overlay(
     rows: Sequence[int] | None = None,
     shift: float = 0.0,
 ) -> tuple[Image.Image, list[Key]]:
-    """The sample scaled to fit a (width, height), and the keys of its legend.
+    """Draws the sample to fit `within`, a (width, height). Also returns its legend's keys.
 
-    `display` and `padding` are those of a preview's stage, where there is one. `rows` is for
-    `object_ids`, and `shift` for `shapes_of`.
+    A preview gives `display`, the image as uint8, and `padding`, HxW booleans. `rows` is passed
+    on to `object_ids`, and `shift` to `shapes_of`.
     """
     shown = sample_display(sample)[0] if display is None else display
     image = Image.fromarray(shown[..., 0] if shown.shape[2] == 1 else shown).convert("RGB")

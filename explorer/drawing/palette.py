@@ -62,7 +62,7 @@ class Palette:
         return palette
 
     def remapped(self, mapping: Mapping[int, int]) -> Palette:
-        """For masks whose ids went through a table. A merged class takes its first name."""
+        """Returns the palette for masks with remapped ids. Merged classes take the first name."""
         new = copy(self)
         new.mask_classes = {}
         for old, name in sorted(self.mask_classes.items(), reverse=True):
@@ -74,17 +74,18 @@ class Palette:
         return self.classes[label] if 0 <= label < len(self.classes) else str(label)
 
     def label_name(self, label: Any) -> str:
-        """A whole image's label: a class, a number, or a weight for each class."""
+        """Puts a whole image's label in words: a class, a number, or a weight for each class."""
         if not np.ndim(label):
             is_class = isinstance(label, int | np.integer)
             return self.box_name(int(label)) if is_class else f"{float(label):.6g}"
         held = np.argsort(-label, kind="stable")[: np.count_nonzero(label)].tolist()
         names = [
-            f"{label[at]:.2f} " * bool(label[at] != 1) + self.box_name(at)
+            self.box_name(at) if label[at] == 1 else f"{label[at]:.2f} {self.box_name(at)}"
             for at in sorted(held[:WEIGHTS_NAMED])
         ]
-        rest = len(held) - len(names)
-        return " + ".join(names + [f"{rest} more"] * bool(rest)) or "none"
+        if rest := len(held) - len(names):
+            names.append(f"{rest} more")
+        return " + ".join(names) or "none"
 
     def mask_name(self, mask_id: int) -> str:
         return self.mask_classes.get(mask_id, str(mask_id))

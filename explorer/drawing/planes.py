@@ -1,4 +1,4 @@
-"""All that a sample holds pixel by pixel, as pictures: bands, pairs, maps and objects."""
+"""Turns a sample's bands, paired images, maps and object masks into pictures."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def scale_end(value: float) -> str:
 
 
 def displayable(image: np.ndarray, value_range: Scale | None = None) -> tuple[np.ndarray, str]:
-    """HxWxC of any dtype and range as uint8, and a note on what that took."""
+    """Converts HxWxC of any dtype and range to uint8. Also returns a note on the conversion."""
     if image.dtype == np.uint8 and value_range in (None, (0, 255)):
         return image, ""
     values = image.astype(np.float32)
@@ -42,7 +42,7 @@ def displayable(image: np.ndarray, value_range: Scale | None = None) -> tuple[np
     numbers = values if finite.all() else values[finite]
     low, high = (float(numbers.min()), float(numbers.max())) if numbers.size else (0, 0)
     notes = []
-    # No photograph on the 0-255 scale is as dark as a normalised one looks on it.
+    # An image whose values are all below 16 is normalised: no photograph is that dark.
     if value_range or low < 0 or high > 255.5 or 0 < high < 16:
         low, high = value_range or ((0, 1) if low >= 0 and high <= 1 else (low, high))
         values = (values - low) * (255 / (high - low or 1))
@@ -55,7 +55,7 @@ def displayable(image: np.ndarray, value_range: Scale | None = None) -> tuple[np
 
 
 def choose_bands(image: np.ndarray, bands: Sequence[int] | None = None) -> np.ndarray:
-    """Those to show as red, green and blue. By default the first three, or the first alone."""
+    """Picks the bands to show as red, green and blue: by default the first three, or the first."""
     count = image.shape[2]
     if bands is not None and max(bands) < count:
         return np.ascontiguousarray(image[..., list(bands)])
@@ -69,14 +69,14 @@ def image_plane(
     levels: np.ndarray | None = None,
     bands: Sequence[int] | None = None,
 ) -> ShownPlane:
-    """`levels` is the image before any normaliser, where a preview gave that."""
+    """Prepares an image for showing. A preview gives `levels`, the image before normalising."""
     if levels is None:
         return ShownPlane(name, displayable(choose_bands(image, bands), value_range)[0], image)
     return ShownPlane(name, choose_bands(levels, bands), image)
 
 
 def _scale_of(values: np.ndarray) -> Scale:
-    """Without 0 and 65535, which sensors write for no value, and without the rarest extremes."""
+    """Returns the 1st and 99th percentiles, without 0 and 65535, which mean "no value"."""
     stride = max(1, max(values.shape) // 256)
     some = values[::stride, ::stride]
     some = some[np.isfinite(some) & (some != 0) & (some != 65535)]
@@ -104,7 +104,7 @@ def further_planes(
     levels: Mapping[str, np.ndarray] | None = None,
     bands: Sequence[int] | None = None,
 ) -> list[ShownPlane]:
-    """Paired images and maps. A result's maps take their scale from its `source`."""
+    """Prepares paired images and maps for showing. Maps take their colour scale from `source`."""
     planes = [
         image_plane(name, image, sample.value_range, (levels or {}).get(name), bands)
         for name, image in sample.paired.items()
@@ -119,7 +119,10 @@ def kept_rows(fates: Sequence[str]) -> list[int]:
 
 
 def object_ids(sample: Sample, rows: Sequence[int] | None = None) -> np.ndarray | None:
-    """HxW: 0, or 1 + the row of the smallest object there. `rows` are those that they began in."""
+    """Merges the object masks into HxW ids: 1 + the smallest object's row there, or 0 for none.
+
+    `rows` are the objects' rows before any were dropped, so that each keeps its colour.
+    """
     if sample.object_masks is None:
         return None
     ids = np.zeros(sample.object_masks.shape[1:], np.int32)

@@ -44,7 +44,10 @@ def _is_coco_person(sample: Sample, count: int) -> bool:
 
 
 def _pens(sample: Sample, names: Sequence[str]) -> list[Pen]:
-    """By the names. A pair that they do not explain gets the two colours, but not their words."""
+    """Returns a pen for each keypoint: left or right where its name or COCO's order tells.
+
+    Any other flip pair gets the same two colours, without being called left and right.
+    """
     pens = [UNPAIRED] * len(names)
     first, second = LEFT._replace(name="first of a pair"), RIGHT._replace(name="its mirror")
     for one, other in sample.flip_pairs or ():
@@ -63,7 +66,7 @@ def _skeletons(sample: Sample, palette: Palette, shift: float) -> Iterator[Shape
     count = sample.keypoints.shape[1]
     names = palette.keypoint_names or [f"point {slot}" for slot in range(count)]
     pens = _pens(sample, names)
-    bones = palette.skeleton or _COCO_BONES * _is_coco_person(sample, count)
+    bones = palette.skeleton or (_COCO_BONES if _is_coco_person(sample, count) else [])
     for points in sample.keypoints:
         marks = np.where(np.isfinite(points).all(1), points[:, 2], 0).tolist()
         for a, b in bones:
@@ -81,7 +84,10 @@ def _skeletons(sample: Sample, palette: Palette, shift: float) -> Iterator[Shape
 def shapes_of(
     sample: Sample, palette: Palette, shift: float = 0.0, fates: Sequence[str] | None = None
 ) -> list[Shape]:
-    """`shift` is 0.5 where keypoints are pixel centres. Outlines that `fates` drops are dashed."""
+    """Returns the sample's oriented boxes, keypoints and skeletons as shapes to draw.
+
+    `shift` is 0.5 where keypoints are pixel centres. Outlines that `fates` drops are dashed.
+    """
     shapes = []
     for row, corners in enumerate(() if sample.corners is None else sample.corners):
         if np.isfinite(corners).all():

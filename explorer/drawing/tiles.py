@@ -44,7 +44,10 @@ def sample_tiles(
     source: Sample | None = None,
     shift: float = 0.0,
 ) -> tuple[list[tuple[str, Image.Image]], list[Key]]:
-    """Named pictures, and the keys of their legend. `stage` and `source` are a result's."""
+    """Returns the sample's pictures with their names, and the keys of their legend.
+
+    For a pipeline's output, `stage` is the preview's last and `source` is the sample that went in.
+    """
     levels = {} if stage is None else stage.levels
     tiles, keys = [], []
     for place, (name, view) in enumerate((sample.views or {"": sample}).items()):

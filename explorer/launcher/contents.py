@@ -20,6 +20,7 @@ class LiveCell:
     outputs_at_launch: list[NotebookNode] | None = None
 
     def fill(self, notebook: NotebookNode) -> None:
+        """Puts the cell's outputs into a notebook that is about to be sent to the browser."""
         cells = (c for c in notebook.cells if c.cell_type == "code" and c.source == self.code)
         if (cell := next(cells, None)) is None:
             return

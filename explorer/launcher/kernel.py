@@ -26,7 +26,7 @@ class ThisPythonOnly(KernelSpecManager):
 
 
 async def run_cell(kernel: Any, code: str, stop: asyncio.Event) -> list[NotebookNode]:
-    """The cell's displayed outputs, or none once `stop` is set. Its prints go to the terminal."""
+    """Runs a cell and returns what it displays; nothing once `stop` is set. Prints go to stderr."""
     client = kernel.client()
     # The heartbeat thread can raise if stopped just after its start; `is_alive` does its job here.
     client.start_channels(hb=False)
@@ -39,7 +39,7 @@ async def run_cell(kernel: Any, code: str, stop: asyncio.Event) -> list[Notebook
                 await kernel.provisioner.kill()
                 await kernel.provisioner.wait()
                 return []
-            # The client raises its own error if it meets the death first; ours has the remedy.
+            # The client also raises when the kernel dies. Ours comes first, as it has the remedy.
             has_ended = running.done()
             if not await kernel.is_alive():
                 raise ExplorerError(

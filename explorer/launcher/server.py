@@ -1,4 +1,4 @@
-"""Configures JupyterLab, brings the app to life in it and stops it again."""
+"""Configures JupyterLab, starts the app in it, and stops it again."""
 
 from __future__ import annotations
 
@@ -86,7 +86,10 @@ def _require_free(port: int) -> None:
 
 
 def _server_arguments(notebook: Path, workspaces: str, port: int | None) -> list[str]:
-    """As arguments these outrank the user's Jupyter configuration. They stay in this process."""
+    """Returns the server's settings as arguments, which outrank the user's Jupyter configuration.
+
+    They are passed within this process, so no list of processes shows the token.
+    """
     token = secrets.token_hex(24)
     settings = {
         "ServerApp.ip": _LOOPBACK,
@@ -122,7 +125,7 @@ def _without_announcements(_handler: object, page_config: dict[str, Any]) -> dic
 
 
 def _save_layout(workspaces: Path, notebook_name: str) -> None:
-    """The notebook alone, with both side bars collapsed."""
+    """Saves a workspace that shows the notebook alone, with both side bars collapsed."""
     tab = f"notebook:{notebook_name}"
     data = {
         "layout-restorer:data": {

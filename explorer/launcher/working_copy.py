@@ -45,7 +45,7 @@ class WorkingCopy:
 
 
 def choose_working_copy(request: Request) -> WorkingCopy:
-    """The first notebook that holds this request's cell, or else the first unused name."""
+    """Picks the first notebook that holds this request's cell, or else the first unused name."""
     folder, notes = Path.cwd(), []
     if reason := _reason_to_avoid(folder, request):
         folder = Path.home() / "augmentation-explorer-notebooks"
@@ -107,7 +107,7 @@ def _holds_cell(path: Path, code: str) -> bool:
 
 
 def _fixed_part(source: str) -> Path:
-    """A path, or the folder before a glob's first wildcard."""
+    """Returns the absolute path; for a glob, that of the folder before its first wildcard."""
     path = Path(os.path.expanduser(source))
     if not os.path.exists(path):
         path = Path(*takewhile(lambda part: not re.search(r"[*?[]", part), path.parts))

@@ -101,7 +101,7 @@ def test_scan_and_replay_follow_the_real_pipeline(steps):
         if not found.pads_within:
             assert 1 - outcome.covered[position] == pytest.approx(last.padding.mean())
         elif steps[-1].stage == "geometry":
-            cover = found.cover(position, True)
+            cover = found.render_masks(position, True)
             np.testing.assert_array_equal(cover.real, ~last.padding)
             np.testing.assert_array_equal(cover.mask_after, real.mask)
 

@@ -1,4 +1,11 @@
-"""Audits the user's own augmentation by running it on probe images and looking at the pixels."""
+"""Audits the user's own augmentation by running it on probe images and looking at the pixels.
+
+A probe is a test image with known objects. A draw is one output of the function, and a run is all
+the draws for one probe, policy and input format. `search.py` finds how to call the function, and
+`runner.py` runs it. `locating.py` finds the probe in each output, and `judging.py` compares the
+targets with it, which gives faults. `assumptions.py` sets aside those that a guess of ours has
+caused, and `findings.py` explains the worst of each kind.
+"""
 
 from __future__ import annotations
 
@@ -50,7 +57,7 @@ def audit(
         built anew under float32, mixed_float16 and mixed_bfloat16.
     box_format: of the boxes going in, and coming out unless `output_box_format` is given.
     like: the tf.data.Dataset that it is mapped over, which the probes then resemble.
-    roles, layout, targets, pixels, padding, sizes: the same, passed by hand, as in
+    roles, layout, targets, pixels, padding, sizes: the same, given by hand, as in
         roles=("image", "mask"), pixels="unit". What nothing says is found by trial.
     flip_pairs: the keypoints that change places in a mirror.
     labels, mask_ids: the ids to put in, or a dict from each to the id that it should become.
@@ -80,7 +87,8 @@ def audit(
     ) as bar:
 
         def step(text: str) -> None:
-            bar.update(bar.n < steps)
+            if bar.n < steps:
+                bar.update()
             bar.set_postfix_str(text)
 
         for first in find_calls(runner):
@@ -105,6 +113,7 @@ def audit(
 
 
 def _notes(subject: Subject, runs: list[Run]) -> Iterator[str]:
+    """Yields the report's sentences on what was run, and on what was left out."""
     inputs, sizes = runs[0].inputs, ", ".join("{}x{}".format(*run.probe.size_hw) for run in runs)
     runs = [run for run in runs if run.draws]
     if not runs:
@@ -116,13 +125,12 @@ def _notes(subject: Subject, runs: list[Run]) -> Iterator[str]:
         yield "The layer was already built. To try every policy, pass a function that builds it."
     if inputs.eager and not subject.eager:
         yield "It was called as a NumPy function; in tf.data it needs tf.numpy_function around it."
-    parts = [
-        *inputs.targets,
-        *["labels"] * bool("boxes" in inputs.targets and inputs.slot("labels")),
-    ]
+    parts = list(inputs.targets)
+    if "boxes" in parts and inputs.slot("labels"):
+        parts.append("labels")
     if absent := [part for part in parts if getattr(runs[0].draws[0].output, part) is None]:
         yield f"Not returned, so not checked: {', '.join(absent)}."
-    if any(slot and not slot.role and "H" in slot.form for slot in tf.nest.flatten(inputs.slots)):
+    if any(slot and not slot.role and "H" in slot.shape for slot in tf.nest.flatten(inputs.slots)):
         yield "A second image, or a map that holds no ids, was passed on and not checked."
     if not inputs.targets:
         yield "With no boxes, mask or keypoints, only its pixels and its draws were checked."

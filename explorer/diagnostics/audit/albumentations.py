@@ -33,7 +33,8 @@ class Composed:
 
     def declared(self) -> dict[str, Any]:
         """The arguments of `audit` that its parameters imply."""
-        targets = ["mask", *["boxes"] * bool(self.boxes), *["keypoints"] * bool(self.points)]
+        takes = {"mask": True, "boxes": self.boxes, "keypoints": self.points}
+        targets = [target for target, parameters in takes.items() if parameters]
         box_format = BOX_FORMATS[self.boxes.format] if self.boxes else None
         order = self.points and ("yx" if self.points.format == "yx" else "xy")
         return {"targets": targets, "box_format": box_format, "keypoint_format": order}
@@ -45,7 +46,7 @@ class Composed:
             data["bboxes"] = np.column_stack([sample.get("boxes", np.zeros((0, 4))), labels])
             data.update(dict.fromkeys(self.boxes.label_fields or (), labels))
         if self.points:
-            # It drops hidden points one by one, so each carries the number of its slot.
+            # It drops hidden points one by one, so each carries its own position.
             given = sample.get("keypoints", np.zeros((0, 3))).reshape(-1, 3)
             slots, width = np.arange(len(given)), len(self.points.format)
             data["keypoints"] = np.column_stack(

@@ -1,4 +1,4 @@
-"""Before a fault is reported, asks whether it is the audit that assumed something wrong."""
+"""Checks whether a fault comes from something that the audit assumed, before it is reported."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ DRIFTS = {"boxes": "box_drift", "mask": "mask_misaligned", "keypoints": "keypoin
 
 
 class OpenQuestion(NamedTuple):
-    """What only the user can tell."""
+    """Something that only the user can settle. It is reported as `unchecked`."""
 
     message: str
     remedy: str
@@ -31,7 +31,11 @@ class OpenQuestion(NamedTuple):
 
 
 class AssumptionCheck:
-    """The verdicts under the likeliest reading of the function, and what that leaves open."""
+    """Tries other ids, formats and shapes wherever the first ones show a fault.
+
+    `verdicts` ends up with those of the input format that suits the function best, and `questions`
+    with what the user has to confirm.
+    """
 
     def __init__(self, runner: ProbeRunner, first: Run) -> None:
         self.runner, self.settings = runner, runner.settings
@@ -67,7 +71,7 @@ class AssumptionCheck:
         return {old: new for fault in faults for old, new in fault.changes.items()}
 
     def _mask_ids(self) -> None:
-        """Code for binary masks, or for ids in a byte, is not to blame for what it does to 257."""
+        """Gives small mask ids to code that is written for binary masks, or for ids in a byte."""
         faults = [f for v in self.verdicts for f in v.faults if f.kind.startswith("mask")]
         if not faults or self.settings.is_known("mask_ids"):
             return
@@ -83,7 +87,7 @@ class AssumptionCheck:
         self.verdicts = self.runner.judge_sizes(inputs)
 
     def _tables(self) -> None:
-        """Ids that always become the same other ids, and not by rounding, are meant to."""
+        """Accepts a fixed mapping of ids, such as `mask - 1`, as meant, unless it is rounding."""
         for name, kind in (("mask_ids", "mask_changed"), ("labels", "label_changed")):
             changes, given = self._changes(kind), getattr(self.inputs, name).given
             if not changes or name in self.settings.passed:
@@ -111,7 +115,7 @@ class AssumptionCheck:
                     break
 
     def _untouched(self) -> None:
-        """A target that only the audit put there may be one that the function has never met."""
+        """Stops checking a target that the function ignores, if the user's data may not have it."""
         passed = {"boxes": "box_format", "mask": "mask_ids", "keypoints": "flip_pairs"}
         for target in self.inputs.targets:
             inputs, slot = self.inputs, self.inputs.slot(target)
@@ -150,7 +154,9 @@ class AssumptionCheck:
                 found[0].run.inputs.output_box_format,
             )
             message = f"Its boxes are right if they go in as {name} and come back as {out or name}."
-            call = f"box_format={name!r}" + f", output_box_format={out!r}" * bool(out)
+            call = f"box_format={name!r}"
+            if out:
+                call += f", output_box_format={out!r}"
             self.questions.append(
                 OpenQuestion(message + why, f"If that is meant, pass {call}.", tried=True)
             )
@@ -190,13 +196,16 @@ def _is_untouched(run: Run, target: str, slot: Slot) -> bool:
 def retry_with_other_inputs(
     runner: ProbeRunner, verdicts: list[Verdict], candidates: Iterable[InputFormat], *kinds: str
 ) -> list[Verdict]:
-    """The verdicts on the first inputs under which these faults are gone; none if there is none."""
+    """Runs the failing probe again in each other input format.
+
+    Returns the verdicts of the first in which the faults of these `kinds` vanish, or [].
+    """
     faulty = next((verdict for verdict in verdicts if verdict.kinds & set(kinds)), None)
     if faulty is None:
         return []
     for inputs in candidates:
         first = judge(runner.run(inputs, faulty.run.probe, count=faulty.draws_to_clear(*kinds)))
-        # A reading under which nothing moves, or nothing is compared, clears every fault.
+        # A format in which nothing moves, or nothing is compared, would clear every fault.
         as_telling = moves_image(first.run) >= moves_image(faulty.run) and all(
             first.compared[target] for target in inputs.targets if faulty.compared[target]
         )
@@ -221,7 +230,10 @@ def retry_with_other_box_formats(
     input_formats: Iterable[str],
     outputs: Iterable[str | None],
 ) -> list[Verdict]:
-    """The verdicts under the first formats in which the boxes are right. None is "the same"."""
+    """Returns the verdicts under the first pair of box formats that is right, or [].
+
+    An output format of None stands for the same as the input's.
+    """
 
     def promising(old: Run) -> Iterator[InputFormat]:
         runs = {old.inputs.box_format: old}

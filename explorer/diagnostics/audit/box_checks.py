@@ -18,7 +18,7 @@ NEVER_TOO_SMALL = 48
 
 
 class BoxPairing(NamedTuple):
-    """An output row and the object that it stands for; none for a padding row."""
+    """An output row, and the object that it stands for. A padding row has none."""
 
     row: int
     expected: Expected | None
@@ -26,14 +26,14 @@ class BoxPairing(NamedTuple):
 
 
 def rounded_forms(ids: np.ndarray) -> np.ndarray:
-    """N x 4: each id as it is, and after float16, bfloat16 and uint8."""
+    """Returns N x 4: each id as it is, and after a cast to float16, bfloat16 and uint8."""
     dtypes = (np.float64, np.float16, tf.bfloat16.as_numpy_dtype, np.uint8)
     with np.errstate(over="ignore"):
         return np.stack([ids.astype(dtype).astype(np.float64) for dtype in dtypes], axis=1)
 
 
 def box_rows(draw: DrawResult) -> list[int]:
-    """The rows that a consumer would take for boxes."""
+    """Returns the output's rows that training would take for boxes, and not for padding."""
     boxes, labels = draw.output.boxes, draw.output.labels
     assert boxes is not None
     finite = np.isfinite(boxes).all(axis=1)
@@ -50,7 +50,7 @@ def box_rows(draw: DrawResult) -> list[int]:
 def pair_rows(
     draw: DrawResult, matches: list[list[Expected]], rotated: bool
 ) -> tuple[list[BoxPairing], list[Expected]]:
-    """Pairs rows with objects, and returns the match that the boxes follow best."""
+    """Pairs rows with objects. Also returns the objects of the match that the boxes follow."""
     boxes = draw.output.boxes
     assert boxes is not None
     rows = box_rows(draw)

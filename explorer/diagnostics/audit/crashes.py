@@ -13,13 +13,13 @@ HALF = re.compile(r"\b(b?float16|half)\b")
 
 
 def culprit(error: Exception) -> str | None:
-    """The class of the innermost layer that failed."""
+    """Returns the class name of the innermost layer that failed."""
     names = LAYER_NAMES.findall(str(error))
     return "".join(names[-1]) if names else None
 
 
 def gist(error: Exception) -> str:
-    """The error's own sentence, without the tracebacks and arguments wrapped around it."""
+    """Returns the error's own sentence, without the tracebacks and arguments around it."""
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(getattr(error, "message", None) or error))
     text = re.split(r"\n\s*(?:Call arguments|Arguments) received|\n\s*\[\[", text)[0]
     text = re.split(r"Exception encountered when calling .*\n|\n\s+\w+(?:Error|Exception): ", text)[
@@ -29,7 +29,7 @@ def gist(error: Exception) -> str:
         r"\{\{.*?\}\}|Error in user-defined function passed to .*? iterator: \S+", "", text
     )
     text = " ".join(text.split())
-    return f"{type(error).__name__}: {text[:240]}{'…' * (len(text) > 240)}"
+    return f"{type(error).__name__}: {text[:240]}{'…' if len(text) > 240 else ''}"
 
 
 def missing_key(error: Exception) -> str | None:

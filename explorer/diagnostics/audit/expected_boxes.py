@@ -1,4 +1,4 @@
-"""Where each object's box may lie, given the match that the pixels got."""
+"""Works out where each object's box may lie, from the geometry that the pixels went through."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ OUTWARD = np.array([-1, -1, 1, 1])
 
 @dataclass(frozen=True, eq=False)
 class Expected:
-    """One object in one match. Clipping is optional, so each edge has a range."""
+    """Where one object is in the output. Clipping is optional, so each edge has a range."""
 
     position: int
     match: ProbeMatch
@@ -42,7 +42,7 @@ class Expected:
         return _outside(box, self.inner, self.full)
 
     def accepts(self, box: np.ndarray, rotated: bool) -> bool:
-        """`rotated`: the layer rotates or shears, after which no one box is the right one."""
+        """Whether the box is right. If any draw is `rotated`, looser and tighter ones are too."""
         if self.gone or (box[2:] <= box[:2]).any():
             return False
         if (self.misses(box) <= self.tolerance).all():
@@ -84,7 +84,7 @@ def expect(probe: Probe, match: ProbeMatch, size_hw: tuple[int, int]) -> list[Ex
 
 
 def _leverage(match: ProbeMatch, box: np.ndarray) -> np.ndarray:
-    """A fit's error grows with the distance from the dots that it rests on."""
+    """Returns a factor for each edge: a fit's error grows with the distance from its dots."""
     middle, extent = match.centres.mean(axis=0), np.ptp(match.centres, axis=0)
     reach = 2 * np.abs(box - np.tile(middle, 2)) / np.tile(extent, 2)
     return np.maximum(1, reach) ** (2 if match.matrix[2, :2].any() else 1)

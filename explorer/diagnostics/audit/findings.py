@@ -30,7 +30,7 @@ SAY_HOW = (
 
 
 class Findings:
-    """Starts from the verdicts of the first policy, which are the baseline for the rest."""
+    """Collects the findings. Those of the first policy are the baseline for the others."""
 
     def __init__(self, runner: ProbeRunner, assumptions: AssumptionCheck) -> None:
         self.runner, self.baseline = runner, assumptions.verdicts
@@ -108,7 +108,7 @@ class Findings:
         self.found.append(Finding(kind, (run.policy,), *details, pixels=fault.pixels, stage=stage))
 
     def _failure(self, run: Run, verdicts: list[Verdict]) -> Finding:
-        """A crash where the user's data would meet it, and otherwise the call that would work."""
+        """Reports an error: as a crash if the user's data would meet it, else as `unchecked`."""
         passed, by_policy = self.runner.settings.passed, run.policy != self.policies[0]
         assert run.error is not None
         sizes = [verdict.run.probe.size_hw for verdict in verdicts if not verdict.run.error]
@@ -146,7 +146,7 @@ class Findings:
 
     @cached_property
     def _own_error(self) -> Exception | None:
-        """What it raises on the samples of `like`, which may hold what no probe does."""
+        """The error that the function raises on the samples of `like`, if any."""
         run, settings = self.baseline[0].run, self.runner.settings
         if run.mapped is None or run.inputs.eager or "like" not in settings.passed:
             return None
@@ -172,7 +172,7 @@ def _unchecked(run: Run, question: OpenQuestion, policies: tuple[str, ...]) -> F
 
 
 def _unchecked_parts(verdicts: list[Verdict]) -> Iterator[tuple[Run, OpenQuestion]]:
-    """What stands between these verdicts and a clean bill."""
+    """Yields each reason why these verdicts fall short of a full check."""
     ran = [verdict for verdict in verdicts if not _crashed(verdict.run)]
     for verdict in ran:
         run = verdict.run

@@ -1,4 +1,4 @@
-"""One way of handing a probe to the function: structure, dtypes, shapes, formats and ids."""
+"""The form in which the function gets a probe: structure, dtypes, shapes, formats and ids."""
 
 from __future__ import annotations
 
@@ -39,19 +39,27 @@ class Ids(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Slot:
-    """One tensor of an element. In `form`, one sample's shape, H, W and N stand for sizes."""
+    """One tensor of the element that the function gets.
+
+    `shape` is that of one sample, where "H" and "W" stand for the image's sides and "N" for the
+    number of objects. The role "cycled" is for a tensor that takes the user's own values in turn,
+    and the role "" for one that is filled with them.
+    """
 
     role: str
     dtype: str
-    form: tuple[int | str, ...]
+    shape: tuple[int | str, ...]
     spec: Any = None  # the user's own, which says what is known at tracing
     ragged_rank: int = 0
-    values: Any = None  # the user's own, if it is not checked; for a mask, whether it is one-hot
+    values: Any = None  # the user's own, for a tensor that is not checked
+    is_one_hot: bool = False  # of a mask
 
 
 @dataclass(frozen=True, eq=False)
 class InputFormat:
-    layout: str
+    """One way of calling the function."""
+
+    layout: str  # its name in the report
     slots: Any  # an element, with a Slot for each tensor
     targets: tuple[str, ...]  # those that are checked
     labels: Ids
@@ -63,12 +71,12 @@ class InputFormat:
     flip_pairs: tuple[tuple[int, int], ...] | None
     keypoints: tuple[int, int]  # how many an object has, and the numbers in each
     pixels: PixelRange = PIXELS["uint8"]
-    batch: int = 0
-    objects: tuple[int, ...] = tuple(range(OBJECTS))  # for each row; -1 is padding
+    batch: int = 0  # the batch size, or 0 for single samples
+    objects: tuple[int, ...] = tuple(range(OBJECTS))  # the object in each row; -1 is padding
     padding: tuple[float, float] = (-1, -1)  # in the boxes and in the labels
     static: bool = False  # every shape is known at tracing
     eager: bool = False  # called on NumPy arrays, outside tf.data
-    guessed: bool = False  # nothing but trial says what the arguments are
+    guessed: bool = False  # the arguments' roles were found by trial alone
 
     def slot(self, role: str) -> Slot | None:
         held = (slot for slot in tf.nest.flatten(self.slots) if slot)
@@ -87,27 +95,29 @@ class InputFormat:
         image = self.slot("image")
         assert image is not None
         words = {
-            "boxes": f"{'padded ' * (-1 in self.objects)}boxes ({self.box_format})",
+            "boxes": f"{'padded ' if -1 in self.objects else ''}boxes ({self.box_format})",
             "mask": "a mask",
             "keypoints": f"keypoints ({self.keypoint_format})",
         }
         parts = [f"{image.dtype} pixels ({self.pixels.reading})", *map(words.get, self.targets)]
-        how = " as NumPy arrays" * self.eager + " in batches" * bool(self.batch)
+        how = " as NumPy arrays" if self.eager else ""
+        if self.batch:
+            how += " in batches"
         return f"{self.layout}{how}, with {', '.join(map(str, parts))}"
 
 
 def array_for(slot: Slot, probe: Probe, inputs: InputFormat) -> np.ndarray:
-    """What the slot holds for one sample."""
+    """Returns the slot's array for one sample of this probe."""
     (height, width), objects = probe.size_hw, np.array(inputs.objects)
     sizes = {"H": height, "W": width, "N": len(objects)}
-    shape = [sizes[side] if isinstance(side, str) else side for side in slot.form]
+    shape = [sizes[side] if isinstance(side, str) else side for side in slot.shape]
     if slot.role == "image":
         values = _pixels(probe, inputs, slot)
     elif slot.role == "mask":
         values = inputs.mask_ids.given.astype(slot.dtype).take(probe.object_map)
-        if slot.values:
+        if slot.is_one_hot:
             values = values[..., None] == np.arange(shape[-1])
-        elif slot.form[-1] != "W":
+        elif slot.shape[-1] != "W":
             values = np.broadcast_to(values[..., None], shape)
     elif slot.role == "keypoints":
         points = probe.keypoints(inputs.keypoints[0])
@@ -142,16 +152,16 @@ def _pixels(probe: Probe, inputs: InputFormat, slot: Slot) -> np.ndarray:
     if inputs.pixels[:2] != (1, 0):
         scale, offset = (np.float32(part) for part in inputs.pixels[:2])  # type: ignore[arg-type]
         image = (image - offset) / scale
-    channels = next((side for side in slot.form if isinstance(side, int)), 1)
+    channels = next((side for side in slot.shape if isinstance(side, int)), 1)
     if channels != 3:
         image = image.mean(axis=2, keepdims=True).astype(image.dtype).repeat(channels, axis=2)
-    return image if slot.form[0] == "H" else np.moveaxis(image, 2, 0)
+    return image if slot.shape[0] == "H" else np.moveaxis(image, 2, 0)
 
 
 def known_shape(slot: Slot, inputs: InputFormat, actual: tuple[int, ...]) -> Any:
-    """What tf.data is_known of the slot's shape when it traces."""
+    """Returns as much of the slot's shape as tf.data would know while it traces."""
     if slot.spec is None:
-        form = ("B",) * bool(inputs.batch) + slot.form
+        form = ("B", *slot.shape) if inputs.batch else slot.shape
         unknown = [isinstance(side, str) and not inputs.static for side in form]
     elif slot.spec.shape.rank is None:
         return tf.TensorShape(None)

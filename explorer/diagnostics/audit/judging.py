@@ -18,6 +18,8 @@ from explorer.diagnostics.audit.running import MIN_FOUND_SHARE, DrawResult, Run
 
 @dataclass(eq=False)
 class Verdict:
+    """The faults of one run."""
+
     run: Run
     faults: list[Fault] = field(default_factory=list)
     compared: Counter[str] = field(default_factory=Counter)  # edges or points, by target
@@ -33,7 +35,7 @@ class Verdict:
         )
 
     def draws_to_clear(self, *kinds: str) -> int:
-        """After this many more, a fault that has not shown again is not hiding by chance."""
+        """Returns how many draws without the fault show that it is gone, and not just rare."""
         faulty = {fault.draw for fault in self.faults if fault.kind in kinds}
         share = sum(self.run.times[draw] for draw in faulty) / max(1, self.run.count)
         return max(1, self.run.count, min(96, round(8 / share)) if 0 < share < 1 else 0)
@@ -52,7 +54,7 @@ def expected_in(draw: DrawResult) -> list[list[Expected]]:
 
 
 def judge(run: Run, baseline: Run | None = None) -> Verdict:
-    """`baseline` is the same probe in float32, against which the smallest drift shows."""
+    """Checks every draw. `baseline` is the same run in float32, which shows tiny drifts too."""
     verdict, rotated = Verdict(run), is_rotated(run)
     for draw in run.draws:
         verdict.faults += _not_finite(draw)
@@ -87,7 +89,7 @@ def _not_finite(draw: DrawResult) -> Iterator[Fault]:
 
 
 def _rounding(draw: DrawResult, baseline: Run | None) -> Iterator[Fault]:
-    """Drift below the tolerance, which a resize has shrunk but which half precision caused."""
+    """Finds drift from half precision that is below the tolerance, as after a downscale."""
     raw, boxes = draw.output.raw_boxes, draw.output.boxes
     rows = [] if boxes is None else box_rows(draw)
     if raw is None or boxes is None or not rows:

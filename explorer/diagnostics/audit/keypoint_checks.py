@@ -13,7 +13,7 @@ TOLERANCE = 1.5
 
 
 def check_keypoints(draw: DrawResult) -> tuple[list[Fault], int]:
-    """The faults, and how many points there were to compare."""
+    """Returns the keypoints' faults, and how many points there were to compare."""
     assert draw.output.keypoints is not None
     faults, count = [], 0
     given = draw.probe.keypoints(draw.inputs.keypoints[0])
@@ -42,7 +42,10 @@ def check_keypoints(draw: DrawResult) -> tuple[list[Fault], int]:
 def _compare(
     draw: DrawResult, match: ProbeMatch, given: np.ndarray, place: np.ndarray, shown: np.ndarray
 ) -> Fault | None:
-    """The fault if these points are that object's; its weight is higher the better they fit."""
+    """Returns the fault, if these are the points of the object whose points were `given`.
+
+    Its weight is higher the better they fit.
+    """
     moved, pairs = project(match.matrix, given), draw.inputs.flip_pairs
     distances = np.linalg.norm(place[:, None] - moved, axis=2)
     close = distances <= TOLERANCE * max(1, match.zoom) + 3 * match.uncertainty

@@ -1,4 +1,4 @@
-"""The ways of calling a function that are worth a trial, the most usual first."""
+"""The input formats to try where `like=` is not given, the most usual first."""
 
 from __future__ import annotations
 
@@ -45,6 +45,7 @@ SMALL_IDS = {id_: id_ for id_ in range(OBJECTS + 1)}
 
 
 def first_candidates(subject: Subject, settings: AuditSettings) -> list[InputFormat]:
+    """Returns the formats to start from, going by the arguments and the function's signature."""
     passed, first = settings.passed, subject.first_stage
     if subject.eager:
         plain = replace(settings, passed={**passed, "padding": False})
@@ -65,7 +66,7 @@ def first_candidates(subject: Subject, settings: AuditSettings) -> list[InputFor
 
 
 def _argument_names(function: Any) -> dict[str, bool]:
-    """The leading parameters that take parts of a sample, and whether each must be given."""
+    """Returns the leading parameters that take parts of a sample, and whether each is required."""
     names: dict[str, bool] = {}
     for name, parameter in parameters_of(function).items():
         required = parameter.default is parameter.empty
@@ -79,6 +80,7 @@ def _argument_names(function: Any) -> dict[str, bool]:
 def _positional(
     names: dict[str, bool], subject: Subject, settings: AuditSettings
 ) -> list[InputFormat]:
+    """Returns up to six ways of giving roles to the parameters, the likeliest first."""
     named = [role_named(name) for name in names]
     if named and "image" not in named:
         named[0] = "image"
@@ -122,14 +124,15 @@ def _input_format(layout: str, roles: Any, settings: AuditSettings) -> InputForm
     batched = layout in ("keras", "keras_cv", "dict_batch")
     is_ours = any(roles is known for known in DICTS.values())
     name = f"the {layout} layout" if is_ours else f"the roles {roles}"
-    objects = (*range(OBJECTS), *[-1, -1] * passed.get("padding", batched))
-    inputs = replace(inputs, layout=name, slots=slots, batch=2 * batched, objects=objects)
+    padding = (-1, -1) if passed.get("padding", batched) else ()
+    objects = (*range(OBJECTS), *padding)
+    inputs = replace(inputs, layout=name, slots=slots, batch=2 if batched else 0, objects=objects)
     wanted = inputs.targets if is_ours or "targets" in passed else TARGETS
     for target in TARGETS:
         inputs = without(inputs, target) if is_ours and target not in wanted else inputs
     inputs = replace(inputs, targets=tuple(t for t in wanted if inputs.slot(t)))
     if layout.startswith("keras"):
-        inputs = inputs.with_slot("mask", form=("H", "W", 1)).with_pixels("float32")
+        inputs = inputs.with_slot("mask", shape=("H", "W", 1)).with_pixels("float32")
     if layout == "tfds" and "box_format" not in passed:
         inputs = replace(inputs, box_format="rel_yxyx")
     dtype = {"keras_cv": "float32", "tfds": "int64"}.get(layout)
@@ -138,7 +141,7 @@ def _input_format(layout: str, roles: Any, settings: AuditSettings) -> InputForm
 
 
 def without(inputs: InputFormat, target: str) -> InputFormat:
-    """A dict loses the target's keys. An argument stays, and is no longer checked."""
+    """Stops checking a target. A dict loses its keys; a positional argument has to stay."""
     roles = ("boxes", "labels") if target == "boxes" else (target,)
     slots = inputs.slots
     if isinstance(slots, dict):
@@ -147,7 +150,7 @@ def without(inputs: InputFormat, target: str) -> InputFormat:
 
 
 def with_key(inputs: InputFormat, key: str) -> Iterator[InputFormat]:
-    """A plain dict in which the key that the function asked for holds what its name suggests."""
+    """Yields the dict layout with a tensor renamed to `key`, which the function asked for."""
     if inputs.layout.startswith("the dict") and key not in inputs.slots:
         role = role_named(key)
         for old in ("labels", "mask") if role == "label" else (role,):
@@ -157,7 +160,7 @@ def with_key(inputs: InputFormat, key: str) -> Iterator[InputFormat]:
 
 
 def other_values(inputs: InputFormat, settings: AuditSettings) -> Iterator[InputFormat]:
-    """Changes that need no new trace."""
+    """Yields formats that differ in their values alone, and so need no new trace."""
     if (
         inputs.slot("boxes")
         and "rel_yxyx" in settings.box_formats
@@ -178,15 +181,15 @@ def with_small_ids(inputs: InputFormat, settings: AuditSettings) -> InputFormat:
 def other_shapes(
     inputs: InputFormat, subject: Subject, settings: AuditSettings
 ) -> Iterator[InputFormat]:
-    """Shapes under which code can also run, and do something else."""
+    """Yields other shapes of the targets. Code may run on a wrong one without an error."""
     if "like" in settings.passed:
         return
     if mask := inputs.slot("mask"):
-        yield inputs.with_slot("mask", form=("H", "W", 1)[: 5 - len(mask.form)])
+        yield inputs.with_slot("mask", shape=("H", "W", 1)[: 5 - len(mask.shape)])
     if inputs.slot("keypoints"):
         count = inputs.keypoints[0]
-        for form in ((count, 3), (count, 2), ("N", count, 2)):
-            yield replace(inputs.with_slot("keypoints", form=form), keypoints=form[-2:])
+        for shape in ((count, 3), (count, 2), ("N", count, 2)):
+            yield replace(inputs.with_slot("keypoints", shape=shape), keypoints=shape[-2:])
     is_single = {"image", "img"} & set(parameters_of(subject.first_stage))
     if not inputs.batch and isinstance(inputs.slots, tuple) and not is_single:
         yield replace(inputs, batch=2)
@@ -195,7 +198,7 @@ def other_shapes(
 def other_forms(
     inputs: InputFormat, subject: Subject, settings: AuditSettings
 ) -> Iterator[InputFormat]:
-    """Each differs from `inputs` in one thing that the user has not passed."""
+    """Yields formats that each differ from `inputs` in one thing that the user has not given."""
     yield from other_shapes(inputs, subject, settings)
     if not layers_in(subject.example):
         yield replace(inputs, eager=True)

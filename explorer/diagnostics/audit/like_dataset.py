@@ -188,9 +188,8 @@ class _Examples:
                 "the image. Give such a mask, or name the other tensors alone in roles=."
             )
         if role == "mask":
-            return Slot(
-                role, spec.dtype.name, form, spec, getattr(spec, "ragged_rank", 0), self.one_hot
-            )
+            ragged_rank = getattr(spec, "ragged_rank", 0)
+            return Slot(role, spec.dtype.name, form, spec, ragged_rank, is_one_hot=self.one_hot)
         key = path.rpartition("/")[2]
         role = role or (key if key in ("height", "width") else "")
         if role or {"H", "N"} & set(form) or not isinstance(spec, tf.TensorSpec):

@@ -27,7 +27,7 @@ def project(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class ProbeMatch:
-    """One appearance of the probe in an output image."""
+    """One place where an output image shows the probe, and the geometry that took it there."""
 
     matrix: np.ndarray  # probe to output, on pixel edges
     found: np.ndarray  # the positions in `Probe.dots` of the dots that were seen
@@ -73,7 +73,7 @@ class ProbeMatch:
 
 
 def describe_geometry(match: ProbeMatch, probe: Probe, size_hw: tuple[int, int]) -> str:
-    """What was done to the probe, such as "mirrored left to right and rotated by 12°"."""
+    """Says what was done to the probe, such as "mirrored left to right and rotated by 12°"."""
     linear, words = match.linear, []
     if np.linalg.det(linear) < 0:
         across = linear[0, 0] < linear[1, 1]
@@ -93,13 +93,13 @@ def describe_geometry(match: ProbeMatch, probe: Probe, size_hw: tuple[int, int])
     shift = project(match.matrix, np.divide(probe.size_hw[::-1], 2)) - np.divide(size_hw[::-1], 2)
     if np.abs(shift).max() >= 1:
         words.append("moved by {:+.0f} px in x and {:+.0f} px in y".format(*shift.round() + 0.0))
-    return (
-        ", ".join(words + ["put in perspective"] * bool(match.matrix[2, :2].any())) or "not moved"
-    )
+    if match.matrix[2, :2].any():
+        words.append("put in perspective")
+    return ", ".join(words) or "not moved"
 
 
 def locate(probe: Probe, image: np.ndarray) -> list[ProbeMatch]:
-    """Every appearance of the probe in `image`, the largest first."""
+    """Returns every place where `image` shows the probe, the largest first."""
     best: list[ProbeMatch] = []
     retries = 0
     for spots in candidate_spots(image):
@@ -138,7 +138,7 @@ def _matches_among(probe: Probe, spots: Spots) -> list[ProbeMatch]:
 
 
 def _signatures(offsets: np.ndarray) -> np.ndarray:
-    """For ordered neighbours (..., 5, 2), numbers that no affine map changes."""
+    """Describes five neighbours, (..., 5, 2), by numbers that no affine map changes."""
     turned = np.swapaxes(offsets, -1, -2)
     projection = offsets @ np.linalg.inv(turned @ offsets + 1e-9 * np.eye(2)) @ turned
     return projection[(..., *np.triu_indices(NEIGHBOURS, 1))]
@@ -152,7 +152,10 @@ def _by_angle(points: np.ndarray, middles: np.ndarray, groups: np.ndarray) -> np
 
 @lru_cache(maxsize=8)
 def _signature_index(probe: Probe) -> tuple[cKDTree, np.ndarray]:
-    """The signature of each dot with any five of its six nearest, and those dots' positions."""
+    """Indexes each dot by its signature with any five of its six nearest neighbours.
+
+    Returns a tree of the signatures, and for each the positions of its six dots.
+    """
     nearest = probe.dot_tree.query(probe.dots, NEIGHBOURS + 2)[1][:, 1:]
     choices = np.array(list(combinations(range(NEIGHBOURS + 1), NEIGHBOURS)))
     middles = np.repeat(np.arange(len(probe.dots)), len(choices))
@@ -162,7 +165,7 @@ def _signature_index(probe: Probe) -> tuple[cKDTree, np.ndarray]:
 
 
 def _find_match(probe: Probe, spots: Spots) -> ProbeMatch | None:
-    """Looks up small groups of blobs in the catalogue, and grows the likeliest into a match."""
+    """Looks up small groups of blobs by their signatures, and grows the likeliest group."""
     # Stretched so that the dots are round again, neighbours are the same as in the probe.
     rounded = spots.centres @ np.linalg.cholesky(np.linalg.inv(spots.spreads.mean(axis=0)))
     middles = np.unique(np.linspace(0, len(rounded) - 1, 24).astype(int))
@@ -185,6 +188,7 @@ def _find_match(probe: Probe, spots: Spots) -> ProbeMatch | None:
 
 
 def _grow(probe: Probe, spots: Spots, blobs: np.ndarray, dots: np.ndarray) -> ProbeMatch | None:
+    """Extends a few blobs that are paired with dots to all that one matrix explains."""
     centres = spots.centres
     inverse = _fit_affine(centres[blobs], probe.dots[dots])
     start = probe.dots[dots[0]]

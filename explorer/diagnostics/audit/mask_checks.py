@@ -17,7 +17,7 @@ GRID = 64  # pixels are compared at about this many places along each side
 
 
 def check_mask(draw: DrawResult) -> tuple[list[Fault], int]:
-    """The faults, and how many object edges there were to compare."""
+    """Returns the mask's faults, and how many object edges there were to compare."""
     mask = draw.output.mask
     assert mask is not None
     strides = np.divide(draw.output.size_hw, mask.shape)
@@ -36,6 +36,8 @@ def check_mask(draw: DrawResult) -> tuple[list[Fault], int]:
 
 
 class _Comparison:
+    """Compares a mask with one match of the probe, at a grid of points."""
+
     def __init__(self, draw: DrawResult, match: ProbeMatch) -> None:
         assert draw.output.mask is not None
         self.draw, self.match, self.probe, self.mask = draw, match, draw.probe, draw.output.mask
@@ -95,7 +97,7 @@ class _Comparison:
 
     @cached_property
     def runs(self) -> tuple[np.ndarray, np.ndarray]:
-        """Where each run of equal values starts, and the value: all ids, in few numbers."""
+        """The start and the value of each run of equal values in the mask's rows."""
         starts = np.ones(self.mask.shape, bool)
         np.not_equal(self.mask[:, 1:], self.mask[:, :-1], out=starts[:, 1:])
         rows, columns = np.divmod(np.flatnonzero(starts), self.mask.shape[1])

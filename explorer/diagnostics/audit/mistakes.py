@@ -36,7 +36,7 @@ REMEDIES = {
 
 
 def named_mistake(kind: str, draws: list[DrawResult]) -> tuple[str, str] | None:
-    """The cause and its remedy."""
+    """Returns the cause and the remedy, if one known mistake explains all these draws."""
     explain = {"box_drift": _box_mistakes, "mask_misaligned": _mask_mistakes}.get(kind)
     found = [list(explain(draw)) for draw in draws[:12]] if explain else [[]]
     cause = next((one for one in found[0] if all(one in others for others in found)), None)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -18,6 +17,7 @@ from explorer.diagnostics.audit.faults import Fault, number
 from explorer.diagnostics.audit.locating import project
 from explorer.diagnostics.audit.probes import TINTS, Probe
 from explorer.diagnostics.audit.running import DrawResult
+from explorer.drawing.figures import png_of
 
 RIGHT, WRONG, OTHER, STRANGE = "#0057d9", "#e00000", "#ffffff", (255, 0, 0)
 SIDE = 520  # images are kept no larger than this
@@ -32,7 +32,7 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """Small pixels and the part of the full-size image, xyxy, that they cover."""
+    """A reduced picture, and the window of the full-size image, xyxy, that it shows."""
 
     title: str
     pixels: np.ndarray
@@ -47,7 +47,7 @@ class Illustration:
 
 
 def _visible(image: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """Any range of values as RGB bytes; red where they are not finite."""
+    """Converts any range of values to RGB bytes, with red where they are not finite."""
     values, sample = image[..., :3].astype(np.float32), whole[::7, ::7].astype(np.float32)
     sample = sample[np.isfinite(sample)]
     low, high = (sample.min(), sample.max()) if sample.size else (0, 0)
@@ -180,20 +180,14 @@ def _draw_illustration(figure: Any, illustration: Illustration) -> None:
         figure.legend(handles, texts, loc="lower center", ncols=2, frameon=False, fontsize=9)
 
 
-def _png(figure: Figure) -> bytes:
-    content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=DPI, facecolor="white")
-    return content.getvalue()
-
-
 def illustration_png(illustration: Illustration) -> bytes:
     figure = Figure(figsize=(2 * PANEL_INCHES, PANEL_INCHES))
     _draw_illustration(figure, illustration)
-    return _png(figure)
+    return png_of(figure, DPI)
 
 
 def sheet_png(blocks: Sequence[tuple[str, Sequence[str], Illustration | None]]) -> bytes:
-    """One row per block: a heading and paragraphs, with the illustration to their left."""
+    """Draws a row for each block: its illustration, and beside it a heading and paragraphs."""
     texts = [
         "\n\n".join(
             textwrap.fill(paragraph, 76 if illustration else 160) for paragraph in paragraphs
@@ -215,4 +209,4 @@ def sheet_png(blocks: Sequence[tuple[str, Sequence[str], Illustration | None]]) 
         words.text(0.012, 1 - 0.45 / heights[row], texts[row], size=9, **style)
         if illustration:
             _draw_illustration(figure.add_subfigure(grid[row, 0]), illustration)
-    return _png(figure)
+    return png_of(figure, DPI)

@@ -1,4 +1,4 @@
-"""The cause of a fault, and its remedy, which counts as tried only after a run with it."""
+"""Finds the cause of a fault and its remedy. A remedy is `tried` only after a run with it."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class Diagnosis(NamedTuple):
 
 @contextmanager
 def _rebuilt(subject: Subject, only: str | None = None, **settings: Any) -> Iterator[Any]:
-    """As if its layers, or those of the class `only`, had been given these settings."""
+    """Builds the subject, and gives these settings to its layers, or to those of class `only`."""
 
     def put(layer: Any, name: str, value: Any) -> None:
         if name == "dtype_policy" and hasattr(layer, "_set_dtype_policy"):  # Keras 2
@@ -70,7 +70,7 @@ def _rebuilt(subject: Subject, only: str | None = None, **settings: Any) -> Iter
 
 @cache
 def _with(**settings: Any) -> Builder:
-    """The same builder for the same settings, so that its trace is shared."""
+    """Returns a builder. Equal settings give the same object, so that its trace is shared."""
     return partial(_rebuilt, **settings)
 
 
@@ -80,7 +80,7 @@ class Diagnostician:
         self._again: dict[Any, Verdict] = {}
 
     def diagnose(self, kind: str, peers: list[Verdict], *, by_policy: bool) -> Diagnosis:
-        """`peers`: one policy's verdicts. `by_policy`: float32 does not show this fault."""
+        """Explains a fault in `peers`, one policy's verdicts. `by_policy`: float32 is fine."""
         faulty = [v for v in peers if (v.run.error if kind == "crash" else kind in v.kinds)]
         # One run can show that a remedy mends several kinds of fault.
         faulty.sort(
@@ -136,7 +136,7 @@ class Diagnostician:
         return (
             self._box_drift(peers, faulty)
             if kind == "box_drift"
-            else Diagnosis(cause * (kind == "mask_blended"), ADVICE[kind])
+            else Diagnosis(cause if kind == "mask_blended" else "", ADVICE[kind])
         )
 
     def _run_again(self, old: Verdict, kind: str, **settings: Any) -> Verdict:
@@ -152,7 +152,7 @@ class Diagnostician:
         return self._again[key]
 
     def _one_layer(self, run: Run, peers: list[Verdict]) -> tuple[str, ...]:
-        """What mending only the layer that crashes would leave: it is what people try first."""
+        """Says what still goes wrong if only the crashing layer is mended, as people try first."""
         name = culprit(run.error) if run.error else None
         if name is None or len(self.layers) < 2:
             return ()
@@ -178,12 +178,14 @@ class Diagnostician:
             name = found[0].run.inputs.box_format
             remedy = f"Give it boxes as {name}; if your data has them so, pass box_format={name!r}."
             return Diagnosis(f"It takes the boxes for {name}.", remedy, True)
-        hint = " If it is written for images of one size, pass like= or sizes=."
-        return Diagnosis("", ADVICE["box_drift"] + hint * (not settings.is_known("sizes")))
+        remedy = ADVICE["box_drift"]
+        if not settings.is_known("sizes"):
+            remedy += " If it is written for images of one size, pass like= or sizes=."
+        return Diagnosis("", remedy)
 
 
 def _crop_size(run: Run, sound: list[Run]) -> tuple[int, int] | None:
-    """The size that larger probes are cropped to, if this probe is too small for it."""
+    """Returns the size that larger probes are cropped to, if this probe is smaller than it."""
     for draw in (other.draws[0] for other in sound if other.draws[0].matches):
         out, size = draw.output.size_hw, run.probe.size_hw
         cropped = out != draw.probe.size_hw and abs(draw.matches[0].zoom - 1) < 0.01

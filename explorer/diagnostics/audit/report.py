@@ -7,12 +7,11 @@ import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from html import escape
-from pathlib import Path
 
-from explorer.base.errors import ExplorerError
-from explorer.base.files import atomic_path
+from explorer.base.wording import counted
 from explorer.diagnostics.audit.faults import HEADINGS
 from explorer.diagnostics.audit.pictures import Illustration, illustration_png, sheet_png
+from explorer.drawing.markup import save_png
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,17 +88,13 @@ class Report:
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Writes the whole report as one PNG."""
-        if Path(path).suffix.lower() != ".png":
-            raise ExplorerError(f"Cannot save the report as {path}. Give a name ending in .png.")
         blocks = [(HEADINGS[f.kind], f._paragraphs(), f._illustration) for f in self.findings]
-        with atomic_path(path, overwrite=overwrite) as draft:
-            draft.write_bytes(
-                sheet_png([(self._headline(), [" ".join(self.notes)], None), *blocks])
-            )
+        head = (self._headline(), [" ".join(self.notes)], None)
+        save_png(path, lambda: sheet_png([head, *blocks]), overwrite)
 
     def _headline(self) -> str:
         faults = sum(finding.kind != "unchecked" for finding in self.findings)
-        parts = [f"{faults} fault{'s' * (faults > 1)}"] if faults else []
+        parts = [counted(faults, "fault")] if faults else []
         if faults < len(self.findings):
             parts.append("could not check everything" if faults else "could not check")
         return f"Audit of {self._name}: {'; '.join(parts) or 'ok'}"

@@ -1,4 +1,4 @@
-"""Runs probes and collects the verdicts, tracing and searching nothing twice."""
+"""Runs the function on probes. It keeps each trace, and where each output shows its probe."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ class ProbeRunner:
         builder: Builder = as_written,
         count: int | None = None,
     ) -> Run:
-        """The draws, and any error that ended them. The policy is the subject's first."""
+        """Returns the draws, and any error that ended them. The policy defaults to the first."""
         run = Run(policy or self.subject.policies[0], inputs, probe)
         if count is None:
             count = self.settings.draws_at(probe.size_hw)
@@ -73,7 +73,7 @@ class ProbeRunner:
         return run
 
     def _outputs(self, run: Run, builder: Builder, count: int) -> Iterator[ProbeOutput]:
-        """Catches what the user's code raises, but not a fault in the code that takes outputs."""
+        """Yields the outputs. An error of the user's code ends them, and goes into `run`."""
         inputs, tensors = run.inputs, self._tensors(run.probe, run.inputs)
         specs = [(s.dtype, s.ragged_rank, known_shape(s, inputs, a.shape)) for s, a in tensors]
         key = run.policy, builder, inputs.eager, str(roles_by_path(inputs.slots)), str(specs)
@@ -91,13 +91,13 @@ class ProbeRunner:
             run.error = error
 
     def judge_sizes(self, inputs: InputFormat, known: Run | None = None) -> list[Verdict]:
-        """A verdict for each size, under the first policy. `known` is not run again."""
+        """Runs and judges a probe of each size, under the first policy. `known` is reused."""
         probes = map(usual_probe, self.settings.sizes)
         runs = (known if known and known.probe is p else self.run(inputs, p) for p in probes)
         return [judge(self._with_best_dots(run)) for run in runs]
 
     def judge_under(self, policy: str, baseline: list[Verdict]) -> list[Verdict]:
-        """The baseline's runs again, unless the policy leaves no mark on the graph."""
+        """Repeats the baseline's runs under another policy, if that changes the graph."""
         working = [verdict for verdict in baseline if not verdict.run.error]
         runs = [verdict.run for verdict in working]
         if not runs:
@@ -114,7 +114,7 @@ class ProbeRunner:
         return [judge(self.run(run.inputs, run.probe, policy), run) for run in runs]
 
     def _with_best_dots(self, best: Run) -> Run:
-        """Where the dots are too few or too small to be found, tries other dots."""
+        """Where the probe was seldom found, tries finer and coarser dots and returns the best."""
         if best.error or best.found_share >= MIN_FOUND_SHARE or not best.inputs.targets:
             return best
         for pitch in _other_pitches(best):

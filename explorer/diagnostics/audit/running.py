@@ -37,7 +37,7 @@ class DrawResult:
     matches: list[ProbeMatch]
 
     def read_as(self, inputs: InputFormat) -> DrawResult:
-        """The same output, where other ids or another format of boxes are expected."""
+        """Returns the same output, to be judged by other ids or another box format."""
         output, box_format = self.output, inputs.output_box_format or inputs.box_format
         if output.raw_boxes is not None:
             output = replace(output, boxes=to_xyxy(output.raw_boxes, box_format, *output.size_hw))
@@ -46,12 +46,12 @@ class DrawResult:
 
 @dataclass(eq=False)
 class Run:
-    """All draws for one policy, inputs and probe."""
+    """All draws for one policy, input format and probe."""
 
     policy: str
     inputs: InputFormat
     probe: Probe
-    times: Counter[DrawResult] = field(default_factory=Counter)
+    times: Counter[DrawResult] = field(default_factory=Counter)  # how often each came out
     error: Exception | None = None
     mapped: MappedFunction | None = None
 
@@ -69,7 +69,7 @@ class Run:
 
     @property
     def found_share(self) -> float:
-        """Blank outputs have nothing to be out of step with, so up to half are excused."""
+        """The share of draws in which the probe was found. Up to half may be blank instead."""
         blank = sum(self.times[d] for d in self.draws if not d.matches and is_blank(d.output.image))
         return self.found / max(1, self.count - (blank if 2 * blank <= self.count else 0))
 
@@ -79,7 +79,7 @@ class Run:
 
 
 def tensors_for(probe: Probe, inputs: InputFormat) -> list[tuple[Slot, Any]]:
-    """For each slot that changes with the probe."""
+    """Returns each slot that depends on the probe, with its tensor."""
     slots = [slot for slot in tf.nest.flatten(inputs.slots) if slot and slot.role != "cycled"]
     arrays = [array_for(slot, probe, inputs) for slot in slots]
     if inputs.batch:
@@ -93,9 +93,9 @@ def tensors_for(probe: Probe, inputs: InputFormat) -> list[tuple[Slot, Any]]:
 
 
 class MappedFunction:
-    """The function mapped over an endless repetition of a probe.
+    """The function, mapped over a dataset that repeats one probe for ever.
 
-    The probe lies in variables, so that one trace serves every size, format and set of ids.
+    The probe is held in variables, so that one trace serves every size, format and set of ids.
     """
 
     def __init__(self, function: Any, inputs: InputFormat, tensors: list[tuple[Slot, Any]]) -> None:
@@ -167,7 +167,7 @@ class MappedFunction:
     def outputs(
         self, tensors: list[tuple[Slot, Any]], inputs: InputFormat, count: int, epoch: int = 0
     ) -> Iterator[ProbeOutput]:
-        """A new pass over the dataset."""
+        """Starts a new pass over the dataset, and yields `count` samples of it."""
         self.epoch.assign(epoch)
         for variable, (_, value) in zip(self.held, tensors, strict=True):
             variable.assign(value)
@@ -177,7 +177,7 @@ class MappedFunction:
         return itertools.islice((one for e in elements for one in decode(e, inputs)), count)
 
     def try_on(self, dataset: Any, count: int) -> None:
-        """Raises what the function raises on the user's own elements."""
+        """Runs the function on the user's own elements, and raises whatever it raises."""
         for _ in dataset.repeat().take(count).enumerate().map(lambda i, one: self._call(one, i)):
             pass
 
@@ -188,7 +188,7 @@ class MappedFunction:
 
     @property
     def ignores_policy(self) -> bool:
-        """Whether its graph holds neither half precision nor Python code."""
+        """Whether the policy makes no difference: the graph has no half precision or Python."""
         half = (tf.float16.as_datatype_enum, tf.bfloat16.as_datatype_enum)
         return self.inputs.eager or not any(
             "PyFunc" in node.op or any(value.type in half for value in node.attr.values())
@@ -197,7 +197,7 @@ class MappedFunction:
 
     @property
     def may_vary(self) -> bool:
-        """Whether it draws, keeps state or reads the index. Otherwise one draw says all."""
+        """Whether the graph is random, keeps state or reads the index. If not, one draw will do."""
         if self.inputs.eager or self.graph.inputs[0].consumers():
             return True
         return any(VARYING.search(node.op) for node in self.nodes)

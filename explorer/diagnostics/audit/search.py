@@ -21,7 +21,7 @@ MOST_TRIALS = 100
 
 
 def find_calls(runner: ProbeRunner) -> list[Run]:
-    """A run with all targets or, where the function fails on that, one for each."""
+    """Returns one run with all targets or, if the function fails on that, one for each target."""
     together = _search(runner, layouts.first_candidates(runner.subject, runner.settings))
     inputs = together.inputs
     if (
@@ -40,9 +40,9 @@ def find_calls(runner: ProbeRunner) -> list[Run]:
 
 
 def _search(runner: ProbeRunner, candidates: list[InputFormat]) -> Run:
-    """The run that works with the fewest changes to a usual inputs, or the one that got furthest.
+    """Returns the run that works with the fewest changes, or else the one that got furthest.
 
-    A inputs is varied further only if its error is a new one.
+    A format is varied further only if it gives an error that has not been seen yet.
     """
     subject, settings = runner.subject, runner.settings
     queue = deque((inputs, settings.sizes[0]) for inputs in candidates)
@@ -80,7 +80,7 @@ def _search(runner: ProbeRunner, candidates: list[InputFormat]) -> Run:
 
 
 def _how_far(run: Run) -> tuple[int, ...]:
-    """A inputs that suits the function fails later than one that does not."""
+    """Ranks a failed run. The better a format suits the function, the later it fails."""
     assert run.error is not None
     mapped, inputs = run.mapped, run.inputs
     traced = bool(mapped and mapped.dataset is not None)
@@ -93,7 +93,11 @@ def _how_far(run: Run) -> tuple[int, ...]:
 
 
 def _as_numpy(runner: ProbeRunner, run: Run) -> Run:
-    """Slicing works on tensors too, so a NumPy function may trace, with its draw fixed."""
+    """Returns a run on NumPy arrays instead, if the function's output varies only there.
+
+    Slicing works on tensors too, so a NumPy function may trace without an error. Its random numbers
+    are then drawn only once.
+    """
     if (
         len(run.draws) > 1
         or run.inputs.eager
@@ -106,7 +110,7 @@ def _as_numpy(runner: ProbeRunner, run: Run) -> Run:
 
 
 def _best_pixels(runner: ProbeRunner, run: Run) -> Run:
-    """Code for pixels from 0 to 1 runs on bytes too, and leaves little of them."""
+    """Tries other ranges of pixels if the probe is lost, as code for 0-1 does to bytes."""
 
     def clarity(run: Run) -> tuple[bool, bool, bool]:
         images = [draw.output.image for draw in run.draws]

@@ -26,7 +26,7 @@ class Spots(NamedTuple):
         )
 
     def typical(self) -> np.ndarray:
-        """The positions of the blobs that share one size. Specks of noise count for little."""
+        """Returns the positions of the blobs of the commonest size, weighted by their area."""
         if len(self.areas) < FEWEST_DOTS:
             return np.zeros(0, int)
         sizes = np.sort(self.areas)
@@ -42,7 +42,7 @@ def is_blank(image: np.ndarray) -> bool:
 
 
 def candidate_spots(image: np.ndarray) -> Iterator[Spots]:
-    """Readings of the image under one threshold after another, the likeliest first."""
+    """Yields the blobs that each of several thresholds finds, the likeliest threshold first."""
     stride = -(-max(image.shape[:2]) // WORKING_SIDE)
     attempts = [(stride, 0.0), (stride, 1.2), (stride, 2.5)]
     if stride > 1:

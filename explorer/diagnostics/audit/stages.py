@@ -22,7 +22,10 @@ class Stages:
         ]
 
     def first_wrong(self, kind: str, run: Run) -> str | None:
-        """Works backwards, since one stage may finish what another began."""
+        """Names the first stage from which the fault stays.
+
+        It works backwards, since one stage may finish what another began.
+        """
         total = len(self.names)
         # A Sequential casts what goes in, so its layers are first run without it.
         count = total if is_layer(self.subject.example) else total - 1
@@ -39,7 +42,7 @@ class Stages:
         return f"stage {count + 1} of {total}, {self.names[count]}"
 
     def _shows(self, runner: ProbeRunner, kind: str, whole: Run) -> bool | None:
-        """None where these stages alone cannot be checked."""
+        """Whether the runner's stages have the fault; None if they cannot be checked alone."""
         run = runner.run(whole.inputs, whole.probe, whole.policy)
         if kind == "crash":
             return run.error is not None and not isinstance(run.error, UnreadableOutputError)

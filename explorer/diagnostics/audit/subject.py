@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import logging
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,7 +27,7 @@ def is_layer(thing: Any) -> bool:
 
 
 def parameters_of(function: Any) -> dict[str, inspect.Parameter]:
-    """The named parameters; none where Python cannot tell."""
+    """Returns the function's named parameters; none if Python cannot tell."""
     try:
         found = inspect.signature(function.call if is_layer(function) else function).parameters
     except (TypeError, ValueError):
@@ -42,7 +42,7 @@ def name_of(thing: Any) -> str:
 
 
 def stages_of(thing: Any) -> list[Any]:
-    """The functions or layers that are applied in turn; none where it is all one."""
+    """Returns the functions or layers of a list, Sequential or Compose; else an empty list."""
     if isinstance(thing, Composed):
         return list(thing.compose.transforms)
     chained = (tf.keras.Sequential, getattr(tf.keras.layers, "Pipeline", tf.keras.Sequential))
@@ -53,7 +53,11 @@ def stages_of(thing: Any) -> list[Any]:
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """`make` gives the layer, function or list; `built` says that it is always the same layer."""
+    """What is being audited.
+
+    `make` returns the layer, function or list, and `example` is one result of it. `built` is true
+    for a layer that was passed ready-made, and so cannot be rebuilt under another policy.
+    """
 
     make: Callable[[], Any]
     built: bool
@@ -70,14 +74,14 @@ class Subject:
         return self.example[0] if isinstance(self.example, list | tuple) else self.example
 
     def declared(self) -> dict[str, Any]:
-        """The arguments of `audit` that its own settings imply."""
+        """Returns the arguments of `audit` that follow from the layers' or Compose's settings."""
         if self.eager:
             return dict(self.example.declared())
         formats = (getattr(layer, "bounding_box_format", None) for layer in layers_in(self.example))
         return {"box_format": next((name.lower() for name in formats if name), None)}
 
     def up_to(self, count: int) -> Subject:
-        """Its first stages alone."""
+        """Returns the subject with only its first `count` stages."""
         if self.eager:
             return replace(self, make=lambda: Composed(self.example.compose, count))
         return replace(self, make=lambda: stages_of(self.make())[:count])
@@ -122,12 +126,22 @@ def subject_of(make_layer: Any) -> Subject:
     return Subject(make, False, POLICIES, name, example)
 
 
-def layers_in(thing: Any, depth: int = 4) -> list[Any]:
-    """The Keras layers in a layer, or that a function refers to."""
-    if is_layer(thing):
-        return list(thing._flatten_layers())
+def layers_in(thing: Any) -> list[Any]:
+    """Returns the Keras layers within a layer, or those that a function refers to."""
+    found: dict[int, Any] = {}
+    _collect_layers(thing, 4, found)
+    return list(found.values())
+
+
+def _collect_layers(thing: Any, depth: int, found: dict[int, Any]) -> None:
     held: list[Any] = []
-    if isinstance(thing, list | tuple):
+    if is_layer(thing):
+        if id(thing) not in found:
+            found[id(thing)] = thing
+            held, depth = list(vars(thing).values()), 2  # its attributes, and lists of layers
+    elif isinstance(thing, Mapping):
+        held = list(thing.values())[:100]
+    elif isinstance(thing, list | tuple):
         held = list(thing[:100])
     elif isinstance(thing, partial):
         held = [thing.func, *thing.args, *thing.keywords.values()]
@@ -139,8 +153,8 @@ def layers_in(thing: Any, depth: int = 4) -> list[Any]:
             held = [*scope.nonlocals.values(), *scope.globals.values(), thing.__defaults__]
     elif callable(thing) and not inspect.isclass(thing):
         held = list(getattr(thing, "__dict__", {}).values())
-    found = [layer for part in held if depth for layer in layers_in(part, depth - 1)]
-    return list({id(layer): layer for layer in found}.values())
+    for part in held if depth else ():
+        _collect_layers(part, depth - 1, found)
 
 
 def global_seed() -> int | None:

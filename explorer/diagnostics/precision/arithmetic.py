@@ -28,7 +28,7 @@ def _stored(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
 
 
 def _outcome(corners: tf.Tensor, unchecked: tf.Tensor, dtype: tf.DType) -> list[tf.Tensor]:
-    """Nx4 as stored, and for each row whether a value did not fit."""
+    """Returns the Nx4 boxes as the dtype stores them, and for each whether a value did not fit."""
     stored = tf.cast(_stored(corners, dtype), tf.float64)
     if dtype.is_floating:
         return [stored, tf.reduce_any(tf.math.is_inf(unchecked), 1)]
@@ -79,15 +79,16 @@ def _graph(work: Callable[..., Any], dtypes: Dtypes, signature: tuple[tuple[int,
 
 @on_cpu
 def _run(work: Callable[..., Any], dtypes: Dtypes, *arrays: np.ndarray) -> list[np.ndarray]:
-    """The first array, and each result, has one entry per dtype."""
+    """Runs `work` in each dtype. The first array and every result have an entry for each dtype."""
     graph = _graph(work, dtypes, tuple((array.ndim, array.dtype.name) for array in arrays))
     return [result.numpy() for result in graph(*map(tf.convert_to_tensor, arrays))]
 
 
 def terms(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Nx3x3 matrices as sums: `products[:, :4] + products[:, 4:] + offset` bounds the corners.
+    """Splits Nx3x3 matrices into the products and sums that move an xyxy box.
 
-    Gives the coordinate and the factor of each of the eight products, and the offset.
+    Each new edge is `x * factor + y * factor + offset`. Returns which of the box's coordinates
+    each of the eight products takes, their factors, and the four offsets.
     """
     of_x, of_y, offset = (np.tile(matrices[:, :2, column], 2) for column in range(3))
     factors = np.concatenate([of_x, of_y], 1)
@@ -104,7 +105,7 @@ def moved(
     before: np.ndarray,
     after: np.ndarray,
 ) -> list[np.ndarray]:
-    """DxNx4 boxes through a matrix and a clip for each row, and which of them overflowed.
+    """Moves and clips DxNx4 boxes, each row by its own matrix. Also returns which overflowed.
 
     `before` and `after` are the true boxes. What a step does beyond its matrix, such as trimming
     a covered box, shows as a difference between them, and is added as one more operation.
@@ -120,7 +121,7 @@ def moved(
 def converted(
     dtypes: Dtypes, boxes: np.ndarray, box_format: str, sizes_hw: np.ndarray
 ) -> list[np.ndarray]:
-    """The xyxy that DxNx4 boxes stand for once written in a format, and which overflowed."""
+    """Writes DxNx4 boxes in a format, and reads them back as xyxy. Also says which overflowed."""
     units = np.tile(sizes_hw[:, ::-1], 2).astype(float)
     if not box_format.startswith("rel_"):
         units[:] = 1

@@ -49,7 +49,7 @@ def _dots(axes: Axes, points: np.ndarray, colour: str) -> None:
 
 
 def _show(axes: Axes, image: np.ndarray, window: np.ndarray) -> None:
-    """The part of the image in an xyxy window, which may reach beyond it."""
+    """Draws the part of the image in an xyxy window, which may reach beyond it."""
     size = image.shape[1::-1]
     (x0, y0), (x1, y1) = np.clip([np.floor(window[:2]), np.ceil(window[2:])], 0, size).astype(int)
     stride = max(max(x1 - x0, y1 - y0) // SHOWN_SIDE, 1)
@@ -113,7 +113,9 @@ def precision_figure(report: PrecisionMeasures, table: bool) -> Figure:
     lines = _table_lines(report) if table else []
     line_count = lines[-1][1] + 1 if lines else 0
     figure = new_figure(WIDTH, PICTURE_HEIGHT + LINE_HEIGHT * line_count)
-    heights = [PICTURE_HEIGHT / 2] * 2 + [LINE_HEIGHT * line_count] * table
+    heights = [PICTURE_HEIGHT / 2] * 2
+    if table:
+        heights.append(LINE_HEIGHT * line_count)
     grid = figure.add_gridspec(len(heights), 3, width_ratios=[2.7, 1, 1], height_ratios=heights)
 
     whole = figure.add_subplot(grid[:2, 0] if len(report.boxes) else grid[:2, :])

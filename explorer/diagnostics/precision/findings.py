@@ -8,7 +8,7 @@ import numpy as np
 
 from explorer.base.wording import counted
 
-# From here on a box counts as wrong.
+# A box counts as wrong if it is this many pixels off, or if its IoU is below this.
 WRONG_PIXELS, WRONG_IOU = 0.5, 0.9
 # Each flag, and how it reads after a number of boxes.
 FLAGS = {
@@ -16,6 +16,12 @@ FLAGS = {
     "overflowed": "overflowed",
     "collapsed": "collapsed",
     "area_overflowed": "area overflowed",
+}
+# The same for a sentence, about one box and about several.
+VERBS = {
+    "nan": ("becomes NaN", "become NaN"),
+    "overflowed": ("overflows", "overflow"),
+    "collapsed": ("collapses", "collapse"),
 }
 
 
@@ -45,10 +51,10 @@ class StepError:
 
 @dataclass(frozen=True, eq=False)
 class PointReplay:
-    """One dtype, and the output's labelled keypoints or its corners, object after object."""
+    """What one dtype does to the output's labelled keypoints, or to its corners."""
 
     true: np.ndarray  # Px2: x, y
-    points: np.ndarray  # the ghosts
+    points: np.ndarray  # the same points, as the dtype leaves them
     errors: np.ndarray  # along the worse axis, in pixels
     overflowed: np.ndarray  # at any step
     steps: list[tuple[str, float]]  # the largest error at the source, and after each step
@@ -62,12 +68,14 @@ class PointReplay:
         parts = [f"{self.errors.max():.2f} px"]
         if count := int(self.overflowed.sum()):
             parts.append(f"{count} overflowed")
-        return ", ".join(parts + [f"wrong from {self.wrong_from}"] * bool(self.wrong_from))
+        if self.wrong_from:
+            parts.append(f"wrong from {self.wrong_from}")
+        return ", ".join(parts)
 
 
 @dataclass(frozen=True, eq=False)
 class Replay:
-    """One dtype. The arrays have a row for each box that the pipeline gives, in its order."""
+    """What one dtype does to a sample. The arrays have a row for each box of the output."""
 
     dtype: str
     boxes: np.ndarray  # the ghosts: xyxy on the output; they may be NaN, inf or inside out
@@ -77,7 +85,7 @@ class Replay:
     overflowed: np.ndarray  # a coordinate, at any step
     collapsed: np.ndarray
     area_overflowed: np.ndarray  # at any step
-    steps: list[StepError]  # the source, each step that runs, and the box format unless corners
+    steps: list[StepError]  # the source, each step that runs, and any conversion of the format
     changed_labels: dict[int, float]  # class ids, and what they become
     changed_mask_ids: dict[int, float]
     points: dict[str, PointReplay] = field(default_factory=dict)  # "keypoints", "corners"
@@ -99,7 +107,7 @@ class Replay:
         for noun, changed in (("class", self.changed_labels), ("mask id", self.changed_mask_ids)):
             if changed:
                 old, new = next(iter(changed.items()))
-                others = f" ({len(changed) - 1} more change)" * (len(changed) > 1)
+                others = f" ({len(changed) - 1} more change)" if len(changed) > 1 else ""
                 found.append(f"{noun} {old} becomes {new:.0f}{others}")
         return found
 
@@ -119,9 +127,12 @@ class Replay:
                 f"{self.dtype} keeps these {kinds} within {error:.2f} px, but larger "
                 f"images and smaller boxes fare worse, so keep {kinds} in float32."
             )
-        harmed = ["boxes"] * (self.first_wrong is not None) + list(self._point_harm())
-        remedies = [f"{' and '.join(harmed)} in float32"] * bool(harmed)
-        remedies += ["ids in int32"] * bool(self.changes)
+        harmed = list(self._point_harm())
+        if self.first_wrong is not None:
+            harmed.insert(0, "boxes")
+        remedies = [f"{' and '.join(harmed)} in float32"] if harmed else []
+        if self.changes:
+            remedies.append("ids in int32")
         end = "cast only the finished image" if "float" in self.dtype else "round only to draw"
         harm = ", and ".join([*self._box_harm(), *self._point_harm().values(), *self.changes])
         return f"In {self.dtype}, {harm}: keep {' and '.join(remedies)}, and {end}."
@@ -136,10 +147,9 @@ class Replay:
     def _box_harm(self) -> list[str]:
         if self.first_wrong is None:
             return []
-        for flag, verb in (("nan", "NaN"), ("overflowed", "overflow"), ("collapsed", "collapse")):
+        for flag, (of_one, of_many) in VERBS.items():
             if count := int(getattr(self, flag).sum()):
-                verb = f"become{'s' * (count == 1)} NaN" if flag == "nan" else verb
-                verb += "s" * (count == 1 and flag != "nan")
+                verb = of_one if count == 1 else of_many
                 step = next(step.step for step in self.steps if getattr(step, flag))
                 return [f"{counted(count, 'box', 'boxes')} {verb}, first at {_named(step)}"]
         harm = []

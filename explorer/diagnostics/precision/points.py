@@ -19,7 +19,10 @@ from explorer.engine.preview import Stage
 
 
 def _tracks(stages: Sequence[Stage], kind: str, kept: np.ndarray) -> tuple[Tracks, np.ndarray]:
-    """Follows the result's points backwards. Also SxP: whether each is there yet."""
+    """Traces the output's P points back through the S steps.
+
+    Also returns SxP booleans: whether each point exists yet, since a partner's come in late.
+    """
     result, last = stages[-1].sample, stages[-1].columns[kind][kept]
     assert result is not None
     is_keypoints = kind == "keypoints"
@@ -50,7 +53,7 @@ def _tracks(stages: Sequence[Stage], kind: str, kept: np.ndarray) -> tuple[Track
 def point_replays(
     stages: Sequence[Stage], kept: np.ndarray, names: Sequence[str]
 ) -> dict[str, dict[str, PointReplay]]:
-    """By dtype, and then by "keypoints" or "corners". `names` are those of the stages."""
+    """Returns the replays by dtype, and then by "keypoints" or "corners". `names` are of steps."""
     found: dict[str, dict[str, PointReplay]] = {dtype: {} for dtype in DTYPES}
     for kind in sorted(stages[-1].columns):
         tracks, present = _tracks(stages, kind, kept)

@@ -13,7 +13,7 @@ UNBOUNDED = (-np.inf, -np.inf, np.inf, np.inf)
 
 
 class Tracks(NamedTuple):
-    """The true course of N boxes, which may be of many samples, over S stages."""
+    """Where N boxes truly are at the source and after each step: S positions in all."""
 
     boxes: np.ndarray  # SxNx4 xyxy; a partner's box waits where it will first appear
     matrices: np.ndarray  # SxNx3x3, from the stage before
@@ -22,7 +22,7 @@ class Tracks(NamedTuple):
 
 
 class Ghosts(NamedTuple):
-    """The same course in D dtypes. A format other than xyxy is one more stage."""
+    """The same boxes, computed in D dtypes. A conversion from xyxy counts as one more step."""
 
     truth: np.ndarray  # SxNx4
     boxes: np.ndarray  # DxSxNx4
@@ -30,10 +30,10 @@ class Ghosts(NamedTuple):
 
 
 def step_matrices(from_source: np.ndarray) -> np.ndarray:
-    """Sx...x3x3 matrices from the source, as matrices from the stage before."""
+    """Turns Sx...x3x3 matrices that start at the source into a matrix for each step alone."""
     steps = from_source.copy()
     steps[1:] = from_source[1:] @ np.linalg.inv(from_source[:-1])
-    # The inverse leaves dust where a flip has exactly -1, or an upright step 0.
+    # The inverse leaves rounding errors where a flip has exactly -1, or an upright step 0.
     return steps.round(10)
 
 

@@ -44,12 +44,12 @@ class PrecisionReport(PrecisionMeasures):
         rows = [["dtype", "step", "error", "IoU", ""]]
         for one in self.replays.values():
             for place, step in enumerate(one.steps if len(self.boxes) else []):
-                notes = ["first wrong"] * (place == one.first_wrong) + step.flags
+                notes = ["first wrong", *step.flags] if place == one.first_wrong else step.flags
                 figures = [f"{step.error:.2f} px", f"{step.iou:.3f}", ", ".join(notes)]
-                rows.append([one.dtype * (place == 0), step.step, *figures])
+                rows.append([one.dtype if place == 0 else "", step.step, *figures])
             rows += [["", kind, "", "", str(points)] for kind, points in one.points.items()]
             rows += [[one.dtype, "ids", "", "", change] for change in one.changes]
-        return "\n".join([markup.text_table(rows)] * (len(rows) > 1) + [self.advice])
+        return f"{markup.text_table(rows)}\n{self.advice}" if len(rows) > 1 else self.advice
 
     def _repr_html_(self) -> str:
         from explorer.drawing.figures import png_of
@@ -62,7 +62,7 @@ class PrecisionReport(PrecisionMeasures):
 
 
 def _tracks(stages: Sequence[Stage], rows: np.ndarray) -> tuple[Tracks, np.ndarray]:
-    """The tracks of some rows, and SxN: whether each is there yet."""
+    """Returns the tracks of the boxes in `rows`, and SxN booleans: whether each exists yet."""
     present = rows < np.array([len(stage.boxes) for stage in stages])[:, None]
     boxes = np.zeros((*present.shape, 4))
     for place in reversed(range(len(stages))):
@@ -81,7 +81,7 @@ def _tracks(stages: Sequence[Stage], rows: np.ndarray) -> tuple[Tracks, np.ndarr
 
 
 def _ids_at_risk(ids: np.ndarray | None) -> np.ndarray:
-    """Every dtype holds 0 to 255. Of the rest, one id for each run is enough."""
+    """Returns the ids that a cast might change, without repeats in a row. 0 to 255 are safe."""
     if ids is None or not ids.size or (ids.min() >= 0 and ids.max() <= 255):
         return np.zeros(0, np.int32)
     flat = ids.reshape(-1)
@@ -145,7 +145,7 @@ def precision_report(
 ) -> PrecisionReport:
     """What float16, bfloat16, int32 and uint8 would do to this sample's boxes, points and ids.
 
-    The pipeline itself never does any of it. `stages` is a preview that is at hand already.
+    The pipeline itself never does any of it. Pass a preview as `stages` to save running it again.
     """
     if not isinstance(pipeline, Pipeline) or not isinstance(sample, Sample):
         raise ExplorerError(

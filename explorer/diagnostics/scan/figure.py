@@ -29,7 +29,7 @@ def _legend(axes: Axes) -> None:
 def _class_bars(
     axes: Axes, names: Sequence[str], bars: Mapping[tuple[str, str], Sequence[float]]
 ) -> None:
-    """For each name, a bar of each (label, colour)."""
+    """Draws a group of bars for each name. `bars` has their lengths, by (label, colour)."""
     rows, thickness = np.arange(len(names)), 0.8 / len(bars)
     for place, ((label, colour), shares) in enumerate(bars.items()):
         axes.barh(
@@ -57,7 +57,7 @@ def _class_bars(
 
 
 def _worst_of(title: str, count: int) -> str:
-    return title + f", worst {ROWS_SHOWN} of {count:,}" * (count > ROWS_SHOWN)
+    return f"{title}, worst {ROWS_SHOWN} of {count:,}" if count > ROWS_SHOWN else title
 
 
 def _losses(report: ScanMeasures, axes: Axes) -> None:

@@ -35,7 +35,7 @@ from explorer.runtime.core.scene import Extents, Scene
 Tensors = Mapping[str, tf.Tensor]
 
 
-class Outcome(NamedTuple):
+class BoxOutcomes(NamedTuple):
     """What becomes of B samples, and of the N boxes that are their own."""
 
     positions: np.ndarray  # B
@@ -50,8 +50,8 @@ class Outcome(NamedTuple):
     points: np.ndarray  # Nx2: how many labelled keypoints each has, before and after
 
 
-class Cover(NamedTuple):
-    """One sample's pixels, the image aside."""
+class RenderedMasks(NamedTuple):
+    """One sample's padding and mask, rendered without its image."""
 
     real: np.ndarray  # HxW booleans, false on padding
     mask_before: np.ndarray | None  # after the steps on labels
@@ -59,6 +59,8 @@ class Cover(NamedTuple):
 
 
 class Geometry:
+    """Runs the pipeline on boxes and masks, with graphs that are traced when first needed."""
+
     def __init__(
         self, pipeline: Pipeline, data: Dataset, seed: int, epoch: int, training: bool
     ) -> None:
@@ -77,7 +79,7 @@ class Geometry:
         self._last_mask: tuple[int, np.ndarray] | None = None
 
     @on_cpu
-    def outcome(self, positions: Sequence[int]) -> Outcome:
+    def outcome(self, positions: Sequence[int]) -> BoxOutcomes:
         rows = [self._row(position) for position in positions]
         counts = np.array([len(row["labels"]) for row in rows])
         joined = {
@@ -85,14 +87,14 @@ class Geometry:
             for name in self.feeder.specs
         }
         with self.feeder.supplying(self._supply):
-            results = self._many(tf.constant(counts, tf.int32), _as_tensors(joined))
+            results = self._boxes_graph(tf.constant(counts, tf.int32), _as_tensors(joined))
         found = {name: tensor.numpy() for name, tensor in results.items()}
         sizes, places = found["size"].astype(int), found["places"].swapaxes(0, 1).copy()
         covered = (places[-1, :, 2:] - places[-1, :, :2]).prod(1) / sizes.prod(1)
         places[0] = UNBOUNDED
         owners = np.repeat(np.arange(len(rows)), counts)
         matrices = step_matrices(found["matrices"].swapaxes(0, 1))
-        return Outcome(
+        return BoxOutcomes(
             positions=np.array(positions),
             sizes=sizes,
             covered=covered,
@@ -108,16 +110,18 @@ class Geometry:
         )
 
     @on_cpu
-    def cover(self, position: int, with_masks: bool) -> Cover:
-        graph = self._cover_with_mask if with_masks else self._cover_alone
+    def render_masks(self, position: int, with_masks: bool) -> RenderedMasks:
+        graph = self._mask_graph if with_masks else self._coverage_graph
         with self.feeder.supplying(self._supply):
             found = graph(_as_tensors(self._row(position)))
         real = found[COVERAGE].numpy()[..., 0] > 0
         if not with_masks:
-            return Cover(real, None, None)
+            return RenderedMasks(real, None, None)
         stored = self._mask(position)
         before = relabel(self.pipeline, stored, self.data.ignore_id, self.training)
-        return Cover(real, stored if before is None else before, found["mask"].numpy()[..., 0])
+        return RenderedMasks(
+            real, stored if before is None else before, found["mask"].numpy()[..., 0]
+        )
 
     def _supply(self, position: int, names: Collection[str]) -> Arrays:
         if "position" in names:
@@ -158,7 +162,7 @@ class Geometry:
         """One sample's results. Each has a first axis of 1, or of the sample's own boxes."""
         scenes = self._scenes(row)
         self.pads_within = COVERAGE in scenes[-1].planes
-        # Object masks decide the boxes, so the last stage has its planes, for those who ask.
+        # Object masks decide the boxes, so the last scene is rendered with its planes.
         stages = [*map(render_objects, scenes[:-1]), render(_without_classes(scenes[-1]))]
         extents, own = list(map(measure_objects, stages)), tf.shape(row["labels"])[0]
         fates = decide_fates(stages[-1], extents[-1])
@@ -175,7 +179,7 @@ class Geometry:
         }
 
     @cached_property
-    def _many(self) -> Any:
+    def _boxes_graph(self) -> Any:
         dtypes = dict.fromkeys(["size", "matrices", "places", "boxes", "visibility"], tf.float64)
         dtypes |= {"boxes_out": tf.int64, "points": tf.int64, "fates": tf.int32}
 
@@ -201,20 +205,20 @@ class Geometry:
         counts = tf.TensorSpec([None], tf.int32)
         return tf.function(loop, autograph=False).get_concrete_function(counts, specs)
 
-    def _trace_cover(self, *names: str) -> Any:
-        def cover(row: Tensors) -> dict[str, tf.Tensor]:
+    def _trace_rendering(self, *names: str) -> Any:
+        def render_row(row: Tensors) -> dict[str, tf.Tensor]:
             scene = render(self._scenes(row)[-1])
             return {name: pad_plane(add_coverage(scene), name) for name in names}
 
-        return tf.function(cover, autograph=False).get_concrete_function(self.feeder.specs)
+        return tf.function(render_row, autograph=False).get_concrete_function(self.feeder.specs)
 
     @cached_property
-    def _cover_alone(self) -> Any:
-        return self._trace_cover(COVERAGE)
+    def _coverage_graph(self) -> Any:
+        return self._trace_rendering(COVERAGE)
 
     @cached_property
-    def _cover_with_mask(self) -> Any:
-        return self._trace_cover(COVERAGE, "mask")
+    def _mask_graph(self) -> Any:
+        return self._trace_rendering(COVERAGE, "mask")
 
 
 def _count_points(scene: Scene, extents: Extents) -> tf.Tensor:

@@ -50,7 +50,7 @@ class ScanMeasures:
     halves: dict[str, HalfPrecision]
     failures: dict[int, str]  # by position
     worst: dict[str, list[int]]  # positions in the data, worst first; see WORST
-    names: dict[int, str]  # of the worst
+    names: dict[int, str]  # of the samples in `worst`, by position
     stopped: bool = False  # no later report will come
 
     @property
@@ -92,7 +92,7 @@ class ScanMeasures:
         lines += self._box_lines() + self._point_lines()
         if self.padding is not None:
             measured = int(self.paddings.sum())
-            estimate = f", in {counted(measured, 'sample')}" * (measured < self.scanned)
+            estimate = f", in {counted(measured, 'sample')}" if measured < self.scanned else ""
             lines.append(f"Padding is {percent(self.padding)} of the output{estimate}.")
         if len(self.output_sizes) > 1:
             lines.append(f"Outputs have {len(self.output_sizes):,} sizes, so cannot share a batch.")
@@ -113,8 +113,8 @@ class ScanMeasures:
         reasons = ", ".join(f"{reason}: {count:,}" for reason, count in self.reasons.items())
         return [
             f"Of {counted(whole.boxes, 'box', 'boxes')}, {dropped} are dropped"
-            f"{f' ({reasons})' * bool(reasons)}, {truncated} truncated and {small} left with a "
-            f"side under {self.small:g} px.",
+            f"{f' ({reasons})' if reasons else ''}, {truncated} truncated and {small} left with "
+            f"a side under {self.small:g} px.",
             f"Left without boxes: {self.emptied:,} of the {counted(self.with_boxes, 'sample')} "
             f"with any ({percent(self.emptied / self.with_boxes)}).",
         ]
@@ -123,12 +123,12 @@ class ScanMeasures:
         points, lost, with_object, bare = astuple(self.keypoints)
         if not points:
             return []
-        return [
-            f"Of {counted(points, 'keypoint')}, {percent(lost / points)} are lost"
-            + f" ({with_object:,} with their object)" * bool(with_object)
-            + f". Objects kept with no point left: {bare:,}" * bool(bare)
-            + "."
-        ]
+        line = f"Of {counted(points, 'keypoint')}, {percent(lost / points)} are lost"
+        if with_object:
+            line += f" ({with_object:,} with their object)"
+        if bare:
+            line += f". Objects kept with no point left: {bare:,}"
+        return [f"{line}."]
 
     def _precision_lines(self) -> list[str]:
         lines = []
@@ -166,4 +166,6 @@ class ScanMeasures:
 
 
 def _of(heading: str, classes: list[BoxCounts] | list[MaskCounts]) -> str:
-    return heading + f" (worst {ROWS_SHOWN} of {len(classes):,})" * (len(classes) > ROWS_SHOWN)
+    if len(classes) > ROWS_SHOWN:
+        return f"{heading} (worst {ROWS_SHOWN} of {len(classes):,})"
+    return heading

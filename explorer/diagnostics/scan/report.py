@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 class ScanReport(ScanMeasures):
     def figure(self) -> Figure:
-        """A panel for each thing that this data has."""
+        """Plots the boxes' losses and sizes, the masks and the padding, where the data has them."""
         from explorer.diagnostics.scan.figure import scan_figure
 
         return scan_figure(self)

@@ -28,22 +28,25 @@ PADDING_SAMPLES = 64
 
 
 class _Scan:
-    """Two passes in the same order: a quick one for boxes, a slow one for masks and odd padding."""
+    """Makes two passes over the samples, in the same order.
+
+    The quick one follows boxes. The slow one renders masks, and padding that is no rectangle.
+    """
 
     def __init__(self, geometry: Geometry, tally: Tally, order: list[int], masks: bool) -> None:
         self.geometry, self.tally, self.order, self.masks = geometry, tally, order, masks
-        self.scanned = self.covered = 0
+        self.scanned = self.rendered = 0
         self.failures: dict[int, str] = {}
 
     @property
-    def to_cover(self) -> int:
+    def to_render(self) -> int:
         if self.masks:
             return len(self.order)
         return min(len(self.order), PADDING_SAMPLES) if self.geometry.pads_within else 0
 
     def reports(self) -> Iterator[ScanReport]:
         count = FIRST_SLICE
-        while self.scanned < len(self.order) or self.covered < self.to_cover:
+        while self.scanned < len(self.order) or self.rendered < self.to_render:
             if positions := self.order[self.scanned : self.scanned + count]:
                 started = time.monotonic()
                 self._add_boxes(positions)
@@ -53,10 +56,12 @@ class _Scan:
                 yield self._report()
             # While there are boxes left to scan, they get most of the time.
             until = time.monotonic() + SLICE_SECONDS / (4 if positions else 1)
-            if self.covered < min(self.to_cover, self.scanned):
-                self._add_cover()
-                while self.covered < min(self.to_cover, self.scanned) and time.monotonic() < until:
-                    self._add_cover()
+            if self.rendered < min(self.to_render, self.scanned):
+                self._add_rendered()
+                while (
+                    self.rendered < min(self.to_render, self.scanned) and time.monotonic() < until
+                ):
+                    self._add_rendered()
                 yield self._report()
 
     def _add_boxes(self, positions: list[int]) -> None:
@@ -73,21 +78,21 @@ class _Scan:
         if not self.geometry.pads_within:
             self.tally.add_padding(positions, 1 - outcome.covered)
 
-    def _add_cover(self) -> None:
-        position = self.order[self.covered]
-        self.covered += 1
+    def _add_rendered(self) -> None:
+        position = self.order[self.rendered]
+        self.rendered += 1
         if position in self.failures:
             return
         try:
-            cover = self.geometry.cover(position, self.masks)
+            rendered = self.geometry.render_masks(position, self.masks)
         except StepFailedError as error:
             self.failures[position] = str(error)
             return
         if self.geometry.pads_within:
-            share = 1 - np.count_nonzero(cover.real) / cover.real.size
+            share = 1 - np.count_nonzero(rendered.real) / rendered.real.size
             self.tally.add_padding([position], np.array([share]))
         if self.masks and position not in self.geometry.unreadable:
-            self.tally.add_masks(position, cover)
+            self.tally.add_masks(position, rendered)
 
     def _report(self) -> ScanReport:
         tally, data = self.tally, self.geometry.data
@@ -99,7 +104,7 @@ class _Scan:
             total=len(data),
             scanned=self.scanned,
             masks_scanned=tally.masks,
-            progress=(self.scanned + self.covered) / (len(self.order) + self.to_cover),
+            progress=(self.scanned + self.rendered) / (len(self.order) + self.to_render),
             small=tally.small,
             classes=tally.classes(),
             reasons=dict(tally.reasons.most_common()),
@@ -130,9 +135,10 @@ def scanning(
     masks: bool = True,
     small: float = 4,
 ) -> Iterator[ScanReport]:
-    """`scan`, as ever better reports, several a second. To cancel it, stop asking for them.
+    """Like `scan`, but yields a report of the samples so far, several times a second.
 
-    All the work happens in the thread that iterates, and a report never changes.
+    All the work happens in the thread that iterates, so to cancel it, stop iterating. A report
+    never changes.
     """
     if not isinstance(pipeline, Pipeline):
         raise ExplorerError(f"scan got {pipeline!r:.60} for a pipeline. Give an ex.Pipeline.")

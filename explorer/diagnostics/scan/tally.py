@@ -12,7 +12,7 @@ import numpy as np
 from explorer.diagnostics.precision import replay as boxes_in
 from explorer.diagnostics.precision.arithmetic import changed_ids
 from explorer.diagnostics.precision.findings import WRONG_IOU, WRONG_PIXELS
-from explorer.diagnostics.scan.geometry import Cover, Outcome
+from explorer.diagnostics.scan.geometry import BoxOutcomes, RenderedMasks
 from explorer.drawing.masks import count_ids
 from explorer.drawing.palette import Palette
 from explorer.runtime.core.objects import FATES
@@ -29,7 +29,7 @@ PADDING_EDGES = np.linspace(0, 1, 21)
 
 @dataclass(frozen=True)
 class BoxCounts:
-    """Of `boxes`, how many are dropped; and of the rest, how many are cut or end up small."""
+    """One class's boxes. `truncated` and `small` count only those that are not dropped."""
 
     name: str
     boxes: int
@@ -40,22 +40,22 @@ class BoxCounts:
 
 @dataclass(frozen=True)
 class PointCounts:
-    """Of the labelled keypoints, those that are lost, and of those, the ones of dropped objects."""
+    """The labelled keypoints, and how many of them are lost."""
 
     points: int
     lost: int
-    with_object: int
-    bare_objects: int  # are kept, but have lost every point
+    with_object: int  # lost because their object was dropped
+    bare_objects: int  # objects that are kept, but have lost every point
 
 
 @dataclass(frozen=True)
 class MaskCounts:
-    """`samples` hold the class, and it has vanished from the output of some. Shares: of pixels."""
+    """One mask class, before and after the pipeline."""
 
     name: str
-    samples: int
-    vanished: int
-    share_before: float
+    samples: int  # whose mask has the class
+    vanished: int  # of those, the samples whose output does not
+    share_before: float  # of all pixels
     share_after: float
 
 
@@ -94,7 +94,7 @@ class Tally:
         self.halves = dict.fromkeys(HALVES, none)
         self._worst: dict[str, list[tuple[float, int]]] = {}
 
-    def add_boxes(self, outcome: Outcome) -> None:
+    def add_boxes(self, outcome: BoxOutcomes) -> None:
         before, after = outcome.tracks.boxes[0], outcome.tracks.boxes[-1]
         kept = outcome.fates == 0
         harms = {
@@ -124,14 +124,14 @@ class Tally:
         if kept.any():
             self._add_halves(outcome, kept)
 
-    def _add_points(self, outcome: Outcome, kept: np.ndarray) -> None:
+    def _add_points(self, outcome: BoxOutcomes, kept: np.ndarray) -> None:
         before, after = outcome.points.T
         lost, is_bare = before - after * kept, kept & (before > 0) & (after == 0)
         self.points += [before.sum(), lost.sum(), before[~kept].sum(), is_bare.sum()]
         positions = outcome.positions
         self._rank("points", positions, np.bincount(outcome.owners, lost, len(positions)))
 
-    def _add_halves(self, outcome: Outcome, kept: np.ndarray) -> None:
+    def _add_halves(self, outcome: BoxOutcomes, kept: np.ndarray) -> None:
         *staged, sizes = outcome.tracks
         tracks = boxes_in.Tracks._make([*(part[:, kept] for part in staged), sizes[kept]])
         truth, ghosts, _ = boxes_in.replay(tracks, self.box_format, HALVES)
@@ -160,9 +160,12 @@ class Tally:
         self.padding_sum += float(shares.sum())
         self._rank("padding", positions, shares)
 
-    def add_masks(self, position: int, cover: Cover) -> None:
-        assert cover.mask_before is not None and cover.mask_after is not None
-        before, after = count_ids(cover.mask_before), count_ids(cover.mask_after[cover.real])
+    def add_masks(self, position: int, rendered: RenderedMasks) -> None:
+        assert rendered.mask_before is not None and rendered.mask_after is not None
+        before, after = (
+            count_ids(rendered.mask_before),
+            count_ids(rendered.mask_after[rendered.real]),
+        )
         # In a binary mask the ignore id, 0, is the background class too.
         ids = {*before, *after} - ({self.ignore_id} if self.ignore_id else set())
         for id_ in ids:

@@ -23,8 +23,8 @@ from explorer.steps.spec import PipelineSpec
 ZOOM_ROOM, WORTHWHILE_SHARE = 1.5, 0.5
 
 
-class Holdings(NamedTuple):
-    """The images of the split that trains."""
+class CacheContents(NamedTuple):
+    """The sizes of the training split's images, which a cache would hold."""
 
     split: str | None
     sizes_hw: np.ndarray  # each size once
@@ -37,7 +37,7 @@ class Holdings(NamedTuple):
         return int(self.counts.sum())
 
     def cache_bytes(self, max_side: int | None = None) -> int:
-        """With `max_side`, after such a Shrink."""
+        """Returns the size of the cache; with `max_side`, its size after `Shrink(max_side)`."""
         if max_side is None:
             return int(self.sizes_hw.prod(1) @ self.counts) * self.pixel_bytes
         factors = np.minimum(max_side / self.sizes_hw.max(1, keepdims=True), 1)
@@ -45,18 +45,18 @@ class Holdings(NamedTuple):
         return int(sizes.prod(1) @ self.counts) * self.shrunk_pixel_bytes
 
 
-_holdings: WeakKeyDictionary[Dataset, Holdings | None] = WeakKeyDictionary()
+_contents: WeakKeyDictionary[Dataset, CacheContents | None] = WeakKeyDictionary()
 
 
-def holdings_of(data: Dataset) -> Holdings | None:
-    """None where no split trains, or where only the start of a stream is known."""
-    if data not in _holdings:
-        _holdings[data] = None if data.source_hint else _count(data)
-    return _holdings[data]
+def holdings_of(data: Dataset) -> CacheContents | None:
+    """Returns None if there is no training split, or only a tf.data source's first samples."""
+    if data not in _contents:
+        _contents[data] = None if data.source_hint else _count(data)
+    return _contents[data]
 
 
-def _count(data: Dataset) -> Holdings | None:
-    names = [*data.splits, *[None] * bool(data.split_range(None))]
+def _count(data: Dataset) -> CacheContents | None:
+    names = [*data.splits, None] if data.split_range(None) else list(data.splits)
     options = resolve_options(PipelineSpec().to_dict())
     try:
         (split,) = choose_splits({"splits": [{"name": name} for name in names]}, options)
@@ -64,7 +64,7 @@ def _count(data: Dataset) -> Holdings | None:
         return None
     entry = Catalogue.of(data.records).entry
     sizes = Counter((e.height, e.width) for e in map(entry, data.split_range(split["name"])))
-    return Holdings(
+    return CacheContents(
         split["name"],
         np.array(list(sizes), np.int64).reshape(-1, 2),
         np.array(list(sizes.values()), np.int64),
@@ -73,7 +73,7 @@ def _count(data: Dataset) -> Holdings | None:
 
 
 def pixel_bytes(data: Dataset) -> tuple[int, int]:
-    """Of all planes, for each pixel of the image: as decoded, and after Shrink."""
+    """Returns the bytes that all planes take for each image pixel: decoded, and after Shrink."""
     decoded = shrunk = 0
     for plane in data_schema(data).planes:
         width = np.dtype(plane.dtype).itemsize
@@ -95,7 +95,7 @@ def shrink_side(pipeline: PipelineSpec, training: bool = True) -> int | None:
 
 
 def _needed_side(step: Step, aspect: float) -> float | None:
-    """The longer side from which the step would not have to enlarge a whole image."""
+    """Returns how long an image's longer side must be for the step not to enlarge it."""
     if isinstance(step, ResizeShorter):
         return (step.largest or step.size) * aspect
     sides = [getattr(step, name, None) or 0 for name in ("height", "width")]
@@ -106,21 +106,21 @@ def _needed_side(step: Step, aspect: float) -> float | None:
 
 
 def suggest_shrink(pipeline: PipelineSpec, data: Dataset) -> int | None:
-    """A side for Shrink, if the recipe begins by scaling much larger images to a fixed size.
+    """Returns a side for Shrink, if the recipe first scales much larger images to a fixed size.
 
     A recipe that cuts pixels out first would show other things after Shrink, and gets None.
     """
-    holdings = holdings_of(data)
-    if holdings is None or not holdings.images or shrink_side(pipeline):
+    contents = holdings_of(data)
+    if contents is None or not contents.images or shrink_side(pipeline):
         return None
     running = walk(step for step in pipeline.steps if step.runs(True))
     steps = (step for step in running if step.enabled and step.stage == "geometry")
     sizing = (s for s in steps if s.effect in ("scale", "tile") or getattr(s, "height", None))
     first = next(sizing, None)
-    aspects = holdings.sizes_hw.max(1) / holdings.sizes_hw.min(1)
-    usual_aspect = float(np.exp(np.average(np.log(aspects), weights=holdings.counts)))
+    aspects = contents.sizes_hw.max(1) / contents.sizes_hw.min(1)
+    usual_aspect = float(np.exp(np.average(np.log(aspects), weights=contents.counts)))
     if first is None or (needed := _needed_side(first, usual_aspect)) is None:
         return None
     side = math.ceil(needed * ZOOM_ROOM / 100) * 100
-    is_worthwhile = holdings.cache_bytes(side) <= holdings.cache_bytes() * WORTHWHILE_SHARE
+    is_worthwhile = contents.cache_bytes(side) <= contents.cache_bytes() * WORTHWHILE_SHARE
     return side if is_worthwhile else None

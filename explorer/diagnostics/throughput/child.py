@@ -23,7 +23,7 @@ class CancelledError(Exception):
 
 
 def watchdog(task: str, timeout: float, cancel: threading.Event | None) -> Callable[[], None]:
-    """A function that raises once `cancel` is set or the time is up."""
+    """Returns a function that raises once `cancel` is set or the time is up."""
     deadline = time.monotonic() + timeout
 
     def check() -> None:

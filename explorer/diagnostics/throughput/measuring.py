@@ -38,7 +38,7 @@ def format_bytes(size: float) -> str:
 
 @dataclass(frozen=True)
 class Throughput:
-    """With no model running, and files that the system has probably cached."""
+    """The speed of an export, with no model running and its files probably in the OS cache."""
 
     images_per_second: float
     bytes_per_batch: int  # all the tensors of a full batch
@@ -66,7 +66,7 @@ class Throughput:
 
 
 def _choose(data: Dataset, pipeline: Pipeline) -> list[int]:
-    """Random positions, for two batches at least."""
+    """Picks the positions of the samples to export at random, enough for two batches at least."""
     order = np.random.default_rng(0).permutation(len(data)).tolist()
     most = MOST_SAMPLES
     if pipeline.cache:
@@ -77,7 +77,7 @@ def _choose(data: Dataset, pipeline: Pipeline) -> list[int]:
 
 
 def _subset(data: Dataset, positions: list[int], check: Callable[[], None]) -> Dataset:
-    """Records whose slow parts, such as drawing a mask, can be interrupted."""
+    """Returns those samples. `check` runs before each slow part, such as drawing a mask."""
 
     def guarded(encoded: Encoded) -> Encoded:
         if (make := encoded.make) is None:

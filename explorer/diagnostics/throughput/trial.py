@@ -13,7 +13,7 @@ TIMEOUT = 180
 def first_batch(usage: str, cancel: threading.Event | None = None) -> dict[str, str] | None:
     """Runs an export's `usage_lines`, and gives the dtype and shape of each tensor of a batch.
 
-    None once `cancel` is set.
+    Returns None once `cancel` is set.
     """
     request = {"task": "first_batch", "usage": usage}
     try:

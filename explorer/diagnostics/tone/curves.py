@@ -22,7 +22,8 @@ from explorer.steps.base import Step, walk
 
 LEVELS = np.arange(256.0)
 CURVES_SHOWN = 5
-# Each level twice, in other company. A step has a curve only if it treats the two alike.
+# The image has each level twice, with other neighbours. A step has a curve only if it gives
+# both the same value.
 _SHUFFLED = np.random.default_rng(0).permutation(256)
 _PROBE = np.concatenate([LEVELS, _SHUFFLED]).reshape(16, 32, 1).repeat(3, 2).astype(np.float32)
 _TOP = 1 - 1e-9
@@ -39,7 +40,10 @@ class Curves:
 
 
 def _trial_draws(training: bool, shares: Iterator[tf.Tensor], fails: tf.Tensor) -> Draws:
-    """Draws that give `shares` in turn, and whose chances fail, where they can, if told to."""
+    """Returns draws that are not random: `uniform` gives `shares` in turn.
+
+    `chance` is true unless `fails` is set, except for probabilities of 0 and 1.
+    """
 
     class Tried(Draws):
         def uniform(self, *shape: int) -> tf.Tensor:
@@ -55,14 +59,17 @@ def _trial_draws(training: bool, shares: Iterator[tf.Tensor], fails: tf.Tensor) 
 
 
 def _trials() -> np.ndarray:
-    """A step's first draw runs through its range, as it may choose; the rest take their ends."""
+    """Returns a row for each trial: four values for `uniform`, and whether chances fail.
+
+    A step's first draw may choose among steps, so it takes nine values. The others take two.
+    """
     firsts, ends = np.linspace(0, _TOP, 9), (0, _TOP)
     happening = [(first, *rest, 0) for rest in product(ends, repeat=3) for first in firsts]
     return np.array([*((first, 0, 0, 0, 1) for first in firsts), *happening])
 
 
 class _Graph:
-    """One step's structure, with its numbers as inputs, so that a slider never retraces."""
+    """The graph of one step's trials. Its numbers are inputs, so that a slider never retraces."""
 
     def __init__(self, plan: Plan, training: bool) -> None:
         drawn = count()
@@ -129,5 +136,7 @@ def tone_curves(pipeline: Pipeline, training: bool = True) -> Curves:
         )
         if not is_whole:
             is_partly_in = np.abs(curves - LEVELS).max() > 0.01
-            left_out.append("part of " * bool(is_partly_in) + type(step).__name__)
+            left_out.append(
+                f"part of {type(step).__name__}" if is_partly_in else type(step).__name__
+            )
     return Curves(low, high, examples, left_out)

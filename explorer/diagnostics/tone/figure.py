@@ -40,5 +40,5 @@ def tone_figure(report: ToneMeasures) -> Figure:
             axes.stairs(counts, np.arange(257) - 0.5, color=colour, linewidth=0.8)
         axes.set(xlim=(-3, 258), ylim=(0, top * 1.15), xticks=TICKS, yticks=[])
         clipped = f"{percent(one.black)} clipped at 0, {percent(one.white)} at 255"
-        tidy(axes, f"{name}: {clipped}", "level" * row, "pixels")
+        tidy(axes, f"{name}: {clipped}", "level" if row else "", "pixels")
     return figure

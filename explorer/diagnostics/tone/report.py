@@ -44,7 +44,7 @@ class ToneReport(ToneMeasures):
 
     def __repr__(self) -> str:
         before, after, curves = self.before, self.after, self.curves
-        left_out = f", leaving out {', '.join(curves.left_out)}" * bool(curves.left_out)
+        left_out = f", leaving out {', '.join(curves.left_out)}" if curves.left_out else ""
         return (
             f"Gray 128 becomes {curves.low[128]:.0f} to {curves.high[128]:.0f}{left_out}. "
             f"Clipped at 0: {percent(before.black)} of the pixels before, {percent(after.black)} "
@@ -86,7 +86,10 @@ def tone_report(
     stages: Sequence[Stage] | None = None,
     extreme: float | None = None,
 ) -> ToneReport:
-    """`stages` is a preview of the same draw that is at hand already."""
+    """Returns the pipeline's tone curves, and one sample's histograms before and after.
+
+    Pass a preview of the same draw as `stages` to save running it again.
+    """
 
     def stages_of(steps: Pipeline) -> list[Stage]:
         return preview(
