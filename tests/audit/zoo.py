@@ -128,7 +128,7 @@ def patch_and_labels(fault):
     return turn
 
 
-@case("mask_misaligned", "mask")
+@case("mask_misaligned", "mirrored left to right")
 def layer_with_twin_seeds(fault):
     class Augment(LAYERS.Layer):
         def __init__(self):

@@ -100,7 +100,7 @@ def test_scan_and_replay_follow_the_real_pipeline(steps):
         np.testing.assert_allclose(visibility, last.visibility[: len(visibility)], atol=1e-6)
         if not found.pads_within:
             assert 1 - outcome.covered[position] == pytest.approx(last.padding.mean())
-        elif steps[-1].stage == "geometry":
+        else:
             cover = found.render_masks(position, True)
             np.testing.assert_array_equal(cover.real, ~last.padding)
             np.testing.assert_array_equal(cover.mask_after, real.mask)
@@ -145,6 +145,7 @@ def test_reports_refine_and_only_the_masks_that_are_needed_are_read(on_disk, mon
     assert "32 random samples of 40" in repr(first)
     assert first.padding is None and last.padding == pytest.approx(0.75)
     assert not reads
+    assert ex.scan(ex.Pipeline(), on_disk, samples=3).masks_scanned == len(reads) == 3
 
 
 def test_failures_are_named_and_the_rest_is_scanned(on_disk):

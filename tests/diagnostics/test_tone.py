@@ -43,7 +43,6 @@ def test_the_darkest_draws_of_different_steps_and_settings_combine():
     assert curves.high[0] == pytest.approx(255 * (mean / 2 / 255) ** 0.5, abs=0.1)
 
 
-@pytest.mark.slow
 def test_steps_without_a_curve_are_named():
     steps = [ex.OneOf([ex.GaussianNoise(5, 9), ex.Gamma(2, 2)]), ex.Erase(), ex.MixUp()]
     curves = tone_curves(ex.Pipeline(steps))

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import count, product
+from itertools import count, islice, product
 
 import numpy as np
 
@@ -39,21 +39,23 @@ class Curves:
     left_out: list[str]  # steps whose effect depends on more than a pixel's value
 
 
-def _trial_draws(training: bool, shares: Iterator[tf.Tensor], fails: tf.Tensor) -> Draws:
-    """Returns draws that are not random: `uniform` gives `shares` in turn.
+def _trial_draws(training: bool, trial: tf.Tensor, drawn: Iterator[int]) -> Draws:
+    """Returns draws that are not random, from one row of `_trials`. `drawn` counts the numbers.
 
-    `chance` is true unless `fails` is set, except for probabilities of 0 and 1.
+    `uniform` gives the trial's first value, and then the next three in turn. `chance` is true
+    unless the trial says that chances fail, except for probabilities of 0 and 1.
     """
 
     class Tried(Draws):
         def uniform(self, *shape: int) -> tf.Tensor:
             if not training:
                 return super().uniform(*shape)
-            return tf.reshape([next(shares) for _ in range(math.prod(shape))], shape)
+            places = [at and 1 + (at - 1) % 3 for at in islice(drawn, math.prod(shape))]
+            return tf.gather(trial, np.reshape(places, shape))
 
         def chance(self, probability: Numbers) -> tf.Tensor:
             limit = float64(probability)
-            return tf.where(fails | (not training), limit >= 1, limit > 0)
+            return tf.where((trial[4] > 0) | (not training), limit >= 1, limit > 0)
 
     return Tried(*start_draws(0, 0, 0, training))
 
@@ -74,15 +76,11 @@ class _Graph:
     def __init__(self, plan: Plan, training: bool) -> None:
         drawn = count()
 
-        def shares(trial: tf.Tensor) -> Iterator[tf.Tensor]:
-            for place in drawn:
-                yield trial[place and 1 + (place - 1) % 3]
-
         def run(numbers: tf.Tensor, trials: tf.Tensor) -> tf.Tensor:
             calls = with_inputs(plan, numbers)
 
             def run_trial(trial: tf.Tensor) -> tf.Tensor:
-                draws = _trial_draws(training, shares(trial), trial[4] > 0)
+                draws = _trial_draws(training, trial, drawn)
                 *_, last = run_plan(calls, {"image": _PROBE}, {"logs": False}, draws)
                 image = image_pixels(render(last))["image"]
                 return tf.reshape(tf.reduce_mean(image, 2), [2, 256])
