@@ -211,6 +211,8 @@ def test_a_one_hot_mask_is_checked_and_a_second_image_is_not_taken_for_a_mask():
         return tf.image.resize(first, (99, 99)), tf.image.resize(second, (99, 99)) / 255
 
     report = audit(resize, like=_pair(zoo.photo((90, 130))))
+    assert "'1' of shape [90, 130, 3] was not" in only_finding(report, "unchecked").message
+    report = audit(resize, like=_pair(zoo.photo((90, 130))), roles=("image", None))
     assert report.ok and "passed on and not checked" in str(report), report
     one_hot = _pair(np.eye(3, dtype=np.float32)[zoo.stripes((90, 130), [0, 1, 2])[..., 0]])
     assert audit(_flip_both, like=one_hot).ok

@@ -103,6 +103,8 @@ def audit(
                 findings.add_policy(policy, runner.judge_under(policy, assumptions.verdicts))
             step("comparing epochs")
             findings.add_repetition()
+            findings.add_twin_seeds()
+            findings.add_mixing()
             found += findings.found
             notes += [
                 *_notes(subject, [verdict.run for verdict in assumptions.verdicts]),

@@ -56,6 +56,7 @@ class AssumptionCheck:
                 layouts.other_shapes(self.inputs, runner.subject, self.settings), *DRIFTS.values()
             )
             self._static()
+            self._unknown_tensors()
 
     @property
     def inputs(self) -> InputFormat:
@@ -175,6 +176,22 @@ class AssumptionCheck:
                     message, f"If that is meant, pass keypoint_format={name!r}.", tried=True
                 )
             )
+
+    def _unknown_tensors(self) -> None:
+        """Asks about a tensor that may be a target, and that came back without being compared."""
+        runs = [verdict.run for verdict in self.verdicts if verdict.run.draws]
+        if all(run.found and not moves_image(run) for run in runs):
+            return
+        for path, shape in self.settings.unknown.items():
+            if runs[0].draws[0].output.spare_rank >= min(len(shape), 2):
+                message = (
+                    f"It moves the image, and the tensor {path!r} of shape {list(shape)} was not "
+                    "compared with it. It may hold pixels or coordinates."
+                )
+                remedy = (
+                    "Say what each tensor is with roles=, and None for one that needs no check."
+                )
+                self.questions.append(OpenQuestion(message, remedy))
 
     def _static(self) -> None:
         # A batch has one size, and so has data for which the user gave only one.

@@ -7,14 +7,15 @@ from dataclasses import replace
 from functools import cached_property
 
 from explorer.diagnostics.audit.assumptions import DRIFTS, AssumptionCheck, OpenQuestion
-from explorer.diagnostics.audit.crashes import cause_of, gist
+from explorer.diagnostics.audit.crashes import DTYPE_MISMATCH, cause_of, gist
 from explorer.diagnostics.audit.faults import HEADINGS, Fault
 from explorer.diagnostics.audit.judging import Verdict
 from explorer.diagnostics.audit.like_dataset import SAMPLES
 from explorer.diagnostics.audit.locating import describe_geometry
+from explorer.diagnostics.audit.mixing import MIXING_REMEDY, find_mixing_faults
 from explorer.diagnostics.audit.outputs import UnreadableOutputError
 from explorer.diagnostics.audit.pictures import illustrate_draw, illustrate_fault, illustrate_probe
-from explorer.diagnostics.audit.randomness import find_repetition
+from explorer.diagnostics.audit.randomness import find_repetition, has_twin_seeds
 from explorer.diagnostics.audit.remedies import Diagnostician
 from explorer.diagnostics.audit.report import Finding
 from explorer.diagnostics.audit.runner import ProbeRunner
@@ -61,6 +62,31 @@ class Findings:
         gap = next(_unchecked_parts(verdicts), None)
         if gap and not self._merge_with_baseline("unchecked", policy):
             self.found.append(_unchecked(*gap, (policy,)))
+
+    def add_mixing(self) -> None:
+        for fault in find_mixing_faults(self.runner, self.baseline[0]) if self._is_aligned else ():
+            details = (fault.message, "", MIXING_REMEDY, False, illustrate_fault(fault))
+            self.found.append(Finding(fault.kind, self.policies, *details))
+
+    def add_twin_seeds(self) -> None:
+        run = self.baseline[0].run
+        if run.error or run.inputs.eager or not run.inputs.targets or not self._is_aligned:
+            return
+        if run.mapped and has_twin_seeds(run.mapped):
+            target = "mask" if "mask" in run.inputs.targets else run.inputs.targets[0]
+            message = (
+                f"The image and the {target} each have a random op of their own, with one seed. "
+                "They agree sample by sample, but not in a map with num_parallel_calls."
+            )
+            remedy = "Draw once and apply that to both, or give stateless ops the same seed."
+            details = (message, "", remedy, False, illustrate_draw(run.draws[0]))
+            self.found.append(Finding(DRIFTS[target], self.policies, *details))
+
+    @property
+    def _is_aligned(self) -> bool:
+        """Whether every target has followed the image under the first policy."""
+        faulty = {*DRIFTS.values(), "box_lost"}
+        return not any(verdict.kinds & faulty for verdict in self.baseline)
 
     def add_repetition(self) -> None:
         runs = [verdict.run for verdict in self.baseline if not verdict.run.error]
@@ -131,6 +157,9 @@ class Findings:
             call = "" if has_boxes else f"{mend.remedy} If you have no boxes, pass targets='mask'."
         elif not (run.count or ("pixels" in passed and ("roles" in passed or "layout" in passed))):
             cause, call = f"No way to call it was found. It got furthest in {run.inputs}.", SAY_HOW
+        elif DTYPE_MISMATCH.search(gist(run.error)):
+            cause = "It fails on the dtypes that the audit chose for the targets."
+            call = "Pass like= with the dataset that it is mapped over."
         return Finding(
             "unchecked" if call else "crash",
             (run.policy,) if by_policy else self.policies,

@@ -72,6 +72,7 @@ class InputFormat:
     keypoints: tuple[int, int]  # how many an object has, and the numbers in each
     pixels: PixelRange = PIXELS["uint8"]
     batch: int = 0  # the batch size, or 0 for single samples
+    samples_differ: bool = False  # every second sample of a batch is upside down
     objects: tuple[int, ...] = tuple(range(OBJECTS))  # the object in each row; -1 is padding
     padding: tuple[float, float] = (-1, -1)  # in the boxes and in the labels
     static: bool = False  # every shape is known at tracing
@@ -132,8 +133,10 @@ def array_for(slot: Slot, probe: Probe, inputs: InputFormat) -> np.ndarray:
         columns = {"boxes": boxes, "labels": inputs.labels.given[objects, None]}
         boxes[objects < 0], columns["labels"][objects < 0] = inputs.padding
         values = np.hstack([columns[name] for name in slot.role.split("+")])
+    elif slot.role == "size":
+        return np.array([sizes.get(side, side) for side in slot.values], slot.dtype).reshape(shape)
     else:
-        own = {"height": height, "width": width, "label": 1}.get(slot.role, slot.values)
+        own = 1 if slot.role == "label" else slot.values
         return np.resize(np.asarray(own, object if slot.dtype == "string" else slot.dtype), shape)
     if slot.dtype == "string":
         return np.array(tf.io.encode_png(values).numpy(), object)

@@ -36,7 +36,24 @@ def check_keypoints(draw: DrawResult) -> tuple[list[Fault], int]:
             ]
             if all(readings):
                 faults.append(min(filter(None, readings), key=lambda fault: -fault.weight))
+    if not count and len(rows):
+        return _find_lost(draw, given[objects], rows[0, :, :2])
     return faults, count
+
+
+def _find_lost(draw: DrawResult, given: np.ndarray, first: np.ndarray) -> tuple[list[Fault], int]:
+    """For a draw with no keypoint left in the picture: a fault if an object is still in view."""
+    match = draw.matches[0]
+    for points in project(match.matrix, given):
+        if match.shows(draw.probe, points).all():
+            message = (
+                "Every keypoint is hidden or outside the image, though objects are in full view. "
+                f"One belongs at {row_text(points[0].round(1))}, and the first that came back is "
+                f"at {row_text(first[0].round(1))}."
+            )
+            truth = np.stack([points[0], first[0]])
+            return [Fault("keypoint_drift", message, draw, truth=truth)], len(points)
+    return [], 0
 
 
 def _compare(

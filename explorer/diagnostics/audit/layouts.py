@@ -206,6 +206,8 @@ def other_forms(
         return
     if "pixels" not in settings.passed:
         yield from (inputs.with_pixels(name) for name in ("float32", "uint8"))
+    if inputs.batch == 2:
+        yield replace(inputs, batch=4)  # as a mosaic needs
     yield inputs.with_slot("mask", dtype="float32")
     if (small := with_small_ids(inputs, settings)).mask_ids.given.max() < 256:
         yield small.with_slot("mask", dtype="uint8")
@@ -215,6 +217,11 @@ def other_forms(
             ragged = inputs.with_slot("boxes", ragged_rank=1).with_slot("labels", ragged_rank=1)
             yield replace(ragged, objects=tuple(range(OBJECTS)))
     yield replace(inputs, static=True)
+    if "rel" not in inputs.box_format:
+        yield from (inputs.with_slot("boxes", dtype=dtype) for dtype in ("int32", "int64"))
+    yield inputs.with_slot("mask", dtype="int64")
+    for role in ("boxes", "keypoints"):
+        yield inputs.with_slot(role, dtype="float64")
 
 
 def only(inputs: InputFormat, target: str) -> InputFormat:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -82,6 +83,7 @@ def settings_like(settings: AuditSettings, parameters: Iterable[str]) -> AuditSe
         inputs=inputs.with_pixels(passed["pixels"]) if "pixels" in passed else inputs,
         sizes=settings.sizes if "sizes" in passed else tuple(dict.fromkeys(map(tuple, ends))),
         box_formats=formats,
+        unknown={} if "roles" in passed else examples.unknown,
         endless=bool(passed["like"].cardinality() == tf.data.INFINITE_CARDINALITY),
     )
 
@@ -91,13 +93,17 @@ class _Examples:
 
     def __init__(self, settings: AuditSettings, parameters: Iterable[str]) -> None:
         names = tuple(None if role == "label" else role for role in map(role_named, parameters))
+        self.parameters = {str(position): name for position, name in enumerate(parameters)}
+        self.unknown: dict[str, tuple[int, ...]] = {}  # filled in by `slot`
         self.hints = roles_by_path(settings.passed.get("roles", names))
         self.start, elements, self.parts = read_examples(settings, self.hints)
         image = self.parts["image"]
         self.batch = int(image.value.shape[0]) if is_batch(image) else 0
         self.specs = flatten_element(self.start.element_spec)
         shape = self.specs[image.path].shape
-        self.probe_batch = self.batch and ((shape.rank and shape[0]) or min(self.batch, 2))
+        # Two samples will do, unless the size is declared, or is as small as a mosaic's.
+        declared = shape[0] if self.batch and shape.rank else None
+        self.probe_batch = declared or (self.batch if self.batch <= 4 else 2)
         self.elements = [flatten_element(one) for one in elements]
         self.own = {role: self._samples(part.path) for role, part in self.parts.items()}
         labels = self.own.get("labels", [np.zeros(0)])[0]
@@ -127,7 +133,7 @@ class _Examples:
         """Returns the fields of an `InputFormat` that describe the keypoints."""
         points = max(self.own["keypoints"], key=np.size)
         is_flat = points.shape[-1] > 3
-        columns = (2 if points.shape[-1] % 3 else 3) if is_flat else points.shape[-1]
+        columns = _columns_of_flat(self.own["keypoints"]) if is_flat else points.shape[-1]
         count = points.shape[-1] // columns if is_flat else points.shape[-2]
         if points.ndim > 2 - is_flat:
             self.counts = [len(one) for one in self.own["keypoints"]]
@@ -190,8 +196,11 @@ class _Examples:
         if role == "mask":
             ragged_rank = getattr(spec, "ragged_rank", 0)
             return Slot(role, spec.dtype.name, form, spec, ragged_rank, is_one_hot=self.one_hot)
-        key = path.rpartition("/")[2]
-        role = role or (key if key in ("height", "width") else "")
+        name = self.parameters.get(path, path.rpartition("/")[2])
+        if not role and (sides := _as_image_size(arrays, self.images, name)):
+            return Slot("size", spec.dtype.name, form, spec, values=sides)
+        if not role and _may_move_with_image(arrays, form):
+            self.unknown[path] = max(arrays, key=np.size).shape
         if role or {"H", "N"} & set(form) or not isinstance(spec, tf.TensorSpec):
             example = max(arrays, key=np.size)
             if form == ("N",) and example.size:  # the usual value of a flag such as is_crowd
@@ -247,6 +256,45 @@ def read_examples(
         return start, list(start), parts
     except tf.errors.OpError as error:
         raise ExplorerError(f"like failed while it was read. Mend it: {gist(error)}") from error
+
+
+def _columns_of_flat(vectors: list[np.ndarray]) -> int:
+    """Tells x, y, x, y from x, y, visibility, by whether every third number is a visibility."""
+    length = max(vectors, key=np.size).shape[-1]
+    if length % 6:
+        return 2 if length % 3 else 3
+    triples = np.concatenate([np.nan_to_num(one).reshape(-1, 3) for one in vectors])
+    thirds, is_in_pixels = triples[:, 2], triples[:, :2].max(initial=0) > 2
+    return (
+        3 if np.abs(thirds).max(initial=0) <= 2 and (is_in_pixels or not (thirds % 1).any()) else 2
+    )
+
+
+def _as_image_size(arrays: list[np.ndarray], images: list[np.ndarray], name: str) -> list[Any]:
+    """Returns the tensor's entries with "H" and "W" for the image's sides, or [] if it has none."""
+    if len({one.shape for one in arrays}) != 1 or arrays[0].size > 3 or arrays[0].dtype == object:
+        return []
+    heights, widths = np.array([image.shape[:2] for image in images]).T
+    entries: list[Any] = []
+    for position, values in enumerate(np.array([one.ravel() for one in arrays]).T):
+        is_height, is_width = (values == heights).all(), (values == widths).all()
+        if is_height and is_width:  # every image is square
+            is_height = position == 0 and not re.search(r"width|\bw\b|_w\b|cols", name)
+        entries.append("H" if is_height else "W" if is_width else values[0])
+    return entries if any(isinstance(entry, str) for entry in entries) else []
+
+
+def _may_move_with_image(arrays: list[np.ndarray], shape: tuple[int | str, ...]) -> bool:
+    """Whether a tensor without a role looks like pixels or coordinates, and not like classes."""
+    if not arrays or arrays[0].dtype == object or shape in ((), ("N",)):
+        return False
+    if "H" in shape:
+        return True
+    largest = max(arrays, key=np.size)
+    is_table = largest.ndim > 1 and largest.shape[-1] > 1
+    is_vector = largest.ndim == 1 and largest.size >= 4 and largest.dtype.kind == "f"
+    is_classes = np.isin(largest, (0, 1)).all() or (largest.ndim > 0 and is_one_hot(largest))
+    return (is_table or is_vector) and not is_classes
 
 
 def _holds_ids(mask: np.ndarray, most: int) -> bool:

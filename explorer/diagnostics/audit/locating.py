@@ -66,6 +66,13 @@ class ProbeMatch:
         """A generous bound on the matrix's error near its dots, in output pixels."""
         return 5 * self.scatter / np.sqrt(len(self.found))
 
+    def shows(self, probe: Probe, points: np.ndarray) -> np.ndarray:
+        """Whether the probe's dots were seen around each output point."""
+        seen = np.zeros(len(probe.dots), bool)
+        seen[self.found] = True
+        nearest = probe.dot_tree.query(project(self.inverse, points), 3)[1]
+        return seen[nearest].all(axis=-1) & (self.beyond_hull(points) < 0)
+
     def beyond_hull(self, points: np.ndarray) -> np.ndarray:
         """How far output points lie outside the hull; negative inside."""
         sides = self.hull.equations

@@ -35,6 +35,14 @@ def check_mask(draw: DrawResult) -> tuple[list[Fault], int]:
     return results[0]
 
 
+def wrong_share(draw: DrawResult, match: ProbeMatch) -> float:
+    """Where the match shows: the share of the objects' pixels, true or marked, with a wrong id."""
+    comparison, ids = _Comparison(draw, match), draw.inputs.mask_ids.expected
+    values, wanted = comparison.values, ids[comparison.regions]
+    counted = comparison.interior & np.isin(values, ids) & ((values != ids[0]) | (wanted != ids[0]))
+    return float((values != wanted)[counted].mean()) if counted.sum() >= 50 else 0.0
+
+
 class _Comparison:
     """Compares a mask with one match of the probe, at a grid of points."""
 
@@ -78,10 +86,7 @@ class _Comparison:
 
     def _trusted(self, points: np.ndarray) -> np.ndarray:
         """Whether the dots around each point were seen: it is not padding or a pasted patch."""
-        seen = np.zeros(len(self.probe.dots), bool)
-        seen[self.match.found] = True
-        nearest = self.probe.dot_tree.query(project(self.match.inverse, points), 3)[1]
-        return seen[nearest].all(axis=-1) & (self.match.beyond_hull(points) < 0)
+        return self.match.shows(self.probe, points)
 
     def _values_at(self, points: np.ndarray) -> np.ndarray:
         cells = np.clip(points // self.stride, 0, np.array(self.mask.shape[::-1]) - 1).astype(int)

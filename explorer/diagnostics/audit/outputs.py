@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,7 @@ class ProbeOutput:
     labels: np.ndarray | None
     mask: np.ndarray | None
     keypoints: np.ndarray | None  # N x K x (x, y in pixels, and any visibility)
+    spare_rank: int = 0  # the highest rank among the other tensors that came back
 
     @property
     def size_hw(self) -> tuple[int, int]:
@@ -109,7 +110,8 @@ def _find_returned(element: Any, inputs: InputFormat) -> dict[str, Part]:
 
 def decode(element: Any, inputs: InputFormat) -> list[ProbeOutput]:
     """Returns the first two samples in what the function returned."""
-    parts = {role: part.value for role, part in _find_returned(element, inputs).items()}
+    found = _find_returned(element, inputs)
+    parts = {role: part.value for role, part in found.items()}
     if "image" not in parts:
         raise UnreadableOutputError("no image was found in what it returned")
     shape = parts["image"].shape
@@ -121,7 +123,10 @@ def decode(element: Any, inputs: InputFormat) -> list[ProbeOutput]:
         raise UnreadableOutputError(str(error)) from None
     if not samples:
         raise UnreadableOutputError("it returned an empty batch")
-    return [_output(sample, inputs) for sample in samples[:2]]
+    used = {part.path for part in found.values()}
+    ranks = [part.rank for path, part in parts_by_path(element).items() if path not in used]
+    spare_rank = max(ranks, default=0) - (1 if inputs.batch else 0)
+    return [replace(_output(sample, inputs), spare_rank=spare_rank) for sample in samples[:2]]
 
 
 def _output(parts: dict[str, np.ndarray], inputs: InputFormat) -> ProbeOutput:

@@ -54,6 +54,13 @@ class Probe:
         """Per pixel, the object's position plus one, or 0 for the background."""
         return _object_map(self.size_hw, self.boxes)
 
+    @cached_property
+    def upside_down(self) -> Probe:
+        """The probe after half a turn, which mirrors nothing."""
+        corner = np.array(self.size_hw[::-1])
+        boxes = np.tile(corner, 2) - self.boxes[:, [2, 3, 0, 1]]
+        return Probe(self.image[::-1, ::-1], boxes, corner - self.dots, self.pitch)
+
     def keypoints(self, count: int) -> np.ndarray:
         """Objects x count x 2, along a spiral within each box, which keeps them apart."""
         turns = np.arange(count)

@@ -1,69 +1,151 @@
-"""Checks that a second epoch brings new draws."""
+"""Checks the function's random numbers: that they are new in each epoch, and stay in step."""
 
 from __future__ import annotations
 
 import random
-from collections.abc import Callable
-from contextlib import suppress
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from explorer.base.quiet import tf
-from explorer.diagnostics.audit.outputs import UnreadableOutputError
 from explorer.diagnostics.audit.runner import ProbeRunner
 from explorer.diagnostics.audit.running import MappedFunction, Run, tensors_for
 from explorer.diagnostics.audit.subject import environment
 
 EPOCH_LENGTH = 8
-Digests = Callable[[int, int], list[tuple[int, ...]]]  # of so many outputs, in that epoch
+MOST_TRACES = 12
 
 
 class Repetition(NamedTuple):
+    """Why the same draws come again."""
+
     message: str
     remedy: str
     tried: bool = False
 
 
+CONSTANT_SEED = Repetition(
+    "A stateless random op has a constant seed, so every sample in every epoch gets the same draw.",
+    "Derive the seed from the epoch and the sample's index.",
+)
+DRAWN_IN_PYTHON = Repetition(
+    "Every sample gets the same draw, and tracing the function again changes it: the "
+    "random numbers come from Python or NumPy, which run once, when tf.data traces.",
+    "Draw with tf.random and branch with tf.cond.",
+)
+BRANCH_IN_PYTHON = DRAWN_IN_PYTHON._replace(
+    message="Every sample takes the same branch, and tracing the function again changes it: the "
+    "choice comes from Python or NumPy, which run once, when tf.data traces."
+)
+
+
 def find_repetition(runner: ProbeRunner, runs: list[Run]) -> Repetition | None:
     """`runs` are the working runs under one policy, the cheapest first."""
     varied = [run for run in runs if len(run.draws) > 1]
-    like = (varied or runs)[0]
-    if like.mapped is None or like.inputs.eager:
+    run = (varied or runs)[0]
+    if run.mapped is None or run.inputs.eager:
         return None
+    if not varied and _has_constant_seed(run.mapped.graph):
+        return CONSTANT_SEED
     # An endless dataset is passed over once, and state in a variable outlasts an epoch.
-    keeps_state = any(node.op.startswith("Assign") for node in like.mapped.nodes)
-    if varied and (runner.settings.endless or keeps_state):
-        return None
-    if not varied and _has_constant_seed(like.mapped.graph):
-        return Repetition(
-            "A stateless random op has a constant seed, so every sample in every epoch gets the "
-            "same draw.",
-            "Derive the seed from the epoch and the sample's index.",
-        )
+    keeps_state = any(node.op.startswith("Assign") for node in run.mapped.nodes)
+    can_restart = not (runner.settings.endless or keeps_state)
     # With a global seed, every stateful op would restart with each epoch.
-    with environment(like.policy, seed=None), suppress(tf.errors.OpError, UnreadableOutputError):
+    with environment(run.policy, seed=None), suppress(Exception):
         function = runner.subject.make()
-        return _restarts(_traced(function, like)) if varied else _fixed_at_tracing(function, like)
-    return None  # a rare draw failed, which says nothing of repetition
+        if not varied:
+            return _find_fixed_draw(function, run)
+        return _find_fixed_branch(function, run) or (
+            _find_restart(_trace(function, run), run) if can_restart else None
+        )
+    return None  # a rare draw failed in the user's code, which says nothing of repetition
 
 
-def _traced(function: Any, like: Run) -> Digests:
-    tensors = tensors_for(like.probe, like.inputs)
-    mapped = MappedFunction(function, like.inputs, tensors)
+def _trace(function: Any, run: Run) -> MappedFunction:
+    mapped = MappedFunction(function, run.inputs, tensors_for(run.probe, run.inputs))
     mapped.trace()
-    return lambda count, epoch: [
-        one.digest() for one in mapped.outputs(tensors, like.inputs, count, epoch)
-    ]
+    return mapped
 
 
-def _restarts(digests: Digests) -> Repetition | None:
+def _digests(mapped: MappedFunction, run: Run, count: int, epoch: int) -> list[tuple[int, ...]]:
+    outputs = mapped.outputs(tensors_for(run.probe, run.inputs), run.inputs, count, epoch)
+    return [output.digest() for output in outputs]
+
+
+@contextmanager
+def _without_tf_functions() -> Iterator[None]:
+    """Makes a `tf.function` run its Python again, where it would reuse its first trace."""
+    before = tf.config.functions_run_eagerly()
+    tf.config.run_functions_eagerly(True)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Even though the `tf.config")
+            yield
+    finally:
+        tf.config.run_functions_eagerly(before)
+
+
+def _calls_tf_function(mapped: MappedFunction) -> bool:
+    return any(node.op.endswith("PartitionedCall") for node in mapped.nodes)
+
+
+def _traces(function: Any, run: Run, least: int) -> Iterator[MappedFunction]:
+    """Traces under other Python and NumPy seeds; only `least` times if it draws from neither."""
+    assert run.mapped is not None
+    stages = function if isinstance(function, list | tuple) else [function]
+    undecorated = [getattr(stage, "python_function", stage) for stage in stages]
+    for seed in range(MOST_TRACES):
+        random.seed(seed)
+        np.random.seed(seed)
+        mapped = None
+        if _calls_tf_function(run.mapped):
+            with suppress(Exception), _without_tf_functions():  # some code needs its decorator
+                mapped = _trace(undecorated, run)
+        mapped = mapped or _trace(undecorated, run)
+        yield mapped
+        if seed + 1 >= least and not (mapped.drew_in_python or mapped.drew_in_numpy):
+            return
+
+
+def _find_fixed_draw(function: Any, run: Run) -> Repetition | None:
+    """For a function whose output never varied: checks whether a new trace changes it."""
+    first = None
+    # A generator of the user's own leaves no mark on the global ones, so trace three times anyway.
+    for mapped in _traces(function, run, least=3):
+        first = first or _digests(mapped, run, 1, 0)
+        if _digests(mapped, run, 1, 0) != first:
+            digests = {one for epoch in range(4) for one in _digests(mapped, run, 4, epoch)}
+            return DRAWN_IN_PYTHON if len(digests) == 1 else None
+    return None
+
+
+def _find_fixed_branch(function: Any, run: Run) -> Repetition | None:
+    """For a function whose output varied: checks whether a new trace has other ops."""
+    assert run.mapped is not None
+    drew = run.mapped.drew_in_python or run.mapped.drew_in_numpy
+    if not (drew or _calls_tf_function(run.mapped)):
+        return None
+    traces = _traces(function, run, least=1)
+    next(traces)  # the first may also build layers
+    op_counts = (Counter(node.op for node in mapped.nodes) for mapped in traces)
+    first = next(op_counts, None)
+    return BRANCH_IN_PYTHON if any(counts != first for counts in op_counts) else None
+
+
+def _find_restart(mapped: MappedFunction, run: Run) -> Repetition | None:
+    """Checks whether each pass over the dataset repeats the first."""
     # A rare step can leave two short epochs alike by chance, but not several long ones.
-    if digests(EPOCH_LENGTH, 0) != digests(EPOCH_LENGTH, 1):
+    if _digests(mapped, run, EPOCH_LENGTH, 0) != _digests(mapped, run, EPOCH_LENGTH, 1):
         return None
     length = 8 * EPOCH_LENGTH
-    long = digests(2 * length, 0)
-    if len(set(long)) == 1 or any(long[:length] != digests(length, epoch) for epoch in (1, 2)):
+    long = _digests(mapped, run, 2 * length, 0)
+    later = (_digests(mapped, run, length, epoch) for epoch in (1, 2))
+    if len(set(long)) == 1 or any(digests != long[:length] for digests in later):
         return None
     return Repetition(
         "Samples get different draws, but each new pass over the dataset repeats them in order. "
@@ -74,25 +156,28 @@ def _restarts(digests: Digests) -> Repetition | None:
     )
 
 
-def _fixed_at_tracing(function: Any, like: Run) -> Repetition | None:
-    """Python's and NumPy's random numbers are drawn once, when tf.data traces the function."""
-    usual = like.draws[0].output.digest()
-    # A generator of the user's own leaves no trace in the global ones, so look twice anyway.
-    drew = like.mapped and (like.mapped.drew_in_numpy or like.mapped.drew_in_python)
-    for seed in range(12 if drew else 2):
-        random.seed(seed)
-        np.random.seed(seed)
-        digests = _traced(function, like)
-        if digests(1, 0) == [usual]:
-            continue
-        if len({digest for epoch in range(4) for digest in digests(4, epoch)}) > 1:
-            return None
-        return Repetition(
-            "Every sample gets the same draw, and tracing the function again changes it: the "
-            "random numbers come from Python or NumPy, which run once, when tf.data traces.",
-            "Draw with tf.random and branch with tf.cond.",
-        )
-    return None
+def has_twin_seeds(mapped: MappedFunction) -> bool:
+    """Whether two outputs each have a stateful random op of their own, with the same seed.
+
+    Such ops agree only while they are called in turn, which a parallel map does not do.
+    """
+    ops = mapped.graph.get_operations()
+    by_seed = defaultdict(list)
+    for op in ops:
+        if "seed2" in op.node_def.attr:
+            by_seed[op.type, op.get_attr("seed"), op.get_attr("seed2")].append(op)
+    twins = [set(group) for group in by_seed.values() if len(group) > 1]
+    random_ops = set().union(*twins)
+    sources: dict[Any, set[Any]] = defaultdict(set)  # the twins that each op depends on
+    for op in ops if twins else ():  # in the order of creation, so inputs come first
+        sources[op] = ({op} & random_ops).union(*(sources[one.op] for one in op.inputs))
+    returned = tf.nest.flatten(mapped.result, expand_composites=True)
+    outputs = [sources[one.op] for one in returned if tf.is_tensor(one) and one.shape.rank != 0]
+    return any(
+        (first - second) & group and (second - first) & group
+        for first, second in combinations(outputs, 2)
+        for group in twins
+    )
 
 
 def _has_constant_seed(graph: Any) -> bool:

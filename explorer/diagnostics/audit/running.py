@@ -83,9 +83,14 @@ def tensors_for(probe: Probe, inputs: InputFormat) -> list[tuple[Slot, Any]]:
     slots = [slot for slot in tf.nest.flatten(inputs.slots) if slot and slot.role != "cycled"]
     arrays = [array_for(slot, probe, inputs) for slot in slots]
     if inputs.batch:
-        is_free = not inputs.static and slots[0].spec is None
-        alone = inputs.batch == 1 or (is_free and probe.image.size > 3_000_000)
-        arrays = [one[None] if alone else np.stack([one] * inputs.batch) for one in arrays]
+        # One large probe is enough, unless the size of the batch matters to the function.
+        is_free = inputs.batch == 2 and not inputs.static and slots[0].spec is None
+        size = 1 if is_free and probe.image.size > 3_000_000 else inputs.batch
+        others = arrays
+        if inputs.samples_differ:
+            others = [array_for(slot, probe.upside_down, inputs) for slot in slots]
+        pairs = zip(arrays, others, strict=True)
+        arrays = [np.stack([pair[at % 2] for at in range(size)]) for pair in pairs]
     with tf.device("CPU"):
         return [
             (slot, tf.constant(one, slot.dtype)) for slot, one in zip(slots, arrays, strict=True)
@@ -102,6 +107,7 @@ class MappedFunction:
         self.stages = function if isinstance(function, list | tuple) else [function]
         self.inputs = inputs
         self.graph: Any = None
+        self.result: Any = None  # the graph's tensors that the function returned
         self.dataset: Any = None
         self.drew_in_python = self.drew_in_numpy = False  # while it was traced
         with tf.device("CPU"):
@@ -114,7 +120,8 @@ class MappedFunction:
     def trace(self) -> None:
         def apply(index: tf.Tensor) -> Any:
             self.graph = tf.compat.v1.get_default_graph()
-            return self._call(self._element(index), index)
+            self.result = self._call(self._element(index), index)
+            return self.result
 
         # Reading ahead would cost draws that nobody looks at.
         options = tf.data.Options()

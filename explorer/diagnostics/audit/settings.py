@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
@@ -35,8 +35,11 @@ class AuditSettings:
     draws: int
     box_formats: tuple[str, ...]  # those that the user's data may have
     endless: bool = False  # whether `like` repeats for ever
+    # The tensors of `like` that have no role but may move with the image: their shapes, by path.
+    unknown: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
 
     def is_known(self, name: str) -> bool:
+        """Whether the user has settled this argument, by passing it or by `like`."""
         return name in self.passed or "like" in self.passed
 
     def draws_at(self, size_hw: tuple[int, int]) -> int:

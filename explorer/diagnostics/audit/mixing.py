@@ -1,0 +1,71 @@
+"""Checks a function that mixes the samples of a batch, such as CutMix.
+
+While a batch holds copies of one probe, a patch from the next sample changes nothing. So one more
+run turns every second sample upside down. A patch then shows as a second match of the probe.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from explorer.diagnostics.audit.box_checks import NEVER_TOO_SMALL, box_rows
+from explorer.diagnostics.audit.expected_boxes import expect
+from explorer.diagnostics.audit.faults import Fault, row_text
+from explorer.diagnostics.audit.judging import Verdict
+from explorer.diagnostics.audit.locating import ProbeMatch
+from explorer.diagnostics.audit.mask_checks import wrong_share
+from explorer.diagnostics.audit.runner import ProbeRunner
+from explorer.diagnostics.audit.running import DrawResult
+from explorer.diagnostics.precision.replay import iou
+
+MIXING_REMEDY = "Cut and paste the mask and the boxes together with the pixels."
+
+
+def find_mixing_faults(runner: ProbeRunner, verdict: Verdict) -> list[Fault]:
+    """`verdict` is that of a batch of copies. Returns the first fault of each kind."""
+    run = verdict.run
+    # Mirrored padding and mosaics give several matches even among copies, and were judged then.
+    if run.inputs.batch < 2 or not verdict.checked or any(len(d.matches) > 1 for d in run.draws):
+        return []
+    faults: dict[str, Fault] = {}
+    for draw in runner.run(replace(run.inputs, samples_differ=True), run.probe).draws:
+        for match in draw.matches if len(draw.matches) > 1 else ():
+            if not _is_blended(match, draw):
+                for fault in _check_patch(draw, match):
+                    faults.setdefault(fault.kind, fault)
+    return list(faults.values())
+
+
+def _is_blended(match: ProbeMatch, draw: DrawResult) -> bool:
+    """Whether another sample's dots lie among this match's, as after MixUp."""
+    others = np.vstack([other.centres for other in draw.matches if other is not match])
+    distances = np.linalg.norm(match.centres[:, None] - others, axis=2).min(axis=1)
+    return bool(np.median(distances) < draw.probe.pitch * match.zoom)
+
+
+def _check_patch(draw: DrawResult, match: ProbeMatch) -> Iterator[Fault]:
+    if draw.output.mask is not None and (share := wrong_share(draw, match)) > 0.5:
+        message = (
+            "It mixes the samples of a batch. Where one of them shows, the mask is wrong on "
+            f"{share:.0%} of the objects' pixels."
+        )
+        yield Fault("mask_misaligned", message, replace(draw, matches=[match]))
+    if draw.output.boxes is None:
+        return
+    boxes, dots = draw.output.boxes[box_rows(draw)], draw.probe.dots
+    kept_sides = boxes[:, 2:] - boxes[:, :2]  # a filter for small boxes has let these pass
+    for expected in expect(draw.probe, match, draw.output.size_hw):
+        source, sides = draw.probe.boxes[expected.position], expected.full[2:] - expected.full[:2]
+        own_dots = np.flatnonzero(((dots > source[:2]) & (dots < source[2:])).all(axis=1))
+        is_uncovered = expected.whole and np.isin(own_dots, match.found).sum() > 0.7 * len(own_dots)
+        is_large = any((sides >= least - 1).all() for least in (NEVER_TOO_SMALL, *kept_sides))
+        has_box = (iou(boxes, expected.full) > 0.3).any()  # it may have been trimmed
+        if expected.position in draw.inputs.objects and is_uncovered and is_large and not has_box:
+            message = (
+                "It mixes the samples of a batch. The object at xyxy "
+                f"{row_text(expected.full.round())} is in full view, and has no box."
+            )
+            yield Fault("box_lost", message, draw, truth=expected.full[None])

@@ -1,0 +1,152 @@
+"""No fault may rest on a guess of the audit's, and no pass on something that was not compared."""
+
+import random
+from functools import partial
+
+import numpy as np
+import pytest
+
+import explorer as ex
+from explorer.base.quiet import tf
+from tests.audit import zoo
+
+pytestmark = pytest.mark.usefixtures("float32_alone")
+audit = partial(ex.audit, draws=4, progress=False)
+quick = partial(audit, sizes=[(192, 192)])
+
+
+def kinds(report):
+    return [finding.kind for finding in report.findings]
+
+
+def mirror_boxes(boxes, width):
+    x0, y0, x1, y1 = tf.unstack(boxes, 4, axis=-1)
+    return tf.stack([width - x1, y0, width - x0, y1], axis=-1)
+
+
+def test_a_width_and_a_height_follow_the_probe():
+    def sample(size, count):
+        return zoo.photo(size), zoo.shares(count) * 100, np.float32(size[1]), np.float32(size[0])
+
+    def right(image, boxes, a, b):
+        return image[:, ::-1], mirror_boxes(boxes, a), a, b
+
+    def wrong(image, boxes, a, b):
+        return image[:, ::-1], mirror_boxes(boxes, b), a, b
+
+    like = zoo.dataset_of(sample)
+    assert kinds(audit(right, "xyxy", like=like)) == []
+    assert kinds(audit(wrong, "xyxy", like=like)) == ["box_drift"]
+
+
+@pytest.mark.parametrize("columns", [2, 3])
+def test_a_flat_vector_of_30_is_read_by_its_values(columns):
+    points = np.resize(np.float32([[20, 30, 2], [50, 70, 1]])[:, :columns], 30)
+    like = tf.data.Dataset.from_tensors((zoo.photo((96, 96)), points))
+
+    def flip(image, keypoints):
+        return image[:, ::-1], tf.where(np.arange(30) % columns == 0, 96 - keypoints, keypoints)
+
+    assert kinds(audit(flip, like=like, flip_pairs=[])) == []
+    unmoved = audit(lambda image, keypoints: (image[::-1], keypoints), like=like, flip_pairs=[])
+    assert kinds(unmoved) == ["keypoint_drift"]
+
+
+@pytest.mark.parametrize(("slip", "expected"), [(0, []), (5, ["box_drift"])])
+def test_boxes_may_be_integers(slip, expected):
+    def flip(image, boxes):
+        return image[:, ::-1], mirror_boxes(boxes, tf.shape(image, tf.int64)[1] + slip)
+
+    assert kinds(quick(flip, "xyxy", roles=("image", "boxes"), pixels="uint8")) == expected
+
+
+def test_a_crash_on_a_dtype_that_the_audit_chose_is_not_blamed():
+    def flip(image, boxes):
+        return image, boxes + tf.constant(0, tf.int16)
+
+    assert kinds(quick(flip, "xyxy", roles=("image", "boxes"), pixels="uint8")) == ["unchecked"]
+
+
+@pytest.mark.parametrize("also_varies", [False, True])
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_python_coin_is_found_within_a_tf_function(nested, also_varies):
+    @tf.function
+    def flip(image, mask):
+        if also_varies:
+            image = tf.image.random_brightness(image, 0.1)
+        return (image[::-1], mask[::-1]) if random.random() < 0.5 else (image, mask)
+
+    function = (lambda image, mask: flip(image, mask)) if nested else flip
+    assert kinds(audit(function, like=zoo.unit_pairs())) == ["same_draws"]
+    assert not tf.config.functions_run_eagerly()
+
+
+def _halves(batch):
+    return tf.concat([batch[:, :, :96], tf.roll(batch, 1, 0)[:, :, 96:]], axis=2)
+
+
+def _batches(second):
+    return tf.data.Dataset.from_tensors((zoo.photo((192, 192)), second)).repeat(2).batch(2)
+
+
+def test_a_mask_must_follow_a_patch_from_another_sample():
+    like = _batches(zoo.stripes((192, 192), range(7)))
+    assert kinds(audit(lambda x, y: (_halves(x), _halves(y)), like=like)) == []
+    (finding,) = audit(lambda x, y: (_halves(x), y), like=like).findings
+    assert finding.kind == "mask_misaligned" and finding.picture.startswith(b"\x89PNG")
+
+    def mix_up(x, y):
+        x = tf.cast(x, tf.float32)
+        return 0.55 * x + 0.45 * tf.roll(x, 1, 0), y
+
+    assert kinds(audit(mix_up, like=like)) == []
+
+
+def test_a_patch_from_another_sample_brings_its_boxes():
+    def right(images, boxes):
+        return _halves(images), tf.concat([boxes, tf.roll(boxes, 1, 0)], axis=1)
+
+    like, sizes = _batches(zoo.shares(3) * 100), {"box_format": "xyxy"}
+    like = like.map(lambda x, y: (x, tf.tile(y, [1, 2, 1])))
+    assert kinds(audit(right, like=like, **sizes)) == []
+    assert kinds(audit(lambda x, y: (_halves(x), y), like=like, **sizes)) == ["box_lost"]
+
+
+def test_rows_of_an_unknown_kind_are_unchecked_only_if_the_image_moves():
+    like = zoo.dataset_of(lambda size, n: (zoo.photo(size), np.resize(zoo.shares(3), (n, 15))))
+    (finding,) = audit(lambda image, rows: (image[:, ::-1], rows), like=like).findings
+    assert finding.kind == "unchecked" and "roles=" in finding.remedy
+    assert audit(lambda image, rows: (255 - image, rows), like=like).ok
+    assert audit(lambda image, rows: image[:, ::-1], like=like).ok
+
+
+def test_keypoints_that_all_leave_the_picture_have_drifted():
+    def flip(sample):
+        return {"image": sample["image"][:, ::-1], "joints": sample["joints"] * [-1, 1, 1]}
+
+    assert kinds(audit(flip, like=zoo.poses(), flip_pairs=[])) == ["keypoint_drift"]
+
+
+@pytest.mark.parametrize(("shift", "expected"), [(128, []), (120, ["box_drift"])])
+@pytest.mark.parametrize("with_like", [False, True])
+def test_a_mosaic_gets_its_four_samples(with_like, shift, expected):
+    def mosaic(images, boxes):
+        a, b, c, d = tf.unstack(tf.image.resize(images, (128, 128)), 4)
+        offsets = shift * np.float32([[0, 0], [1, 0], [0, 1], [1, 1]])[:, None, [0, 1, 0, 1]]
+        canvas = tf.concat([tf.concat([a, b], 1), tf.concat([c, d], 1)], 0)
+        return canvas, tf.reshape(boxes * 128 / 192 + offsets, [-1, 4])
+
+    like = _batches(zoo.shares(3) * 100).unbatch().repeat(2).batch(4) if with_like else None
+    assert kinds(quick(mosaic, "xyxy", like=like)) == expected
+
+
+def test_two_ops_with_one_seed_fall_out_of_step_in_a_parallel_map():
+    flip = partial(tf.image.random_flip_left_right, seed=42)
+    (finding,) = audit(lambda x, y: (flip(x), flip(y)), like=zoo.unit_pairs().repeat()).findings
+    assert finding.kind == "mask_misaligned" and "num_parallel_calls" in finding.message
+
+    def one_draw(x, y):
+        both = flip(tf.concat([x, tf.cast(y, tf.float32)], 2))
+        return tf.image.random_brightness(both[..., :3], 0.1, seed=42), both[..., 3:]
+
+    assert audit(one_draw, like=zoo.unit_pairs().repeat()).ok
