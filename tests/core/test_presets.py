@@ -34,7 +34,7 @@ def window_of(pipeline, image, epoch):
 
 def test_detection():
     pipeline, data, image = opened("detection")
-    batch = next(iter(pipeline.dataset(data, training=False, batch_size=1)))
+    batch = next(iter(pipeline.dataset(data, split="all", training=False, batch_size=1)))
     assert image.shape[:2] == (512, 512) and batch["image"].dtype == "float16"
     expected = np.pad(bilinear(image, 480, 480), [(0, 0), (0, 160), (0, 0)])
     np.testing.assert_allclose(batch["image"][0], expected, atol=0.07)

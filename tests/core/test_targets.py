@@ -230,8 +230,9 @@ def test_every_target_comes_through_shards_and_an_own_dataset(scenes, tmp_path):
     own = tf.data.Dataset.from_tensors({name: getattr(first, name) for name in fields})
     (packed,) = module.make_dataset(ex.pack(scenes, tmp_path / "shards"), max_boxes=3)
     (ragged,) = module.make_dataset(own, ragged=True)
-    for row in range(3):
-        assert_matches_preview(packed, row, pipeline.apply(scenes[row]))
+    assert sorted(packed["index"].numpy()) == [0, 1, 2]
+    for row, index in enumerate(packed["index"].numpy().tolist()):
+        assert_matches_preview(packed, row, pipeline.apply(scenes[index]))
     assert_matches_preview(ragged, 0, pipeline.apply(first))
     assert (
         packed["object_masks"].shape == (3, 3, 40, 48)

@@ -29,14 +29,10 @@ from .resizing import resize
 Partner = Callable[[Draws], Scene]
 
 
-class NoPartnersError(ValueError):
-    """A mixing step got a sample that has no pool of partners."""
-
-
 def partners(sample: SampleDict, earlier_steps: Callable[[SampleDict, Draws], Scene]) -> Partner:
     """Returns a function that draws a partner, and runs it through `earlier_steps`."""
     if "pool" not in sample:
-        raise NoPartnersError(
+        raise ValueError(
             "Steps that mix samples get their partners from the loader, so they do not work on a "
             "sample alone or in your own Dataset.map. Pass your dataset to make_dataset()."
         )
