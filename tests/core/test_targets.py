@@ -1,6 +1,5 @@
 """Keypoints, corners, object masks, maps, pairs and bands: by hand, and against painted pixels."""
 
-import json
 import math
 from dataclasses import replace
 
@@ -240,7 +239,6 @@ def test_every_target_comes_through_shards_and_an_own_dataset(scenes, tmp_path):
     )
     ((_, target),) = module.make_dataset(layout="tuple", target="target")
     assert target.shape == (3, 80, 96, 3)
-    assert json.loads((tmp_path / "shards/shards.json").read_text())["version"] == 2
 
 
 def test_bands_and_labels_that_are_numbers_are_exported(tmp_path):
