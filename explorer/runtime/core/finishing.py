@@ -10,7 +10,7 @@ from .motion import swap_axes
 from .numbers import as_ids, float32, is_fixed
 from .objects import FATES, decide_fates, measure_objects
 from .render import render
-from .scene import Facts, Scene, require
+from .scene import Facts, Finished, Scene, require
 from .settings import SETTING_CHOICES, Settings
 
 
@@ -76,11 +76,11 @@ def finish(scene: Scene) -> dict[str, Any]:
     """Returns the sample as tensors. Only images take the precision: ids stay int32."""
     scene = render(scene)
     facts = scene.facts
-    result: dict[str, Any] = {}
+    result, outputs = Finished(), {}
     for name, plane in scene.planes.items():
         if (output := plane.kind.finish(scene, name)) is not None:
             result[name] = output.widen(*output.parts)
-            facts.request.outputs[name] = (result[name], output)
+            outputs[name] = (result[name], output)
     if scene.columns:
         result.update(finish_objects(scene))
     if facts.label is not None:
@@ -88,16 +88,11 @@ def finish(scene: Scene) -> dict[str, Any]:
     if facts.soft_label is not None:
         result["soft_label"] = smooth_label(facts.soft_label, facts)
     if scene.views:
-        # Only the sample's own outputs are the loader's to widen.
-        request = facts.request._replace(outputs={})
         result["views"] = {
-            name: finish(
-                view._replace(
-                    normaliser=scene.normaliser, facts=view.facts._replace(request=request)
-                )
-            )
+            name: dict(finish(view._replace(normaliser=scene.normaliser)))
             for name, view in scene.views.items()
         }
     if facts.settings.geometry:
         result["geometry"] = {**describe_geometry(scene), **describe_formats(facts.settings)}
-    return result
+    result.outputs = outputs
+    return result if facts.is_for_loader else dict(result)

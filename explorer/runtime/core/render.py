@@ -58,7 +58,10 @@ def resample_plane(plane: Plane, view: View, target: tf.Tensor) -> tf.Tensor:
     view, target = magnify_view(view, kind.zoom), target * kind.zoom if kind.zoom > 1 else target
     if kind.is_image:
         return resample_image(source, view, target, clips=kind.levels is None)
-    return take_nearest(source.read, view, target)
+    pixels = take_nearest(source.read, view, target)
+    if kind.holds_vectors:
+        pixels = kind.move_values(pixels, affine_motion(tf.linalg.diag(view.scale), view.offset))
+    return pixels
 
 
 def render(scene: Scene) -> Scene:

@@ -36,6 +36,12 @@ class Output(NamedTuple):
     padding: Number = 0  # for a batch of unequal sizes
 
 
+class Finished(dict[str, Any]):
+    """A finished sample for the loader, which also wants to know how each plane was made."""
+
+    outputs: dict[str, tuple[tf.Tensor, Output]]  # each with the tensor that it was widened to
+
+
 class Region(NamedTuple):
     """A part of the canvas."""
 
@@ -57,6 +63,7 @@ class PlaneKind:
     holds_classes = False  # for the steps that look at or change class ids
     takes_colour = False  # whether colour steps change it
     holds_objects = False  # whether it is the objects' masks, which no border repeats
+    holds_vectors = False  # whether its values turn and stretch with the picture: `move_values`
     padding: Numbers = 0
     zoom = 1  # how many times larger than the canvas
     levels: tuple[Number, Number] | None = None  # value_range: what counts as 0 and as 255
@@ -65,6 +72,13 @@ class PlaneKind:
     def open(cls, sample: SampleDict, settings: Settings, size: tf.Tensor) -> dict[str, Plane]:
         """Returns the sample's planes of this kind, by their keys in the result."""
         return {}
+
+    def move_values(self, pixels: tf.Tensor, motion: Motion, corner: Numbers = 0) -> tf.Tensor:
+        """Returns the values as they are after a motion, still at their old places.
+
+        `corner` is where the pixels' top left corner lies before the motion.
+        """
+        return pixels
 
     def widen_for_padding(self, pixels: tf.Tensor) -> tf.Tensor:
         """Returns the pixels in a dtype that can also hold the padding value."""
@@ -162,14 +176,6 @@ class Pool(NamedTuple):
     fetch: Callable[[tf.Tensor], SampleDict]
 
 
-class LoaderRequest(NamedTuple):
-    """What the loader asks of `augment`. A sample holds it as `request`."""
-
-    overrides: Mapping[str, Any]  # of CONFIG, from the arguments of make_dataset
-    # `finish` notes here how it made each plane, so that the loader can stack bytes, not floats.
-    outputs: dict[str, tuple[tf.Tensor, Output]]
-
-
 class Facts(NamedTuple):
     """Everything that a scene holds besides its view, planes and columns."""
 
@@ -179,7 +185,7 @@ class Facts(NamedTuple):
     matrix: tf.Tensor  # 3x3, (y, x, 1) from the first source to the present one
     label: tf.Tensor | None
     soft_label: tf.Tensor | None
-    request: LoaderRequest
+    is_for_loader: bool  # whether `finish` also says how it made each plane
     training: bool
     choices: tf.Tensor  # int32: what each random choice among steps drew, in turn; -1 for none
 

@@ -12,7 +12,7 @@ from .objects import move_objects
 from .pixels import LazyPixels, cut, transpose_if
 from .rectangles import as_window, from_origin
 from .render import render_objects, resample_plane
-from .scene import Plane, Scene
+from .scene import Plane, PlaneKind, Scene
 from .view import View, static_size
 
 
@@ -54,17 +54,20 @@ def transpose_view(scene: Scene, swap: tf.Tensor) -> Scene:
     def swap_last(values: tf.Tensor) -> tf.Tensor:
         return tf.where(swap, tf.reverse(values, [-1]), values)
 
-    def swap_reader(read: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
+    def swap_reader(kind: PlaneKind, read: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
         def read_swapped(window: tf.Tensor, *reduction: tf.Tensor) -> tf.Tensor:
             window = tf.reshape(swap_last(tf.reshape(window, [2, 2])), [4])
-            return transpose_if(swap, read(window, *reduction))
+            return transpose_if(swap, kind.move_values(read(window, *reduction), motion))
 
         return read_swapped
 
+    motion = affine_motion(swap_last(float64([[1, 0], [0, 1]])), float64([0, 0]))
     planes = {}
     for name, (kind, source, _) in scene.planes.items():
-        reduced = source.read_reduced and swap_reader(source.read_reduced)
-        source = source._replace(read=swap_reader(source.read), read_reduced=reduced, keep=None)
+        reduced = source.read_reduced and swap_reader(kind, source.read_reduced)
+        source = source._replace(
+            read=swap_reader(kind, source.read), read_reduced=reduced, keep=None
+        )
         planes[name] = Plane(kind, source)
     view = scene.view
     height, width = static_size(view.size)
@@ -76,5 +79,4 @@ def transpose_view(scene: Scene, swap: tf.Tensor) -> Scene:
         readable=swap_last(view.readable),
         ties=swap_last(view.ties * float64([1, 1])),
     )
-    motion = affine_motion(swap_last(float64([[1, 0], [0, 1]])), float64([0, 0]))
     return change_view(move_objects(scene._replace(planes=planes, tiles=()), motion), view)

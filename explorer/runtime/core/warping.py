@@ -65,13 +65,15 @@ def offer_warped(grid: Grid, sample: Callable[..., tf.Tensor]) -> LazyPixels:
     return LazyPixels(lambda window: sample(*source_coordinates(grid, window)))
 
 
-def warp_plane(scene: Scene, name: str, grid: Grid, nearest: bool, border: str) -> LazyPixels:
+def warp_plane(
+    scene: Scene, name: str, motion: Motion, grid: Grid, nearest: bool, border: str
+) -> LazyPixels:
     """Warps one plane of a rendered scene."""
     kind, _, pixels = scene.planes[name]
     assert pixels is not None
     if kind.is_image and not nearest:
         return offer_warped(grid, lambda y, x: sample_bilinear(pixels, y, x, border))
-    pixels = kind.widen_for_padding(pixels)
+    pixels = kind.widen_for_padding(kind.move_values(pixels, motion, scene.place[0]))
     if kind.is_image:
         # An image repeats its edge, and the COVERAGE plane marks where padding will go.
         fill, border = tf.zeros([], pixels.dtype), "repeat" if border == "fill" else border
@@ -80,7 +82,7 @@ def warp_plane(scene: Scene, name: str, grid: Grid, nearest: bool, border: str) 
         pixels = tf.cond(
             area(scene.place) > 0, lambda: pixels, lambda: tf.fill([1, 1, pixels.shape[2]], fill)
         )
-        border = "fill" if kind.holds_objects else border
+        border = "fill" if kind.holds_objects or kind.holds_vectors else border
     return offer_warped(grid, lambda y, x: sample_nearest(pixels, y, x, border, fill))
 
 
@@ -120,7 +122,7 @@ def warp(
 
     def warp_source(name: str, kind: PlaneKind) -> LazyPixels:
         if name in scene.planes:
-            return warp_plane(scene, name, grids[kind.zoom], nearest, border)
+            return warp_plane(scene, name, motion, grids[kind.zoom], nearest, border)
         if kind.is_image:
             return warp_tiles(tiles, name, grids[kind.zoom], corner)
         # Coverage is computed from rectangles, which is faster than warping a plane of ones.

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from ..core.numbers import Number
+from ..core.scene import Finished, Output
 from ..targets.opening import COLUMN_KINDS
 from .options import TARGETS, Options
 
@@ -26,6 +27,18 @@ class Packed(NamedTuple):
     is_column: bool
     row_axis: int | None = None  # of its pixels, where the batch is padded to its largest
     is_of_objects: bool = True  # whether max_boxes applies to a column
+
+
+def read_outputs(result: dict[str, Any], options: Options) -> dict[str, tuple[tf.Tensor, Output]]:
+    """How `finish` made each plane. That is unknown if an edited recipe returns another dict."""
+    if isinstance(result, Finished):
+        return result.outputs
+    if options.pad_batch is not None:
+        raise ValueError(
+            "pad_batch needs the dict that finish() returns, and augment() returns another. "
+            'Change that dict in place, as in result["image"] = ..., and return it.'
+        )
+    return {}
 
 
 def map_nested(function: Callable[..., Any], first: Any, *others: Any) -> Any:

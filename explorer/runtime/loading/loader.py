@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from ..core.scene import LoaderRequest, Pool, SampleDict
+from ..core.scene import Pool, SampleDict
 from .epochs import EpochCounter, FixedEpochs
 from .failures import batch_naming_failures, map_naming_failures, name_culprit
 from .header import choose_splits, read_header
@@ -22,6 +22,7 @@ from .layouts import (
     find_columns,
     lay_out,
     pack_sample,
+    read_outputs,
 )
 from .options import Options, check_a_batch_is_left, count_batches, overrides_of, shard_sizes
 from .photo_source import find_photos, photo_source
@@ -123,12 +124,16 @@ class BatchMaker:
 
     def work(self, row: Row, epoch: tf.Tensor) -> dict[str, Any]:
         options = self.options
-        request = LoaderRequest(overrides_of(options), {})
-        sample = {**self.open(row), "request": request, "training": options.training}
+        sample = {
+            **self.open(row),
+            "overrides": overrides_of(options),
+            "training": options.training,
+        }
         index = tf.cast(sample["index"], tf.int64)
         result = self.recipe.augment(
             sample, seed=options.seed, epoch=epoch, index=index, training=options.training
         )
+        outputs, result = read_outputs(result, options), dict(result)
         if not options.flags:
             result.pop("flags", None)
         self.packed, sizes = find_columns(result), {}
@@ -139,7 +144,7 @@ class BatchMaker:
                 "The pipeline mixes or smooths labels, and the number of classes is unknown. Pass "
                 "class_count= to get soft_label, or keys={'label': None} if you need no label."
             )
-        for name, (finished, output) in request.outputs.items():
+        for name, (finished, output) in outputs.items():
             is_narrow = output.parts[0].dtype == tf.uint8 != finished.dtype
             has_one_size = options.batch_size > 1 or finished.shape.is_fully_defined()
             if options.pad_batch is not None and name in result:

@@ -8,8 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..core.compiling import without_xla
-from ..core.scene import LoaderRequest
-from .layouts import Packed, pack_sample, unpack_batch
+from .layouts import Packed, pack_sample, read_outputs, unpack_batch
 from .options import Options
 from .photos import DataFacts, open_photo
 from .sizes import Augment
@@ -31,10 +30,10 @@ def open_new_image(image: Any, name: str, options: Options, facts: DataFacts) ->
     return {"image": image, "name": name}
 
 
-def as_batch_of_one(result: dict[str, Any], request: LoaderRequest, options: Options) -> Any:
+def as_batch_of_one(result: dict[str, Any], options: Options) -> Any:
     batch, packed = {key: result[key] for key in ("image", "geometry")}, {}
     if options.pad_batch is not None:
-        output, image = request.outputs["image"][1], result["image"]
+        output, image = read_outputs(result, options)["image"][1], result["image"]
         axis = output.row_axis
         packed["image"] = Packed(tf.TensorSpec.from_tensor(image), output.padding, False, axis)
         batch["sizes"] = {"image": tf.shape(image)[axis : axis + 2]}
@@ -45,14 +44,16 @@ def as_batch_of_one(result: dict[str, Any], request: LoaderRequest, options: Opt
 @tf.autograph.experimental.do_not_convert
 def preprocess_image(augment: Augment, image: Any, options: Options, facts: DataFacts) -> Any:
     name = ascii(os.fspath(image)) if isinstance(image, str | os.PathLike) else "The image"
-    request = LoaderRequest({"geometry": True}, {})
     try:
         with without_xla():
-            sample = {**open_new_image(image, name, options, facts), "request": request}
+            sample = {
+                **open_new_image(image, name, options, facts),
+                "overrides": {"geometry": True},
+            }
             result = augment(sample, seed=options.seed, epoch=0, index=0, training=False)
     except tf.errors.OpError as error:
         raise ValueError(
             f"{name} is missing or cannot be decoded, or a step does not fit it. TensorFlow says: "
             f"{error.message}"
         ) from None
-    return as_batch_of_one(result, request, options)
+    return as_batch_of_one(result, options)

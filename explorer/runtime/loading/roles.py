@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from ..targets.opening import PLANE_KINDS
+
 Specs = Mapping[str, Any]  # the spec of each tensor of an element, by its path
 GivenRoles = Mapping[str, str | None]  # a path by role; None says that the data lacks the role
 
@@ -71,7 +73,7 @@ ROLES = {
     ),
     "keypoints": Role(could_be_points, "", "keypoint kp kpt landmark joint point"),
     "corners": Role(),
-    "object_masks": Role(),
+    **{name: Role() for name in PLANE_KINDS if name not in ("image", "mask", "maps")},
     "labels": Role(),  # a class for each object, which lies beside the boxes
     "label": Role(
         could_be_label, "class_id category_id", "label class classes category categories"

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..core.pixels import LazyPixels
-from ..core.scene import LoaderRequest, Pool, SampleDict
+from ..core.scene import Pool, SampleDict
 from ..targets.opening import COLUMN_KINDS
 from .options import Options, overrides_of
 from .source import Source
@@ -27,7 +27,7 @@ def describe_unequal_sizes(names: Mapping[tuple[int, ...], str]) -> str:
 
 
 def add_object(sample: SampleDict, size: tf.Tensor) -> dict[str, Any]:
-    """The sample's empty columns with one row each."""
+    """Returns the sample's empty columns, each with one row added."""
 
     def add_row(column: Any) -> Any:
         if isinstance(column, Mapping):
@@ -41,7 +41,7 @@ def add_object(sample: SampleDict, size: tf.Tensor) -> dict[str, Any]:
 
 
 def whole_box(size: tf.Tensor) -> tf.Tensor:
-    """A trial's one object, for the steps that crop only where there is one."""
+    """A box over the whole image, since some steps crop only where there is an object."""
     return tf.pad(size[None, ::-1], [[0, 0], [2, 0]])
 
 
@@ -49,8 +49,8 @@ def check_sizes_agree(augment: Augment, source: Source, options: Options) -> Non
     """Runs the recipe on blank samples. Only its geometry is computed: no size needs a pixel."""
 
     def output_size(size: tf.Tensor, trial: tf.Tensor) -> tf.Tensor:
-        request = LoaderRequest({**overrides_of(options), "geometry": True, "logs": False}, {})
-        sample = {**source.blank(size), "index": trial, "name": "", "request": request}
+        overrides = {**overrides_of(options), "geometry": True, "logs": False}
+        sample = {**source.blank(size), "index": trial, "name": "", "overrides": overrides}
         if "boxes" in sample:
             sample |= add_object(sample, size)
         sample["pool"] = Pool(trial * 0, trial * 0 + 1, lambda _: sample)

@@ -11,7 +11,8 @@ from ..core.pixels import LazyPixels, offer_blank
 from ..core.scene import SampleDict
 from ..core.schema import nest_fields
 from ..targets.box_formats import to_xyxy
-from ..targets.opening import COLUMN_KINDS
+from ..targets.image_checks import refuse_unit_range_dataset
+from ..targets.opening import COLUMN_KINDS, PLANE_KINDS
 from .keys import OBJECT_ROLES, KeyPlan, flatten_element, plan_keys
 from .options import Options, evens_out_shards, given_facts, shard_sizes, warn_unused
 from .photos import DataFacts, decode_photo
@@ -119,8 +120,8 @@ def blank_like(spec: Row, size: tf.Tensor) -> SampleDict:
         shape = [length or 0 for length in part.shape] if part.shape else []
         if name in ("image", "paired"):
             return offer_blank(shape[2] if shape[2:] and shape[2] not in (0, 1, 4) else 3, tf.uint8)
-        if name in ("mask", "maps"):
-            return offer_blank(1, tf.int32)
+        if name in PLANE_KINDS and name not in COLUMN_KINDS:
+            return offer_blank(max([1, *shape[2:]]), part.dtype)
         return tf.zeros([0, *shape[1:]] if name in COLUMN_KINDS else shape, part.dtype)
 
     sample = {name: tf.nest.map_structure(partial(blank, name), spec[name]) for name in spec}
@@ -143,6 +144,9 @@ def stream_source(samples: tf.data.Dataset, options: Options, facts: DataFacts) 
         parallel_calls(options) if is_encoded else None,
     )
     first_rows = rows.take(8)
+    if options.value_range is None and "value_range" not in plan.roles:
+        with tf.init_scope():
+            refuse_unit_range_dataset(rows.map(lambda row: row["image"]))
     if options.training and options.shuffle:
         rows = refuse_class_order(rows)
     if evens_out_shards(options):
@@ -160,7 +164,7 @@ def stream_source(samples: tf.data.Dataset, options: Options, facts: DataFacts) 
     return Source(
         length=shard_sizes(total, options)[1] if total >= 0 else None,
         rows=lambda epoch: shuffle_in_buffer(rows, DECODED_SHUFFLE_BUFFER, epoch, options),
-        open=lambda row: {**row, **given_facts(options)},
+        open=lambda row: {**row, **given_facts(options), "is_range_checked": True},
         blank=lambda size: {**blank_like(rows.element_spec, size), **given_facts(options)},
         examples=lambda: [
             (*row["image"].shape[:2], f"sample {row['index']}") for row in first_rows

@@ -34,15 +34,16 @@ def partners(sample: SampleDict, earlier_steps: Callable[[SampleDict, Draws], Sc
     if "pool" not in sample:
         raise ValueError(
             "Steps that mix samples get their partners from the loader, so they do not work on a "
-            "sample alone or in your own Dataset.map. Pass your dataset to make_dataset()."
+            "sample alone or in your own Dataset.map. Pass your dataset to make_dataset(), and "
+            "call partners() in the file that has augment()."
         )
     pool = sample["pool"]
 
     def draw_partner(draws: Draws) -> Scene:
         skipped = tf.cast(draws.uniform() * float64(pool.size - 1), tf.int64)
         other = pool.fetch((pool.place + 1 + skipped) % pool.size)
-        if "request" in sample:
-            other = {**other, "request": sample["request"]}
+        if "overrides" in sample:
+            other = {**other, "overrides": sample["overrides"]}
         return earlier_steps(other, draws.of_sample(other["index"]))
 
     return draw_partner

@@ -10,7 +10,7 @@ import tensorflow as tf
 from ..core.numbers import as_ids, float64
 from ..core.objects import PRESENCE, Presence
 from ..core.pixels import LazyPixels
-from ..core.scene import Column, ColumnKind, Facts, LoaderRequest, PlaneKind, SampleDict, Scene
+from ..core.scene import Column, ColumnKind, Facts, PlaneKind, SampleDict, Scene
 from ..core.settings import Settings, read_settings
 from ..core.view import start_view
 from .boxes import Boxes
@@ -31,7 +31,13 @@ class KeptFields(ColumnKind):
         return Column(cls(), dict(sample["kept"])) if sample.get("kept") else None
 
 
-PLANE_KINDS: tuple[type[PlaneKind], ...] = (Image, Mask, Map, Regions)
+# Both tables go by the kinds' keys in a sample.
+PLANE_KINDS: dict[str, type[PlaneKind]] = {
+    "image": Image,  # which also opens the images that are paired with it
+    "mask": Mask,
+    "maps": Map,
+    "object_masks": Regions,
+}
 # By their keys in a sample. Each knows the objects' shapes better than those before it.
 COLUMN_KINDS: dict[str, type[ColumnKind]] = {
     "boxes": Boxes,
@@ -87,12 +93,14 @@ def open_scene(
     `class_count`, or with `soft_classes` in the sample, the scene also gets a soft label.
     """
     sample = split_into_regions({**known, **sample})
-    request = sample.get("request") or LoaderRequest({}, {})
-    settings = read_settings({**config, **request.overrides})
+    # The loader passes the arguments of make_dataset that change CONFIG.
+    settings = read_settings({**config, **sample.get("overrides", {})})
     if settings.ignore_id is None:
         settings = settings._replace(ignore_id=sample.get("ignore_id", 255))
     size = sample_size(sample)
-    planes = {n: p for kind in PLANE_KINDS for n, p in kind.open(sample, settings, size).items()}
+    planes = {}
+    for kind in PLANE_KINDS.values():
+        planes |= kind.open(sample, settings, size)
     label, soft_label = open_label(sample, class_count or sample.get("soft_classes", 0))
     facts = Facts(
         settings=settings,
@@ -101,7 +109,7 @@ def open_scene(
         matrix=float64([[1, 0, 0], [0, 1, 0], [0, 0, 1]]),
         label=label,
         soft_label=soft_label,
-        request=request,
+        is_for_loader="overrides" in sample,
         training=sample.get("training", True),
         choices=tf.zeros([0], tf.int32),
     )
