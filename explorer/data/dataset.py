@@ -80,6 +80,8 @@ class Dataset:
     origin: Origin = field(default_factory=Origin)
     # An export refuses the data if a file has changed since then.
     loaded_ns: int = field(default_factory=time.time_ns)
+    # Where annotation files number the classes differently: each file's `class_ids`.
+    class_ids_by_file: Mapping[str, list[int | str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if len(self.class_ids) != len(self.classes):
@@ -180,6 +182,8 @@ class Dataset:
             if not positions:
                 has = f"It has: {', '.join(self.splits)}." if self.splits else "Leave split out."
                 raise ExplorerError(f"The data has no split {split!r}. {has}")
+        if name is not None and not isinstance(name, str):
+            raise ExplorerError(f"name is {name!r}. Give one part of a path, or one glob.")
         if name:
             wanted = fold(name)
             positions = [i for i in positions if _named(self._catalogue.entry(i).name, wanted)]
@@ -188,11 +192,14 @@ class Dataset:
             positions = self._showing(classes, positions)
         records = self._catalogue.select(positions)
         left = {records.entry(position).split for position in range(len(records))}
+        files = {records.table.frames[at].file for at in records.chosen if self.class_ids_by_file}
+        own_ids = self.class_ids_by_file.get(files.pop()) if len(files) == 1 else None
         given = {"classes": classes, "name": name, "split": split}
         return replace(
             self,
             records=records,
             splits=[split for split in self.splits if split in left],
+            class_ids=own_ids or self.class_ids,
             origin=self.origin.then("filter", **{k: v for k, v in given.items() if v is not None}),
         )
 

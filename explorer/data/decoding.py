@@ -115,7 +115,13 @@ def decode_record(record: Record, data: Store) -> Sample:
         name=record.name,
         index=record.index,
         ignore_id=data.ignore_id,
-        provenance=Provenance(data.mask_classes, content if is_upright_jpeg else b"", image),
+        provenance=Provenance(
+            data.mask_classes,
+            content if is_upright_jpeg else b"",
+            image,
+            data.classes,
+            record.split,
+        ),
     )
     # Set afterwards, as `Sample` would take 3.0, or a vector over one class, for a class number.
     sample.label = record.label

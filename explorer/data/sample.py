@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
 
@@ -19,6 +19,8 @@ class Provenance(NamedTuple):
     # An upright JPEG and the image that it gave, for previews of reduced-scale decoding.
     jpeg: bytes = b""
     decoded: np.ndarray | None = None
+    classes: Sequence[str] = ()
+    split: str | None = None
 
 
 @dataclass(eq=False, repr=False)

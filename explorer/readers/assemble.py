@@ -275,6 +275,12 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
         format=found.format,
         classes=found.classes,
         class_ids=file_ids(found.classes, found.class_ids),
+        class_ids_by_file={
+            file: file_ids(
+                found.classes, {positions[n]: id for n, id in ids.items() if n in positions}
+            )
+            for file, ids in found.ids_by_file.items()
+        },
         mask_classes=mask_classes,
         splits=splits.names_of(sample.split for sample in samples),
         problems=log.problems,

@@ -152,3 +152,30 @@ def test_labels_that_were_asked_for_and_are_not_there_are_refused(tmp_path):
     for asked in ({"label": "age"}, {"label_form": "number"}):
         with pytest.raises(ex.ExplorerError, match="has no effect on this data"):
             ex.load(tmp_path, **asked)
+
+
+def test_samples_keep_their_datasets_classes_and_splits_unless_classes_disagree(tmp_path):
+    for name in ("a/train/cow", "a/train/pig", "a/val/pig", "b/ant", "b/pig"):
+        put(tmp_path / name / "x.png")
+    first, second = ex.load(tmp_path / "a"), ex.load(tmp_path / "b")
+    again = ex.load(list(first)[::-1])
+    assert (again.classes, again.splits) == (["cow", "pig"], ["train", "val"])
+    assert [(r.split, r.label) for r in again.records] == [("train", 1), ("train", 0), ("val", 1)]
+    with pytest.raises(ex.ExplorerError, match=r"0 is 'ant'.*'cow'.*ex\.join"):
+        ex.load([*first, *second])
+    both = [ex.load(tmp_path / name, classes=["cow", "pig", "ant"]) for name in "ab"]
+    data = ex.load([*both[0], *both[1]])
+    assert [data.classes[r.label] for r in data.records] == ["cow", "pig", "ant", "pig", "pig"]
+
+
+def test_each_coco_split_has_its_own_class_ids(tmp_path):
+    for split, names in {"train": ["ship", "car"], "val": ["car", "ship"]}.items():
+        put(tmp_path / f"{split}/a.png")
+        categories = [{"id": id, "name": name} for id, name in enumerate(names, 1)]
+        images = [{"id": 1, "file_name": "a.png"}]
+        put(tmp_path / f"{split}/annotations.json", {"images": images, "categories": categories})
+    data = ex.load(tmp_path)
+    assert (data.classes, data.filter(split="train").class_ids) == (["ship", "car"], [1, 2])
+    assert data.filter(split="val").class_ids == ex.load(tmp_path, split="val").class_ids == [2, 1]
+    with pytest.raises(ex.ExplorerError, match="one glob"):
+        data.filter(name=["a", "b"])

@@ -135,7 +135,7 @@ def _names_from_datasets(
     mask_classes: dict[int, str] = {}
     seen = set()
     for sample, name in zip(samples, names, strict=True):
-        listed, of_masks = getattr(sample.provenance, "classes", ()), sample.provenance.mask_classes
+        listed, of_masks = sample.provenance.classes, sample.provenance.mask_classes
         if (key := (id(listed), id(of_masks))) in seen:
             continue
         seen.add(key)
@@ -153,7 +153,7 @@ def _names_from_datasets(
 
 def _own_splits(samples: Sequence[Sample]) -> Sequence[str | None]:
     """Samples from several splits of a dataset keep them, so that none of `val` is trained on."""
-    splits = [getattr(sample.provenance, "split", None) for sample in samples]
+    splits = [sample.provenance.split for sample in samples]
     if len(set(splits)) < 2:
         return [None] * len(samples)
     default = "train" if "train" in splits else None  # for samples that the user has added
