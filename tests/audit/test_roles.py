@@ -219,3 +219,18 @@ def test_a_load_keeps_the_crowd_flag_and_the_box_format_that_make_dataset_would(
     exec(data.source_hint.replace("dataset = ...", ""), scope)
     assert by_make_dataset(scope["batches"])["flags/crowd"] == "flags/crowd"
     assert flatten_element(next(iter(scope["batches"])))["flags/crowd"].numpy().tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("wrong", "right", "role"),
+    [(MASK + np.float32(0.3), np.float32(MASK), "maps/depth"), (BOXES[0], np.eye(4)[1], "boxes")],
+)
+def test_a_tuple_part_whose_values_do_not_fit_its_guessed_role_is_refused(wrong, right, role):
+    def first_batch(second, **options):
+        own = tf.data.Dataset.from_tensors((IMAGE, second))
+        return next(iter(ex.Pipeline().dataset(own, **options)))
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match=f"Part 1 .* keys=: {role} "):
+        first_batch(wrong)
+    assert role.removeprefix("maps/") in first_batch(wrong, keys={role: "1"})
+    assert first_batch(right).keys() & {"mask", "label"}

@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
+import tensorflow as tf
+
 from .options import Options
 from .roles import (
     OBJECT_ROLES,
@@ -137,6 +139,33 @@ def report_unused(unused: list[str], specs: Specs, options: Options) -> None:
             "is with keys=, or pass it through with keep=.",
             stacklevel=3,
         )
+
+
+def check_tuple_guesses(row: Mapping[str, Any], plan: KeyPlan) -> list[tf.Operation]:
+    """Returns assertions that a tuple's mask holds ids, and that its vector holds classes.
+
+    By their shapes alone, a depth map passes for a mask, and a box or keypoints for a label.
+    """
+    checks = []
+    paths = {role: plan.roles[role] for role in plan.guessed}
+    unnamed = {role: path for role, path in paths.items() if not without_position(path)}
+    if "mask" in unnamed and row["mask"].dtype.is_floating:
+        fractions = tf.cast(tf.abs(row["mask"] - tf.round(row["mask"])) > 0.01, tf.float32)
+        problem = (
+            f"Part {unnamed['mask']} of the tuple holds fractions, so it is no mask of class ids. "
+            "Give its role in keys=: maps/depth for a map, or mask to have it rounded."
+        )
+        checks.append(tf.Assert(tf.reduce_mean(fractions) < 0.5, [problem]))
+    if "label" in unnamed and row["label"].shape.rank == 1:
+        values = tf.cast(row["label"], tf.float32)
+        is_multi_hot = tf.reduce_all(tf.equal(values, 0) | tf.equal(values, 1))
+        is_soft = tf.abs(tf.reduce_sum(values) - 1) < 0.02
+        problem = (
+            f"Part {unnamed['label']} of the tuple is not one-hot or multi-hot. Give its role in "
+            "keys=: boxes for a box, or label if it does not move with the image."
+        )
+        checks.append(tf.Assert(is_multi_hot | is_soft, [problem]))
+    return checks
 
 
 def plan_keys(element_spec: Any, options: Options) -> KeyPlan:

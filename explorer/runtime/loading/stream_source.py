@@ -13,7 +13,7 @@ from ..core.schema import nest_fields
 from ..targets.box_formats import to_xyxy
 from ..targets.image_checks import refuse_unit_range_dataset
 from ..targets.opening import COLUMN_KINDS, PLANE_KINDS
-from .keys import OBJECT_ROLES, KeyPlan, flatten_element, plan_keys
+from .keys import OBJECT_ROLES, KeyPlan, check_tuple_guesses, flatten_element, plan_keys
 from .options import Options, evens_out_shards, given_facts, shard_sizes, warn_unused
 from .photos import DataFacts, decode_photo
 from .source import DECODED_SHUFFLE_BUFFER, Row, Source, parallel_calls, shuffle_in_buffer
@@ -64,6 +64,8 @@ def as_row(at: tf.Tensor, element: Any, plan: KeyPlan, options: Options, facts: 
         )
     if "label" in row and row["label"].shape.rank and row["label"].shape.num_elements() == 1:
         row["label"] = tf.reshape(row["label"], [])
+    with tf.control_dependencies(check_tuple_guesses(row, plan)):
+        row["index"] = tf.identity(row["index"])
     if "boxes" in row:
         row["boxes"] = read_own_boxes(row, plan, options)
     if plan.of_objects:

@@ -10,7 +10,7 @@ import tensorflow as tf
 from ..core.numbers import as_ids, float64
 from ..core.objects import PRESENCE, Presence
 from ..core.pixels import LazyPixels
-from ..core.scene import Column, ColumnKind, Facts, PlaneKind, SampleDict, Scene
+from ..core.scene import Column, ColumnKind, Facts, Plane, PlaneKind, SampleDict, Scene
 from ..core.settings import Settings, read_settings
 from ..core.view import start_view
 from .boxes import Boxes
@@ -98,7 +98,7 @@ def open_scene(
     if settings.ignore_id is None:
         settings = settings._replace(ignore_id=sample.get("ignore_id", 255))
     size = sample_size(sample)
-    planes = {}
+    planes: dict[str, Plane] = {}
     for kind in PLANE_KINDS.values():
         planes |= kind.open(sample, settings, size)
     label, soft_label = open_label(sample, class_count or sample.get("soft_classes", 0))
