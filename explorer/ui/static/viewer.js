@@ -1,4 +1,4 @@
-// Shows the frames that viewer.py sends. Only the newest is drawn; any in between are skipped.
+// Shows the frames that viewer/widget.py sends. Only the newest is drawn; any in between are skipped.
 import { ChartPane } from "./chart.js";
 import { element, setText } from "./dom.js";
 import { keepFocus } from "./focus.js";
@@ -81,7 +81,7 @@ class Viewer {
     this.waiting.delete(answer.request);
   }
 
-  /** Says hello until the kernel's answer gets through. See `_greet` in viewer.py. */
+  /** Says hello until the kernel's answer gets through. See `_greet` in viewer/widget.py. */
   greet() {
     const request = Math.random();
     const hello = () => this.model.send({ kind: "hello", request });
