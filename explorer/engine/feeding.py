@@ -102,7 +102,7 @@ class Feeder:
 
     @contextmanager
     def supplying(self, supply: Supply) -> Iterator[None]:
-        """Around each run of the graph. Errors come out as what caused them."""
+        """Wraps one run, eager or traced. TensorFlow's errors are raised as their causes."""
         with self._lock:
             self._supply, self._failure = supply, None
             try:

@@ -33,7 +33,7 @@ _examples: WeakKeyDictionary[Dataset, dict[range, tuple[Example, ...]]] = WeakKe
 
 
 def telling_sizes(names: dict[tuple[int, int], str]) -> tuple[Example, ...]:
-    """The extremes of height, width and aspect ratio, then the first of the others."""
+    """Picks the extremes of height, width and aspect ratio, and then other sizes in order."""
     measures = (lambda size: size[0], lambda size: size[1], lambda size: size[0] / size[1])
     extremes = [pick(names, key=measure) for measure in measures for pick in (min, max)]
     return tuple((*size, names[size]) for size in dict.fromkeys([*extremes, *names]))[:SIZES_LISTED]
@@ -41,7 +41,7 @@ def telling_sizes(names: dict[tuple[int, int], str]) -> tuple[Example, ...]:
 
 @on_cpu
 def find_unequal_sizes(pipeline: PipelineSpec, data: Dataset, positions: range) -> str | None:
-    """A message, if training on these samples gives sizes that cannot share a batch."""
+    """Returns a message if training on these samples gives sizes that cannot share a batch."""
     known = _examples.setdefault(data, {})
     if positions not in known:
         entries = map(Catalogue.of(data.records).entry, reversed(positions))

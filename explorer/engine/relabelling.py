@@ -1,4 +1,4 @@
-"""What a pipeline's steps on labels alone make of mask ids."""
+"""Applies only a pipeline's label steps, such as RemapLabels, to a mask."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from explorer.steps.spec import PipelineSpec
 def relabel(
     pipeline: PipelineSpec, ids: np.ndarray, ignore_id: int, training: bool
 ) -> np.ndarray | None:
-    """HxW ids after those steps; None where there is no such step."""
+    """Returns the HxW ids after the label steps, or None if there is no such step."""
     plan = make_plan([step for step in pipeline.steps if step.stage == "labels"], training)
     if not plan:
         return None

@@ -73,7 +73,7 @@ class DecisionRow:
         values = dict(sorted(values.items()))
         if is_users:
             values[label(None)] = None
-        labels = [*values, *[ANOTHER] * (decision.takes != "choice")]
+        labels = [*values] if decision.takes == "choice" else [*values, ANOTHER]
         self._values, self._start = list(values.values()), start
         with self._inputs.writing():
             self._menu.options = [(words, place) for place, words in enumerate(labels)]

@@ -14,7 +14,7 @@ from explorer.pipeline import Pipeline
 from explorer.runtime.loading.options import TARGETS
 from explorer.steps.settings import defaults_of, settings_of
 from explorer.ui.panels.cache_note import CacheNote
-from explorer.ui.state.drafts import LOADER_SETTINGS, OUTPUT_SETTINGS, Draft, DraftFault, value_in
+from explorer.ui.state.drafts import LOADER_SETTINGS, OUTPUT_SETTINGS, Draft, DraftFault
 from explorer.ui.state.session import Session
 from explorer.ui.widgets import parts
 from explorer.ui.widgets.controls import control_for
@@ -72,11 +72,11 @@ class Form:
     def show(self, values: Draft) -> None:
         self._values = values
         for name, control in self._controls.items():
-            control.show(value_in(values, self._owner, name))
+            control.show(values[name])
 
     def suggest(self, name: str, values: Sequence[Any]) -> None:
         self._controls[name].suggest(values)
-        self._controls[name].show(value_in(self._values, self._owner, name))
+        self._controls[name].show(self._values[name])
 
     def annotate(self, name: str, note: w.Widget) -> None:
         self._rows[name].children = [*self._rows[name].children, note]
@@ -85,7 +85,7 @@ class Form:
         """Hides settings that would change nothing, unless they have been set."""
         defaults = defaults_of(self._owner)
         for name, row in self._rows.items():
-            is_idle = name in idle and value_in(self._values, self._owner, name) == defaults[name]
+            is_idle = name in idle and self._values[name] == defaults[name]
             parts.set_visible(row, not is_idle)
 
     def mark(self, faults: Sequence[DraftFault]) -> None:

@@ -15,7 +15,7 @@ from explorer.steps.choosing import OneOf, Sequence, Views
 from explorer.steps.settings import defaults_of, settings_of
 from explorer.ui.panels.forms import Form, mark_faulty, panel_of, show_faults
 from explorer.ui.panels.step_menu import StepMenu, sentence_of
-from explorer.ui.state.drafts import Draft, DraftFault, draft_of, steps_within, value_in
+from explorer.ui.state.drafts import Draft, DraftFault, draft_of, steps_within
 from explorer.ui.state.session import Session
 from explorer.ui.widgets import parts
 
@@ -37,18 +37,18 @@ def _brief(value: Any) -> str:
 
 
 def _summary(step: Draft, step_type: type[Step]) -> str:
-    """The settings that say most: those without a default, or away from it, or else the first."""
+    """Lists the settings that differ from their defaults, or else the first two."""
     if step_type is Views:
         return ", ".join(view["key"] for view in step["steps"])
     defaults = defaults_of(step_type)
     names = [name for name in settings_of(step_type) if name not in COMMON_FIELDS]
-    values = {name: _brief(value_in(step, step_type, name)) for name in names}
+    values = {name: _brief(step[name]) for name in names}
     telling = [n for n in names if n not in defaults or values[n] != _brief(defaults[n])]
     return ", ".join(f"{name} {values[name]}" for name in telling or names[:2])
 
 
 def _rank(step_type: type[Step]) -> int:
-    """Any order goes, but that Shrink comes first, and views and then normalisers come last."""
+    """Shrink comes first; Views and then normalisers come last. Equal ranks may be swapped."""
     return 2 if step_type.stage == "output" else step_type.is_last - step_type.is_first
 
 
@@ -282,8 +282,7 @@ def steps_panel(session: Session, menu: StepMenu, open_presets: Callable[[], obj
     def mark() -> None:
         faults = session.faults
         pipeline, training = session.pipeline, session.draw.training
-        once = [pipeline.settings()[name] for name in settings_of(pipeline) if "resample" in name]
-        steps.mark(faults, further_resamplings(pipeline.steps, training, *once))
+        steps.mark(faults, further_resamplings(pipeline.steps, training, pipeline.resample_once))
         own = (fault for fault in faults if panel_of(fault, session.draft) == "Steps")
         show_faults(of_all_steps, [fault for fault in own if fault.owner is session.draft])
 

@@ -1,4 +1,4 @@
-"""A draft is a pipeline as its controls hold it: JSON values, which may be impossible."""
+"""A draft is a pipeline as its controls hold it: JSON values, which may be invalid."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from explorer.engine.concerns import Concern
 from explorer.pipeline import Pipeline
 from explorer.steps import STEP_TYPES, Step
 from explorer.steps.base import OWN_STEP_TYPES, Steps, as_dict, step_from_dict, walk
-from explorer.steps.settings import clean_value, defaults_of, settings_of
+from explorer.steps.settings import clean_value, settings_of
 
 Draft = dict[str, Any]  # of a pipeline, or of a step within it
 StepTypes = Mapping[str, type[Step]]
@@ -72,11 +72,6 @@ def fitted_to(draft: Draft, types: StepTypes) -> Draft:
     return draft
 
 
-def value_in(draft: Draft, owner: type, name: str) -> Any:
-    """A kept draft lacks the settings that came after it."""
-    return draft[name] if name in draft else defaults_of(owner)[name]
-
-
 def _unfit_settings(draft: Draft, owner: type) -> Iterator[DraftFault]:
     for name, kind in settings_of(owner).items():
         if name in draft and not isinstance(kind, Steps):
@@ -87,7 +82,7 @@ def _unfit_settings(draft: Draft, owner: type) -> Iterator[DraftFault]:
 
 
 def faults_of(draft: Draft, types: StepTypes, refusal: ExplorerError) -> list[DraftFault]:
-    """Where the reasons lie for which a draft was refused."""
+    """Finds the steps and settings that made `Pipeline.from_dict` refuse the draft."""
     faults = list(_unfit_settings(draft, Pipeline))
     for step in steps_within(draft["steps"], types):
         found = list(_unfit_settings(step, types[step["type"]]))
@@ -103,7 +98,7 @@ def faults_of(draft: Draft, types: StepTypes, refusal: ExplorerError) -> list[Dr
 
 
 def placed(concerns: Sequence[Concern], draft: Draft, types: StepTypes) -> list[DraftFault]:
-    """Concerns about the last possible pipeline, each at its place in the draft, if it has one."""
+    """Attaches each concern to its step in the draft. Those of removed steps are left out."""
     steps = [*steps_within(draft["steps"], types), *draft["steps"]]  # outer keys win
     owners = {**{step["key"]: step for step in steps}, None: draft}
     return [

@@ -41,7 +41,7 @@ Topic = Literal["draft", "data", "any"]
 
 @dataclass(frozen=True)
 class Draw:
-    """Which picture is meant. The seed is the pipeline's."""
+    """The sample, epoch and mode to preview. The seed comes from the pipeline."""
 
     position: int = 0  # in the filtered data
     epoch: int = 0
@@ -77,7 +77,7 @@ class Session:
         self._watchers[topic].append(callback)
 
     def follow(self, topic: Topic, callback: Callable[[], object]) -> None:
-        """Calls it now, and watches."""
+        """Calls the callback now, and again after each change of the topic."""
         callback()
         self.watch(topic, callback)
 
@@ -95,7 +95,7 @@ class Session:
 
     @property
     def pipeline(self) -> Pipeline:
-        """The last draft that was possible."""
+        """The pipeline of the last valid draft."""
         return self.work.pipeline
 
     @property
@@ -104,7 +104,7 @@ class Session:
 
     @property
     def faults(self) -> list[DraftFault]:
-        """Why the draft is impossible, and then what is amiss between pipeline and data."""
+        """The draft's invalid settings, followed by the concerns about pipeline and data."""
         concerns = self.checks.concerns(self.pipeline, self.data)
         return self.impossibilities + placed(concerns, self.draft, self.step_types)
 
@@ -146,12 +146,12 @@ class Session:
             self.adopt(self.work.with_pipeline(pipeline))
 
     def choose_data(self, wanted: Origin, afresh: bool = False) -> bool:
-        """Whether it opened. If not, the choice stands, beside the data that was open."""
+        """Returns whether the data opened. If not, it stays chosen and the old data stays open."""
         self.adopt(replace(self.work, wanted=wanted), afresh)
         return self.data_failure is None
 
     def adopt(self, work: Work, afresh: bool = False) -> None:
-        """Records work, once it is known whether its data opens."""
+        """Makes `work` the current state, as one step of the history, and opens its data."""
         with self.lock:
             is_new = afresh or work.wanted != self.work.wanted
             if is_new:
@@ -230,7 +230,8 @@ class Session:
 
     @property
     def look(self) -> Look:
-        return Look(self.decoded, self.bands, 0.5 * (self.pipeline.keypoints_at == "centers"))
+        shift = 0.5 if self.pipeline.keypoints_at == "centers" else 0.0
+        return Look(self.decoded, self.bands, shift)
 
     def go(self, **changes: Any) -> None:
         draw = replace(self.draw, extreme=None, **changes)

@@ -11,7 +11,7 @@ from explorer.ui.state.origin import Origin
 
 @dataclass(frozen=True)
 class Work:
-    """Of the pipeline and of the data, what was asked for last and what was last possible."""
+    """`draft` and `wanted` are the user's last input; `pipeline` and `origin` the last valid."""
 
     draft: Draft  # never changed in place
     pipeline: Pipeline

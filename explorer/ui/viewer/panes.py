@@ -98,7 +98,7 @@ def _further_pictures(sample: Sample, look: Look, stage: Stage | None = None) ->
 
 
 def _source_pictures(sample: Sample, look: Look) -> dict[str, Raster]:
-    """The image, under no name, and the further planes."""
+    """Returns the image under the key "", and each map and paired image under its name."""
     if sample not in _sources or _sources[sample][0] != look.bands:
         image = Raster(
             image_plane("", sample.image, sample.value_range, bands=look.bands).display,
@@ -137,7 +137,9 @@ def source_panes(sample: Sample, stages: Sequence[Stage], look: Look) -> list[Pi
         facts += [f"{number} dropped: {fate}" for fate, number in dropped.items()]
     if points := count_points(sample):
         left = (stages[-1].columns["keypoints"][kept_rows(fates), :, 2] > 0).sum()
-        facts.append(counted(points, "point") + f", {points - left} lost" * bool(left < points))
+        facts.append(
+            counted(points, "point") + (f", {points - left} lost" if left < points else "")
+        )
     first = PicturePane(
         source_title(sample),
         image,
@@ -162,7 +164,7 @@ def source_panes(sample: Sample, stages: Sequence[Stage], look: Look) -> list[Pi
 def _finished_pane(
     sample: Sample, levels: np.ndarray, stage: Stage | None, palette: Palette, look: Look
 ) -> PicturePane:
-    """A result, or one of its views. A stage tells only of the first of those."""
+    """The pane of a result, or of one of its views. Only the first view has a `stage`."""
     picture = Raster(
         image_plane("", sample.image, None, levels, look.bands).display,
         sample.image,
@@ -173,7 +175,7 @@ def _finished_pane(
         object_ids(sample, None if stage is None else kept_rows(stage.fates)),
         sample.object_masks,
     )
-    names = ["image", "mask", *["boxes", "labels"] * look.data.has_boxes]
+    names = ["image", "mask", "boxes", "labels"] if look.data.has_boxes else ["image", "mask"]
     arrays = {n: getattr(sample, n) for n in [*names, "keypoints", "corners", "object_masks"]}
     facts = [f"{name} {shape_of(array)}" for name, array in arrays.items() if array is not None]
     caption = " · ".join([*facts, *_label(sample, palette)])

@@ -71,7 +71,7 @@ class FormatsView(BaseView):
             if reading.mask_agreement is not None:
                 facts.append(f"{reading.mask_agreement:.0%} like the masks")
             pane = PicturePane(
-                f"{rank}. {name}" + " (in use)" * (name == data.box_format),
+                f"{rank}. {name} (in use)" if name == data.box_format else f"{rank}. {name}",
                 picture,
                 " · ".join(facts),
                 uniform_boxes(_upright_boxes(data, position, name), RAW_BOX),

@@ -65,10 +65,9 @@ class ToneView(BaseView):
         peak = np.quantile([_percentages(report.before), _percentages(report.after)], 0.99)
         top = 2.0 ** math.ceil(math.log2(max(peak, 0.5)))
         count, shown = session.sample().image.shape[2], len(report.after.counts)
-        is_part = session.data.value_range is not None and count > shown
-        headline = (
-            f"Only the first {shown} of the {count} bands, with value_range as 0 to 255." * is_part
-        )
+        headline = ""
+        if session.data.value_range is not None and count > shown:
+            headline = f"Only the first {shown} of the {count} bands, with value_range as 0 to 255."
         return Frame(
             [
                 result_pane(
