@@ -96,7 +96,7 @@ class ResizeShorter(Step, function=resizing.resize_shorter, stage="geometry", ef
 
 @dataclass(frozen=True)
 class RandomScale(Step, function=resizing.random_scale, stage="geometry", effect="scale"):
-    """Scales both sides by one random factor, rounding sizes up."""
+    """Scales both sides by one random factor, or each by its own, rounding sizes up."""
 
     low: float = setting(factor("Smallest factor", 0.75))
     high: float = setting(factor("Largest factor", 1.25))
@@ -105,6 +105,9 @@ class RandomScale(Step, function=resizing.random_scale, stage="geometry", effect
     interpolation: str = setting(INTERPOLATION)
     antialias: bool = setting(ANTIALIAS)
     probability: float = chance()
+    scale_y: tuple[float, float] | None = setting(
+        vertical(ZOOM, "Factor of the height, drawn apart; unset: the width's", (0.9, 1.1))
+    )
 
 
 @dataclass(frozen=True)
@@ -295,6 +298,7 @@ class Affine(Step, function=turning.affine, stage="geometry", effect="warp"):
         vertical(ZOOM, "Zoom of the height, drawn apart; unset: the width's", (0.9, 1.1))
     )
     shear_y: tuple[float, float] = setting(replace(SHEAR, help="Rise to the right"))
+    shear_last: bool = setting(Toggle("Shears after rotating, along the axes of the result"))
     translation_y: tuple[float, float] | None = setting(
         vertical(SHIFT, "Shift down; unset: as translation", (-0.1, 0.1))
     )

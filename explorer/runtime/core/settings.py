@@ -41,7 +41,7 @@ SETTING_CHOICES: dict[str, tuple[Any, ...]] = {
     ),
     "channels": (3, 1),
     "keypoints_at": ("edges", "centers"),
-    "corners_format": ("xy", "cxcywha"),
+    "corners_format": ("xy", "cxcywha", "xywhr"),
     "filter_boxes": ("always", "train"),
 }
 # These may be tensors, so one graph serves all their values.

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from ..core.draws import Draws
 from ..core.motion import shift_motion
-from ..core.numbers import Number, between, float64, is_fixed, round_down, round_up
+from ..core.numbers import Number, Pair, between, float64, is_fixed, round_down, round_up
 from ..core.objects import check_mirror
 from ..core.scene import Scene
 from ..core.view import crop_view, flip_view, pad_view, scale_view, stretch_view
@@ -94,11 +94,19 @@ def random_scale(
     interpolation: str = "bilinear",
     antialias: bool = False,
     probability: Number = 1,
+    scale_y: Pair | None = None,
 ) -> Scene:
-    """Scales both sides by one factor. Its range is raised as far as `min_side` needs."""
-    least = float64(0 if min_side is None else min_side) / tf.reduce_min(scene.view.size)
+    """Scales both sides by one factor, or the height by its own from `scale_y`.
+
+    The ranges are raised as far as `min_side` needs.
+    """
+    sides, share = tf.reduce_min(scene.view.size), draws.uniform()
+    if scale_y is not None:
+        sides, share = scene.view.size, tf.stack([draws.of("vertical").uniform(), share])
+        low, high = float64([scale_y[0], low]), float64([scale_y[1], high])
+    least = float64(0 if min_side is None else min_side) / sides
     low, high = tf.maximum(float64(low), least), tf.maximum(float64(high), least)
-    factor = tf.where(draws.chance(probability), between(low, high, draws.uniform()), 1)
+    factor = tf.where(draws.chance(probability), between(low, high, share), 1)
     factor = tf.maximum(factor, least)
     size = tf.maximum(round_up(scene.view.size * factor), 1)
     return change_view(scene, stretch_view(scene.view, size, interpolation, antialias))

@@ -27,7 +27,13 @@ def rotate90(scene: Scene, draws: Draws, turns: Pair, probability: Number = 1) -
 
 
 def draw_linear(
-    draws: Draws, rotation: Pair, scale: Pair, shear: Pair, scale_y: Pair | None, shear_y: Pair
+    draws: Draws,
+    rotation: Pair,
+    scale: Pair,
+    shear: Pair,
+    scale_y: Pair | None,
+    shear_y: Pair,
+    shear_last: bool,
 ) -> tf.Tensor:
     """Draws the shear, rotation and zoom, as a 2x2 matrix on (y, x)."""
     shares, own = tf.unstack(draws.uniform(3)), tf.unstack(draws.of("vertical").uniform(2))
@@ -35,10 +41,15 @@ def draw_linear(
     slant = tf.tan(between(shear[0], shear[1], shares[1]) * (math.pi / 180))
     rise = tf.tan(between(shear_y[0], shear_y[1], own[0]) * (math.pi / 180))
     cos, sin = tf.cos(angle), tf.sin(angle)
-    down, across = float64([cos + sin * slant, sin - cos * slant]), float64([-sin, cos])
+    if shear_last:
+        down = float64([cos - rise * sin, sin - cos * slant])
+        across = float64([-sin - rise * cos, cos + sin * slant])
+    else:
+        down = float64([cos + sin * slant, sin - cos * slant])
+        across = float64([-sin, cos]) - rise * down
     zoom = between(scale[0], scale[1], shares[2])
     zoom_y = zoom if scale_y is None else between(scale_y[0], scale_y[1], own[1])
-    return tf.stack([down * zoom_y, (across - rise * down) * zoom], 1)
+    return tf.stack([down * zoom_y, across * zoom], 1)
 
 
 def affine(
@@ -58,9 +69,10 @@ def affine(
     shear_y: Pair = (0, 0),
     translation_y: Pair | None = None,
     keep_whole: bool = False,
+    shear_last: bool = False,
 ) -> Scene:
     """Shears, rotates and scales about the centre and then shifts, all in one warp."""
-    linear = draw_linear(draws, rotation, scale, shear, scale_y, shear_y)
+    linear = draw_linear(draws, rotation, scale, shear, scale_y, shear_y, shear_last)
     lows, highs = zip(translation_y or translation, translation, strict=True)
     shift = between(lows, highs, draws.of("shift").uniform(2))
     before, happens = scene.view.size, draws.chance(probability)

@@ -75,6 +75,14 @@ def fit_rotated(corners_xy: tf.Tensor) -> tf.Tensor:
     return tf.gather(fits, tf.argmin(areas, 1), batch_dims=1)
 
 
+def with_long_side_first(rotated: tf.Tensor) -> tf.Tensor:
+    """Ultralytics' form: the width is the longer side, and the angle is from -π/4 up to 3π/4."""
+    x, y, width, height, angle = tf.unstack(rotated, 5, axis=-1)
+    angle += float64(width + 1e-9 < height) * (math.pi / 2)
+    angle = (angle + math.pi / 4 + 1e-9) % math.pi - math.pi / 4 - 1e-9
+    return tf.stack([x, y, tf.maximum(width, height), tf.minimum(width, height), angle], -1)
+
+
 def read_corners(sample: SampleDict) -> tf.Tensor:
     return tf.reverse(tf.reshape(float64(as_dense(sample["corners"])), [-1, 4, 2]), [-1])
 
@@ -126,6 +134,9 @@ class Corners(ColumnKind):
         return Extents(bounds_of(values.shown), values.visibility * float64(has_area))
 
     def finish(self, values: Quads, scene: Scene, extents: Extents) -> tf.Tensor:
-        corners = tf.reverse(values.corners, [-1])
-        is_plain = scene.facts.settings.corners_format == "xy"
-        return tf.cast(corners if is_plain else fit_rotated(corners), tf.float32)
+        rows, form = tf.reverse(values.corners, [-1]), scene.facts.settings.corners_format
+        if form != "xy":
+            rows = fit_rotated(rows)
+        if form == "xywhr":
+            rows = with_long_side_first(rows)
+        return tf.cast(rows, tf.float32)
