@@ -16,6 +16,8 @@ _HOMES = {
     "audit": "diagnostics.audit",
     "export": "exporting.writing",
     "from_albumentations": "pipeline",
+    "from_keras": "pipeline",
+    "from_ultralytics": "pipeline",
     "image_step": "steps.own",
     "load": "readers.loading",
     "pack": "exporting.shards",

@@ -14,11 +14,19 @@ from explorer.drawing.notebook import pipeline_html
 from explorer.engine.preview import apply
 from explorer.exporting.live import live_dataset
 from explorer.exporting.saving import load_pipeline, save_pipeline
-from explorer.importing.albumentations import import_pipeline
-from explorer.importing.sources import is_albumentations_file
+from explorer.importing.albumentations import import_albumentations
+from explorer.importing.files import library_of
+from explorer.importing.keras import import_keras
+from explorer.importing.ultralytics import import_ultralytics
 from explorer.runtime.loading.epochs import make_epoch_callback
 from explorer.steps.base import Step
 from explorer.steps.spec import PipelineSpec
+
+_IMPORTERS = {
+    "Albumentations": import_albumentations,
+    "Keras": import_keras,
+    "Ultralytics": import_ultralytics,
+}
 
 
 class Pipeline(PipelineSpec):
@@ -49,12 +57,12 @@ class Pipeline(PipelineSpec):
 
     @classmethod
     def load(cls, path: PathLike, steps: Iterable[type[Step]] = ()) -> Pipeline:
-        """Reads saved JSON, an export's CONFIG, or what Albumentations saved, and runs none.
+        """Reads saved JSON, an export's CONFIG, or what another library saved, and runs none.
 
         `steps` are your own steps that it names: no code is read from the file.
         """
-        if is_albumentations_file(path):
-            return import_pipeline(cls, path)
+        if library := library_of(path):
+            return _IMPORTERS[library](cls, path)
         return load_pipeline(cls, path, steps)
 
     def _repr_html_(self) -> str:
@@ -75,4 +83,20 @@ def from_albumentations(source: Any, skip_unknown: bool = False) -> Pipeline:
     One warning lists what is only approximate. A transform that no step stands for is an error,
     unless `skip_unknown`.
     """
-    return import_pipeline(Pipeline, source, skip_unknown)
+    return import_albumentations(Pipeline, source, skip_unknown)
+
+
+def from_keras(layers: Any, skip_unknown: bool = False) -> Pipeline:
+    """The pipeline for a Sequential, a keras.layers.Pipeline, a list of layers, or a saved config.
+
+    No layer is called. It warns and refuses as `from_albumentations` does.
+    """
+    return import_keras(Pipeline, layers, skip_unknown)
+
+
+def from_ultralytics(source: Any, skip_unknown: bool = False) -> Pipeline:
+    """The pipeline for a run's args.yaml, or for a dict of Ultralytics' hyperparameters.
+
+    What is not given has Ultralytics' default. It warns and refuses as `from_albumentations` does.
+    """
+    return import_ultralytics(Pipeline, source, skip_unknown)

@@ -7,7 +7,7 @@ from typing import Any
 
 from explorer.base.errors import ExplorerError
 from explorer.pipeline import Pipeline
-from explorer.steps.base import Step
+from explorer.steps.base import Step, Steps
 from explorer.steps.choosing import OneOf, RandAugment, Sequence, Views
 from explorer.steps.colour import (
     BalancedGamma,
@@ -37,6 +37,7 @@ from explorer.steps.geometry import (
 from explorer.steps.labels import RemapLabels
 from explorer.steps.mixing import CopyPaste, CutMix, MixUp, Mosaic
 from explorer.steps.output import Normalize
+from explorer.steps.settings import Scalar, clean_value, settings_of, side
 from explorer.steps.tones import Solarize
 
 # The Cityscapes label ids that are evaluated, in the order of their train ids.
@@ -227,12 +228,12 @@ _PRESETS = {
     "yolov8_pose": replace(
         _YOLOV8, steps=[Flip(key="swap") if step == Flip() else step for step in _YOLOV8.steps]
     ),
-    "yolov8_obb": replace(_YOLOV8, min_visibility=0.01, corners_format="cxcywha"),
+    "yolov8_obb": replace(_YOLOV8, min_visibility=0.01, corners_format="xywhr"),
     "mask_rcnn": Pipeline(
         [
             Flip(),
             ScaleJitter(1024, 1024, 0.1, 2.0, when="train"),
-            CopyPaste(),
+            CopyPaste(None, needs_masks=True, min_pixels=300),
             Resize(1024, 1024, fit="pad", align="top_left", when="eval"),
             _IMAGENET,
         ],
@@ -278,8 +279,53 @@ PURPOSES = {
 }
 
 
-def preset(name: str) -> Pipeline:
-    """A ready pipeline, by a name such as detection, imagenet, deit or yolov8."""
+# The length that `size` replaces: the longer side of the result, or else the shorter side's target.
+_SIZES = {
+    **dict.fromkeys(("imagenet", "deit", "dino"), 224),
+    **dict.fromkeys(("cityscapes", "segmentation", "segformer"), 512),
+    **dict.fromkeys(("detection", "retinanet", "yolo", "yolov8", "yolov8_pose", "yolov8_obb"), 640),
+    "detr": 800,
+    "hific": 256,
+    "mask_rcnn": 1024,
+    "satellite": 64,
+    "ssd": 300,
+    "super_resolution": 48,
+}
+_EPOCHS = 100  # the length of the run that each until_epoch above is for
+
+
+def _rescaled(step: Step, zoom: float, duration: float) -> Step:
+    """Returns a step with its lengths in pixels times `zoom`, and until_epoch times `duration`."""
+    changes: dict[str, Any] = {}
+    for name, kind in settings_of(step).items():
+        if (value := getattr(step, name)) is None:
+            continue
+        if isinstance(kind, Steps):
+            changes[name] = [_rescaled(inner, zoom, duration) for inner in value]
+        elif name == "until_epoch":
+            changes[name] = round(value * duration)
+        elif step.stage == "geometry" and (kind.unit == "px" or (name == "multiple" and value > 1)):
+            changes[name] = max(round(value * zoom), 1)
+    return replace(step, **changes)
+
+
+def preset(name: str, size: int | None = None, epochs: int | None = None) -> Pipeline:
+    """A ready pipeline, by a name such as detection, imagenet, deit or yolov8.
+
+    `size` is the side of the result, and the preset's other lengths follow in proportion. `epochs`
+    is the length of your run, and each `until_epoch` keeps its share of that.
+    """
     if name not in NAMES:
         raise ExplorerError(f"There is no preset {name!r}. Choose one of {', '.join(NAMES)}.")
-    return _PRESETS[name]
+    size = clean_value("preset", "size", side("", optional=True), size)
+    epochs = clean_value("preset", "epochs", Scalar("", 1, whole=True, optional=True), epochs)
+    pipeline = _PRESETS[name]
+    if size is None and epochs is None:
+        return pipeline
+    if size is not None and name not in _SIZES:
+        raise ExplorerError(
+            f"The preset {name!r} pads images and never scales them, so it takes no size. "
+            "Change its Pad step, or choose 'segmentation'."
+        )
+    zoom, duration = size / _SIZES[name] if size else 1, (epochs or _EPOCHS) / _EPOCHS
+    return replace(pipeline, steps=[_rescaled(step, zoom, duration) for step in pipeline.steps])

@@ -86,6 +86,11 @@ class BrightnessContrast(Step, function=colour.brightness_contrast, stage="colou
     relative_to: str = setting(
         Choice("Brightness is a share of white, or of the image's mean", ("white", "mean"))
     )
+    pivot: str = setting(
+        Choice(
+            "Contrast is about black, or about each channel's mean as in Keras", ("black", "mean")
+        )
+    )
     per_channel: bool = setting(Toggle("Draws for each channel, which tints the image"))
     probability: float = chance()
     when: str = runs_in("train")
@@ -96,7 +101,7 @@ class HsvJitter(Step, function=colour.hsv_jitter, stage="colour"):
     """Changes hue, saturation and value in HSV. The defaults are Ultralytics'."""
 
     hue: tuple[float, float] = setting(amount("Shift", unit="turns"), (-0.015, 0.015))
-    saturation: tuple[float, float] = setting(amount("Amount of change"), (-0.7, 0.7))
+    saturation: tuple[float, float] = setting(amount("Amount of change", 10), (-0.7, 0.7))
     value: tuple[float, float] = setting(amount("Amount of change"), (-0.4, 0.4))
     _: KW_ONLY
     mode: str = setting(
@@ -124,6 +129,9 @@ class Grayscale(Step, function=colour.grayscale, stage="colour"):
 
     probability: float = chance()
     _: KW_ONLY
+    strength: tuple[float, float] = setting(
+        Span("How far towards gray; below 0 the colours get stronger", -1, 1)
+    )
     when: str = runs_in("train")
 
     def needs_rgb(self) -> bool:

@@ -59,7 +59,29 @@ class CutMix(Step, function=mixing.cut_mix, stage="colour"):
 class CopyPaste(Step, function=mixing.copy_paste, stage="colour"):
     """Pastes in some objects of another sample: their masks, or else their boxes."""
 
-    share: float = setting(Scalar("How likely each of its objects is pasted", 0, 1), 0.5)
+    share: float | None = setting(
+        Scalar(
+            "How likely each of its objects is pasted; unset: every number of them is as likely",
+            0,
+            1,
+            optional=True,
+            example=0.5,
+        ),
+        0.5,
+    )
     _: KW_ONLY
     probability: float = chance()
     when: str = runs_in("train")
+    needs_masks: bool = setting(Toggle("Refuses data without object masks"))
+    min_pixels: int | None = setting(
+        Scalar(
+            "Drops an object that is cut down to this area or less",
+            0,
+            10**8,
+            (0, 1000),
+            10,
+            True,
+            optional=True,
+            example=300,
+        )
+    )

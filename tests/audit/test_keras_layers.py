@@ -44,6 +44,7 @@ def test_a_random_crop_larger_than_the_image_is_wrong_in_float32():
     layer = LAYERS.RandomCrop(256, 256, bounding_box_format="xyxy")
     finding = by_case(audit(layer, sizes=[(100, 200)]))["box_drift", "float32"]
     assert finding.pixels > 50
+    assert "ex.from_keras(layers)" in finding.remedy
 
 
 @pytest.mark.newest

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 import explorer as ex
-from explorer.importing.colour import COLOUR_STEPS
-from explorer.importing.geometry import GEOMETRY_STEPS
+from explorer.importing.albumentations.colour import COLOUR_STEPS
+from explorer.importing.albumentations.geometry import GEOMETRY_STEPS
 from explorer.steps.base import walk
 
 pytestmark = pytest.mark.filterwarnings("error::explorer.base.errors.ExplorerWarning")
@@ -62,7 +62,7 @@ NORMALIZE = saved("Normalize", mean=[0.5, 0.25, 0], std=0.5, max_pixel_value=255
                     rotate_range=[-5, 5],
                 ),
             ],
-            ex.Affine(5, (0.8, 1.2), translation=0.1, probability=0.5),
+            ex.Affine(5, (0.8, 1.2), translation=0.1, scale_y=(0.8, 1.2), probability=0.5),
         ),
         (
             [
@@ -196,6 +196,63 @@ def test_one_warning_lists_all_that_is_approximate():
         "- Perspective: from_a_later_version=2 is ignored",
         "- Normalize: moved to the end, after Affine, Perspective",
     ]
+
+
+@pytest.mark.parametrize(
+    ("version", "is_uneven", "shears_last", "p_is_a_weight"),
+    [
+        ("1.4.3", False, False, True),
+        ("1.4.4", True, False, True),
+        ("1.4.19", True, True, True),
+        ("2.0.5", True, True, True),
+        ("2.0.6", True, True, False),
+        ("2.0.11", True, True, False),
+        ("2.0.12", False, True, False),
+    ],
+)
+def test_a_transform_means_what_it_meant_to_the_version_that_saved_it(
+    version, is_uneven, shears_last, p_is_a_weight
+):
+    transforms = saved("ShiftScaleRotate"), saved("Affine", shear=5), saved("SomeOf", FLIP, INVERT)
+    zoom, shear, choice = steps_of(*transforms, version=version)
+    assert (zoom.scale_y, shear.shear_last) == ((0.9, 1.1) if is_uneven else None, shears_last)
+    weighted = ex.OneOf([ex.Flip(1), ex.Invert()], (0.3, 0.1))
+    assert choice == (weighted if p_is_a_weight else ex.OneOf([ex.Flip(0.3), ex.Invert(0.1)]))
+
+
+def test_a_file_without_a_version_says_where_that_matters():
+    assert "ShiftScaleRotate: no version" in with_notes(saved("ShiftScaleRotate"))[1]
+    assert with_notes(FLIP)[1] == ""
+
+
+def test_affine_scales_then_rotates_then_shears():
+    fixed = {"rotate": 40, "scale": {"x": 1.2, "y": 0.7}, "shear": {"x": 20, "y": -10}, "p": 1}
+    pipeline = ex.from_albumentations(compose(saved("Affine", **fixed)))
+    points = np.array([[40.0, 45], [60, 38], [55, 62]])
+    sample = ex.Sample(np.zeros((100, 100, 3), np.uint8), keypoints=points[:, None])
+    cos, sin, (x, y) = np.cos(np.radians(40)), np.sin(np.radians(40)), np.tan(np.radians([-20, 10]))
+    matrix = np.array([[1, x], [y, 1]]) @ [[cos, sin], [-sin, cos]] @ np.diag([1.2, 0.7])
+    moved = pipeline.apply(sample).keypoints[:, 0, :2]
+    np.testing.assert_allclose(moved, (points - 50) @ matrix.T + 50, atol=1e-3)
+
+
+def test_random_scale_may_have_a_range_for_each_axis():
+    scale = saved("RandomScale", scale_range={"x": [0.5, 0.5], "y": [-0.5, -0.5]}, p=1)
+    sample = ex.Sample(np.zeros((20, 20, 3), np.uint8), boxes=[[2, 2, 10, 10]])
+    out = ex.from_albumentations(compose(scale, version="2.5.1")).apply(sample)
+    assert (out.image.shape, out.boxes.tolist()) == ((10, 30, 3), [[3, 1, 15, 5]])
+
+
+def test_a_switch_that_is_off_is_reported_unless_that_is_its_default():
+    transforms = [
+        saved("Perspective", keep_size=False, fit_output=False),
+        saved("Equalize", by_channels=False, from_a_later_version=False),
+    ]
+    boxes = {"coord_format": "coco", "bbox_type": "obb", "clip_after_transform": False}
+    notes = with_notes(compose(*transforms, bbox_params=boxes))[1]
+    ignored = ["clip_after_transform", "keep_size", "by_channels", "from_a_later_version"]
+    assert re.findall(r"(\w+)=False is ignored", notes) == ignored
+    assert "oriented boxes come as four corners" in notes
 
 
 def test_unknown_transforms_are_named_or_skipped():

@@ -128,3 +128,29 @@ def test_mixing_says_what_it_needs(tmp_path):
         exported(pipeline, None, tmp_path).augment(
             {"image": FLAT[0].image}, seed=0, epoch=0, index=0
         )
+
+
+def _with_masks(*boxes):
+    masks = np.zeros((len(boxes), 64, 64), bool)
+    for mask, (left, top, right, bottom) in zip(masks, boxes, strict=True):
+        mask[top:bottom, left:right] = True
+    return ex.Sample(np.zeros((64, 64, 3), np.uint8), object_masks=masks)
+
+
+def test_copy_paste_drops_what_it_cuts_down_to_a_remnant():
+    # These are left with 300 and 310 pixels. The small ones lose two columns, or nothing.
+    own = _with_masks((0, 0, 50, 10), (0, 10, 50, 20), (24, 24, 34, 30), (0, 40, 5, 45))
+    other = _with_masks((30, 0, 64, 10), (31, 10, 64, 20), (32, 20, 64, 30))
+    data = ex.load([own, other])
+    out = ex.Pipeline([ex.CopyPaste(1, min_pixels=300)]).apply(data[0], data=data)
+    assert out.boxes[:-3].tolist() == [[0, 10, 31, 20], [24, 24, 32, 30], [0, 40, 5, 45]]
+
+
+@pytest.mark.slow
+def test_copy_paste_without_a_share_draws_every_number_of_objects_as_often():
+    data = ex.load(
+        [_with_masks(*[(10 * n, y, 10 * n + 5, y + 5) for n in range(4)]) for y in (0, 9)]
+    )
+    batches = ex.Pipeline([ex.CopyPaste(None)]).dataset(data, batch_size=1, repeats=150)
+    counts = np.bincount([len(batch["boxes"][0]) - 4 for batch in batches])
+    assert len(counts) == 5 and counts.min() > 40 and counts.max() < 80

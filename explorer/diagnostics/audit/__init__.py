@@ -20,6 +20,7 @@ from explorer.diagnostics.audit.assumptions import AssumptionCheck
 from explorer.diagnostics.audit.faults import HEADINGS
 from explorer.diagnostics.audit.findings import Findings
 from explorer.diagnostics.audit.like_dataset import settings_like
+from explorer.diagnostics.audit.remedies import offer_import
 from explorer.diagnostics.audit.report import Finding, Report
 from explorer.diagnostics.audit.runner import ProbeRunner
 from explorer.diagnostics.audit.running import Run
@@ -110,6 +111,7 @@ def audit(
                 *_notes(subject, [verdict.run for verdict in assumptions.verdicts]),
                 *assumptions.notes,
             ]
+    found = offer_import(found, subject)
     found.sort(key=lambda finding: list(HEADINGS).index(finding.kind))
     return Report(subject.name, found, list(dict.fromkeys(notes)))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -14,9 +15,11 @@ from explorer.diagnostics.audit.crashes import culprit
 from explorer.diagnostics.audit.faults import HEADINGS
 from explorer.diagnostics.audit.judging import Verdict, judge
 from explorer.diagnostics.audit.mistakes import named_mistake
+from explorer.diagnostics.audit.report import Finding
 from explorer.diagnostics.audit.runner import Builder, ProbeRunner
 from explorer.diagnostics.audit.running import Run
 from explorer.diagnostics.audit.subject import Subject, layers_in
+from explorer.importing.keras import can_import
 
 FLOAT32 = (
     'Give every augmentation layer dtype="float32", set the dtype_policy of a Sequential around '
@@ -39,6 +42,22 @@ ADVICE = {
     "keypoints_not_swapped": "Exchange the rows of each left and right pair in every mirrored "
     "draw, and only there.",
 }
+IMPORT_OFFER = (
+    "Or replace the layers with ex.from_keras(layers), which moves boxes and masks in float32 "
+    "under any policy."
+)
+
+
+def offer_import(findings: list[Finding], subject: Subject) -> list[Finding]:
+    """Adds the import to each fault's remedy, for Keras layers that all have steps."""
+    if all(found.kind == "unchecked" for found in findings) or not can_import(subject.example):
+        return findings
+    return [
+        found
+        if found.kind == "unchecked"
+        else replace(found, remedy=f"{found.remedy} {IMPORT_OFFER}")
+        for found in findings
+    ]
 
 
 class Diagnosis(NamedTuple):

@@ -121,6 +121,7 @@ def brightness_contrast(
     relative_to: str = "white",
     per_channel: bool = False,
     probability: Number = 1,
+    pivot: str = "black",
 ) -> Scene:
     """x * (1 + contrast) + brightness * 255, or times the image's mean in place of 255."""
 
@@ -130,7 +131,11 @@ def brightness_contrast(
         if relative_to == "mean":
             unit = mean_brightness(tf.reduce_mean(image, 2, keepdims=True), covered)
         shift = unit * between(brightness[0], brightness[1], shares[0])
-        return adjust_gain(image, 1 + between(contrast[0], contrast[1], shares[1]), shift)
+        gain = 1 + between(contrast[0], contrast[1], shares[1])
+        if pivot == "mean":
+            channels = tf.split(image, image.shape[2], 2)
+            shift += (1 - gain) * tf.stack([mean_brightness(one, covered) for one in channels])
+        return adjust_gain(image, gain, shift)
 
     return recolour_with_coverage(scene, change, draws.happens(probability))
 
@@ -166,9 +171,12 @@ def channel_shuffle(scene: Scene, draws: Draws, probability: Number = 1) -> Scen
     return recolour(scene, shuffle_channels, draws.happens(probability))
 
 
-def grayscale(scene: Scene, draws: Draws, probability: Number = 1) -> Scene:
-    """Puts the luminance in all three channels."""
-    return recolour(scene, lambda x: adjust_saturation(x, 0), draws.happens(probability))
+def grayscale(
+    scene: Scene, draws: Draws, probability: Number = 1, strength: Pair = (1, 1)
+) -> Scene:
+    """Moves all three channels towards the luminance. A `strength` of 1 goes all the way."""
+    saturation = 1 - between(strength[0], strength[1], draws.uniform())
+    return recolour(scene, lambda x: adjust_saturation(x, saturation), draws.happens(probability))
 
 
 def gaussian_noise(

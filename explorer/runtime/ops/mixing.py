@@ -17,13 +17,19 @@ from ..core.objects import (
     measure_objects,
     paint_objects,
 )
-from ..core.rectangles import paint_rectangle
-from ..core.render import render
+from ..core.rectangles import area, paint_rectangle, share_inside
+from ..core.render import pad_plane, render
 from ..core.scene import Region, SampleDict, Scene
 from ..core.view import choose_view, crop_view, scale_view
 from ..core.viewing import change_view
+from ..targets.object_masks import REGIONS, bound_regions
 from .cropping import draw_patch
 from .resizing import resize
+
+NO_OBJECT_MASKS = (
+    "CopyPaste: it pastes objects by their masks, and the data has no object masks. Open it with "
+    "ex.load(..., object_masks=True). To paste whole boxes instead, set needs_masks=False."
+)
 
 # Draws another sample of the same split.
 Partner = Callable[[Draws], Scene]
@@ -120,12 +126,41 @@ def cut_mix(
     return paste_region(scene, draw_partner_like(scene, draws, partner), region)
 
 
+def drop_remnants(scene: Scene, region: Region, min_pixels: Number) -> Scene:
+    """Drops the objects of a rendered scene of which `region` would leave too few pixels.
+
+    As in the paper's code, an object stays if no edge of its box would move by over 10 pixels.
+    """
+    before = measure_objects(scene).boxes
+    if REGIONS in scene.planes:
+        regions = tf.cast(pad_plane(scene, REGIONS), tf.int32)
+        left = tf.where(region.inside, 0, regions)[..., 0]
+        after, pixels = bound_regions(left, scene.columns["object_masks"].values.regions)
+    else:
+        after = measure_objects(hide_objects(scene, region)).boxes
+        pixels = area(before) * (1 - share_inside(before, region.inside))
+    has_shrunk = tf.reduce_any(tf.abs(after - before) > 10, [1, 2])
+    if REGIONS in scene.planes:
+        has_shrunk &= find_paintable(scene)  # an object without a mask has no pixels to count
+    return keep_objects(scene, ~has_shrunk | (pixels > float64(min_pixels)))
+
+
 def copy_paste(
-    scene: Scene, draws: Draws, partner: Partner, share: Number, probability: Number = 1
+    scene: Scene,
+    draws: Draws,
+    partner: Partner,
+    share: Number | None,
+    probability: Number = 1,
+    needs_masks: bool = False,
+    min_pixels: Number | None = None,
 ) -> Scene:
     """Pastes in some of a partner's objects, where they are (Ghiasi et al., CVPR 2021)."""
+    if needs_masks and "object_masks" not in scene.columns and scene.facts.settings.logs:
+        raise ValueError(NO_OBJECT_MASKS)
     if not scene.columns:
         return render(scene)
+    if share is None:
+        share = draws.of("share").uniform()  # which makes every number of objects equally likely
     other = render(draw_partner_like(scene, draws, partner))
     visibility = measure_objects(other).visibility
     shares = tf.random.stateless_uniform(
@@ -136,4 +171,6 @@ def copy_paste(
     region = paint_objects(other, tf.reshape(tf.where(is_taken), [-1]))
     # A pasted box also brings along the objects that lie wholly within it.
     is_within = tf.equal(measure_objects(hide_objects(other, region)).visibility, 0)
+    if min_pixels is not None:
+        scene = drop_remnants(render(scene), region, min_pixels)
     return paste_region(scene, keep_objects(other, is_taken | is_within), region)

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from explorer.importing.transform import Range, Transform, tidy
+from explorer.importing.albumentations.transform import Transform
+from explorer.importing.arguments import Range, as_levels, scaled, tidy
 from explorer.steps.base import Step
 from explorer.steps.colour import (
     BrightnessContrast,
@@ -25,10 +26,6 @@ from explorer.steps.colour import (
 from explorer.steps.filters import Emboss, MedianBlur, MotionBlur, Sharpen
 from explorer.steps.output import GroupNormalize, Normalize
 from explorer.steps.tones import CLAHE, AutoContrast, Equalize, Invert, Posterize, Solarize
-
-
-def scaled(span: Range, factor: float, offset: float = 0) -> Range:
-    return tidy(span[0] * factor + offset), tidy(span[1] * factor + offset)
 
 
 def _within_one(span: Range) -> Range:
@@ -196,14 +193,6 @@ def _hole_colour(t: Transform) -> Any:
         t.note(f"fill {fill!r:.40} became Gaussian noise")
         return "noise"
     return as_levels(fill)
-
-
-def as_levels(fill: Any) -> Any:
-    """Converts a colour to the whole levels that a uint8 image would get."""
-    if isinstance(fill, list):
-        levels = tuple(map(as_levels, fill))
-        return levels[0] if len({*levels}) == 1 else levels
-    return min(max(int(fill), 0), 255)
 
 
 def _coarse_dropout(t: Transform) -> Step:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from explorer.importing.colour import as_levels, scaled
-from explorer.importing.transform import Range, Transform, tidy
+from explorer.importing.albumentations.transform import Transform
+from explorer.importing.arguments import Range, as_levels, scaled, tidy
 from explorer.runtime.core.render import LONGEST_SIDE
 from explorer.steps.base import Step
 from explorer.steps.choosing import OneOf
@@ -95,6 +95,7 @@ def _general_affine(t: Transform) -> Step:
             t.note(f"translate_px became shares, which are right for images of {size[0]} px")
     scale, scale_y = (t.span("scale", 1, axis) for axis in "xy")
     is_even = t.get("keep_ratio") or scale[0] == scale[1] == scale_y[0] == scale_y[1]
+    shear, shear_y = (t.span("shear", 0, axis) for axis in "xy")
     if fits := bool(t.get("fit_output")):
         t.note("the result is scaled to fit the canvas, which does not grow")
     return _affine(
@@ -103,8 +104,9 @@ def _general_affine(t: Transform) -> Step:
         rotation=t.span("rotate", 0),
         scale=scale,
         scale_y=None if is_even else scale_y,
-        shear=t.span("shear", 0, "x"),
-        shear_y=t.span("shear", 0, "y"),
+        shear=shear,
+        shear_y=shear_y,
+        shear_last=any((*shear, *shear_y)) and not t.is_before(1, 4, 19),
         translation=(0, 0) if fits else across,
         translation_y=None if fits else _unless_same(down, across),
         keep_whole=fits,
@@ -115,10 +117,14 @@ def _shift_scale_rotate(t: Transform) -> Step:
     both = t.span("shift", 0.0625, start="-")
     across, down = (t.span(f"shift_{axis}", both, start="-") for axis in "xy")
     low, high = scaled(t.span("scale", 0.1, start="-"), 1, 1)
+    scale = max(low, 0.01), high
+    # From 1.4.4 to AlbumentationsX 2.0.11 it is an Affine that does not keep the aspect ratio.
+    is_uneven = low < high and t.is_before(2, 0, 12) and not t.is_before(1, 4, 4)
     return _affine(
         t,
         rotation=t.span("rotate", 45, start="-"),
-        scale=(max(low, 0.01), high),
+        scale=scale,
+        scale_y=scale if is_uneven else None,
         translation=across,
         translation_y=_unless_same(down, across),
     )
@@ -266,7 +272,11 @@ def _max_size(t: Transform) -> Step:
 def _random_scale(t: Transform) -> Step:
     t.state.size = None
     low, high = scaled(t.span("scale", 0.1, start="-"), 1, 1)
-    return RandomScale(max(low, 0.001), high, **_resampling(t), when="train")
+    down = None
+    if isinstance(t.get("scale"), Mapping):
+        least, most = scaled(t.span("scale", axis="y"), 1, 1)
+        down = max(least, 0.01), most
+    return RandomScale(max(low, 0.001), high, **_resampling(t), scale_y=down, when="train")
 
 
 def _resized_crop(t: Transform) -> Step:

@@ -1,8 +1,7 @@
-"""One saved transform, read alike whichever version of Albumentations saved it."""
+"""The saved arguments of one part of another library's pipeline, and what an import collects."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
@@ -10,52 +9,36 @@ from numbers import Real
 from typing import Any
 
 from explorer.base.errors import ExplorerError
-from explorer.importing.sources import NAME_KEY
 
 Range = tuple[float, float]
-
-# Arguments that change nothing in a result, and values that are what the steps do anyway.
-_WITHOUT_EFFECT = (
-    "always_apply is_check_shapes strict seed save_applied_params telemetry return_params "
-    "save_key keypoint_remapping_method keypoints_threshold approximation verbose id"
-)
-_AS_THE_STEPS_DO = {
-    "by_channels": True,
-    "keep_size": True,
-    "map_resolution": [1, 1],
-    "noise_scale_factor": 1,
-    "sampling_method": "standard",
-    "volume_mode": "slice",
-}
 
 
 @dataclass
 class ImportState:
     """What an import collects besides the steps."""
 
-    version: tuple[int, ...]
     settings: dict[str, Any] = field(default_factory=dict)  # the pipeline's
     notes: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
     size: tuple[int, int] | None = None  # of every image at this point, if that is known
-    transforms_read: int = 0
+    parts_read: int = 0
 
 
-class Transform:
-    """The arguments of a saved transform, and a record of which ones were read.
+class Arguments:
+    """The arguments of a saved transform or layer, and a record of which ones were read."""
 
-    Their names are given without `_limit` and `_range`, since the versions differ in those.
-    """
+    def __init__(self, name: str, saved: Mapping[str, Any], state: ImportState) -> None:
+        self.name, self.saved, self.state = name, saved, state
+        self._keys = {self.short_name(str(key)): key for key in saved if saved[key] is not None}
+        self._read: set[str] = set()
 
-    def __init__(self, saved: Any, state: ImportState) -> None:
-        if not isinstance(saved, Mapping) or not isinstance(saved.get(NAME_KEY), str):
-            raise ExplorerError(f"{saved!r:.80} is not a transform. Save the pipeline again.")
-        self.name: str = re.sub(r"^albumentations\.(\w+\.)*", "", saved[NAME_KEY])
-        self.saved, self.state = saved, state
-        self._keys = {
-            re.sub("_limit|_range", "", str(key)): key for key in saved if saved[key] is not None
-        }
-        self._read = {NAME_KEY, *_WITHOUT_EFFECT.split()}
+    def short_name(self, key: str) -> str:
+        """The name by which an argument is asked for."""
+        return key
+
+    def is_idle(self, name: str, value: Any) -> bool:
+        """Whether an argument that nothing reads has no effect at this value."""
+        return False
 
     def get(self, names: str, default: Any = None) -> Any:
         """Returns the first argument that is set. `names` are separated by spaces."""
@@ -99,13 +82,6 @@ class Transform:
             raise self.unfit(names, value, " or ".join(map(repr, meanings)))
         return meanings[value]
 
-    @property
-    def probability(self) -> float:
-        probability = self.number("p", 1 if self.name in _ALWAYS_BY_DEFAULT.split() else 0.5)
-        if not 0 <= probability <= 1:
-            raise self.unfit("p", probability, "a number from 0 to 1")
-        return probability
-
     def unfit(self, names: str, value: Any, expected: str) -> ExplorerError:
         name = self._keys.get(names.split()[0], names.split()[0])
         return ExplorerError(f"{name} is {value!r:.80}. Give {expected}.")
@@ -118,20 +94,30 @@ class Transform:
         if (first := self.state.settings.setdefault(name, value)) != value:
             self.note(f"a pipeline has one {name}, so {value!r:.40} became {first!r}")
 
+    def unread(self) -> dict[str, Any]:
+        """The arguments that nothing has read and that may matter, such as a later version's."""
+        values = {name: _plain(self.saved[key]) for name, key in self._keys.items()}
+        return {
+            self._keys[name]: value
+            for name, value in values.items()
+            if name not in self._read and not self.is_idle(name, value)
+        }
+
     def note_unread(self) -> None:
-        """Notes each argument that nothing has read, such as one from a later version."""
-        for name, key in self._keys.items():
-            value = _plain(self.saved[key])
-            is_idle = not value or value in ([0, 0], _AS_THE_STEPS_DO.get(name))
-            if name not in self._read and not is_idle:
-                self.note(f"{key}={value!r:.40} is ignored")
+        for key, value in self.unread().items():
+            self.note(f"{key}={value!r:.40} is ignored")
 
 
-_ALWAYS_BY_DEFAULT = (
-    "BBoxSafeRandomCrop CenterCrop Compose Crop D4 LongestMaxSize Normalize PadIfNeeded RandomCrop "
-    "RandomCropFromBorders RandomResizedCrop RandomSizedBBoxSafeCrop RandomSizedCrop ReplayCompose "
-    "Resize SmallestMaxSize SomeOf SquareSymmetry ToFloat ToTensorV2"
-)
+def scaled(span: Range, factor: float, offset: float = 0) -> Range:
+    return tidy(span[0] * factor + offset), tidy(span[1] * factor + offset)
+
+
+def as_levels(fill: Any) -> Any:
+    """Converts a colour to the whole levels that a uint8 image would get."""
+    if isinstance(fill, list):
+        levels = tuple(map(as_levels, fill))
+        return levels[0] if len({*levels}) == 1 else levels
+    return min(max(int(fill), 0), 255)
 
 
 def tidy(number: float) -> float:

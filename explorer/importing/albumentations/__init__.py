@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 import math
-import os
 import re
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from explorer.base.errors import ExplorerError, ExplorerWarning
-from explorer.base.wording import printable
-from explorer.importing.colour import COLOUR_STEPS
-from explorer.importing.geometry import GEOMETRY_STEPS
-from explorer.importing.sources import NAME_KEY, as_saved
-from explorer.importing.transform import ImportState, Transform
+from explorer.base.errors import ExplorerError
+from explorer.importing.albumentations.colour import COLOUR_STEPS
+from explorer.importing.albumentations.geometry import GEOMETRY_STEPS
+from explorer.importing.albumentations.sources import NAME_KEY, as_saved
+from explorer.importing.albumentations.transform import Transform, VersionedState
+from explorer.importing.arguments import ImportState
+from explorer.importing.assembly import assemble, translating, with_chance
 from explorer.steps.base import Step
 from explorer.steps.choosing import OneOf, Sequence
-from explorer.steps.geometry import Flip
-from explorer.steps.settings import settings_of
 from explorer.steps.spec import Spec
 
-MOST_TRANSFORMS = 1000
 _BOX_FORMATS = {
     "pascal_voc": "xyxy",
     "coco": "xywh",
@@ -34,47 +30,22 @@ _BOX_FORMATS = {
 _PREPARING = ("AutoContrast", "CLAHE", "Equalize", "InvertImg", "ToGray")
 
 
-class TransformError(ExplorerError):
-    """An error that already names its transform."""
+def import_albumentations(cls: type[Spec], source: Any, skip_unknown: bool = False) -> Spec:
+    state = VersionedState()
 
-
-def import_pipeline(cls: type[Spec], source: Any, skip_unknown: bool = False) -> Spec:
-    where = f"{source}: " if isinstance(source, str | os.PathLike) else ""
-    too_deep = f"{where}The transforms are nested hundreds deep. Flatten them."
-    try:
+    def read_steps() -> list[Step]:
         outermost, version = as_saved(source)
-    except RecursionError:
-        raise ExplorerError(too_deep) from None
-    state = ImportState(tuple(int(part) for part in re.findall(r"\d{1,9}", version)[:3]))
-    try:
-        steps = _normalisers_last(_translate(outermost, state), state)
-        pipeline = cls(steps, **state.settings)
-    except RecursionError:
-        raise ExplorerError(too_deep) from None
-    except ExplorerError as error:
-        raise ExplorerError(f"{where}{error}") from None
-    unknown = [printable(name[:80]) for name in dict.fromkeys(state.unknown)]
-    if unknown and not skip_unknown:
-        raise ExplorerError(
-            f"{where}No step does what {', '.join(unknown)} {'do' if unknown[1:] else 'does'}. "
-            "Leave that out with ex.from_albumentations(source, skip_unknown=True), and add your "
-            "own step with @ex.image_step or @ex.warp_step (docs/own-steps.md)."
-        )
-    notes = [f"{name}: left out, as no step does that" for name in unknown]
-    if notes := notes + [printable(note) for note in dict.fromkeys(state.notes)]:
-        heading = f"{where}These parts differ from Albumentations:"
-        warnings.warn("\n- ".join([heading, *notes]), ExplorerWarning, stacklevel=3)
-    return pipeline
+        state.version = tuple(int(part) for part in re.findall(r"\d{1,9}", version)[:3])
+        return _normalisers_last(_translate(outermost, state), state)
+
+    return assemble(cls, "Albumentations", source, read_steps, state, skip_unknown)
 
 
-def _translate(saved: Any, state: ImportState, is_chosen: bool = False) -> list[Step]:
+def _translate(saved: Any, state: VersionedState, is_chosen: bool = False) -> list[Step]:
     """Returns the steps for a transform. One that a OneOf has chosen ignores its own p."""
     t = Transform(saved, state)
-    state.transforms_read += 1
-    if state.transforms_read > MOST_TRANSFORMS:
-        raise TransformError(f"It has over {MOST_TRANSFORMS:,} transforms. Use fewer.")
     make = _NESTS.get(t.name) or GEOMETRY_STEPS.get(t.name) or COLOUR_STEPS.get(t.name)
-    try:
+    with translating(t):
         probability = t.probability
         if is_chosen or t.get("always_apply") or t.name in ("OneOrOther", "ToTensorV2"):
             probability = 1
@@ -91,36 +62,7 @@ def _translate(saved: Any, state: ImportState, is_chosen: bool = False) -> list[
         if t.name in _PREPARING and probability == 1 and not is_chosen:
             steps = [replace(step, when="always") for step in steps]
         t.note_unread()
-        return _with_chance(t, steps, probability)
-    except TransformError:
-        raise
-    except ExplorerError as error:
-        message = str(error).removeprefix(f"{t.name}: ")
-        raise TransformError(f"{t.name}: {message}") from None
-    except (TypeError, ValueError, ArithmeticError) as error:
-        raise TransformError(
-            f"{t.name} has an argument that Albumentations would not save ({error}). Correct it."
-        ) from None
-
-
-def _with_chance(t: Transform, steps: list[Step], probability: float) -> list[Step]:
-    if probability == 1:
-        return steps
-    normalisers = [step for step in steps if step.stage == "output"]
-    steps = [step for step in steps if step.stage != "output"]
-    if normalisers:
-        t.note("every image is normalised, whatever p is")
-    if not steps:
-        return normalisers
-    step, is_alone = steps[0], len(steps) == 1
-    if is_alone and isinstance(step, Flip) and 0 in (step.horizontal, step.vertical):
-        step = Flip(step.horizontal * probability, step.vertical * probability)
-    elif is_alone and "probability" in settings_of(step):
-        both: dict[str, Any] = {"probability": step.arguments()["probability"] * probability}
-        step = replace(step, **both, when="train")
-    else:
-        step = Sequence(tuple(steps), probability=probability, when="train")
-    return [step, *normalisers]
+        return with_chance(t, steps, probability)
 
 
 def _normalisers_last(steps: list[Step], state: ImportState) -> list[Step]:
@@ -155,7 +97,12 @@ def _compose(t: Transform) -> list[Step]:
 
 
 def _keep_box_settings(t: Transform) -> None:
-    t.get("clip clip_bboxes_on_input clip_after_transform filter_invalid_bboxes bbox_type")
+    t.get("clip clip_bboxes_on_input filter_invalid_bboxes")
+    if t.exact_choice("bbox_type", {"hbb": False, "obb": True}, "hbb"):
+        t.note(
+            'oriented boxes come as four corners in batch["corners"], not as five numbers. '
+            "corners_format gives five, with the angle in radians"
+        )
     t.share_setting("box_format", t.exact_choice("format coord_format", _BOX_FORMATS, "pascal_voc"))
     t.share_setting("min_visibility", t.number("min_visibility", 0))
     width, height = t.number("min_width", 0), t.number("min_height", 0)
@@ -213,7 +160,7 @@ def _some_of(t: Transform) -> list[Step]:
     t.get("replace")
     chances = [Transform(saved, t.state).probability for saved in inner]
     # Earlier versions take p as a weight. Later ones choose evenly, and then ask p.
-    is_weighted = (0,) < t.state.version < (2,)
+    is_weighted = t.is_before(2, 0, 6)
     if count == 1 and is_weighted:
         return _one_of(t)
     if count == 1:
