@@ -160,6 +160,15 @@ LOAD_ARGUMENTS = {
             "all": "subtracts 1 from all four coordinates",
         },
     ),
+    "declared_size": LoadArgument(
+        "Declared sizes",
+        "choice",
+        "says what it means that annotations declare another size than their image has",
+        {
+            "rescale": "scales the annotations from that size to the image",
+            "ignore": "takes the coordinates as written",
+        },
+    ),
     "yolo_rows": LoadArgument(
         "Long YOLO rows",
         "choice",

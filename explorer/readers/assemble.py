@@ -24,6 +24,7 @@ from explorer.data.records import Label, LabelForm
 from explorer.readers.draft import splits
 from explorer.readers.draft.box_rows import box_table
 from explorer.readers.draft.class_order import class_positions, file_ids
+from explorer.readers.draft.declared_sizes import settle_declared_sizes
 from explorer.readers.draft.earlier_export import note_export
 from explorer.readers.draft.keypoints import choose_flip_pairs
 from explorer.readers.draft.options import LoadOptions
@@ -80,28 +81,12 @@ def _open_images(search: Search, found: Found) -> list[ImageFile]:
 
 def _frame(sample: RawSample, header: ImageHeader, log: Log) -> BoxFrame:
     """The picture that the coordinates refer to: the upright one, unless the size says not."""
-    height, width = header.upright
-    if sample.declared not in (None, (height, width)):
-        if sample.declared == (header.height, header.width):
-            what = f"declares the size that {sample.name} has before its EXIF rotation"
-            log.add(
-                "stored_frame",
-                sample.source,
-                what,
-                "turned its annotations upright",
-                sample.row,
-                sample.name,
-            )
-            return BoxFrame(
-                header.height, header.width, header.orientation, sample.source, sample.name
-            )
-        assert sample.declared is not None
-        said = f"{sample.declared[1]}x{sample.declared[0]}"
-        what = f"declares {said} for {sample.name}, which is {width}x{height}"
-        log.add(
-            "declared_size", sample.source, what, "used the image's size", sample.row, sample.name
-        )
-    return BoxFrame(height, width, 1, sample.source, sample.name)
+    if sample.declared in (None, header.upright):
+        return BoxFrame(*header.upright, 1, sample.source, sample.name)
+    what = f"declares the size that {sample.name} has before its EXIF rotation"
+    action = "turned its annotations upright"
+    log.add("stored_frame", sample.source, what, action, sample.row, sample.name)
+    return BoxFrame(header.height, header.width, header.orientation, sample.source, sample.name)
 
 
 def _uses_mask_files(search: Search, found: Found, pairing: Pairing) -> bool:
@@ -210,6 +195,7 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
     planes = Planes(search, [sample.name for sample in found.samples], pictures, found.depth_scale)
     samples = found.samples = [found.samples[at] for at in planes.kept]
     headers = [pictures[at].header for at in planes.kept]
+    settle_declared_sizes(search, found, headers)
     wants_mask = options.masks is not False
     files = drawn = None
     if wants_mask or (options.object_masks and pairing.instances):

@@ -56,6 +56,7 @@ def load(
     mask_classes: names by position, a dict from ids or RGB colours to names, or a file.
     mask_kind: "class" or "instance". mask_255: "foreground", "ignore" or "class".
     voc_offset: subtract 1 from "none" of the coordinates, from the "minima" or from "all".
+    declared_size: where annotations declare another size, "rescale" them or "ignore" that.
     white_level: the 16-bit or float value that becomes 255. decimal: "." or ",", for CSV files.
     label: the heading of a table's column of labels. label_form: "class", "classes" or "number".
     uncertain: -1 in columns of 0 and 1 is "negative", "positive" or "unlabelled".

@@ -91,6 +91,39 @@ def test_coco_images_are_found_however_their_paths_are_written(tmp_path):
     assert [(p.kind, p.row) for p in data.problems] == [("missing_image", 5), ("declared_size", 2)]
 
 
+def declaring(width, height):
+    return [{"id": 1, "file_name": "a.jpg", "width": width, "height": height}]
+
+
+def test_annotations_follow_an_image_that_was_resized(tmp_path):
+    outline = [40, 20, 60, 20, 60, 40, 40, 40]
+    entry = {"bbox": [40, 20, 20, 20], "segmentation": [outline], "keypoints": [50, 30, 2]}
+    data = coco(tmp_path, [entry], images=declaring(64, 48), object_masks=True)
+    inside = np.zeros((24, 32), bool)
+    inside[10:20, 20:30] = True
+    assert data[0].boxes.tolist() == [[20, 10, 30, 20]] and kinds(data) == ["declared_size"]
+    assert data[0].keypoints.tolist() == [[[25, 15, 2]]]
+    assert np.array_equal(data[0].mask, inside) and np.array_equal(data[0].object_masks[0], inside)
+
+
+def test_a_declared_size_that_the_boxes_do_not_fit_is_ignored(tmp_path):
+    data = coco(tmp_path, [{"bbox": [20, 2, 11, 6]}], images=declaring(24, 32))
+    assert data[0].boxes.tolist() == [[20, 2, 31, 8]] and kinds(data) == ["declared_size"]
+
+
+def test_boxes_that_fit_both_sizes_are_not_guessed_at(tmp_path):
+    with pytest.raises(ex.ExplorerError, match=r'64x24 for images/a.jpg.*declared_size="rescale"'):
+        coco(tmp_path, [{}], images=declaring(64, 24))
+    for reading, box in [("rescale", [1, 2, 4, 8]), ("ignore", [2, 2, 8, 8])]:
+        assert ex.load(tmp_path, declared_size=reading)[0].boxes.tolist() == [box]
+    others = [{"id": id, "file_name": f"{id}.jpg"} for id in range(2, 12)]
+    for image in others:
+        put(tmp_path / "images" / image["file_name"])
+    entries = [{"image_id": id} for id in range(1, 12)]
+    data = coco(tmp_path, entries, images=[*declaring(64, 24), *others])
+    assert [r.name for r in data.records if r.split == "unlabelled"] == ["images/a.jpg"]
+
+
 def test_an_ambiguous_image_names_the_argument_that_settles_it(tmp_path):
     put(tmp_path / "one/a.jpg")
     put(tmp_path / "other/a.jpg")

@@ -128,12 +128,25 @@ def test_run_lengths_show_their_order_on_oblong_images(tmp_path, order, seed):
     assert [(p.kind, p.row) for p in data.problems] == [("bad_shape", 5)]
 
 
-def test_on_square_images_the_order_is_a_stated_choice(tmp_path):
+@pytest.mark.parametrize("order", ["rows", "columns"])
+def test_on_square_images_the_order_is_that_whose_outlines_fit_the_images(tmp_path, order):
+    rows, masks = [["ImageId", "EncodedPixels"]], np.zeros((4, 40, 40), bool)
+    for n, mask in enumerate(masks):
+        mask[3 + n : 14, 20 : 33 + n] = True
+        put(tmp_path / f"{n}.png", noise(40, 40, n) // 8 + np.uint8(150) * mask[..., None])
+        rows.append([f"{n}.png", runs_of(mask.ravel("C" if order == "rows" else "F"))])
+    put(tmp_path / "train.csv", table(rows))
+    assert np.array_equal([sample.mask for sample in ex.load(tmp_path)], masks)
+
+
+def test_an_order_that_nothing_shows_is_asked_for(tmp_path):
     put(tmp_path / "a.png", noise(400, 400))
     stripes = np.arange(160_000) % 2
     put(tmp_path / "train.csv", f"id,rle_mask\na,{runs_of(stripes)}")  # a cell of half a megabyte
-    data = ex.load(tmp_path)
-    assert data[0].mask[1].all() and 'run_order="rows"' in data.notes[0]
+    with pytest.raises(ex.ExplorerError, match=r'train.csv: .* Pass run_order="columns"') as caught:
+        ex.load(tmp_path)
+    assert caught.value.decisions[0].alternatives == ("columns", "rows")
+    assert ex.load(tmp_path, run_order="columns")[0].mask[1].all()
     assert ex.load(tmp_path, run_order="rows")[0].mask[:, 1].all()
 
 

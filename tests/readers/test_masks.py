@@ -102,8 +102,27 @@ def test_lossy_and_smoothed_masks_are_recovered(tmp_path, suffix, fills):
     np.testing.assert_allclose(np.bincount(mask.ravel())[1:], [disc] * len(fills), rtol=0.03)
 
 
-def test_ids_in_a_jpeg_are_reported(tmp_path):
-    assert kinds(load(tmp_path, blocks(0, 1, 2), suffix="jpg")) == ["lossy_mask"]
+def discs(*ids):
+    y, x = np.mgrid[:96, :128]
+    inside = [np.hypot(x - 21 - 42 * at, y - 45) < 19 for at in range(len(ids))]
+    return np.select(inside, ids).astype(np.uint8)
+
+
+@pytest.mark.parametrize("ids", [(1,), (1, 2), (1, 2, 3), (10, 20, 30), (20, 100, 120)])
+def test_close_ids_in_a_jpeg_are_refused(tmp_path, ids):
+    put(tmp_path / "images/a.jpg", noise(96, 128))
+    put(tmp_path / "masks/a.jpg", discs(*ids))
+    with pytest.raises(ex.ExplorerError, match=r"masks/a.jpg holds class ids as a JPEG.*as PNG"):
+        ex.load(tmp_path)
+    assert not ex.load(tmp_path, masks=False).has_masks
+
+
+def test_ids_in_a_jpeg_that_lie_far_apart_are_restored(tmp_path):
+    put(tmp_path / "images/a.jpg", noise(96, 128))
+    put(tmp_path / "masks/a.jpg", discs(100, 200), quality=90)
+    data = ex.load(tmp_path)
+    assert list(data.mask_classes) == [0, 100, 200] and not data.problems
+    assert np.array_equal(data[0].mask, discs(100, 200))
 
 
 def test_255_is_decided_for_the_dataset_and_can_be_overridden(tmp_path):

@@ -184,6 +184,38 @@ def test_via_classes_from_options_from_names_of_attributes_and_of_whole_images(t
     assert (data.classes, data.has_boxes) == (["fog"], False)
 
 
+def test_via_flags_may_be_the_options_of_a_checkbox(tmp_path):
+    rect = {"name": "rect", "x": 1, "y": 2, "width": 5, "height": 6}
+    marks = [{"truncated": True, "side": True}, {"side": True}, {}]
+    regions = [
+        {
+            "shape_attributes": {**rect, "x": x},
+            "region_attributes": {"name": "not_defined", "class": "cow", "booleans": ticked},
+        }
+        for x, ticked in enumerate(marks)
+    ]
+    put(tmp_path / "a.png")
+    put(tmp_path / "via.json", via_entry(regions))
+    data = ex.load(tmp_path)
+    assert (data.classes, data[0].flags["truncated"].tolist()) == (["cow"], [True, False, False])
+
+
+@pytest.mark.parametrize(
+    ("numbers", "box_format"),
+    [((0, 0, 20, 12), "xywh"), ((10 / 32, 0.25, 20 / 32, 0.5), "rel_center_xywh")],
+)
+def test_createml_with_another_anchor_or_unit_is_not_misread(tmp_path, numbers, box_format):
+    box = {
+        "label": "cow",
+        "coordinates": dict(zip(("x", "y", "width", "height"), numbers, strict=True)),
+    }
+    put(tmp_path / "a.png")
+    put(tmp_path / "annotations.json", [{"imagefilename": "a.png", "annotation": box}])
+    with pytest.raises(ex.ExplorerError, match="implausible as center_xywh"):
+        ex.load(tmp_path)
+    assert ex.load(tmp_path, box_format=box_format)[0].boxes.tolist() == [[0, 0, 20, 12]]
+
+
 def bitmap(inside, origin):
     image, out = Image.fromarray(np.uint8(inside)), io.BytesIO()
     image.putpalette([0, 0, 0, 255, 255, 255])

@@ -48,6 +48,7 @@ class LoadOptions:
     bands: str | Sequence[int] | None = None
     value_range: Sequence[float] | None = None
     run_order: str | None = None
+    declared_size: str | None = None
 
     @property
     def earlier(self) -> EarlierExport | None:

@@ -38,6 +38,8 @@ _TRUE_WORDS = frozenset(["true", "yes", "y", "t"])
 
 def decode_text(content: bytes, declared: str | None = None) -> tuple[str, str]:
     """The text and its encoding: that of a byte-order mark, or the first of these that fits."""
+    if not content:
+        return "", "utf-8"  # for which the library would log an error
     encodings = filter(None, ["utf-8", declared, "cp1252", "latin_1"])
     decoded = UnicodeDammit(content, user_encodings=encodings)
     # NUL is never text. It pads a file, or is half of a Latin letter in UTF-16 without a mark.

@@ -23,6 +23,8 @@ def candidates(search: Search) -> list[str]:
 
 def _annotate(search: Search, sample: RawSample, listed: Any, row: int) -> None:
     """An annotation is a box, or for a classifier the name of a class."""
+    if isinstance(listed, dict) and "coordinates" in listed:
+        listed = [listed]  # Turi Create, whose form this is, allows one without a list
     if not isinstance(listed, list):
         what = f"{sample.name} has no list of annotations"
         search.log.add("bad_row", sample.source, what, "kept as unlabelled", row, sample.name)

@@ -7,16 +7,18 @@ import math
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image, ImageOps
 
+from explorer.base.decisions import Decision
 from explorer.base.limits import MAX_IMAGE_PIXELS
-from explorer.base.problems import FileError
+from explorer.base.problems import FileError, LoadError
 from explorer.base.progress import progress
 from explorer.base.wording import brief
 from explorer.data.headers import read_header
@@ -46,6 +48,9 @@ _JOINED = ("imageidclassid", "imagelabel")  # headings of cells such as 0002cc93
 _RUNS = re.compile(r"\d+ +\d+( +\d+)*")
 _NO_RUNS = ("", "-1", "nan", "na", "none")
 _ROWS_JUDGED = 200
+_IMAGES_JUDGED = 48
+_JUDGED_SIDE = 256
+_MOST_JUDGED_PIXELS = 10_000_000
 
 
 class _Runs(NamedTuple):
@@ -170,16 +175,71 @@ def _continued(runs: _Runs, stride: int) -> float:
     return float(np.mean(beside < (runs.starts + runs.lengths)[at]))
 
 
-def _order(search: Search, masks: Sequence[_Runs]) -> str:
-    """Chooses rows or columns. In the wrong order, an oblong image's mask falls into stripes."""
-    order, reason = search.options.run_order, "as was asked"
-    if order is None:
-        oblong = [each for each in masks if each.size[0] != each.size[1] and len(each.starts) > 2]
-        judged = list(islice(spread(oblong), _ROWS_JUDGED))
-        lead = sum(_continued(r, r.size[1]) - _continued(r, r.size[0]) for r in judged)
-        order, reason = "rows" if lead > 0 else "columns", "since that gives whole shapes"
-        if abs(lead) <= 0.1 * len(judged):
-            order, reason = "columns", "as is usual; the shapes do not show it, so look at a mask"
+def _order_by_shapes(masks: Sequence[_Runs]) -> str | None:
+    """In the wrong order, an oblong image's mask falls into stripes."""
+    oblong = [each for each in masks if each.size[0] != each.size[1] and len(each.starts) > 2]
+    judged = list(islice(spread(oblong), _ROWS_JUDGED))
+    lead = sum(_continued(r, r.size[1]) - _continued(r, r.size[0]) for r in judged)
+    return None if abs(lead) <= 0.1 * len(judged) else "rows" if lead > 0 else "columns"
+
+
+def _both_ways(runs: _Runs, first: int) -> Iterator[np.ndarray]:
+    """The mask along the rows, then down the columns; small enough to be judged quickly."""
+    starts = (runs.starts.astype(np.int64) - first).clip(0, math.prod(runs.size))
+    ends = np.minimum(starts + runs.lengths, math.prod(runs.size))
+    shown = [min(side, _JUDGED_SIDE) for side in runs.size]
+    return (_filled(starts, ends, by_rows, runs.size, *shown) for by_rows in (True, False))
+
+
+def _outline_contrast(image: np.ndarray, inside: np.ndarray) -> float:
+    """The mean difference between neighbouring pixels of which only one is inside."""
+    steps = [np.abs(np.diff(image, axis=at))[np.diff(inside, axis=at)] for at in (0, 1)]
+    return float(np.concatenate([[0], *steps]).mean())
+
+
+def _order_by_images(search: Search, masks: Sequence[_Runs], first: int) -> str | None:
+    """In the right order, the outlines of the masks lie on edges in the images."""
+    leads = []
+    small = [
+        each for each in masks if math.prod(max(each.size, each.image_size)) <= _MOST_JUDGED_PIXELS
+    ]
+    is_symmetric = len(small) == len(masks) <= _IMAGES_JUDGED
+    for runs in islice(spread(small), _IMAGES_JUDGED):
+        by_rows, by_columns = _both_ways(runs, first)
+        if np.array_equal(by_rows, by_columns):
+            continue
+        is_symmetric = False
+        with suppress(OSError, ValueError), Image.open(search.root / runs.sample.name) as picture:
+            gray = ImageOps.exif_transpose(picture).convert("F")
+            image = np.asarray(gray.resize(by_rows.shape[::-1], Image.Resampling.BOX))
+            floor = 0.01 * np.ptp(image) + 1e-9
+            rows, columns = (_outline_contrast(image, m) + floor for m in (by_rows, by_columns))
+            leads.append(math.log(rows / columns))
+    if is_symmetric:
+        return "columns"  # both orders give the same masks
+    # Three standard errors. A few images say little about the deviation, so it has a floor.
+    if not leads or not abs(sum(leads)) > 3 * max(float(np.std(leads)), 0.5) * len(leads) ** 0.5:
+        return None
+    return "rows" if sum(leads) > 0 else "columns"
+
+
+def _order(search: Search, masks: Sequence[_Runs], first: int, are_relative: bool) -> str:
+    """Chooses rows or columns, and refuses to guess."""
+    if order := search.options.run_order:
+        reason = "as was asked"
+    elif order := _order_by_shapes(masks):
+        reason = "since that gives whole shapes"
+    elif order := _order_by_images(search, masks, first):
+        reason = "since the outlines then fit the images"
+    elif are_relative:
+        order, reason = "columns", "as in SIIM's tables"
+    else:
+        why = "Neither the shapes nor the images show which way the run lengths count."
+        raise LoadError(
+            f'{masks[0].sample.source}: {why} Pass run_order="columns", as most tables have it, or '
+            'run_order="rows". Then look at a mask: the wrong order mirrors it along the diagonal.',
+            [Decision.among("run_order", None, why)],
+        )
     way = "along the rows" if order == "rows" else "down the columns"
     search.log.decide("run_order", order, f"Run lengths count {way}, {reason}.")
     return order
@@ -228,13 +288,13 @@ def read(search: Search, files: Sequence[str]) -> Found:
         except FileError as error:
             search.log.fail("unreadable_file", error)
     first = 1
-    if _are_relative(masks):
+    if are_relative := _are_relative(masks):
         search.log.note("Starts go backwards, so each counts from the end of the run before it.")
         masks, first = list(map(_made_absolute, masks)), 0
     elif not all(runs.starts.min() for runs in masks):
         search.log.note("A run starts at 0, so pixels are counted from 0 and not from 1.")
         first = 0
-    by_rows = _order(search, masks) == "rows"
+    by_rows = _order(search, masks, first, are_relative) == "rows"
     for runs in masks:
         try:
             runs.sample.objects.append(_object(runs, first, by_rows))

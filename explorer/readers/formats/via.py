@@ -22,7 +22,6 @@ from explorer.readers.files.documents import as_dict, read_json
 from explorer.readers.files.tables import heading
 from explorer.readers.files.text import as_name, number
 from explorer.readers.formats import via_attributes
-from explorer.readers.formats.csv_layout import flag_named
 from explorer.readers.formats.image_rows import rows_in
 from explorer.readers.formats.json_formats import files_of
 
@@ -135,7 +134,7 @@ def _annotate(search: Search, image: _Image, classes: via_attributes.ClassAttrib
     sample, clicks = image.sample, []
     for row, shape, attributes in image.regions:
         kind, label = as_name(shape.get("name")), next(iter(classes.names(attributes)), "")
-        flags = via_attributes.flags(attributes)
+        flags = tuple(f for f, is_set in via_attributes.flag_states(attributes).items() if is_set)
         search.log.pass_over(sample.source, classes.unread(attributes, most=1))
         try:
             if kind == "rect":
@@ -174,8 +173,8 @@ def read(search: Search, files: Sequence[str]) -> Found:
         classes = via_attributes.choose(search, files[0], of_regions, declared.get("region"))
         clicked = [_annotate(search, image, classes) for image in images]
         join_points(found, clicked, search.log, keeps_strays=True)
-        named = {flag_named(key) for each in of_regions for key in each}
-        found.flag_names = tuple(sorted(filter(None, named)))
+        named = {flag for each in of_regions for flag in via_attributes.flag_states(each)}
+        found.flag_names = tuple(sorted(named))
         for image in images:
             others = via_attributes.ClassAttribute().unread(image.attributes)
             search.log.pass_over(image.sample.source, (f"file {each}" for each in others))

@@ -30,9 +30,28 @@ def _values(value: Any) -> tuple[str, ...]:
     return tuple(filter(None, (as_name(each) for each in listed if each is not None)))
 
 
-def flags(attributes: Mapping[str, Any]) -> tuple[str, ...]:
-    named = ((flag_named(key), value) for key, value in attributes.items())
-    return tuple(flag for flag, value in named if flag and any(map(is_true, _values(value))))
+def _may_hold_flags(key: str, value: Any) -> bool:
+    return isinstance(value, dict) and heading(key) not in _CLASS_HEADINGS
+
+
+def _names(key: str, value: Any) -> tuple[str, ...]:
+    """An attribute's values, without those that are flags."""
+    if flag_named(key):
+        return ()
+    values = _values(value)
+    return tuple(v for v in values if not flag_named(v)) if _may_hold_flags(key, value) else values
+
+
+def flag_states(attributes: Mapping[str, Any]) -> dict[str, bool]:
+    """A flag such as `truncated` is an attribute, or an option of a checkbox attribute."""
+    states = {}
+    for key, value in attributes.items():
+        if flag := flag_named(key):
+            states[flag] = any(is_true(each) or flag_named(each) == flag for each in _values(value))
+        elif _may_hold_flags(key, value):
+            options = ((flag_named(option), is_ticked) for option, is_ticked in value.items())
+            states.update((flag, bool(is_ticked)) for flag, is_ticked in options if flag)
+    return states
 
 
 @dataclass(frozen=True)
@@ -44,14 +63,14 @@ class ClassAttribute:
 
     def names(self, attributes: Mapping[str, Any]) -> tuple[str, ...]:
         if len(self.keys) == 1:
-            values = _values(attributes.get(self.keys[0]))
+            values = _names(self.keys[0], attributes.get(self.keys[0]))
             return tuple(self.options.get(value, value) for value in values)
         filled = (as_name(key) for key in self.keys if _values(attributes.get(key)))
         return tuple(filled) if self.keys else ("object",)
 
     def unread(self, attributes: Mapping[str, Any], most: int | None = None) -> Iterator[str]:
         for key, value in attributes.items():
-            if key not in self.keys and not flag_named(key) and _values(value):
+            if key not in self.keys and _names(key, value):
                 yield f"attribute {brief(key)}"
         if most and len(self.names(attributes)) > most:
             yield "a region's further classes"
@@ -80,7 +99,7 @@ def choose(
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for attributes in entries:
         for key, value in attributes.items():
-            if (values := _values(value)) and not flag_named(key):
+            if values := _names(key, value):
                 counts[key][values[0]] += 1
     given = search.options.label
     keys, is_sure = ([], True) if given is False else _likely_keys(counts, len(entries))

@@ -7,13 +7,22 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from explorer.base.problems import Log
+from explorer.base.decisions import Decision
+from explorer.base.problems import LoadError, Log
 from explorer.base.wording import counted
 from explorer.data.pixels import unpack_colours
 from explorer.readers.draft.class_lists import Legend
 from explorer.readers.draft.known import VOID_NAMES, voc_colour
 from explorer.readers.files.images import ImageFile
-from explorer.readers.masks.scheme import ALPHA, BLUE, GREEN, RED, MaskScheme, colour_text
+from explorer.readers.masks.scheme import (
+    ALPHA,
+    BLUE,
+    GREEN,
+    RED,
+    MaskScheme,
+    colour_text,
+    restore_levels,
+)
 from explorer.readers.masks.survey import GRAY, WHITE, MaskSighting, survey
 
 _VOC_IDS = {voc_colour(id): id for id in (*range(64), 255)}
@@ -151,6 +160,17 @@ def _by_level(
         why = f"Masks are binary: 255 means foreground, and values from {scheme.threshold} up"
         log.decide("mask_255", "foreground", f"{why} become 1.{mixed}")
         return scheme
+    if jpegs := [each.picture.name for each in sightings if each.picture.header.format == "JPEG"]:
+        scheme.mapping = restore_levels(levels, legend.names if legend else ()) or {}
+        if not scheme.mapping:
+            raise LoadError(
+                f"{jpegs[0]} holds class ids as a JPEG, which turns them into other ids along "
+                "every edge. Export the masks again as PNG; converting these files does not undo "
+                "that. Or pass masks=False.",
+                [Decision.among("masks", None, "The masks hold class ids as JPEG.", [False])],
+            )
+        log.note("Masks are lossy: each pixel takes the nearest of the ids that were painted.")
+        levels = _total({scheme.mapping.get(n, n): count} for n, count in levels.items())
     if mask_255 is None and set(levels) <= {0, 1} and not many_classes:
         scheme.ignore_id, scheme.names, scheme.listed = 0, _binary_names(legend), True
         log.decide("mask_255", "foreground", "Masks are binary, 0 and 1, and are padded with 0.")
@@ -166,10 +186,6 @@ def _by_level(
             scheme.names[0] = "background"
         is_what = "means ignore" if meaning == "ignore" else "is a class and -1 means ignore"
         log.decide("mask_255", meaning, f"In masks 255 {is_what}, because {reason}.")
-    for sighting in sightings:
-        if sighting.picture.header.format == "JPEG":
-            what = "holds ids as a JPEG, which changes them along every edge"
-            log.add("lossy_mask", sighting.picture.name, what, "read as stored")
     return scheme
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -24,6 +24,7 @@ from explorer.readers.files.images import ImageFile
 from explorer.readers.masks.survey import GRAY, MaskSighting, read_stored, sight
 
 RED, GREEN, BLUE, ALPHA = range(4)
+_JPEG_ERROR = 40  # in levels, beside a sharp edge
 
 
 def colour_text(colour: int) -> str:
@@ -33,6 +34,33 @@ def colour_text(colour: int) -> str:
 def colour_distance(first: int, second: int) -> int:
     """The largest difference in one channel."""
     return max(abs((first >> shift & 255) - (second >> shift & 255)) for shift in (0, 8, 16))
+
+
+def restore_levels(levels: Mapping[int, int], named: Iterable[int]) -> dict[int, int] | None:
+    """Maps each level that JPEG can leave to the id that was painted.
+
+    `levels` are pixel counts. None if the ids lie so close that JPEG turns one into another.
+    """
+    painted: list[int] = []
+    total = sum(levels.values())
+    for level in sorted(levels, key=lambda level: -levels[level]):
+        if (count := levels[level]) < total / 2000:
+            break
+        nearest = min(painted, key=lambda id: abs(id - level), default=None)
+        if nearest is None or abs(nearest - level) > _JPEG_ERROR:
+            painted.append(level)
+        # JPEG's errors thin out on both sides of an id. A level that stands out is another id.
+        elif 3 * count > levels[nearest] or count > 3 * max(
+            levels.get(level + step, 0) for step in (-1, 1)
+        ):
+            return None
+    # A flat area may come out a little lighter or darker.
+    known = [*named, 0, 255]
+    ids = [min(known, key=lambda id: abs(id - level)) for level in painted]
+    ids = [id if abs(id - level) <= 3 else level for id, level in zip(ids, painted, strict=True)]
+    if len(ids) < 2 and len(levels) > 1:
+        return None
+    return {level: min(ids, key=lambda id: abs(id - level)) for level in range(256)}
 
 
 @dataclass
