@@ -3,7 +3,7 @@ PYTHON ?= python3
 OLDEST_PYTHON ?= $(shell for p in python3.11 python3.10; do $$p -c '' 2>/dev/null && echo $$p && break; done)
 PYTEST = -m pytest -n 2 --dist loadfile
 # What exports run on, and the audit of Keras 2's layers.
-OLDEST_CORE = cases choices export frozen inference own_datasets own_steps targets training
+OLDEST_CORE = keras_import cases choices export frozen inference own_datasets own_steps targets training
 OLDEST_TESTS = $(OLDEST_CORE:%=tests/core/test_%.py) tests/audit/test_keras_layers.py
 COMPILE = uv pip compile --quiet --universal --python-version 3.10 --no-header --no-annotate \
 	--extra test pyproject.toml

@@ -16,6 +16,7 @@ from explorer.engine.output_sizes import find_unequal_sizes
 from explorer.runtime.loading.header import choose_splits
 from explorer.runtime.loading.layouts import check_layout, choose_target
 from explorer.runtime.loading.options import check_a_batch_is_left, resolve_options
+from explorer.runtime.ops.mixing import NO_OBJECT_MASKS
 from explorer.runtime.targets.image_checks import (
     UNIT_RANGE_PROBLEM,
     UNIT_RANGE_TOP,
@@ -68,6 +69,7 @@ def find_sample_concerns(pipeline: PipelineSpec, sample: Sample) -> list[Concern
     _raise_first(_precision_loss(pipeline, sample.value_range))
     _raise_first(_remapped_already(pipeline, sample.provenance.mask_classes))
     _raise_first(_unpaired_mirror(pipeline, keypoints, sample.flip_pairs))
+    _raise_first(_missing_object_masks(pipeline, sample.object_masks is not None))
     return []
 
 
@@ -86,6 +88,7 @@ def _training_faults(pipeline: PipelineSpec, data: Dataset | None) -> Iterator[C
     if data is not None:
         yield from _remapped_already(pipeline, data.mask_classes)
         yield from _unpaired_mirror(pipeline, len(data.keypoint_names), data.flip_pairs)
+        yield from _missing_object_masks(pipeline, data.has_object_masks)
 
 
 def batch_targets(pipeline: PipelineSpec, data: Dataset) -> list[str]:
@@ -160,6 +163,12 @@ def _unpaired_mirror(pipeline: PipelineSpec, keypoints: int, flip_pairs: Any) ->
         if flips or (step.own is not None and step.effect == "warp"):
             yield Concern(None, step.key, NO_FLIP_PAIRS, is_fatal=True)
             return
+
+
+def _missing_object_masks(pipeline: PipelineSpec, has_masks: bool) -> Iterator[Concern]:
+    for step in pipeline.running_steps():
+        if isinstance(step, CopyPaste) and step.needs_masks and not has_masks:
+            yield Concern("needs_masks", step.key, NO_OBJECT_MASKS, is_fatal=True)
 
 
 def _idle_steps(pipeline: PipelineSpec, data: Dataset) -> Iterator[Concern]:

@@ -154,3 +154,15 @@ def test_copy_paste_without_a_share_draws_every_number_of_objects_as_often():
     batches = ex.Pipeline([ex.CopyPaste(None)]).dataset(data, batch_size=1, repeats=150)
     counts = np.bincount([len(batch["boxes"][0]) - 4 for batch in batches])
     assert len(counts) == 5 and counts.min() > 40 and counts.max() < 80
+
+
+def test_mask_rcnn_asks_for_object_masks(tmp_path):
+    data = ex.load([ex.Sample(np.zeros((8, 8, 3), np.uint8), boxes=[[1, 1, 5, 5]])] * 2)
+    pipeline = ex.preset("mask_rcnn", size=32)
+    for use in (
+        lambda: pipeline.apply(data[0], data=data),
+        lambda: pipeline.dataset(data),
+        lambda: ex.export(pipeline, tmp_path / "out", data),
+    ):
+        with pytest.raises(ex.ExplorerError, match=r"ex.load\(\.\.\., object_masks=True\)"):
+            use()
