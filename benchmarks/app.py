@@ -210,9 +210,9 @@ def measure_presets(ui: AppPage, frame_ms: float) -> None:
     report("Switching its last step (target: 3 frames)", switched, frame_ms)
 
 
-def measure_steps(ui: AppPage, frame_ms: float) -> None:
+def measure_steps(ui: AppPage, frame_ms: float, every: int) -> None:
     added, moved = {}, {}
-    for name in STEP_TYPES:
+    for name in list(STEP_TYPES)[::every]:
         ui.change("app.pipeline = ex.Pipeline([ex.Resize(480, 640, 'pad'), ex.Gamma(0.8, 1.25)])")
         ui.find(".ax-menus .ax-add").click()
         ui.find(".ax-picker input").fill(name)
@@ -220,7 +220,7 @@ def measure_steps(ui: AppPage, frame_ms: float) -> None:
         up = ui.find(f'.ax-step-{name} > .ax-row > button[title="Move up"]').last
         if up.is_enabled():
             moved[name] = click_lap(ui, up)
-    report("Adding each step (target: 3 frames)", added, frame_ms)
+    report("Adding a step (target: 3 frames)", added, frame_ms)
     report("Moving it (target: 3 frames)", moved, frame_ms)
 
 
@@ -238,6 +238,7 @@ def main() -> None:
     parser.add_argument(
         "--parts", nargs="*", choices=PARTS, default=PARTS[:-1], help="besides the sliders"
     )
+    parser.add_argument("--every", type=int, default=4, help="adds each nth step; 1 adds all")
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -261,7 +262,7 @@ def main() -> None:
             measure_presets(ui, frame_ms)
         if "steps" in options.parts:
             ui.change("app._session.adopt(app._session.first)")
-            measure_steps(ui, frame_ms)
+            measure_steps(ui, frame_ms, options.every)
         if "memory" in options.parts:
             measure_memory(ui, Path(scratch, "copies"))
 
