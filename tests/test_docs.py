@@ -15,13 +15,13 @@ import pytest
 from PIL import Image
 
 import explorer as ex
+from explorer.base.load_arguments import FILE_ARGUMENTS
 from explorer.bundled import sample_data
 from explorer.check import CheckResult, check
 from explorer.cli import main
 from explorer.diagnostics.audit.report import Finding, Report
 from explorer.diagnostics.precision import PrecisionReport
 from explorer.diagnostics.scan import ScanReport
-from explorer.readers.draft.options import LoadOptions
 from explorer.runtime.loading.options import Options
 from explorer.steps import STEP_TYPES
 from tests.core.support import exported
@@ -31,7 +31,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 ADDING_A_STEP = ROOT / "docs/adding-a-step.md"
 # Names that the package shares between its files. The reference must not promise them to users.
 INTERNAL = {
-    *("mask_colours", "plane_forms", "file_stamps", "loaded_ns", "provenance", "stages"),
+    *("mask_colours", "schema", "plane_files", "class_ids_by_file", "loaded_ns", "provenance"),
     *("running_steps", "mixes_samples", "softens_labels", "dict_heading"),
     *("sizes_before", "sizes_after", "paddings", "hardest_hit", "summary", "tables", "table"),
 }
@@ -165,7 +165,7 @@ def call(name, function):
     """A signature as the reference writes it: without types, and with double quotes."""
     parameters = inspect.signature(function).parameters.values()
     plain = [one.replace(annotation=one.empty) for one in parameters if one.name != "self"]
-    plain = [one for one in plain if one.name not in INTERNAL]
+    plain = [one for one in plain if one.name != "stages"]
     return f"{name}{inspect.Signature(plain)}".replace("'", '"')
 
 
@@ -205,7 +205,7 @@ def test_the_reference_has_the_reports_and_the_settings_of_load():
     assert_lists("ex.precision_report", members(PrecisionReport))
     assert_lists("ex.audit", members(Report) + members(Finding))
     assert_lists("check", [call("check", check), *members(CheckResult)])
-    settings = {field.name for field in fields(LoadOptions)}
+    settings = set(FILE_ARGUMENTS)
     settings -= set(inspect.signature(ex.load).parameters)
     assert_lists("ex.load", [f"`{name}`" for name in settings])
 

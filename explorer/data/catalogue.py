@@ -6,73 +6,49 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
-from typing import Any, NamedTuple, overload
+from typing import Any, overload
 
 import numpy as np
 
-from explorer.base.problems import Problem
 from explorer.data.bounds import corners_of
 from explorer.data.box_table import AS_WRITTEN, BoxFrame, BoxTable, Cleaned, clean
-from explorer.data.records import Encoded, Label, Record
+from explorer.data.records import Record
 
-# Yields the masks of one sample's objects, given which of them are kept, and the boxes of those.
-ObjectMasks = Callable[[np.ndarray, np.ndarray], Iterable[np.ndarray]]
-
-
-class Entry(NamedTuple):
-    """A record without its boxes."""
-
-    name: str
-    number: int  # Record.index
-    height: int
-    width: int
-    image: Encoded
-    mask: Encoded | None = None
-    label: Label | None = None
-    split: str | None = None
-    # Compares the files with the decisions that loading took from a part of the dataset.
-    inspections: tuple[Callable[[], Iterable[Problem]], ...] = ()
-    planes: Mapping[str, Encoded] = {}
-    object_masks: ObjectMasks | None = None
-    source_id: int | str | None = None
-
-    @classmethod
-    def of(cls, r: Record) -> Entry:
-        masks = r.object_masks and partial(_chosen_masks, r.object_masks)
-        known = (r.name, r.index, r.height, r.width, r.image, r.mask, r.label, r.split)
-        return cls(*known, planes=r.planes, object_masks=masks, source_id=r.source_id)
-
-    @property
-    def classes(self) -> tuple[int, ...]:
-        """Those of the whole image."""
-        if isinstance(self.label, int):
-            return (self.label,)
-        return self.label if isinstance(self.label, tuple) else ()
+# Yields the masks of one entry's objects, given its position, which of them are kept, and the
+# boxes of those.
+ObjectMasks = Callable[[int, np.ndarray, np.ndarray], Iterable[np.ndarray]]
 
 
-def _chosen_masks(
-    masks: Callable[[], Iterable[np.ndarray]], kept: np.ndarray, boxes: np.ndarray
+def _kept_masks(
+    records: Sequence[Record], at: int, kept: np.ndarray, boxes: np.ndarray
 ) -> Iterable[np.ndarray]:
-    return compress(masks(), kept)
+    masks = records[at].object_masks
+    return () if masks is None else compress(masks(), kept)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Catalogue(Sequence[Record]):
-    entries: Sequence[Entry]
+    entries: Sequence[Record]  # without their objects
     table: BoxTable
     cleaned: Cleaned
     chosen: Sequence[int]  # positions in `entries`
+    object_masks: ObjectMasks | None
 
     @classmethod
-    def build(cls, entries: Sequence[Entry], table: BoxTable, box_format: str) -> Catalogue:
-        return cls(entries, table, clean(table, box_format), range(len(entries)))
+    def build(
+        cls,
+        entries: Sequence[Record],
+        table: BoxTable,
+        box_format: str,
+        object_masks: ObjectMasks | None,
+    ) -> Catalogue:
+        return cls(entries, table, clean(table, box_format), range(len(entries)), object_masks)
 
     @classmethod
     def of(cls, records: Sequence[Record]) -> Catalogue:
-        """Finished records, whose boxes then count as the numbers that were written."""
+        """Takes whole records, whose boxes then count as the numbers that were written."""
         if isinstance(records, Catalogue):
             return records
-        entries = [Entry.of(record) for record in records]
         boxes = np.concatenate([np.zeros((0, 4), np.float32), *(r.boxes for r in records)])
         flags = {
             name: np.concatenate([r.flags.get(name, np.zeros(len(r.boxes), bool)) for r in records])
@@ -93,7 +69,8 @@ class Catalogue(Sequence[Record]):
             may_repeat=any(record.object_masks for record in records),
         )
         as_given = Cleaned(boxes, np.ones(len(boxes), bool), [])
-        return cls(entries, table, as_given, range(len(entries)))
+        masks = partial(_kept_masks, records) if table.may_repeat else None
+        return cls(records, table, as_given, range(len(records)), masks)
 
     def __len__(self) -> int:
         return len(self.chosen)
@@ -113,25 +90,17 @@ class Catalogue(Sequence[Record]):
         columns = {name: values[span][kept] for name, values in table.columns.items()}
         if (corners := columns.get("corners")) is not None:
             columns["corners"] = np.where(np.isnan(corners), corners_of(boxes), corners)
-        return Record(
-            entry.name,
-            entry.number,
-            entry.height,
-            entry.width,
-            entry.image,
+        return replace(
+            entry,
             boxes=boxes,
             labels=table.labels[span][kept],
             flags={name: values[span][kept] for name, values in table.flags.items()},
-            mask=entry.mask,
-            label=entry.label,
-            split=entry.split,
             columns=columns,
-            planes=entry.planes,
-            object_masks=entry.object_masks and partial(entry.object_masks, kept, boxes),
-            source_id=entry.source_id,
+            object_masks=self.object_masks and partial(self.object_masks, at, kept, boxes),
         )
 
-    def entry(self, position: int) -> Entry:
+    def entry(self, position: int) -> Record:
+        """A record without its objects, which is much quicker to get."""
         return self.entries[self.chosen[position]]
 
     def box_labels(self, position: int) -> np.ndarray:
@@ -143,10 +112,10 @@ class Catalogue(Sequence[Record]):
         return replace(self, chosen=[self.chosen[position] for position in positions])
 
     def with_splits(self, splits: Mapping[int, str]) -> Catalogue:
-        """With the records at these positions in other splits."""
+        """Returns a catalogue in which the records at these positions have other splits."""
         entries = list(self.entries)
         for position, split in splits.items():
-            entries[self.chosen[position]] = self.entry(position)._replace(split=split)
+            entries[self.chosen[position]] = replace(self.entry(position), split=split)
         return replace(self, entries=entries)
 
     def read_as(self, box_format: str) -> Catalogue:

@@ -9,39 +9,38 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from explorer.data.catalogue import Entry
 from explorer.data.records import Record
 from explorer.runtime.loading.digests import digest_local_file
 
 
-def image_file(entry: Entry | Record, root: Path | None) -> str | None:
+def image_file(record: Record, root: Path | None) -> str | None:
     """The file that a sample's image is read or converted from, relative to the root."""
-    if entry.image.path is not None:
-        return entry.image.path
-    return entry.name if root and os.path.isfile(os.path.join(root, entry.name)) else None
+    if record.image.path is not None:
+        return record.image.path
+    return record.name if root and os.path.isfile(os.path.join(root, record.name)) else None
 
 
 def digest_bytes(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
-def digest_image(entry: Entry | Record, root: Path | None) -> str | None:
+def digest_image(record: Record, root: Path | None) -> str | None:
     """A digest of a sample's image. None if its file is gone."""
-    if (file := image_file(entry, root)) is None:
-        return entry.image.make and digest_bytes(entry.image.make())
+    if (file := image_file(record, root)) is None:
+        return record.image.make and digest_bytes(record.image.make())
     try:
         return digest_local_file(os.path.join(root or "", file))
     except OSError:
         return None
 
 
-def find_copies(entries: Sequence[Entry], root: Path | None) -> list[list[int]]:
+def find_copies(records: Sequence[Record], root: Path | None) -> list[list[int]]:
     """The positions of samples whose image files have the same bytes, in groups of two or more."""
-    files = (image_file(entry, root) for entry in entries)
+    files = (image_file(record, root) for record in records)
     paths = {at: os.path.join(root or "", file) for at, file in enumerate(files) if file}
     # Each test costs more than the one before, and sees only what that one could not tell apart.
     tests: list[Callable[[int], Hashable]] = [
-        lambda at: (entries[at].height, entries[at].width),
+        lambda at: (records[at].height, records[at].width),
         lambda at: os.stat(paths[at]).st_size,
         lambda at: digest_local_file(paths[at], whole=False),
         lambda at: digest_local_file(paths[at], whole=True),

@@ -27,9 +27,11 @@ from explorer.data.exports import export_to_keep
 from explorer.data.mask_pixels import mask_holds
 from explorer.data.names import UNLABELLED, fold, name_of, split_name, split_rank
 from explorer.data.origin import Origin
-from explorer.data.records import RGB, LabelForm, PlaneForm, Record
+from explorer.data.records import Record
 from explorer.data.sample import Sample
+from explorer.data.schema import LabelForm, target_names
 from explorer.data.splitting import SplitRequest, checked_shares, deal
+from explorer.runtime.core.schema import Schema
 
 
 @dataclass(eq=False, repr=False)
@@ -38,21 +40,20 @@ class Dataset:
 
     # Each split's records are next to each other. After `with_splits` they are not in index order.
     records: Sequence[Record]
+    schema: Schema  # which targets the samples have, and in what form
     root: Path | None = None
     format: str = "samples"
     classes: list[str] = field(default_factory=list)
     mask_classes: dict[int, str] = field(default_factory=dict)
     splits: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
-    has_boxes: bool = False
-    has_masks: bool = False
-    has_label: bool = False
-    flag_names: tuple[str, ...] = ()
     ignore_id: int = 255
     # 0xRRGGBB to id, for masks with the encoding "colour". Other colours become ignore_id.
     mask_colours: Mapping[int, int] = field(default_factory=dict)
     # Relative to the root. An export refuses to run when one of them has changed.
     annotation_files: Sequence[str] = ()
+    # The files of masks and other planes, also where they are converted as they are read.
+    plane_files: Sequence[str] = ()
     # Set when the records are only a bounded look: Python lines that pass the whole as `source`.
     source_hint: str | None = None
     # What loading decided, assumed and left unread, one readable line each.
@@ -63,20 +64,10 @@ class Dataset:
     decisions: list[Decision] = field(default_factory=list)
     # Files, and parts of files, that may hold labels and were not read.
     unread: list[str] = field(default_factory=list)
-    # For "image", "maps/NAME" and "paired/NAME".
-    plane_forms: Mapping[str, PlaneForm] = field(default_factory=lambda: {"image": RGB})
-    value_range: tuple[float, float] | None = None
     keypoint_names: list[str] = field(default_factory=list)
-    flip_pairs: list[tuple[int, int]] | None = None  # None: unknown
     skeleton: list[tuple[int, int]] = field(default_factory=list)  # positions to join by lines
-    has_corners: bool = False
-    has_object_masks: bool = False
-    has_instance_ids: bool = False  # the ids of the one mask number objects, not classes
-    label_form: LabelForm = "class"
     # The ids as the files have them, by label. Where they have none, the labels themselves.
     class_ids: list[int | str] = field(default_factory=list)
-    # Size and st_mtime_ns, when they were loaded, of at most 1,000 of `annotation_files`.
-    file_stamps: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     origin: Origin = field(default_factory=Origin)
     # An export refuses the data if a file has changed since then.
     loaded_ns: int = field(default_factory=time.time_ns)
@@ -86,6 +77,52 @@ class Dataset:
     def __post_init__(self) -> None:
         if len(self.class_ids) != len(self.classes):
             self.class_ids = list(range(len(self.classes)))
+
+    @property
+    def has_boxes(self) -> bool:
+        return bool(self.schema.columns)
+
+    @property
+    def has_masks(self) -> bool:
+        return bool(self.schema.of_kind("mask"))
+
+    @property
+    def has_corners(self) -> bool:
+        return bool(self.schema.of_kind("corners"))
+
+    @property
+    def has_object_masks(self) -> bool:
+        return bool(self.schema.of_kind("object_masks"))
+
+    @property
+    def has_instance_ids(self) -> bool:
+        """Whether the ids of the one mask number objects, not classes."""
+        return bool(self.schema.fact("has_instance_ids"))
+
+    @property
+    def has_label(self) -> bool:
+        return self.schema.label is not None
+
+    @property
+    def label_form(self) -> LabelForm:
+        label = self.schema.label
+        if label is None or label.dtype == "int32":
+            return "class"
+        return "classes" if label.shape else "number"
+
+    @property
+    def flag_names(self) -> tuple[str, ...]:
+        return tuple(flag.own_name for flag in self.schema.of_kind("flags"))
+
+    @property
+    def flip_pairs(self) -> list[tuple[int, int]] | None:
+        """None where they are unknown."""
+        pairs = self.schema.fact("flip_pairs")
+        return None if pairs is None else list(pairs)
+
+    @property
+    def value_range(self) -> tuple[float, float] | None:
+        return self.schema.fact("value_range")
 
     def __len__(self) -> int:
         return len(self.records)
@@ -108,17 +145,19 @@ class Dataset:
         if self.splits:
             sizes = (f"{split} {len(self.split_range(split)):,}" for split in self.splits)
             size += f" ({', '.join(sizes)})"
-        present = {
-            "boxes": self.has_boxes,
-            counted(len(self.keypoint_names), "keypoint"): self.keypoint_names,
-            "corners": self.has_corners,
-            "masks": self.has_masks,
-            "object masks": self.has_object_masks,
-            "labels": self.has_label,
-            counted(self.plane_forms["image"].channels, "band"): self.value_range,
+        wording = {
+            "boxes": "boxes",
+            "keypoints": counted(len(self.keypoint_names), "keypoint"),
+            "corners": "corners",
+            "mask": "masks",
+            "object_masks": "object masks",
+            "label": "labels",
         }
-        parts = [size, *(name for name, has in present.items() if has)]
-        parts += [key.partition("/")[2] for key in self.plane_forms if key != "image"]
+        targets = target_names(self.schema)
+        parts = [size, *(words for name, words in wording.items() if name in targets)]
+        parts += [name for name in targets if name not in wording]
+        if self.value_range:
+            parts.append(counted(self.schema.planes[0].channels, "band"))
         if count := len(self.classes) or len(self.mask_classes):
             parts.append(counted(count, "class", "classes"))
         if self.problems:
@@ -151,7 +190,7 @@ class Dataset:
 
     @cached_property
     def _positions_by_index(self) -> dict[int, int]:
-        return {self._catalogue.entry(at).number: at for at in range(len(self))}
+        return {self._catalogue.entry(at).index: at for at in range(len(self))}
 
     def position_of_index(self, index: int) -> int | None:
         """Where the sample with this `Sample.index` is. None if it was filtered out."""

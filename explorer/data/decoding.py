@@ -12,8 +12,11 @@ import numpy as np
 
 from explorer.base.errors import ExplorerError
 from explorer.base.quiet import on_cpu, tf
+from explorer.data.arrays import record_columns
 from explorer.data.records import Encoded, Record, Store
 from explorer.data.sample import Provenance, Sample
+from explorer.data.schema import further_planes
+from explorer.runtime.core.schema import Field, Schema, nest_fields
 from explorer.runtime.loading.decode import Stored, decode_image, decode_mask
 
 
@@ -63,21 +66,13 @@ def decode_record_mask(record: Record, data: Store) -> np.ndarray:
     return _decode(read_content(record.mask, data.root), record.mask, record, data)
 
 
-def _decode_plane(key: str, content: bytes, record: Record, data: Store) -> np.ndarray:
-    encoded, form = record.planes.get(key, record.image), data.plane_forms[key]
-    record = replace(record, height=record.height * form.zoom, width=record.width * form.zoom)
+def _decode_plane(field: Field, content: bytes, record: Record, data: Store) -> np.ndarray:
+    encoded = record.files[field.name]
+    record = replace(record, height=record.height * field.zoom, width=record.width * field.zoom)
     if encoded.encoding != "array":
         return _decode(content, encoded, record, data)
-    values = np.frombuffer(bytearray(zlib.decompress(content)), form.dtype)
-    return values.reshape(record.height, record.width, *[form.channels] * bool(form.channels))
-
-
-def _planes(kind: str, record: Record, data: Store) -> dict[str, np.ndarray]:
-    return {
-        key.partition("/")[2]: _decode_plane(key, read_content(encoded, data.root), record, data)
-        for key, encoded in record.planes.items()
-        if key.startswith(f"{kind}/")
-    }
+    values = np.frombuffer(bytearray(zlib.decompress(content)), field.dtype)
+    return values.reshape(record.height, record.width, *field.shape)
 
 
 def _object_masks(record: Record) -> np.ndarray | None:
@@ -89,29 +84,25 @@ def _object_masks(record: Record) -> np.ndarray | None:
     return masks
 
 
-def multi_hot(labels: tuple[int, ...], data: Store) -> np.ndarray:
-    return np.isin(np.arange(len(data.classes)), labels).astype(np.float32)
+def multi_hot(labels: tuple[int, ...], schema: Schema) -> np.ndarray:
+    assert schema.label is not None
+    return np.isin(np.arange(schema.label.channels), labels).astype(np.float32)
 
 
 def decode_record(record: Record, data: Store) -> Sample:
-    content = read_content(record.image, data.root)
-    mask = None if record.mask is None else decode_record_mask(record, data)
-    absent = np.zeros(len(record.boxes), bool)
-    image = _decode_plane("image", content, record, data)
+    schema, content = data.schema, read_content(record.image, data.root)
+    image = _decode_plane(schema.planes[0], content, record, data)
+    arrays = {"image": image, **record_columns(record, schema)}
+    for field in further_planes(schema):
+        stored = read_content(record.planes[field.name], data.root)
+        arrays[field.name] = _decode_plane(field, stored, record, data)
     is_upright_jpeg = (record.image.encoding, record.image.orientation) == ("jpeg", 1)
     sample = Sample(
-        image,
-        boxes=record.boxes,
-        labels=record.labels.copy(),
-        flags={name: record.flags.get(name, absent).copy() for name in data.flag_names},
-        mask=mask,
-        keypoints=record.columns.get("keypoints"),
-        flip_pairs=data.flip_pairs,
-        corners=record.columns.get("corners"),
+        **nest_fields(arrays),
+        mask=None if record.mask is None else decode_record_mask(record, data),
         object_masks=_object_masks(record),
-        maps=_planes("maps", record, data),
-        paired=_planes("paired", record, data),
-        value_range=data.value_range,
+        flip_pairs=schema.fact("flip_pairs"),
+        value_range=schema.fact("value_range"),
         name=record.name,
         index=record.index,
         ignore_id=data.ignore_id,
@@ -124,7 +115,6 @@ def decode_record(record: Record, data: Store) -> Sample:
         ),
     )
     # Set afterwards, as `Sample` would take 3.0, or a vector over one class, for a class number.
-    sample.label = record.label
-    if isinstance(record.label, tuple):
-        sample.label = multi_hot(record.label, data)
+    label = record.label
+    sample.label = multi_hot(label, schema) if isinstance(label, tuple) else label
     return sample

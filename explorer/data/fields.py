@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from explorer.base.errors import ExplorerError
 from explorer.base.wording import brief
 
-# Keys that a batch has in one layout or another, which a map or a paired image cannot take.
-BATCH_KEYS = frozenset(
-    (
-        *("image", "boxes", "labels", "mask", "label", "soft_label", "valid", "num_boxes"),
-        *("keypoints", "corners", "object_masks", "geometry", "index", "name", "source_id"),
-        *("images", "bounding_boxes", "segmentation_masks", "flags"),
-        *("crowd", "difficult", "truncated", "occluded"),
-    )
-)
+
+class Canvas(NamedTuple):
+    """What a sample's other fields have to agree with."""
+
+    size: tuple[int, ...]  # the image's height and width
+    keeps_channels: bool  # whether the sample has a value range
 
 
 def numbers(what: str, values: Any) -> np.ndarray:
@@ -101,9 +97,9 @@ def label(value: Any) -> Any:
     return weights
 
 
-def keypoints(values: Any) -> np.ndarray:
-    """A point that is not a number becomes 0, 0, 0: unlabelled."""
-    points = numbers("keypoints", values).astype(np.float32)
+def keypoints(what: str, values: Any, canvas: Canvas) -> np.ndarray:
+    """Returns NxKx3. A point that is not a number becomes 0, 0, 0: unlabelled."""
+    points = numbers(what, values).astype(np.float32)
     if points.shape == (0,):
         return points.reshape(0, 0, 3)
     if points.ndim != 3 or points.shape[2] not in (2, 3):
@@ -131,8 +127,8 @@ def flip_pairs(value: Any, count: int | None = None) -> list[tuple[int, int]]:
     return [(first, second) for first, second in pairs.reshape(-1, 2).tolist()]
 
 
-def corners(values: Any) -> np.ndarray:
-    points = numbers("corners", values).astype(np.float32)
+def corners(what: str, values: Any, canvas: Canvas) -> np.ndarray:
+    points = numbers(what, values).astype(np.float32)
     if points.size and points.shape[1:] != (4, 2):
         raise ExplorerError(f"corners has shape {points.shape}. Give objects x 4 x 2, as x, y.")
     if not np.isfinite(points).all():
@@ -152,27 +148,11 @@ def object_masks(values: Any, size: tuple[int, ...]) -> np.ndarray:
     return masks.astype(bool, copy=False)
 
 
-def plane_names(maps: Any, paired: Any, taken: Any = ()) -> None:
-    for what, planes in {"maps": maps, "paired": paired}.items():
-        if not isinstance(planes, Mapping):
-            example = "depth" if what == "maps" else "target"
-            raise ExplorerError(
-                f'{what} is a {type(planes).__name__}. Give a dict, such as {{"{example}": ...}}.'
-            )
-        for name in planes:
-            if not isinstance(name, str) or not name or "/" in name:
-                raise ExplorerError(f"{what} has the name {brief(name)}. Give text without a /.")
-            if name in BATCH_KEYS or name in taken or (what == "paired" and name in maps):
-                raise ExplorerError(
-                    f"{what} has the name {name!r}, which is another key of a batch. Rename it."
-                )
-
-
-def value_map(name: str, values: Any, size: tuple[int, ...]) -> np.ndarray:
-    plane = numbers(f"maps[{name!r}]", values).astype(np.float32, copy=False)
+def value_map(what: str, values: Any, canvas: Canvas) -> np.ndarray:
+    plane, size = numbers(what, values).astype(np.float32, copy=False), canvas.size
     if plane.shape[:2] != size or plane.ndim > 3 or not plane.size:
         raise ExplorerError(
-            f"maps[{name!r}] has shape {plane.shape} but the image is {size}. "
+            f"{what} has shape {plane.shape} but the image is {size}. "
             "Give height x width, or height x width x channels."
         )
     return plane
@@ -184,11 +164,11 @@ def zoom_of(size: tuple[int, ...], paired_size: tuple[int, ...]) -> int | None:
     return zoom if (size[0] * zoom, size[1] * zoom) == tuple(paired_size[:2]) else None
 
 
-def paired_image(name: str, values: Any, size: tuple[int, ...], keeps_channels: bool) -> np.ndarray:
-    pixels = image(f"paired[{name!r}]", values, keeps_channels=keeps_channels)
+def paired_image(what: str, values: Any, canvas: Canvas) -> np.ndarray:
+    pixels, size = image(what, values, keeps_channels=canvas.keeps_channels), canvas.size
     if zoom_of(size, pixels.shape) is None:
         raise ExplorerError(
-            f"paired[{name!r}] is {pixels.shape[:2]} but the image is {size}. "
+            f"{what} is {pixels.shape[:2]} but the image is {size}. "
             "Give the same size, or a whole multiple of it."
         )
     return pixels

@@ -5,32 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 
+from explorer.base.problems import Problem
+from explorer.runtime.core.schema import Schema
+
 # jpeg: any JPEG. plain: PNG up to 8 bits, GIF, and the BMPs that TensorFlow reads correctly.
-# array: zlib of the C-order bytes of an upright HxWxC array, in the dtype of its `PlaneForm`.
+# array: zlib of the C-order bytes of an upright HxWxC array, in the dtype of its field.
 ImageEncoding = Literal["jpeg", "plain", "png16", "array"]
 # gray, gray16: the first channel of an 8- or 16-bit PNG. palette: a palette PNG's indices.
 # binary: 1 where the first channel is 128 or more. colour: RGB through `Dataset.mask_colours`.
 # int32: an RGBA PNG whose four bytes are one little-endian id.
 # bits: zlib-compressed rows of eight pixels to a byte, as from `np.packbits`.
 MaskEncoding = Literal["gray", "gray16", "palette", "binary", "colour", "int32", "bits"]
-# A `Record.label` is a class number, a float, or a tuple of class numbers.
-LabelForm = Literal["class", "number", "classes"]
-Label = int | float | tuple[int, ...]
-
-
-class PlaneForm(NamedTuple):
-    """What the image, a map or a paired image is decoded to, in every sample of a dataset."""
-
-    dtype: str
-    channels: int  # 0: a map of HxW, which is stored as one channel
-    zoom: int = 1  # how many times larger than the image
-
-
-RGB = PlaneForm("uint8", 3)
+Label = int | float | tuple[int, ...]  # a class, a number, or several classes
+# Shared, since a large dataset has a hundred thousand records.
+_NO_BOXES, _NO_LABELS = np.zeros((0, 4), np.float32), np.zeros(0, np.int32)
+_NOTHING: Mapping[str, np.ndarray] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +42,7 @@ class Encoded:
         return self.encoding == "binary" and str(self.path).lower().endswith(".gif")
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Record:
     """One sample before decoding. Sizes and boxes (float32 xyxy) refer to the upright image."""
 
@@ -58,18 +51,28 @@ class Record:
     height: int
     width: int
     image: Encoded
-    boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 4), np.float32))
-    labels: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
-    flags: Mapping[str, np.ndarray] = field(default_factory=dict)
     mask: Encoded | None = None
     label: Label | None = None
     split: str | None = None
-    # "keypoints" and "corners", in upright pixels. Row i belongs to box i.
-    columns: Mapping[str, np.ndarray] = field(default_factory=dict)
-    planes: Mapping[str, Encoded] = field(default_factory=dict)  # "maps/NAME" and "paired/NAME"
+    planes: Mapping[str, Encoded] = field(default_factory=dict)  # of `PLANE_KINDS`, by field
+    source_id: int | str | None = None  # the image's id in its annotation file
+    # For `check`: each compares the files with a decision that loading took from some of them.
+    inspections: tuple[Callable[[], Iterable[Problem]], ...] = ()
+
+    # The objects. A catalogue keeps those of all records in one table, and fills these in.
+    boxes: np.ndarray = field(default_factory=lambda: _NO_BOXES)
+    labels: np.ndarray = field(default_factory=lambda: _NO_LABELS)
+    flags: Mapping[str, np.ndarray] = field(default_factory=lambda: _NOTHING)
+    columns: Mapping[str, np.ndarray] = field(default_factory=lambda: _NOTHING)  # `COLUMN_KINDS`
     # Yields an upright HxW bool mask for each box; all False for an object that has only a box.
     object_masks: Callable[[], Iterable[np.ndarray]] | None = None
-    source_id: int | str | None = None  # the image's id in its annotation file
+
+    @property
+    def classes(self) -> tuple[int, ...]:
+        """The classes of the whole image."""
+        if isinstance(self.label, int):
+            return (self.label,)
+        return self.label if isinstance(self.label, tuple) else ()
 
     @property
     def files(self) -> dict[str, Encoded]:
@@ -82,12 +85,8 @@ class Store(Protocol):
 
     records: Sequence[Record]
     root: Path | None
-    flag_names: tuple[str, ...]
+    schema: Schema
+    classes: list[str]
     ignore_id: int
     mask_classes: dict[int, str]
     mask_colours: Mapping[int, int]
-    classes: list[str]
-    label_form: LabelForm
-    plane_forms: Mapping[str, PlaneForm]
-    value_range: tuple[float, float] | None
-    flip_pairs: list[tuple[int, int]] | None

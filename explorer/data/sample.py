@@ -10,6 +10,7 @@ import numpy as np
 
 from explorer.base.errors import ExplorerError
 from explorer.data import bounds, fields
+from explorer.data.kinds import COLUMN_KINDS, KINDS, PLANE_KINDS, check_plane_names, held_by
 
 
 class Provenance(NamedTuple):
@@ -63,7 +64,8 @@ class Sample:
 
     def __post_init__(self) -> None:
         try:
-            self._check_planes()
+            self._check_image_and_mask()
+            self._check_kinds()
             self._check_objects()
             if self.label is not None:
                 self.label = fields.label(self.label)
@@ -72,9 +74,8 @@ class Sample:
 
     def __repr__(self) -> str:
         parts = [f"image {self.image.dtype}{list(self.image.shape)}", f"{len(self.boxes)} boxes"]
-        optional = ("mask", "keypoints", "corners", "object_masks")
-        parts += [name for name in optional if getattr(self, name) is not None]
-        parts += [*self.maps, *self.paired]
+        parts += [name for name in ("mask", "object_masks") if getattr(self, name) is not None]
+        parts += [name.rpartition("/")[2] for name in held_by(self, KINDS)]
         if self.label is not None:
             parts.append(f"label {self.label}")
         return f"<Sample {self.index} {self.name!r}: {', '.join(parts)}>"
@@ -84,32 +85,34 @@ class Sample:
 
         return sample_html(self)
 
-    def _check_planes(self) -> None:
+    def _check_image_and_mask(self) -> None:
         if has_range := self.value_range is not None:
             self.value_range = fields.value_range(self.value_range)
         self.image = fields.image("image", self.image, keeps_channels=has_range)
         size = self.image.shape[:2]
         if self.mask is not None:
             self.mask = fields.mask(self.mask, size)
-        maps, paired = ({} if each is None else each for each in (self.maps, self.paired))
-        fields.plane_names(maps, paired, self.flags or ())
-        self.maps = {name: fields.value_map(name, each, size) for name, each in maps.items()}
-        self.paired = {
-            name: fields.paired_image(name, each, size, has_range) for name, each in paired.items()
-        }
+
+    def _check_kinds(self) -> None:
+        canvas = fields.Canvas(self.image.shape[:2], self.value_range is not None)
+        given = {name: value for name in KINDS if (value := getattr(self, name)) is not None}
+        check_plane_names({n: given[n] for n in PLANE_KINDS if n in given}, self.flags or ())
+        for name, kind in KINDS.items():
+            if kind.is_named:
+                parts = given.get(name, {}).items()
+                checked = {key: kind.check(f"{name}[{key!r}]", part, canvas) for key, part in parts}
+                setattr(self, name, checked)
+            elif name in given:
+                setattr(self, name, kind.check(name, given[name], canvas))
 
     def _check_objects(self) -> None:
-        if self.keypoints is not None:
-            self.keypoints = fields.keypoints(self.keypoints)
         if self.flip_pairs is not None:
             count = None if self.keypoints is None else self.keypoints.shape[1]
             self.flip_pairs = fields.flip_pairs(self.flip_pairs, count)
-        if self.corners is not None:
-            self.corners = fields.corners(self.corners)
         if self.object_masks is not None:
             self.object_masks = fields.object_masks(self.object_masks, self.image.shape[:2])
         self.boxes = fields.boxes(self._bounds() if self.boxes is None else self.boxes)
-        for name in ("keypoints", "corners", "object_masks"):
+        for name in (*COLUMN_KINDS, "object_masks"):
             if (rows := getattr(self, name)) is not None and len(rows) != len(self.boxes):
                 raise ExplorerError(
                     f"{name} has {len(rows)} objects for {len(self.boxes)} boxes. Give one per box."

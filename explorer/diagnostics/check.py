@@ -18,8 +18,9 @@ from explorer.base.decisions import Decision
 from explorer.base.errors import ExplorerError, ExplorerWarning
 from explorer.base.problems import FileError, Problem
 from explorer.base.wording import counted, printable
-from explorer.data.catalogue import Catalogue, Entry
+from explorer.data.catalogue import Catalogue
 from explorer.data.dataset import Dataset
+from explorer.data.records import Record
 from explorer.readers.loading import load
 
 SCHEMA_VERSION = 1
@@ -95,7 +96,7 @@ def _inspect(records: Catalogue, position: int) -> Iterator[Problem]:
             )
 
 
-def _leak(image: np.ndarray, entry: Entry, seen: dict[bytes, Entry]) -> Iterator[Problem]:
+def _leak(image: np.ndarray, entry: Record, seen: dict[bytes, Record]) -> Iterator[Problem]:
     """Compares decoded pixels, so that a copy is found under another name or with other tags."""
     digest = hashlib.sha1(np.ascontiguousarray(image).data, usedforsecurity=False).digest()
     first = seen.setdefault(digest + str(image.shape).encode(), entry)
@@ -108,7 +109,7 @@ def check(data: Dataset, *, progress: bool = True) -> CheckResult:
     """Decodes every sample as training would, and adds what that finds to loading's problems."""
     records = Catalogue.of(data.records)
     found: list[Problem] = []
-    seen: dict[bytes, Entry] = {}
+    seen: dict[bytes, Record] = {}
     decoded = 0
     for position in tqdm(range(len(data)), "Decoding", disable=not progress, leave=False, unit=""):
         try:

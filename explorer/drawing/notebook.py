@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from explorer.data.kinds import PLANE_KINDS, held_by
 from explorer.data.sample import Sample
 from explorer.drawing import markup
 from explorer.drawing.fonts import shortened
@@ -22,7 +23,7 @@ RUNS_IN = {"always": "both", "train": "training", "eval": "evaluation"}
 def sample_html(sample: Sample) -> str:
     """Classes go by number: their names are the dataset's."""
     note = sample_display(sample)[1]
-    has_more = sample.views or sample.paired or sample.maps
+    has_more = sample.views or held_by(sample, PLANE_KINDS)
     side = min(max(*sample.image.shape[:2], SHORTEST), LONGEST_OF_SEVERAL if has_more else LONGEST)
     tiles, keys = sample_tiles(sample, Palette(), (side, side))
     named = [

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import matplotlib
 import numpy as np
 
+from explorer.data.kinds import PLANE_KINDS, held_by, kind_of
+
 if TYPE_CHECKING:
     from explorer.data.sample import Sample
 
@@ -104,13 +106,17 @@ def further_planes(
     levels: Mapping[str, np.ndarray] | None = None,
     bands: Sequence[int] | None = None,
 ) -> list[ShownPlane]:
-    """Prepares paired images and maps for showing. Maps take their colour scale from `source`."""
-    planes = [
-        image_plane(name, image, sample.value_range, (levels or {}).get(name), bands)
-        for name, image in sample.paired.items()
-    ]
-    for name, values in sample.maps.items():
-        planes += _map_planes(name, values, (source or sample).maps[name])
+    """The planes besides the image and the masks. A result's take their scale from its `source`."""
+    planes, scales = [], held_by(source or sample, PLANE_KINDS)
+    for field_name, values in held_by(sample, PLANE_KINDS).items():
+        name, kind = field_name.rpartition("/")[2], kind_of(field_name)
+        if kind.is_image:
+            own_levels = (levels or {}).get(name)
+            planes.append(image_plane(name, values, sample.value_range, own_levels, bands))
+        elif kind.draw is not None:
+            planes.append(ShownPlane(name, kind.draw(values, scales[field_name]), values))
+        else:
+            planes += _map_planes(name, values, scales[field_name])
     return planes
 
 

@@ -12,6 +12,7 @@ from explorer.base.errors import ExplorerError
 from explorer.base.wording import counted
 from explorer.data.dataset import Dataset
 from explorer.data.sample import Sample
+from explorer.data.schema import target_names
 from explorer.engine.output_sizes import find_unequal_sizes
 from explorer.runtime.loading.header import choose_splits
 from explorer.runtime.loading.layouts import check_layout, choose_target
@@ -43,7 +44,7 @@ def find_concerns(pipeline: PipelineSpec, data: Dataset | None) -> list[Concern]
     """Everything that is wrong or idle, for `make_dataset()` with no arguments."""
     concerns = [*_training_faults(pipeline, data), *_loader_refusals(pipeline, data)]
     if data is not None:
-        concerns += _channel_refusals(pipeline, data.plane_forms["image"].channels)
+        concerns += _channel_refusals(pipeline, data.schema.planes[0].channels)
         concerns += _idle_steps(pipeline, data)
     return concerns
 
@@ -93,18 +94,12 @@ def _training_faults(pipeline: PipelineSpec, data: Dataset | None) -> Iterator[C
 
 def batch_targets(pipeline: PipelineSpec, data: Dataset) -> list[str]:
     """Returns the keys of a batch that the tuple layout can take as its target."""
-    has = {
-        "label": data.has_label,
-        "soft_label": data.has_label and pipeline.softens_labels,
-        "mask": data.has_masks,
-        "boxes": data.has_boxes,
-        "keypoints": bool(data.keypoint_names),
-        "corners": data.has_corners,
-        "object_masks": data.has_object_masks,
-        **{name.partition("/")[2]: True for name in data.plane_forms if "/" in name},
-        "views": any(step.is_last for step in pipeline.active_steps),
-    }
-    return [name for name in has if has[name]]
+    names = target_names(data.schema)
+    if data.has_label and pipeline.softens_labels:
+        names.insert(1, "soft_label")
+    if any(step.is_last for step in pipeline.active_steps):
+        names.append("views")
+    return names
 
 
 def _loader_refusals(pipeline: PipelineSpec, data: Dataset | None) -> Iterator[Concern]:

@@ -13,7 +13,8 @@ import numpy as np
 
 from explorer.base.errors import ExplorerError
 from explorer.base.quiet import tf
-from explorer.engine.arrays import MASK, MEMBERS, REGIONS, Arrays
+from explorer.data.arrays import Arrays
+from explorer.data.schema import MASK, MEMBERS, REGIONS
 from explorer.runtime.core.pixels import offer_pixels
 from explorer.runtime.core.scene import Pool, SampleDict
 from explorer.runtime.core.schema import Schema, nest_fields
@@ -80,7 +81,7 @@ class Feeder:
         for field in self.schema.planes:
             pixels = row[field.name]
             pixels = pixels[..., None] if pixels.shape.rank == 2 else pixels
-            flat[field.name] = field.offer(offer_pixels(pixels).read)
+            flat[field.name] = offer_pixels(pixels)._replace(shape=field.shape, zoom=field.zoom)
         if "jpeg" in row:
             jpeg = Stored(row["jpeg"], tf.constant(0), ["jpeg"], size)
             flat["image"] = offer_reductions(

@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from explorer.data.dataset import Dataset
-from explorer.engine.arrays import facts_of
 from explorer.runtime.core.draws import Draws
 from explorer.runtime.core.numbers import Number
 from explorer.runtime.core.scene import SampleDict, Scene
@@ -82,13 +81,13 @@ def count_classes(pipeline: PipelineSpec, data: Dataset | None) -> int:
 
 def known_of_data(pipeline: PipelineSpec, data: Dataset | None) -> dict[str, Any]:
     """Returns what holds for all samples of the data, as keyword arguments of `open_scene`."""
-    known = {} if data is None else facts_of(data, bool(data.keypoint_names))
+    known = {} if data is None else dict(data.schema.facts)
     if data is not None and data.has_masks and data.ignore_id != 255:
         known["ignore_id"] = data.ignore_id
     if class_count := count_classes(pipeline, data):
         known["class_count"] = class_count
-    forms = {} if data is None else data.plane_forms
-    if zooms := {name.partition("/")[2]: f.zoom for name, f in forms.items() if f.zoom > 1}:
+    planes = () if data is None else data.schema.planes
+    if zooms := {plane.own_name: plane.zoom for plane in planes if plane.zoom > 1}:
         known["zooms"] = zooms
     return known
 

@@ -12,9 +12,10 @@ import numpy as np
 
 from explorer.base.errors import ExplorerError, ExplorerWarning
 from explorer.base.quiet import on_cpu
+from explorer.data.arrays import Arrays, sample_arrays, sample_schema
 from explorer.data.dataset import Dataset
+from explorer.data.kinds import PLANE_KINDS, held_by
 from explorer.data.sample import Sample
-from explorer.engine.arrays import Arrays, sample_arrays, sample_schema
 from explorer.engine.concerns import check_channels, find_sample_concerns
 from explorer.engine.feeding import StepFailedError, number_arrays
 from explorer.engine.graphs import GraphCache, TraceError, numbers_of, structure_of
@@ -23,6 +24,7 @@ from explorer.engine.plan import Call, Plan, count_classes, make_plan, name_choi
 from explorer.engine.preview_graph import FIXED_SETTINGS, NUMBER_SETTINGS, GraphForm, PreviewProgram
 from explorer.engine.tracer import tracer
 from explorer.runtime.core.objects import FATES
+from explorer.runtime.core.schema import nest_fields
 from explorer.steps.base import Step
 from explorer.steps.settings import Scalar, clean_value
 from explorer.steps.spec import SEED, PipelineSpec
@@ -116,9 +118,9 @@ def _pool(sample: Sample, data: Dataset) -> tuple[range, int]:
 def _as_sample(result: dict[str, Any], source: Sample, **about: Any) -> Sample:
     views = {n: _as_sample(view, source, **about) for n, view in result.pop("views", {}).items()}
     label = result.pop("label", None)
+    planes = {name: result.pop(name.rpartition("/")[2]) for name in held_by(source, PLANE_KINDS)}
     sample = Sample(
-        maps={name: result.pop(name) for name in source.maps},
-        paired={name: result.pop(name) for name in source.paired},
+        **nest_fields(planes),
         **result,
         **about,
         name=source.name,
@@ -190,7 +192,7 @@ def preview(
     mixed_with = None if mixer is None else data
     pool, position = (range(1), 0) if mixed_with is None else _pool(sample, mixed_with)
     form = GraphForm(
-        schema=sample_schema(sample, mixed_with),
+        schema=sample_schema(sample, None if mixed_with is None else mixed_with.schema),
         training=bool(training),
         strip=strip,
         extreme=extreme is not None,

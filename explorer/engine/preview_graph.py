@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from explorer.base.errors import ExplorerError
 from explorer.base.quiet import tf
-from explorer.engine.arrays import Arrays
+from explorer.data.arrays import Arrays
+from explorer.data.kinds import COLUMN_KINDS
 from explorer.engine.feeding import Feeder, Supply, as_tensor
 from explorer.engine.graphs import TraceError, with_inputs
 from explorer.engine.plan import Plan, run_plan
@@ -140,7 +141,7 @@ def _outputs(scene: Scene, with_pixels: bool) -> dict[str, Any]:
         "choices": scene.facts.choices,
         "fates": decide_fates(scene, extents),
     }
-    for name in scene.columns.keys() & {"keypoints", "corners"}:
+    for name in scene.columns.keys() & COLUMN_KINDS.keys():
         kind, values = scene.columns[name]
         outputs.setdefault("columns", {})[name] = kind.finish(values, scene, extents)
     if with_pixels:

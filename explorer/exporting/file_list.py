@@ -20,7 +20,6 @@ from explorer.runtime.loading.digests import digest_local_file, stamp_local_file
 from explorer.runtime.loading.freshness import (
     ANNOTATION,
     CONVERTED,
-    PHOTO_SUFFIXES,
     FileChange,
     FileList,
     describe_changes,
@@ -47,9 +46,7 @@ def _owned_files(data: Dataset) -> Iterator[tuple[str, int]]:
         for plane in [entry.mask, *entry.planes.values()]:
             if plane is not None and plane.path is not None:
                 yield plane.path, CONVERTED if plane.is_slow_mask else position
-    for file in data.annotation_files:
-        is_pixels = file.lower().endswith((*PHOTO_SUFFIXES, ".npy", ".flo"))
-        yield file, CONVERTED if is_pixels else ANNOTATION
+    yield from ((file, ANNOTATION) for file in data.annotation_files)
 
 
 def _watched_folders(data: Dataset, files: list[tuple[str, int]]) -> dict[str, list[str]]:
@@ -73,6 +70,10 @@ def list_files(data: Dataset, *, digests: bool = True) -> tuple[FileList, list[F
         return FileList([], [], [], [], [], {}, []), []
     root, now = os.fspath(data.root), time.time_ns()
     owned = list(dict.fromkeys(_owned_files(data)))
+    # Of the planes' files, only the converted ones are left. Those of a sample that was filtered
+    # out are watched too, which does no harm.
+    listed = {path for path, _ in owned}
+    owned += [(path, CONVERTED) for path in data.plane_files if path not in listed]
     files, changes = FileList([], [], [], [], [], _watched_folders(data, owned), []), []
 
     def is_recent(stamp: tuple[int, int] | None) -> bool:

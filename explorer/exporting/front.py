@@ -89,7 +89,7 @@ def data_facts(data: Dataset | None) -> DataFacts:
     if data is None:
         return DataFacts()
     whites = [d.chosen for d in data.decisions if d.argument == "white_level" and d.chosen]
-    bands = data.plane_forms["image"].channels if data.value_range else None
+    bands = data.schema.planes[0].channels if data.value_range else None
     white_level = int(whites[0]) if whites else DataFacts().white_level
     return DataFacts(white_level, bands, int(data.ignore_id))
 

@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 
 from explorer.base.quiet import tf
+from explorer.data.arrays import record_columns, record_regions
 from explorer.data.dataset import Dataset
 from explorer.data.decoding import decode_record_mask, multi_hot
 from explorer.data.names import UNLABELLED
 from explorer.data.pixels import encode_mask, encoding_for
 from explorer.data.records import Encoded, Record
-from explorer.engine.arrays import REGIONS, data_schema, record_columns, record_regions
+from explorer.data.schema import REGIONS
 from explorer.engine.output_sizes import telling_sizes
 from explorer.runtime.loading.decode import mask_dtype
 from explorer.runtime.loading.header import ABSOLUTE_PATH, INDEX_FORMAT, INDEX_VERSION, has_own_key
@@ -50,7 +51,7 @@ class LineWriter:
     """Writes each record's line, and gathers what the header says about all of them."""
 
     def __init__(self, data: Dataset) -> None:
-        self.data, self.schema = data, data_schema(data)
+        self.data, self.schema = data, data.schema
         self.packed_columns = [field for field in self.schema.columns if not has_own_key(field)]
         self.encodings: dict[str, list[str]] = defaultdict(list, image=[], mask=[])
         self.splits: list[dict[str, Any]] = []
@@ -137,7 +138,7 @@ class LineWriter:
     def _label_values(self, record: Record) -> np.ndarray:
         if self.data.label_form == "number":
             return np.array(np.nan if record.label is None else record.label, np.float32)
-        return multi_hot(record.label if isinstance(record.label, tuple) else (), self.data)
+        return multi_hot(record.label if isinstance(record.label, tuple) else (), self.schema)
 
     def _number(self, plane: str, encoding: str) -> int:
         if encoding not in self.encodings[plane]:
@@ -217,8 +218,7 @@ class LineWriter:
             else field
             for field in self.schema.planes
         ]
-        columns = self.schema.columns if self.data.has_boxes else ()
-        return {"planes": planes, "columns": columns, "label": self.schema.label}
+        return {"planes": planes, "columns": self.schema.columns, "label": self.schema.label}
 
 
 def _list(items: Any) -> str:

@@ -53,7 +53,7 @@ def live_dataset(pipeline: PipelineSpec, source: Any, **given: Any) -> tf.data.D
                 "This data is only a look at the start of a larger dataset. Pass the whole "
                 f"tf.data.Dataset in its place, as in:\n{data.source_hint}"
             )
-        check_channels(pipeline, data.plane_forms["image"].channels)
+        check_channels(pipeline, data.schema.planes[0].channels)
         source = _temporary_index(data)
     refuse_concerns(pipeline, data, **given)
     known = known_of_data(pipeline, data)

@@ -17,10 +17,11 @@ from explorer.base.problems import FileError, Log
 from explorer.base.progress import progress
 from explorer.base.wording import counted, some
 from explorer.data.box_table import AS_WRITTEN, BoxFrame, BoxTable
-from explorer.data.catalogue import Catalogue, Entry
+from explorer.data.catalogue import Catalogue
 from explorer.data.dataset import Dataset
 from explorer.data.headers import ImageHeader, read_header
-from explorer.data.records import Label, LabelForm
+from explorer.data.records import Label, Record
+from explorer.data.schema import LabelForm, label_field, make_schema
 from explorer.readers.draft import splits
 from explorer.readers.draft.box_rows import box_table
 from explorer.readers.draft.class_order import class_positions, file_ids
@@ -211,7 +212,7 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
     masks = (files or drawn) if wants_mask else None
     own_masks = _object_masks(drawn or (files if pairing.instances else None), options, log)
     entries = [
-        Entry(
+        Record(
             sample.name,
             index,
             *header.upright,
@@ -219,10 +220,9 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
             masks.encoded(index) if masks else None,
             _whole_label(sample, positions),
             sample.split,
-            (masks.inspections(index) if masks else ()) + planes.inspections(at),
             planes.others(at),
-            own_masks and partial(own_masks, index),
             sample.source_id,
+            (masks.inspections(index) if masks else ()) + planes.inspections(at),
         )
         for index, (at, sample, header) in enumerate(
             zip(planes.kept, samples, headers, strict=True)
@@ -240,7 +240,7 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
         may_repeat=own_masks is not None,
     )
     box_format = options.box_format or found.box_format or "xyxy"
-    records = Catalogue.build(entries, table, box_format)
+    records = Catalogue.build(entries, table, box_format, own_masks)
     log.problems += records.cleaned.problems
     _note_the_rest(search, opened | found.pictures, headers)
     has_masks = any(entry.mask for entry in entries)
@@ -255,8 +255,24 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
     mask_classes = dict(sorted(masks.scheme.names.items())) if masks and has_masks else {}
     if options.earlier:
         note_export(options.earlier, found.classes, mask_classes, log)
+    has_label = any(entry.label is not None for entry in entries)
+    schema = make_schema(
+        planes.fields.values(),
+        has_mask=has_masks,
+        has_boxes=found.box_format is not None,
+        flags=found.flag_names,
+        columns=table.columns,
+        has_object_masks=own_masks is not None,
+        label=label_field(_label_form(samples), len(found.classes)) if has_label else None,
+        flip_pairs=flip_pairs,
+        value_range=planes.value_range,
+        has_instance_ids=has_masks and kind == "instance",
+    )
+    plane_files = [file for matches in search.planes.values() for file in matches.values()]
     return Dataset(
         records,
+        schema,
+        plane_files=sorted({*plane_files, *(pairing.files() if files else ())}),
         root=search.root,
         format=found.format,
         classes=found.classes,
@@ -270,21 +286,10 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
         mask_classes=mask_classes,
         splits=splits.names_of(sample.split for sample in samples),
         problems=log.problems,
-        has_boxes=found.box_format is not None,
-        has_masks=has_masks,
-        has_label=any(entry.label is not None for entry in entries),
-        has_corners="corners" in points.columns,
-        has_object_masks=own_masks is not None,
-        has_instance_ids=has_masks and kind == "instance",
-        label_form=_label_form(samples),
-        flag_names=found.flag_names,
         ignore_id=masks.scheme.ignore_id if masks else 255,
         mask_colours=masks.scheme.colours if masks else {},
         annotation_files=sources,
         box_format=box_format,
-        plane_forms=planes.forms,
-        value_range=planes.value_range,
         keypoint_names=points.keypoint_names,
-        flip_pairs=flip_pairs,
         skeleton=[(slots[a], slots[b]) for a, b in found.skeleton if a in slots and b in slots],
     )

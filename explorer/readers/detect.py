@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -59,7 +58,6 @@ _YIELDING = ("cvat", "label_studio", "createml", "via", "supervisely", "dota", "
 # A table may only repeat, or add to, what mask files or class folders say.
 _TABLE_READERS: dict[str, Any] = {"run_lengths": run_lengths, "table": label_table}
 _PET_TRIMAP = re.compile(r"annotations/trimaps/|trimaps/[a-z_]+_\d+\.png")
-_STAMPED_FILES = 1000
 _ARCHIVES = ("zip", "tar", "gz", "tgz", "7z", "rar")
 
 
@@ -202,23 +200,13 @@ def _why_nothing(source: PathLike, search: Search) -> str:
     return f"{source} holds no images.{detail} Give a dataset's folder, a file or a glob."
 
 
-def _stamped(data: Dataset) -> Dataset:
-    """With the size and time of its annotation files, by which a later change is noticed."""
-    files, stamps = data.annotation_files, {}
-    for file in files[:: len(files) // _STAMPED_FILES + 1]:
-        with suppress(OSError):
-            status = os.stat(os.path.join(data.root or "", file))
-            stamps[file] = (status.st_size, status.st_mtime_ns)
-    return replace(data, file_stamps=stamps)
-
-
 def read_files(source: PathLike, options: LoadOptions) -> tuple[Dataset, Log]:
     for search, pairing in searches(source, options):
         if npz.has_images(search):
             if (data := npz.read_npz(search)) is None:
                 break
             mention_unread(search, Found("npz", [], files=list(data.annotation_files)), pairing)
-            return _stamped(data), search.log
+            return data, search.log
         found = _find(search, pairing)
         if found and found.samples:
             if found.masks and not isinstance(options.masks, str | os.PathLike):
@@ -226,7 +214,7 @@ def read_files(source: PathLike, options: LoadOptions) -> tuple[Dataset, Log]:
             found.format = _dialect(found, pairing, options.format)
             if len(data := assemble(search, found, pairing)):
                 mention_unread(search, found, pairing)
-                return _stamped(data), search.log
+                return data, search.log
         is_unknown = any(
             each.kind == "unknown_file" and search.named == [each.file]
             for each in search.log.problems

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import sys
+import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -18,6 +19,8 @@ from explorer.base.load_arguments import FILE_ARGUMENTS
 from explorer.base.problems import LoadError, Log
 from explorer.base.wording import brief
 from explorer.data.dataset import Dataset
+from explorer.data.kinds import PLANE_KINDS
+from explorer.data.origin import Origin
 from explorer.readers.detect import read_files
 from explorer.readers.draft.options import LoadOptions
 from explorer.readers.draft.typed import plain_value
@@ -26,7 +29,8 @@ from explorer.readers.memory.samples import read_samples
 from explorer.readers.ranking import check_box_format
 from explorer.readers.unlabelled import set_aside_unlabelled
 
-_NO_DEMANDS = (("split", "all"), ("object_masks", False), ("maps", False), ("paired", False))
+_CLOCK_TICK_NS = 10_000_000
+_NO_DEMANDS = (("split", "all"), *((name, False) for name in ("object_masks", *PLANE_KINDS)))
 
 
 def load(
@@ -70,6 +74,7 @@ def load(
     """
     settings.update(format=format, split=split, box_format=box_format, images=images, masks=masks)
     given = {name: value for name, value in settings.items() if value is not None}
+    started = time.time_ns()
     try:
         given = {name: plain_value(name, value) for name, value in given.items()}
         data, log = _read(source, given)
@@ -83,7 +88,37 @@ def load(
         ) from None
     for message in log.warnings:
         warnings.warn(message, ExplorerWarning, stacklevel=2)
-    return replace(data, notes=log.notes, decisions=log.decisions, unread=log.unread)
+    # A file's time moves in ticks, so an edit right after a quick load could seem older than it.
+    if data.root is not None:
+        time.sleep(max(started + _CLOCK_TICK_NS - time.time_ns(), 0) / 1e9)
+    return replace(
+        data,
+        notes=log.notes,
+        decisions=log.decisions,
+        unread=log.unread,
+        origin=Origin(_lasting(source), given),
+        loaded_ns=started,
+    )
+
+
+def _lasting(source: Any) -> Any:
+    """The source in a form that can be loaded again later, or None."""
+    if isinstance(source, str | os.PathLike) and not _is_tensorflow_source(source):
+        return os.path.abspath(os.path.expanduser(source))
+    return None if isinstance(source, Iterator) else source
+
+
+def remake(origin: Origin) -> Dataset:
+    """Makes a dataset again the way it was made, from the files as they are now."""
+    if origin.source is None:
+        raise ExplorerError(
+            "This data came from an iterator, so it cannot be loaded again. Make it anew with "
+            "ex.load, or pass a list."
+        )
+    data = load(origin.source, **origin.arguments)
+    for call in origin.calls:
+        data = getattr(data, call.method)(**call.arguments)
+    return data
 
 
 def _read(source: Any, given: Mapping[str, Any]) -> tuple[Dataset, Log]:

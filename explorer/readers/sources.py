@@ -22,8 +22,9 @@ from explorer.readers.formats.supervisely import renderings
 from explorer.readers.formats.yolo_config import data_folder
 from explorer.readers.masks.pairing import Pairing, pair
 from explorer.readers.planes.matching import find_planes
+from explorer.readers.planes.values import ARRAY_READERS
+from explorer.runtime.core.schema import nest_fields
 
-_PLANES = ("maps", "paired")
 _PART_WORDS = {"xml", "xmls", "json", "jsons", "csv", "coco", "yolo", "cfg", "config", "configs"}
 
 
@@ -114,9 +115,8 @@ def _search(
         images = _images_in(tree, options.images, "images")
     masks = _images_in(tree, options.masks, "masks") if is_place else []  # type: ignore[arg-type]
     given = {
-        f"{argument}/{name}": _images_in(tree, place, argument, "npy")
-        for argument in _PLANES
-        for name, place in (getattr(options, argument) or {}).items()
+        key: _images_in(tree, place, key.partition("/")[0], *ARRAY_READERS)
+        for key, place in options.plane_places().items()
     }
     planes = find_planes(tree, images, given, masks, options)
     if planes.files:
@@ -137,10 +137,9 @@ def searches(source: PathLike, options: LoadOptions) -> Iterator[tuple[Search, P
     options = replace(
         options, **{key: _beside(folder, getattr(options, key), key) for key in paths}
     )
-    for argument in _PLANES:
-        if places := getattr(options, argument):
-            found = {name: _beside(folder, place, argument) for name, place in places.items()}
-            options = replace(options, **{argument: found})  # type: ignore[arg-type]
+    places = options.plane_places().items()
+    found = nest_fields({key: _beside(folder, at, key.partition("/")[0]) for key, at in places})
+    options = replace(options, planes={**options.planes, **found})
     for argument in ("classes", "mask_classes"):
         given_legend(options, argument, Log())  # a bad one is refused before the long work
     if base.suffix.lower() in (".yaml", ".yml") and (

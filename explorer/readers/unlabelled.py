@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from explorer.base.problems import Log
 from explorer.base.wording import counted, some
-from explorer.data.catalogue import Catalogue, Entry
+from explorer.data.catalogue import Catalogue
 from explorer.data.dataset import Dataset
 from explorer.data.names import UNLABELLED, split_rank
+from explorer.data.records import Record
 
 
 def set_aside_unlabelled(data: Dataset, log: Log) -> Dataset:
@@ -38,7 +39,7 @@ def set_aside_unlabelled(data: Dataset, log: Log) -> Dataset:
     )
 
 
-def _lacks_label(entry: Entry, data: Dataset, unannotated: Container[int]) -> bool:
+def _lacks_label(entry: Record, data: Dataset, unannotated: Container[int]) -> bool:
     # A missing mask is filled with ignore_id, which in binary masks is the background.
     lacks_mask = data.has_masks and data.ignore_id == 0 and entry.mask is None
-    return lacks_mask or (data.has_label and entry.label is None) or entry.number in unannotated
+    return lacks_mask or (data.has_label and entry.label is None) or entry.index in unannotated

@@ -126,7 +126,7 @@ def test_a_pair_stays_aligned_at_its_own_scale_and_takes_colour_on_request():
 
 def test_a_mosaic_keeps_instances_apart():
     sample = ex.Sample(BLANK[:8, :8], mask=np.tile([0, 1, 2, 255], (8, 2)))
-    data = replace(ex.load([sample] * 2), has_instance_ids=True)
+    data = ex.load([sample] * 2, mask_kind="instance")
     mosaic = ex.Pipeline([ex.Mosaic(16, 16, (0.5, 0.5), (0.5, 0.5))])
     assert np.unique(mosaic.apply(data[0], data=data).mask).tolist() == [*range(9), 255]
 

@@ -148,7 +148,7 @@ def test_every_reader_obeys_box_format(tmp_path, write):
 
 def test_a_dataset_built_from_records_has_raw_boxes_too():
     loaded = ex.load([ex.Sample(noise(), boxes=[[1, 2, 3, 4]])])
-    data = ex.Dataset(list(loaded.records), has_boxes=True)
+    data = ex.Dataset(list(loaded.records), loaded.schema)
     assert data.with_box_format("xywh")[0].boxes.tolist() == [[1, 2, 4, 6]]
 
 

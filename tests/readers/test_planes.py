@@ -6,7 +6,6 @@ import tifffile
 
 import explorer as ex
 from explorer.check import check
-from explorer.data.records import PlaneForm
 from tests.readers.scenes import blocks, kinds, noise, put
 
 
@@ -82,7 +81,7 @@ def test_pairs_are_found_by_telling_names(tmp_path, image, pair, zoom):
         put(tmp_path / image.format(n))
         put(tmp_path / pair.format(n), noise(24 * zoom, 32 * zoom + (n == 2), seed=n))
     data = ex.load(tmp_path)
-    assert (len(data), data.plane_forms["paired/target"]) == (2, PlaneForm("uint8", 3, zoom))
+    assert (len(data), data.schema.planes[1]) == (2, ("paired/target", "uint8", (3,), zoom))
     assert np.array_equal(data[1].paired["target"], noise(24 * zoom, 32 * zoom, seed=1))
     assert [(p.kind, p.file) for p in data.problems] == [("plane_size", pair.format(2))]
 

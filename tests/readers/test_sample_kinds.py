@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import explorer as ex
-from explorer.data.records import PlaneForm
 
 IMAGE = np.arange(6 * 8 * 3, dtype=np.uint8).reshape(6, 8, 3)
 DIAMOND = [[4, -1], [7, 2], [4, 5], [1, 2]]
@@ -48,11 +47,11 @@ def test_planes_come_back_as_they_were():
     large = rng.integers(0, 256, (12, 16, 3), np.uint8)
     data = ex.load([ex.Sample(IMAGE, maps=maps, paired={"target": large}), ex.Sample(IMAGE)])
     assert [(p.kind, p.file) for p in data.problems] == [("missing_plane", "sample 1")]
-    assert data.plane_forms == {
-        "image": PlaneForm("uint8", 3),
-        "maps/depth": PlaneForm("float32", 0),
-        "maps/flow": PlaneForm("float32", 2),
-        "paired/target": PlaneForm("uint8", 3, 2),
+    assert {name: form for name, *form in data.schema.planes if "masks" not in name} == {
+        "image": ["uint8", (3,), 1],
+        "maps/depth": ["float32", (), 1],
+        "maps/flow": ["float32", (2,), 1],
+        "paired/target": ["uint8", (3,), 2],
     }
     assert all(np.array_equal(data[0].maps[name], maps[name]) for name in maps)
     assert np.array_equal(data[0].paired["target"], large)

@@ -18,6 +18,7 @@ from explorer import cli
 from explorer.base.load_arguments import FILE_ARGUMENTS
 from explorer.bundled import sample_data
 from explorer.cli import main
+from explorer.data.kinds import PLANE_KINDS
 from explorer.readers.draft.options import LoadOptions
 
 SCRIPT = Path(sys.executable).with_name("augmentation-explorer")
@@ -226,7 +227,8 @@ def test_every_argument_of_load_for_files_has_a_flag(command):
 
     assert classes("--encoding", "cp1251", "--label", "Ort") == ["дом"]
     assert classes("--no-label") == ["object"]
-    names = {field.name for field in fields(LoadOptions)} - {"earlier"} | {"split"}
+    names = {field.name for field in fields(LoadOptions)} - {"earlier", "planes"}
+    names |= {"split", *PLANE_KINDS}
     assert set(FILE_ARGUMENTS) == names
     assert "object_masks" in command("check", "data", "--object-masks")[1]
     for name in names - {"object_masks"}:

@@ -9,17 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from explorer.base.quiet import on_cpu, tf
+from explorer.data.arrays import Arrays, record_columns, record_regions
 from explorer.data.dataset import Dataset
 from explorer.data.mask_pixels import mask_ids
+from explorer.data.schema import BOXES, MASK, REGIONS
 from explorer.diagnostics.precision.replay import UNBOUNDED, Tracks, step_matrices
-from explorer.engine.arrays import (
-    MASK,
-    REGIONS,
-    Arrays,
-    data_schema,
-    record_columns,
-    record_regions,
-)
 from explorer.engine.feeding import ROW_NUMBERS, Feeder, number_arrays
 from explorer.engine.own_steps import examine_own_steps
 from explorer.engine.plan import make_plan, run_plan
@@ -68,7 +62,7 @@ class Geometry:
         self.seed, self.epoch, self.training = seed, epoch, training
         self.plan = make_plan([s for s in pipeline.steps if s.stage != "output"], training)
         examine_own_steps(self.plan)
-        schema = data_schema(data)
+        schema = data.schema._replace(columns=data.schema.columns or BOXES)
         planes = tuple(field for field in schema.planes if field in (MASK, REGIONS))
         self.feeder = Feeder(schema._replace(planes=planes, label=None), planes_on_demand=True)
         self.config = {**pipeline.to_dict(), "logs": False, "corners_format": "xy"}

@@ -11,7 +11,8 @@ import numpy as np
 
 from explorer.data.catalogue import Catalogue
 from explorer.data.dataset import Dataset
-from explorer.engine.arrays import data_schema
+from explorer.data.kinds import is_image
+from explorer.data.schema import REGIONS
 from explorer.runtime.loading.decode import mask_dtype
 from explorer.runtime.loading.header import choose_splits
 from explorer.runtime.loading.options import resolve_options
@@ -75,17 +76,16 @@ def _count(data: Dataset) -> CacheContents | None:
 def pixel_bytes(data: Dataset) -> tuple[int, int]:
     """Returns the bytes that all planes take for each image pixel: decoded, and after Shrink."""
     decoded = shrunk = 0
-    for plane in data_schema(data).planes:
+    for plane in data.schema.planes:
         width = np.dtype(plane.dtype).itemsize
         if plane.name == "mask":  # one dtype serves the files of all splits
             masks = (e.mask for e in map(Catalogue.of(data.records).entry, range(len(data))))
             width = mask_dtype([mask.encoding if mask else "missing" for mask in masks]).size
-        elif plane.name not in data.plane_forms:  # object masks: one id for each pixel
+        elif plane == REGIONS:  # object masks: one id for each pixel
             width = 1
-        is_image = plane.name == "image" or plane.name.startswith("paired/")
         values = plane.channels * plane.zoom**2
         decoded += values * width
-        shrunk += values * (width if not is_image else 4 if data.value_range else 1)
+        shrunk += values * (width if not is_image(plane.name) else 4 if data.value_range else 1)
     return decoded, shrunk
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from explorer.base.errors import ExplorerError, check_choice
 from explorer.base.files import PathLike
 from explorer.base.load_arguments import FILE_ARGUMENTS
 from explorer.data.exports import Export
-from explorer.data.fields import plane_names
+from explorer.data.kinds import PLANE_KINDS, check_plane_names
 from explorer.readers.draft.typed import plain_value
 
 
@@ -43,8 +43,8 @@ class LoadOptions:
     object_masks: bool | None = None
     keypoints: Sequence[int] | Literal[False] | None = None
     flip_pairs: Sequence[Sequence[int]] | None = None
-    maps: Mapping[str, PathLike] | Literal[False] | None = None
-    paired: Mapping[str, PathLike] | Literal[False] | None = None
+    # By kind of plane: False, a folder or a glob, or for a named kind a dict of those.
+    planes: Mapping[str, Any] = field(default_factory=dict)
     bands: str | Sequence[int] | None = None
     value_range: Sequence[float] | None = None
     run_order: str | None = None
@@ -59,10 +59,12 @@ class LoadOptions:
         if isinstance(self.format, str):
             object.__setattr__(self, "format", self.format.lower())
         for name, argument in FILE_ARGUMENTS.items():
+            if name in PLANE_KINDS:
+                continue
             object.__setattr__(self, name, value := plain_value(name, getattr(self, name, None)))
             if argument.takes == "choice" and value is not None and True not in argument.values:
                 check_choice(name, value, list(map(str, argument.values)))
-        plane_names(self.maps or {}, self.paired or {})
+        check_plane_names({kind: places for kind, places in self.planes.items() if places})
         self._expect(
             "label", (str, bool, list, tuple), "the heading of a column, or False for one class"
         )
@@ -87,11 +89,22 @@ class LoadOptions:
 
     @classmethod
     def of(cls, **settings: Any) -> LoadOptions:
-        known = [field.name for field in fields(cls)]
+        known = [name for name in FILE_ARGUMENTS if name != "split"]
         for name in settings:
             if name not in known:
                 raise ExplorerError(f"load has no setting {name!r}. Use: {', '.join(known)}.")
-        return cls(**settings)
+        planes = {kind: settings.pop(kind) for kind in PLANE_KINDS if kind in settings}
+        return cls(**settings, planes=planes)
+
+    def plane_places(self) -> dict[str, PathLike]:
+        """Where the user says that planes are, by the names of their fields."""
+        places: dict[str, PathLike] = {}
+        for kind, given in self.planes.items():
+            if isinstance(given, Mapping):
+                places |= {f"{kind}/{name}": place for name, place in given.items()}
+            elif given:
+                places[kind] = given
+        return places
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,6 +13,7 @@ from explorer.base.errors import ExplorerError
 from explorer.base.limits import MAX_KEYPOINTS
 from explorer.base.wording import brief
 from explorer.data import fields
+from explorer.data.kinds import PLANE_KINDS
 
 _YES_OR_NO = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -69,6 +70,10 @@ def _places(usual_name: str, value: Any) -> dict[str, str] | bool:
     return {name: os.fspath(place) for name, place in named.items()} or False
 
 
+def _place(value: Any) -> str | bool:
+    return False if value is False else os.fspath(value)
+
+
 _READERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "object_masks": (_switch, "True or False"),
     "bands": (_bands, '"all", or the bands\' positions from 0, such as [3, 2, 1]'),
@@ -78,6 +83,7 @@ _READERS: dict[str, tuple[Callable[[Any], Any], str]] = {
         f"their count, up to {MAX_KEYPOINTS:,}, and 2 or 3 numbers for each, such as (17, 3)",
     ),
     "flip_pairs": (_flip_pairs, "pairs such as [(1, 2), (3, 4)], with each keypoint at most once"),
+    **dict.fromkeys(PLANE_KINDS, (_place, "a folder or a glob")),
     "maps": (partial(_places, "depth"), 'a folder or a glob by name, such as {"depth": "depth"}'),
     "paired": (partial(_places, "target"), 'a folder or a glob by name, such as {"target": "hr"}'),
 }

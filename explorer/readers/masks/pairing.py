@@ -43,6 +43,10 @@ class Pairing:
     # Where those are one for each class instead: each file's class.
     layers: dict[str, str] = field(default_factory=dict)
 
+    def files(self) -> set[str]:
+        stacked = (file for stack in self.stacks.values() for file in stack)
+        return {*self.masks.values(), *self.class_masks.values(), *stacked}
+
 
 def _keys(path: str, series: Series | None = None) -> Iterator[str]:
     """What may identify the scene, from the strictest reading of a name to the loosest."""

@@ -1,4 +1,4 @@
-"""The images, maps and paired images of samples in memory."""
+"""The images and further planes of samples in memory."""
 
 from __future__ import annotations
 
@@ -10,20 +10,24 @@ import numpy as np
 
 from explorer.base.errors import ExplorerError
 from explorer.base.problems import Log
+from explorer.data.arrays import sample_planes
+from explorer.data.kinds import is_image
 from explorer.data.pixels import encode_array, encode_png, stored_dtype
-from explorer.data.records import RGB, Encoded, PlaneForm
+from explorer.data.records import Encoded
 from explorer.data.sample import Sample
+from explorer.data.schema import RGB
 from explorer.readers.draft.options import LoadOptions
 from explorer.readers.files.images import WHITE_LEVELS, white_for
 from explorer.readers.files.pixel_scale import PixelScale, choose_scale
 from explorer.readers.planes.bands import nan_problem
+from explorer.runtime.core.schema import Field
 
 Value = TypeVar("Value")
 
 
 class SamplePlanes(NamedTuple):
-    forms: dict[str, PlaneForm]
-    encoded: dict[str, list[Encoded]]  # by the same keys, one for each sample
+    fields: list[Field]
+    encoded: dict[str, list[Encoded]]  # by their names, one for each sample
     value_range: tuple[float, float] | None
 
 
@@ -38,35 +42,27 @@ def the_same(what: str, values: Sequence[Value], names: Sequence[str]) -> Value:
     return values[0]
 
 
-def arrays_of(sample: Sample) -> dict[str, np.ndarray]:
-    return {
-        "image": sample.image,
-        **{f"maps/{name}": values for name, values in sample.maps.items()},
-        **{f"paired/{name}": values for name, values in sample.paired.items()},
-    }
-
-
 def encode_planes(
     samples: Sequence[Sample], names: Sequence[str], options: LoadOptions, log: Log
 ) -> SamplePlanes:
     value_range = the_same("value_range", [sample.value_range for sample in samples], names)
-    planes = SamplePlanes({}, {}, value_range)
-    by_sample = [arrays_of(sample) for sample in samples]
-    images = [a for each in by_sample for key, a in each.items() if not key.startswith("maps/")]
+    planes = SamplePlanes([], {}, value_range)
+    by_sample = [sample_planes(sample) for sample in samples]
+    images = [a for each in by_sample for key, a in each.items() if is_image(key)]
     white, scale = _scales(images if value_range is None else [], options, log)
     for key in by_sample[0]:
         arrays = [each[key] for each in by_sample]
         zooms = [len(each[key]) // len(each["image"]) for each in by_sample]
         zoom = the_same(f"The scale of {key}", zooms, names)
-        if value_range is None and not key.startswith("maps/"):
-            planes.forms[key] = RGB._replace(zoom=zoom)
+        if value_range is None and is_image(key):
+            planes.fields.append(RGB._replace(name=key, zoom=zoom))
             planes.encoded[key] = [_encoded_image(array, white, scale) for array in arrays]
             continue
         counts = [array.shape[2] if array.ndim == 3 else 0 for array in arrays]
-        channels = the_same(f"The number of channels of {key}", counts, names)
+        the_same(f"The number of channels of {key}", counts, names)
         dtype = stored_dtype(array.dtype for array in arrays)
-        planes.forms[key] = PlaneForm(dtype, channels, zoom)
-        if value_range and not key.startswith("maps/"):
+        planes.fields.append(Field(key, dtype, arrays[0].shape[2:], zoom))
+        if value_range and is_image(key):
             arrays = [
                 _finite(*each, value_range[0], log) for each in zip(arrays, names, strict=True)
             ]

@@ -12,12 +12,15 @@ from explorer.base.errors import ExplorerError
 from explorer.base.limits import MAX_BOXES_PER_IMAGE, MAX_CLASSES
 from explorer.base.problems import Log
 from explorer.base.wording import brief, some
+from explorer.data.arrays import sample_planes
 from explorer.data.box_table import AS_WRITTEN, BoxFrame, BoxTable
-from explorer.data.catalogue import Catalogue, Entry
+from explorer.data.catalogue import Catalogue
 from explorer.data.dataset import Dataset
+from explorer.data.kinds import COLUMN_KINDS
 from explorer.data.pixels import count_values, encode_mask, encoding_for
-from explorer.data.records import Encoded, Label, LabelForm
+from explorer.data.records import Encoded, Label, Record
 from explorer.data.sample import Sample
+from explorer.data.schema import LabelForm, label_field, make_schema
 from explorer.readers.draft.class_lists import given_classes, given_legend
 from explorer.readers.draft.earlier_export import (
     match_classes,
@@ -28,7 +31,7 @@ from explorer.readers.draft.earlier_export import (
 from explorer.readers.draft.keypoints import choose_flip_pairs
 from explorer.readers.draft.options import LoadOptions
 from explorer.readers.draft.splits import names_of
-from explorer.readers.memory.planes import arrays_of, encode_planes, the_same
+from explorer.readers.memory.planes import encode_planes, the_same
 
 
 def read_samples(
@@ -62,7 +65,7 @@ def read_samples(
         note_export(options.earlier, classes, mask_classes, log)
     has_object_masks = any(sample.object_masks is not None for sample in listed)
     entries = [
-        Entry(
+        Record(
             name,
             i,
             sample.image.shape[0],
@@ -72,39 +75,42 @@ def read_samples(
             whole_labels[i],
             splits[i],
             planes={key: encoded[i] for key, encoded in planes.encoded.items()},
-            object_masks=partial(_object_masks, sample) if has_object_masks else None,
         )
         for i, (name, sample) in enumerate(zip(names, listed, strict=True))
     ]
     for entry in entries if any(masks) else ():
         if entry.mask is None:
             log.add("missing_mask", entry.name, "has no mask", "kept without one")
-    records = Catalogue.build(entries, table, box_format or "xyxy")
+    own_masks = partial(_object_masks, listed) if has_object_masks else None
+    records = Catalogue.build(entries, table, box_format or "xyxy", own_masks)
     if len(table.raw):
         why = f"The boxes are read as {box_format or 'xyxy'}."
         log.decide("box_format", box_format or "xyxy", why, noted=False)
     point_count = table.columns["keypoints"].shape[1] if "keypoints" in table.columns else 0
     point_names = [str(at) for at in range(point_count)]
+    has_label = any(label is not None for label in whole_labels)
+    schema = make_schema(
+        planes.fields,
+        has_mask=any(masks),
+        has_boxes=len(table.raw) > 0,
+        flags=table.flags,
+        columns=table.columns,
+        has_object_masks=has_object_masks,
+        label=label_field(label_form, len(classes)) if has_label else None,
+        flip_pairs=_flip_pairs(listed, names, point_names, options, log),
+        value_range=planes.value_range,
+        has_instance_ids=any(masks) and options.mask_kind == "instance",
+    )
     return Dataset(
         records,
+        schema,
         classes=classes,
         splits=names_of(splits),
         mask_classes=mask_classes,
         problems=log.problems + records.cleaned.problems,
-        has_boxes=len(table.raw) > 0 or bool(table.columns) or has_object_masks,
-        has_masks=any(masks),
-        has_label=any(entry.label is not None for entry in entries),
-        flag_names=tuple(table.flags),
         ignore_id=ignore_id,
         box_format=box_format or "xyxy",
-        plane_forms=planes.forms,
-        value_range=planes.value_range,
         keypoint_names=point_names,
-        flip_pairs=_flip_pairs(listed, names, point_names, options, log),
-        has_corners="corners" in table.columns,
-        has_object_masks=has_object_masks,
-        has_instance_ids=any(masks) and options.mask_kind == "instance",
-        label_form=label_form,
     )
 
 
@@ -168,10 +174,10 @@ def _relabelled(label: Label | None, new_labels: Sequence[int]) -> Label | None:
 
 def _complete(samples: Sequence[Sample], log: Log) -> tuple[list[Sample], list[str]]:
     """The samples that have every map and paired image, and their names."""
-    keys = dict.fromkeys(key for sample in samples for key in arrays_of(sample))
+    keys = dict.fromkeys(key for sample in samples for key in sample_planes(sample))
     kept, names = [], []
     for position, sample in enumerate(samples):
-        name, own = sample.name or f"sample {position}", arrays_of(sample)
+        name, own = sample.name or f"sample {position}", sample_planes(sample)
         if lacking := [key for key in keys if key not in own]:
             log.add("missing_plane", name, f"has no {some(lacking)}", "left out")
         else:
@@ -215,7 +221,10 @@ def _flip_pairs(
     return choose_flip_pairs(point_names, options.flip_pairs, own, log)
 
 
-def _object_masks(sample: Sample, kept: np.ndarray, boxes: np.ndarray) -> Iterator[np.ndarray]:
+def _object_masks(
+    samples: Sequence[Sample], position: int, kept: np.ndarray, boxes: np.ndarray
+) -> Iterator[np.ndarray]:
+    sample = samples[position]
     for at in np.flatnonzero(sample.labels >= 0)[kept]:
         masks = sample.object_masks
         yield np.zeros(sample.image.shape[:2], bool) if masks is None else masks[at]
@@ -223,7 +232,7 @@ def _object_masks(sample: Sample, kept: np.ndarray, boxes: np.ndarray) -> Iterat
 
 def _columns(samples: Sequence[Sample], names: Sequence[str]) -> dict[str, np.ndarray]:
     columns = {}
-    for column, absent in {"keypoints": 0, "corners": np.nan}.items():
+    for column, kind in COLUMN_KINDS.items():
         values = [getattr(sample, column) for sample in samples]
         given = [i for i, each in enumerate(values) if each is not None and each.shape[1]]
         if not given:
@@ -231,7 +240,7 @@ def _columns(samples: Sequence[Sample], names: Sequence[str]) -> dict[str, np.nd
         counts = [values[i].shape[1] for i in given]
         the_same(f"The number of {column}", counts, [names[i] for i in given])
         shape = values[given[0]].shape[1:]
-        rows = [np.full((len(sample.boxes), *shape), absent, np.float32) for sample in samples]
+        rows = [np.full((len(sample.boxes), *shape), kind.absent, np.float32) for sample in samples]
         for i in given:
             rows[i] = values[i]
         columns[column] = np.concatenate(rows)

@@ -15,10 +15,11 @@ from explorer.base.problems import FileError, LoadError, Log, Problem
 from explorer.base.progress import progress
 from explorer.base.wording import counted, some
 from explorer.data.pixels import encode_array, stored_dtype
-from explorer.data.records import Encoded, PlaneForm
+from explorer.data.records import Encoded
 from explorer.readers.draft.options import LoadOptions
 from explorer.readers.files.images import SURVEY_FILES, ImageFile, spread, survey_size, white_for
 from explorer.readers.planes.values import read_values, value_form
+from explorer.runtime.core.schema import Field
 
 
 @dataclass
@@ -43,8 +44,8 @@ class Bands:
             )
         return cls(count, chosen, stored_dtype(f.dtype for f in forms if f.channels in (1, count)))
 
-    def form(self, zoom: int = 1) -> PlaneForm:
-        return PlaneForm(self.dtype, len(self.chosen), zoom)
+    def field(self, name: str, zoom: int) -> Field:
+        return Field(name, self.dtype, (len(self.chosen),), zoom)
 
     def check(self, picture: ImageFile) -> None:
         own = value_form(picture).channels

@@ -9,8 +9,10 @@ from functools import partial
 from explorer.base.problems import FileError, Log, Problem
 from explorer.base.progress import progress
 from explorer.data.fields import zoom_of
+from explorer.data.kinds import is_image, kind_of
 from explorer.data.pixels import encode_array, resize_nearest
-from explorer.data.records import RGB, Encoded, PlaneForm
+from explorer.data.records import Encoded
+from explorer.data.schema import RGB
 from explorer.readers.draft.raw_samples import Search
 from explorer.readers.files.images import (
     ImageFile,
@@ -24,6 +26,7 @@ from explorer.readers.files.images import (
 from explorer.readers.files.pixel_scale import PixelScale
 from explorer.readers.planes.bands import Bands, choose_range, offer_bands
 from explorer.readers.planes.values import open_plane, read_values, value_form
+from explorer.runtime.core.schema import Field
 
 Inspections = tuple[Callable[[], Iterable[Problem]], ...]
 _NO_PLANES: Mapping[str, Encoded] = {}
@@ -59,7 +62,7 @@ class Planes:
         self._files: dict[str, dict[int, ImageFile]] = {}
         self._bands: dict[str, Bands] = {}
         self.kept: Sequence[int] = range(len(images))
-        self.forms = {"image": RGB}
+        self.fields = {"image": RGB}
         self.value_range: tuple[float, float] | None = None
         self._white, self._scale = 255, PixelScale()
         options = search.options
@@ -69,8 +72,8 @@ class Planes:
         for key, matches in search.planes.items():
             self._open(key, matches)
             if self.kept:
-                (self._fit_map if key.startswith("maps/") else self._fit_pair)(key)
-        pairs = [files for key, files in self._files.items() if key.startswith("paired/")]
+                (self._fit_pair if is_image(key) else self._fit_map)(key)
+        pairs = [files for key, files in self._files.items() if is_image(key)]
         pictures = [images[at] for at in self.kept]
         if keeps_values and pictures:
             self.value_range = choose_range(self._bands["image"], pictures, options, self._log)
@@ -101,7 +104,7 @@ class Planes:
         def open_one(at: int) -> None:
             if self._names[at] not in matches:
                 remedy = f"Add it, or pass {argument}=False."
-                raise FileError(self._names[at], f"has no {name}", remedy)
+                raise FileError(self._names[at], f"has no {name or argument}", remedy)
             files[at] = open_plane(self._search.root, matches[self._names[at]])
 
         self._keep("missing_plane", open_one)
@@ -111,23 +114,26 @@ class Planes:
         # A pair with other bands than the image, such as a clean RGB picture, keeps them all.
         is_alike = key == "image" or value_form(pictures[0]).channels == self._bands["image"].count
         bands = Bands.of(pictures, self._search.options.bands if is_alike else None)
-        self._bands[key], self.forms[key] = bands, bands.form(zoom)
+        self._bands[key], self.fields[key] = bands, bands.field(key, zoom)
         self._keep("band_count", lambda at: bands.check(files[at]))
 
     def _fit_map(self, key: str) -> None:
-        files = self._files[key]
+        files, kind = self._files[key], kind_of(key)
         counts = {at: value_form(files[at]).channels for at in self.kept}
-        [(channels, _)] = Counter(counts.values()).most_common(1)
-        self.forms[key] = PlaneForm("float32", 0 if channels == 1 else channels)
+        channels = kind.channels or Counter(counts.values()).most_common(1)[0][0]
+        self.fields[key] = Field(key, "float32", () if channels == 1 else (channels,))
 
         def fit(at: int) -> None:
             plane, image = files[at], self._images[at]
             if counts[at] != channels:
-                what = f"has {counts[at]} channels, where the others have {channels}"
-                raise FileError(plane.name, what, "Give every map the same channels.")
+                others = f"{kind.name} has" if kind.channels else "the others have"
+                what = f"has {counts[at]} channels, where {others} {channels}"
+                raise FileError(plane.name, what, f"Give each file {channels}.")
             if not same_shape(plane.header.upright, image.header.upright):
                 what = f"{_sizes(plane, image)}, another shape"
-                raise FileError(plane.name, what, "Give each map its image's size.")
+                raise FileError(plane.name, what, "Give each file its image's size.")
+            if plane.header.upright != image.header.upright and not kind.can_resize:
+                raise FileError(plane.name, _sizes(plane, image), "Give it its image's size.")
             if plane.header.upright != image.header.upright:
                 what, action = _sizes(plane, image), "resized to the image, with its values kept"
                 self._log.add("plane_size", plane.name, what, action, None, self._names[at])
@@ -140,7 +146,7 @@ class Planes:
             at: zoom_of(images[at].header.upright, files[at].header.upright) for at in self.kept
         }
         [(zoom, _)] = Counter(filter(None, zooms.values())).most_common(1) or [(1, 0)]
-        self.forms[key] = RGB._replace(zoom=zoom)
+        self.fields[key] = RGB._replace(name=key, zoom=zoom)
 
         def fit(at: int) -> None:
             if files[at].header.format == "NPY" and not self._bands:
@@ -155,7 +161,7 @@ class Planes:
             self._choose_bands(key, files, zoom)
 
     def _encoded(self, key: str, picture: ImageFile, at: int) -> Encoded:
-        if key.startswith("maps/"):
+        if not is_image(key):
             divisor = self._depth_scale if key == "maps/depth" else 1
             return _encode_map(picture, self._images[at].header.upright, divisor)
         if self._bands:

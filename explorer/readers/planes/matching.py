@@ -203,10 +203,9 @@ def find_planes(
                 f"{some(photos, 1)}. Name each after its image."
             )
         finder.take(key, files, matches)
-        tree.log.decide(argument, getattr(options, argument), "They were named.", noted=False)
+        tree.log.decide(argument, options.planes[argument], "They were named.", noted=False)
     if options.format not in ("images", "class_folders"):
-        if not options.maps:
-            finder.guess_depth(options.maps is None)
-        if not options.paired:
-            finder.guess_pairs(options.paired is None)
+        for kind, guess in {"maps": finder.guess_depth, "paired": finder.guess_pairs}.items():
+            if not options.planes.get(kind):
+                guess(kind not in options.planes)
     return finder.found

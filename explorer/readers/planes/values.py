@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,11 +13,17 @@ import numpy as np
 from explorer.base.limits import MAX_IMAGE_PIXELS
 from explorer.base.problems import FileError
 from explorer.data.headers import ImageHeader, opened, read_header
+from explorer.data.kinds import KINDS
 from explorer.data.names import suffix_of
 from explorer.data.pixels import turn_upright
 from explorer.data.tiff import tiff_bands
 from explorer.readers.files.images import ImageFile, deep_pixels
 
+# By suffix. None of them reads the values before they are used, or unpickles anything.
+ARRAY_READERS: dict[str, Callable[[str], np.ndarray]] = {
+    "npy": partial(np.lib.format.open_memmap, mode="r"),
+    **{suffix: read for kind in KINDS.values() for suffix, read in kind.readers.items()},
+}
 _PILLOW_CHANNELS = {"1": 1, "L": 1, "LA": 1, "I": 1, "F": 1, "RGBA": 4}
 
 
@@ -26,7 +34,7 @@ class ValueForm(NamedTuple):
 
 def _mapped_array(path: str, name: str) -> np.ndarray:
     try:
-        array = np.lib.format.open_memmap(path, "r")  # refuses pickled objects
+        array = ARRAY_READERS[suffix_of(name)](path)
     except (OSError, ValueError, EOFError, SyntaxError) as error:
         raise FileError(name, f"is not an array of numbers ({error})", "Save it again.") from None
     if array.ndim not in (2, 3) or array.dtype.kind not in "biuf" or not array.size:
@@ -39,9 +47,9 @@ def _mapped_array(path: str, name: str) -> np.ndarray:
 
 
 def open_plane(root: Path, file: str) -> ImageFile:
-    """An image, or a NumPy file."""
+    """Opens an image, or a file of numbers, whose header then has the format "NPY"."""
     path = os.path.join(root, file)
-    if suffix_of(file) != "npy":
+    if suffix_of(file) not in ARRAY_READERS:
         return ImageFile(file, read_header(path, file), path)
     height, width, _ = _mapped_array(path, file).shape
     return ImageFile(file, ImageHeader("NPY", height, width, "F", 32), path)

@@ -104,8 +104,12 @@ def read_field(stored: Sequence[Any]) -> Field:
     return Field(name, dtype, tuple(shape), zoom)
 
 
+def as_tuples(value: Any) -> Any:
+    return tuple(map(as_tuples, value)) if isinstance(value, list) else value
+
+
 def read_schema(header: Header) -> Schema:
-    facts = tuple(header.get("facts", {}).items())
+    facts = tuple((name, as_tuples(value)) for name, value in header.get("facts", {}).items())
     if (stored := header.get("schema")) is not None:
         fields = (tuple(map(read_field, stored[carrier])) for carrier in ("planes", "columns"))
         return Schema(

@@ -7,8 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..core.pixels import LazyPixels, cut
-from ..core.schema import Field, blank_sample, nest_fields
+from ..core.pixels import LazyPixels, cut, offer_blank
+from ..core.schema import Field, nest_fields
 from .caching import PlaneFile, open_cache
 from .decode import Stored, decode_mask, decode_plane, offer_reductions
 from .header import Header, read_schema
@@ -53,7 +53,7 @@ class SampleOpener:
             return decode_mask(stored, window=window, **for_masks)
 
         def offer_content(content: tf.Tensor) -> LazyPixels:
-            pixels = field.offer(lambda window: decode(content, window))
+            pixels = LazyPixels(lambda window: decode(content, window), field.shape, field.zoom)
             return self.allow_reductions(field, pixels, line, lambda: content)
 
         if (fetch := self.fetch) is None:
@@ -67,7 +67,7 @@ class SampleOpener:
             how = repr([method, name, self.options.fast_jpeg, self.facts.get("value_range")])
             return fetch(file._replace(decode=lambda raw: make(offer_content(raw)), method=how))
 
-        pixels = field.offer(lambda window: cut(fetch(file), window))._replace(keep=keep)
+        pixels = LazyPixels(lambda at: cut(fetch(file), at), field.shape, field.zoom, keep=keep)
         return self.allow_reductions(field, pixels, line, file.read)
 
     def allow_reductions(
@@ -92,7 +92,17 @@ class SampleOpener:
         return {**nest_fields(flat), **self.facts}
 
     def blank(self, size: tf.Tensor) -> dict[str, Any]:
-        return {**blank_sample(self.schema, size), **self.facts}
+        """A sample of this size, with no objects and with pixels that cost nothing."""
+        flat: dict[str, Any] = {"size": size}
+        for name, dtype, shape, zoom in self.schema.planes:
+            flat[name] = offer_blank(shape[0] if shape else 1, dtype)._replace(
+                shape=shape, zoom=zoom
+            )
+        for name, dtype, shape, _ in self.schema.columns:
+            flat[name] = tf.zeros([0, *(length or 1 for length in shape)], dtype)
+        if (label := self.schema.label) is not None:
+            flat["label"] = tf.zeros(label.shape, label.dtype)
+        return {**nest_fields(flat), **self.facts}
 
 
 def list_sizes(splits: Sequence[Header]) -> Callable[[], list[Any]]:

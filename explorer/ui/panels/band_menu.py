@@ -33,7 +33,7 @@ class BandMenu:
 
     def _show(self) -> None:
         data = self._session.data
-        count = data.plane_forms["image"].channels
+        count = data.schema.planes[0].channels
         parts.set_visible(self.widget, data.value_range is not None and count > 1)
         bands = self._session.bands or (range(3) if count >= 3 else [0] * 3)
         with self._inputs.writing():

@@ -12,6 +12,7 @@ import ipywidgets as w
 from explorer.base.problems import Problem
 from explorer.base.wording import counted, printable
 from explorer.data.dataset import Dataset
+from explorer.data.schema import further_planes
 from explorer.ui.panels.decision_rows import DecisionRows
 from explorer.ui.panels.split_rows import SplitRows
 from explorer.ui.state.origin import Origin, sample_origin
@@ -25,14 +26,14 @@ PROBLEMS_LISTED = 100
 
 def _facts(data: Dataset) -> str:
     holds = {
-        counted(data.plane_forms["image"].channels, "band"): data.value_range,
+        counted(data.schema.planes[0].channels, "band"): data.value_range,
         "boxes": data.has_boxes,
         counted(len(data.keypoint_names), "keypoint"): data.keypoint_names,
         "corners": data.has_corners,
         "masks": data.has_masks,
         "object masks": data.has_object_masks,
         "labels": data.has_label,
-        **{name.partition("/")[2]: True for name in data.plane_forms if "/" in name},
+        **{field.own_name: True for field in further_planes(data.schema)},
     }
     return parts.facts(
         {

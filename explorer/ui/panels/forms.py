@@ -111,7 +111,7 @@ def _idle_settings(data: Dataset) -> list[str]:
         "label_smoothing": data.has_label and data.label_form != "number",
         "keypoints_at": bool(data.keypoint_names),
         "corners_format": data.has_corners,
-        "paired_color": any(name.startswith("paired/") for name in data.plane_forms),
+        "paired_color": bool(data.schema.of_kind("paired")),
     }
     return [name for name in has_use if not has_use[name]]
 

@@ -8,6 +8,7 @@ from dataclasses import fields
 
 import numpy as np
 
+from explorer.data.arrays import sample_planes
 from explorer.data.dataset import Dataset
 from explorer.data.sample import Sample
 
@@ -16,8 +17,8 @@ BYTES_KEPT = 280_000_000  # 40 megapixels of RGB with a mask
 
 
 def _planes(sample: Sample) -> list[np.ndarray]:
-    held = [sample.image, sample.mask, sample.object_masks]
-    return [a for a in (*held, *sample.maps.values(), *sample.paired.values()) if a is not None]
+    held = [*sample_planes(sample).values(), sample.mask, sample.object_masks]
+    return [array for array in held if array is not None]
 
 
 class DecodedDataset(Dataset):

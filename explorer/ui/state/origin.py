@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from explorer import bundled
 from explorer.base.errors import ExplorerError
 from explorer.data.dataset import Dataset
-from explorer.readers.loading import load
-from explorer.ui.state.reloading import call_that_gave
+from explorer.readers.loading import load, remake
 
 DATASETS_KEPT = 4  # so that Undo need not read the files again
 SPLITS_MADE = ("val", "test")
@@ -53,9 +51,6 @@ class Datasets:
     """Opens origins. `given` is what the notebook passed: data, a source for `load`, or None."""
 
     def __init__(self, given: Any) -> None:
-        # How to load it again. An iterator would be used up by now.
-        is_lasting = isinstance(given, str | os.PathLike | Sequence)
-        self._call: tuple[Any, dict[str, Any]] | None = (given, {}) if is_lasting else None
         self._given = given if given is None or isinstance(given, Dataset) else load(given)
         self._latest: OrderedDict[Origin, Dataset] = OrderedDict()
 
@@ -88,8 +83,9 @@ class Datasets:
             return load(bundled.sample_data(name), **options)
         if self._given is None:
             raise ExplorerError("The notebook's cell gives no data. Open some in the Data tab.")
-        if not rest.options:
-            box_format = origin.box_format
-            return self._given.with_box_format(box_format) if box_format else self._given
-        source, options = self._call = self._call or call_that_gave(self._given)
-        return load(source, **{**options, **origin.options})
+        data, made = self._given, self._given.origin
+        if rest.options:
+            data = remake(replace(made, arguments={**made.arguments, **rest.options}))
+        elif afresh and made.source is not None:
+            data = self._given = remake(made)
+        return data.with_box_format(origin.box_format) if origin.box_format else data

@@ -213,7 +213,7 @@ class Session:
         # A filter is only for looking: partners, scans and exports come from the whole.
         self.shown = data
         self.decoded = DecodedDataset(data)
-        if data.value_range is None or max(self.bands or [0]) >= data.plane_forms["image"].channels:
+        if data.value_range is None or max(self.bands or [0]) >= data.schema.planes[0].channels:
             self.bands = None
         self.draw = replace(self.draw, position=data.position_of_index(index) or 0)
 

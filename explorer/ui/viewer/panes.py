@@ -12,6 +12,7 @@ import numpy as np
 
 from explorer.base.wording import counted, printable
 from explorer.data.dataset import Dataset
+from explorer.data.kinds import PLANE_KINDS, held_by
 from explorer.data.sample import Sample
 from explorer.drawing.palette import Palette, css
 from explorer.drawing.planes import further_planes, image_plane, kept_rows, object_ids
@@ -85,7 +86,7 @@ def source_title(sample: Sample) -> str:
 
 def _further_pictures(sample: Sample, look: Look, stage: Stage | None = None) -> dict[str, Raster]:
     source = None
-    if stage is not None and sample.maps:
+    if stage is not None and held_by(sample, PLANE_KINDS):
         source = look.data[look.data.position_of_index(sample.index) or 0]
     pictures = {}
     for plane in further_planes(sample, source, stage.levels if stage else None, look.bands):
