@@ -118,6 +118,7 @@ LOAD_ARGUMENTS = {
         "says where each image's pair is, such as target=GLOB",
         {False: "leaves paired images out"},
     ),
+    "flow": LoadArgument("Optical flow", "path", "says where each image's .flo or .npy file is"),
     "bands": LoadArgument(
         "Bands",
         "text",

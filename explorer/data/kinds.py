@@ -15,7 +15,7 @@ import numpy as np
 
 from explorer.base.errors import ExplorerError
 from explorer.base.wording import brief
-from explorer.data import fields
+from explorer.data import fields, flow
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,14 @@ KINDS = {
         Kind("corners", fields.corners, is_column=True, absent=np.nan),
         Kind("paired", fields.paired_image, is_named=True, is_image=True),
         Kind("maps", fields.value_map, is_named=True),
+        Kind(
+            "flow",
+            flow.check,
+            channels=2,
+            can_resize=False,
+            readers={"flo": flow.read_flo},
+            draw=flow.draw,
+        ),
     ]
 }
 PLANE_KINDS = {name: kind for name, kind in KINDS.items() if not kind.is_column}

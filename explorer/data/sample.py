@@ -35,6 +35,7 @@ class Sample:
     corners: Nx4x2 float32. object_masks: NxHxW bool. Objects without boxes get their bounds.
     maps: float32 HxW or HxWxC by name, such as depth.
     paired: images by name, of the image's size or a whole multiple.
+    flow: HxWx2 float32, as (dx, dy) in pixels.
     value_range: (low, high). With it the image keeps its channels, dtype and values.
     ignore_id: the mask id for padding, as the dataset decided it.
     soft_label: class weights, which MixUp and CutMix give.
@@ -54,6 +55,7 @@ class Sample:
     object_masks: np.ndarray | None = None
     maps: dict[str, np.ndarray] = field(default_factory=dict)
     paired: dict[str, np.ndarray] = field(default_factory=dict)
+    flow: np.ndarray | None = None
     value_range: tuple[float, float] | None = None
     views: dict[str, Any] = field(default_factory=dict)
     name: str = ""

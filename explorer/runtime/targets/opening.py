@@ -16,6 +16,7 @@ from ..core.view import start_view
 from .boxes import Boxes
 from .classes import Flags, Labels
 from .corners import Corners
+from .flow import Flow
 from .image import Image
 from .keypoints import Keypoints
 from .maps import Map
@@ -36,6 +37,7 @@ PLANE_KINDS: dict[str, type[PlaneKind]] = {
     "image": Image,  # which also opens the images that are paired with it
     "mask": Mask,
     "maps": Map,
+    "flow": Flow,
     "object_masks": Regions,
 }
 # By their keys in a sample. Each knows the objects' shapes better than those before it.
