@@ -40,12 +40,14 @@ class Pipeline(PipelineSpec):
         index: int | None = None,
         training: bool = True,
         data: Dataset | None = None,
+        tile: int = 0,
     ) -> Sample:
         """What training gets for this sample, though always channels last and with xyxy boxes.
 
         `seed` defaults to the pipeline's, `index` to the sample's. Steps that mix need `data`.
+        Where the image is cut into tiles, `tile` says which, row by row.
         """
-        return apply(self, sample, seed, epoch, index, training, data)
+        return apply(self, sample, seed, epoch, index, training, data, tile)
 
     def dataset(self, data: Any, **options: Any) -> tf.data.Dataset:
         """Batches, without exporting. Takes the arguments of an exported `make_dataset`."""

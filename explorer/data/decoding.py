@@ -15,7 +15,7 @@ from explorer.base.quiet import on_cpu, tf
 from explorer.data.arrays import record_columns
 from explorer.data.records import Encoded, Record, Store
 from explorer.data.sample import Provenance, Sample
-from explorer.data.schema import further_planes
+from explorer.data.schema import further_planes, has_located_labels
 from explorer.runtime.core.schema import Field, Schema, nest_fields
 from explorer.runtime.loading.decode import Stored, decode_image, decode_mask
 
@@ -112,6 +112,7 @@ def decode_record(record: Record, data: Store) -> Sample:
             image,
             data.classes,
             record.split,
+            has_located_labels(schema),
         ),
     )
     # Set afterwards, as `Sample` would take 3.0, or a vector over one class, for a class number.

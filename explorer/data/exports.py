@@ -22,6 +22,10 @@ SCORED_SPLITS = ("val", "test")
 _ROBOFLOW_VARIANT = re.compile(r"([^/]+)\.rf\.[0-9a-zA-Z]+\.\w+$")
 
 
+class HistoryError(ExplorerError):
+    """The data cannot follow on from an earlier export. The app then offers to start afresh."""
+
+
 class Member(NamedTuple):
     """A sample of an export."""
 
@@ -91,7 +95,7 @@ class Export:
 
 
 def _damaged(index: Path) -> ExplorerError:
-    return ExplorerError(
+    return HistoryError(
         f"{index} is damaged, so that export's classes and splits are unknown. Restore the file, "
         "or start anew with afresh=True (--afresh on the command line)."
     )

@@ -22,6 +22,7 @@ class Provenance(NamedTuple):
     decoded: np.ndarray | None = None
     classes: Sequence[str] = ()
     split: str | None = None
+    has_located_labels: bool = False  # some sample has boxes, masks, points, maps or pairs
 
 
 @dataclass(eq=False, repr=False)

@@ -69,3 +69,8 @@ def target_names(schema: Schema) -> list[str]:
     names = [field.name for field in (schema.label, *schema.of_kind("mask")) if field]
     names += [field.kind for field in schema.columns if field.kind not in ("labels", "flags")]
     return [*dict.fromkeys(names), *(field.own_name for field in further_planes(schema))]
+
+
+def has_located_labels(schema: Schema) -> bool:
+    """Whether the data has targets that lie somewhere in the image, and that a crop can lose."""
+    return bool(schema.columns) or len(schema.planes) > 1

@@ -20,7 +20,7 @@ from explorer.base.errors import ExplorerError
 from explorer.base.wording import brief, counted
 from explorer.data.catalogue import Catalogue
 from explorer.data.copies import digest_image, find_copies
-from explorer.data.exports import SCORED_SPLITS, Export, original_name
+from explorer.data.exports import SCORED_SPLITS, Export, HistoryError, original_name
 
 
 class SplitRequest(NamedTuple):
@@ -175,20 +175,22 @@ def _fill_empty_splits(groups: list[Group], free: list[Group], asked: SplitReque
             continue
         sizes = {split: sum(g.split == split for g in groups) for split in {g.split for g in free}}
         if not (spare := [group for group in free if sizes[group.split] > 1]):
-            raise ExplorerError(_explain_empty(name, groups, len(free), asked))
+            raise _empty_split(name, groups, len(free), asked)
         min(spare, key=lambda group: (group.split != "train", group.lot)).split = name
 
 
-def _explain_empty(name: str, groups: list[Group], free: int, asked: SplitRequest) -> str:
+def _empty_split(name: str, groups: list[Group], free: int, asked: SplitRequest) -> ExplorerError:
     count = sum(len(group.positions) for group in groups)
     if asked.keep is not None and free < len(groups):
-        return (
+        return HistoryError(
             f"The {name} split would be empty, since {asked.keep.index} has settled where these "
             "samples go. Add data; or leave keep out, export with afresh=True and train anew."
         )
     if count == len(groups):
-        return f"The {name} split would be empty: there are too few samples ({count}). Add data."
-    return (
+        return ExplorerError(
+            f"The {name} split would be empty: there are too few samples ({count}). Add data."
+        )
+    return ExplorerError(
         f"The {name} split would be empty: there are {counted(count, 'sample')} in "
         f"{counted(len(groups), 'group')}, and a group, or the copies of a file, stay together. "
         "Add data, or make smaller groups."

@@ -26,7 +26,7 @@ from explorer.runtime.targets.image_checks import (
 )
 from explorer.runtime.targets.keypoints import NO_FLIP_PAIRS
 from explorer.steps.choosing import OneOf
-from explorer.steps.geometry import Flip, IoUCrop
+from explorer.steps.geometry import Flip, IoUCrop, Tiles
 from explorer.steps.labels import RemapLabels
 from explorer.steps.mixing import CopyPaste
 from explorer.steps.output import Normalize
@@ -120,7 +120,8 @@ def _loader_refusals(pipeline: PipelineSpec, data: Dataset | None) -> Iterator[C
             names.append(None)
         (split,) = choose_splits({"splits": [{"name": name} for name in names]}, options)
         positions, setting = data.split_range(split["name"]), "remainder"
-        check_a_batch_is_left(len(positions), options)
+        if not any(isinstance(step, Tiles) and step.runs(True) for step in pipeline.steps):
+            check_a_batch_is_left(len(positions), options)
     except ValueError as error:
         yield Concern(setting, None, str(error), is_fatal=True)
         return

@@ -21,7 +21,10 @@ from explorer.runtime.core.schema import Schema, nest_fields
 from explorer.runtime.loading.decode import Stored, offer_reductions
 
 # The whole numbers of a row. Partners come from the `pool_size` positions from `pool_start` on.
-ROW_NUMBERS = ("position", "pool_start", "pool_size", "index", "height", "width", "ignore_id")
+ROW_NUMBERS = (
+    *("position", "pool_start", "pool_size", "index", "tile"),
+    *("height", "width", "ignore_id"),
+)
 
 # Gives the named arrays of the sample at a position.
 Supply = Callable[[int, Collection[str]], Arrays]
@@ -54,8 +57,15 @@ class Feeder:
     TensorFlow prunes what no result depends on, so a plane on demand is read only if it matters.
     """
 
-    def __init__(self, schema: Schema, planes_on_demand: bool = False, jpeg: bool = False) -> None:
-        self.schema = schema
+    def __init__(
+        self,
+        schema: Schema,
+        has_located_labels: bool,
+        planes_on_demand: bool = False,
+        jpeg: bool = False,
+    ) -> None:
+        """`has_located_labels` is about the data, of which `schema` may have more or less."""
+        self.schema, self._has_located_labels = schema, has_located_labels
         specs = {f.name: tf.TensorSpec([None, *f.shape], f.dtype) for f in schema.columns}
         for field in schema.planes:
             # Ids come as HxW, as a sample has them, so that a read-only mask is copied just once.
@@ -95,6 +105,8 @@ class Feeder:
             **nest_fields(flat),
             "size": size,
             "index": row["index"],
+            "tile": row["tile"],
+            "has_located_labels": self._has_located_labels,
             "label": row.get("label"),
             **dict(self.schema.facts),
             "ignore_id": row["ignore_id"],

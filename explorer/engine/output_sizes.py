@@ -65,7 +65,7 @@ def _can_resize(step: Step) -> bool:
 
 
 def _output_size(plan: Plan, size: tf.Tensor, trial: tf.Tensor) -> tf.Tensor:
-    sample = {"size": size, "index": trial, "boxes": whole_box(size)}
+    sample = {"size": size, "index": trial, "tile": 0, "boxes": whole_box(size)}
     sample["pool"] = Pool(trial * 0, trial * 0 + 1, lambda _: sample)
     return [*run_plan(plan, sample, {}, start_draws(0, 0, trial, True))][-1].view.size
 

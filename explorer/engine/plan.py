@@ -12,12 +12,14 @@ from typing import Any, NamedTuple
 
 from explorer.data.dataset import Dataset
 from explorer.runtime.core.draws import Draws
+from explorer.runtime.core.grid import tile_draws
 from explorer.runtime.core.numbers import Number
 from explorer.runtime.core.scene import SampleDict, Scene
 from explorer.runtime.ops.mixing import Partner, partners
 from explorer.runtime.targets.opening import open_scene
 from explorer.steps.base import Step, Steps
 from explorer.steps.choosing import Sequence as SequenceStep
+from explorer.steps.geometry import Tiles
 from explorer.steps.settings import settings_of
 from explorer.steps.spec import PipelineSpec
 
@@ -34,6 +36,10 @@ class Call(NamedTuple):
     @property
     def mixes(self) -> bool:
         return any(call.step_type.takes("partner") for call in walk_plan([self]))
+
+    @property
+    def cuts_tiles(self) -> bool:
+        return self.step_type is Tiles
 
 
 Plan = list[Call]
@@ -142,6 +148,8 @@ def run_plan(
     for position, call in enumerate(plan):
         partner = partners(sample, up_to(position)) if call.mixes else None
         scene = _run_call(call, draws, partner, scene)
+        if call.cuts_tiles:
+            draws = tile_draws(draws, scene)
         yield scene
 
 

@@ -12,25 +12,30 @@ import numpy as np
 
 from explorer.base.errors import ExplorerError, ExplorerWarning
 from explorer.base.quiet import on_cpu
+from explorer.base.wording import counted
 from explorer.data.arrays import Arrays, sample_arrays, sample_schema
 from explorer.data.dataset import Dataset
 from explorer.data.kinds import PLANE_KINDS, held_by
 from explorer.data.sample import Sample
+from explorer.data.schema import has_located_labels
 from explorer.engine.concerns import check_channels, find_sample_concerns
 from explorer.engine.feeding import StepFailedError, number_arrays
 from explorer.engine.graphs import GraphCache, TraceError, numbers_of, structure_of
 from explorer.engine.own_steps import examine_own_steps
 from explorer.engine.plan import Call, Plan, count_classes, make_plan, name_choices, walk_plan
-from explorer.engine.preview_graph import FIXED_SETTINGS, NUMBER_SETTINGS, GraphForm, PreviewProgram
+from explorer.engine.preview_graph import GraphForm, PreviewProgram
 from explorer.engine.tracer import tracer
+from explorer.runtime.core.grid import MOST_TILES
 from explorer.runtime.core.objects import FATES
 from explorer.runtime.core.schema import nest_fields
+from explorer.runtime.core.settings import FIXED_SETTINGS, NUMBER_SETTINGS
 from explorer.steps.base import Step
 from explorer.steps.settings import Scalar, clean_value
 from explorer.steps.spec import SEED, PipelineSpec
 
 EPOCH = Scalar("", 0, 2**23 - 1, whole=True)
 INDEX = Scalar("", 0, 2**40 - 1, whole=True)
+TILE = Scalar("", 0, MOST_TILES - 1, whole=True)
 # A trace takes as long as 6 to 30 eager runs, so it pays from about here on.
 EAGER_RUNS = 16
 graphs: GraphCache[PreviewProgram] = GraphCache()
@@ -52,6 +57,7 @@ class Stage:
     # "keypoints" and "corners" as in a sample, but with a row for every box
     columns: dict[str, np.ndarray] = field(default_factory=dict)
     drawn: Sequence[str] = ()  # the steps or ops that a random choice took
+    tile_count: int = 1  # how many tiles the source has by now
     # For the last stage, or for all with `strip`:
     sample: Sample | None = None  # finished
     display: np.ndarray | None = None  # HxWx3 or HxWx1 uint8, before any normaliser
@@ -102,6 +108,13 @@ def _row(sample: Sample, form: GraphForm, **numbers: int) -> Arrays:
     if form.fast_jpeg:
         row["jpeg"] = np.array(origin.jpeg if origin.decoded is image else b"", object)
     return row
+
+
+def _has_located_labels(sample: Sample, data: Dataset | None) -> bool:
+    """As the loader sees it, for which a sample without objects is one of data that has some."""
+    if sample.provenance.has_located_labels or (data and has_located_labels(data.schema)):
+        return True
+    return bool(len(sample.boxes) or sample.mask is not None or held_by(sample, PLANE_KINDS))
 
 
 def _pool(sample: Sample, data: Dataset) -> tuple[range, int]:
@@ -156,6 +169,7 @@ def _stage(
         fates=[FATES[fate] for fate in arrays["fates"].tolist()],
         columns=arrays.get("columns", {}),
         drawn=drawn,
+        tile_count=int(arrays["tile_count"]),
         **pixels,
     )
 
@@ -171,12 +185,14 @@ def preview(
     training: bool = True,
     data: Dataset | None = None,
     extreme: float | None = None,
+    tile: int = 0,
     strip: bool = False,
     traced: bool | None = None,
 ) -> list[Stage]:
     """The source, and the sample after each step that runs. The last stage is the result.
 
     `extreme`, from 0 to 1, takes the place of every draw. `strip` renders every stage.
+    `tile` is counted round and round.
     It runs eagerly until a graph takes over. `traced` insists on the graph, or on none.
     """
     if not isinstance(sample, Sample):
@@ -184,6 +200,7 @@ def preview(
     seed = clean_value("apply", "seed", SEED, pipeline.seed if seed is None else seed)
     epoch = clean_value("apply", "epoch", EPOCH, epoch)
     index = clean_value("apply", "index", INDEX, sample.index if index is None else index)
+    tile = clean_value("apply", "tile", TILE, tile)
     steps = [step for step in pipeline.steps if step.runs(training)]
     plan = make_plan(steps, training)
     mixer = next((step for step, call in zip(steps, plan, strict=True) if call.mixes), None)
@@ -198,9 +215,11 @@ def preview(
         extreme=extreme is not None,
         fast_jpeg=pipeline.fast_jpeg and sample.image.dtype == np.uint8 and not sample.value_range,
         class_count=count_classes(pipeline, data),
+        has_located_labels=_has_located_labels(sample, data),
     )
     check_channels(pipeline, form.schema.planes[0].channels)
     shared = {"pool_start": pool.start, "pool_size": len(pool), "ignore_id": sample.ignore_id}
+    shared["tile"] = tile
 
     def supply(position: int, _: Collection[str]) -> Arrays:
         assert data is not None
@@ -236,10 +255,23 @@ def apply(
     index: int | None,
     training: bool,
     data: Dataset | None,
+    tile: int,
 ) -> Sample:
     result = preview(
-        pipeline, sample, seed=seed, epoch=epoch, index=index, training=training, data=data
+        pipeline,
+        sample,
+        seed=seed,
+        epoch=epoch,
+        index=index,
+        training=training,
+        data=data,
+        tile=tile,
     )[-1]
+    if tile >= result.tile_count:
+        raise ExplorerError(
+            f"apply: tile is {tile}, and {sample.name or 'the sample'} has "
+            f"{counted(result.tile_count, 'tile')}. Give one from 0 to {result.tile_count - 1}."
+        )
     for concern in find_sample_concerns(pipeline, sample):
         warnings.warn(concern.message, ExplorerWarning, stacklevel=3)
     if surplus := result.fates.count("max_boxes"):

@@ -25,22 +25,10 @@ from explorer.runtime.core.rectangles import as_xyxy
 from explorer.runtime.core.render import render, render_objects, whole_coverage
 from explorer.runtime.core.scene import Scene
 from explorer.runtime.core.schema import Schema
-from explorer.runtime.core.settings import Settings
+from explorer.runtime.core.settings import NUMBER_SETTINGS
 from explorer.runtime.core.values import to_levels
 from explorer.runtime.targets.image import output_channels
 
-# The settings that are inputs of the graph.
-NUMBER_SETTINGS = (
-    "fill",
-    "ignore_id",
-    "min_visibility",
-    "min_size",
-    "max_boxes",
-    "label_smoothing",
-)
-# These shape a batch, and a previewed sample is the same whatever they are.
-_BATCH_SETTINGS = ("box_format", "corners_format", "channels_first", "geometry", "logs")
-FIXED_SETTINGS = tuple(n for n in Settings._fields if n not in NUMBER_SETTINGS + _BATCH_SETTINGS)
 _INPUT_SPECS = {
     "numbers": tf.TensorSpec([None], tf.float64),
     "extreme": tf.TensorSpec([], tf.float64),
@@ -59,6 +47,7 @@ class GraphForm(NamedTuple):
     extreme: bool
     fast_jpeg: bool
     class_count: int
+    has_located_labels: bool
 
 
 def force_draws(draws: Draws, share: tf.Tensor) -> Draws:
@@ -79,7 +68,7 @@ class PreviewProgram:
 
     def __init__(self, plan: Plan, numbers: list[Any], fixed: dict[str, Any], form: GraphForm):
         self._plan, self._numbers, self._fixed, self._form = plan, numbers, fixed, form
-        self._feeder = Feeder(form.schema, jpeg=form.fast_jpeg)
+        self._feeder = Feeder(form.schema, form.has_located_labels, jpeg=form.fast_jpeg)
         self._graph: Callable[[Tensors, Tensors], list[Any]] | None = None
 
     def run(self, inputs: Arrays, row: Arrays, supply: Supply) -> list[Any]:
@@ -139,6 +128,7 @@ def _outputs(scene: Scene, with_pixels: bool) -> dict[str, Any]:
         "labels": scene.columns["labels"].values,
         "visibility": extents.visibility,
         "choices": scene.facts.choices,
+        "tile_count": scene.facts.tile_count,
         "fates": decide_fates(scene, extents),
     }
     for name in scene.columns.keys() & COLUMN_KINDS.keys():

@@ -13,7 +13,7 @@ from explorer.steps.migrations import migrate_step
 from explorer.steps.spec import PipelineSpec
 
 # Calls that are no steps, and so are not in CONFIG.
-_NOT_STEPS = ("start_draws", "open_scene", "render", "finish")
+_NOT_STEPS = ("start_draws", "open_scene", "render", "finish", "tile_draws")
 _GUARDS = {"training": "train", "not training": "eval"}
 
 

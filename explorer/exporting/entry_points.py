@@ -17,6 +17,7 @@ from explorer.runtime.loading.loader import build_dataset, count_steps, read_rec
 from explorer.runtime.loading.options import resolve_options
 from explorer.runtime.loading.photos import DataFacts
 from explorer.runtime.loading.preprocessing import preprocess_image
+from explorer.runtime.targets.merging import merge_tile_boxes, merge_tile_masks
 from explorer.runtime.targets.predictions import return_boxes, return_masks, return_points
 
 CONFIG: dict[str, Any]
@@ -121,7 +122,9 @@ def steps_per_epoch(
         snapshot=bool(snapshot),
         root=root,
     )
-    return count_steps(default_source() if source is None else source, options)
+    return count_steps(
+        read_recipe(augment, data_facts()), default_source() if source is None else source, options
+    )
 
 
 def sync_epochs(dataset: tf.data.Dataset) -> Any:
@@ -151,12 +154,15 @@ def make_dataset_fn(
     return dataset_fn
 
 
-def preprocess(image: Any) -> dict[str, Any]:
-    """`image` and `geometry` as evaluation would give them, as a batch of one.
+def preprocess(image: Any, *, whole: bool | None = None) -> dict[str, Any]:
+    """`image` and `geometry` as evaluation would give them, with a row for each tile.
 
     It takes a file's path, its bytes, or decoded pixels, and also works in a tf.function.
+    whole: whether random crops give way to tiles or the whole image, and not to the centre.
+        By default they do if the exported data has boxes, masks, points, maps or pairs.
     """
-    return preprocess_image(augment, image, resolve_options(CONFIG, training=False), data_facts())
+    facts = data_facts() if whole is None else data_facts()._replace(has_located_labels=whole)
+    return preprocess_image(augment, image, resolve_options(CONFIG, training=False), facts)
 
 
 def boxes_to_source(
@@ -189,3 +195,34 @@ def masks_to_source(
     What a crop has cut away is `fill`: by default the ignore id, or 0 for scores.
     """
     return return_masks(masks, geometry, channels_first, fill, None)
+
+
+def merge_masks(
+    scores: tf.Tensor,
+    geometry: Mapping[str, tf.Tensor],
+    *,
+    channels_first: bool | None = None,
+    fill: float | None = None,
+) -> tf.Tensor:
+    """Takes scores or ids for the tiles of one image, [T, H, W] or [T, H, W, C], to its size.
+
+    Where tiles overlap, scores are averaged. What no tile shows is `fill`.
+    """
+    return merge_tile_masks(scores, geometry, channels_first, fill)
+
+
+def merge_boxes(
+    boxes: tf.Tensor,
+    scores: tf.Tensor,
+    labels: tf.Tensor,
+    geometry: Mapping[str, tf.Tensor],
+    iou: float = 0.5,
+    *,
+    box_format: str | None = None,
+) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Takes the boxes of one image's tiles, [T, N, 4], to xyxy in its pixels, the best first.
+
+    Boxes of one label that agree by `iou` where their tiles meet become one, with the highest
+    score. Rows with a label below 0 are padding. Returns boxes, scores and labels.
+    """
+    return merge_tile_boxes(boxes, scores, labels, geometry, iou, box_format)

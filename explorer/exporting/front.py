@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from explorer.data.dataset import Dataset
+from explorer.data.schema import has_located_labels
 from explorer.engine.concerns import batch_targets
 from explorer.engine.relabelling import relabel
 from explorer.exporting.copying import Module, join_definitions, read_module
@@ -91,7 +92,7 @@ def data_facts(data: Dataset | None) -> DataFacts:
     whites = [d.chosen for d in data.decisions if d.argument == "white_level" and d.chosen]
     bands = data.schema.planes[0].channels if data.value_range else None
     white_level = int(whites[0]) if whites else DataFacts().white_level
-    return DataFacts(white_level, bands, int(data.ignore_id))
+    return DataFacts(white_level, bands, has_located_labels(data.schema))
 
 
 def _mask_classes(pipeline: PipelineSpec, data: Dataset) -> dict[int, str]:

@@ -7,21 +7,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from explorer.base.errors import ExplorerError
 from explorer.base.wording import counted, printable, some
 from explorer.data.dataset import Dataset
-from explorer.data.exports import SCORED_SPLITS, Export, Member, find_export
+from explorer.data.exports import SCORED_SPLITS, Export, HistoryError, Member, find_export
 from explorer.data.origin import MethodCall
 from explorer.runtime.loading.digests import pack_json
 
 _AFRESH = "If you mean to start anew, with no model from before, pass afresh=True (--afresh)."
 
 
-class HistoryError(ExplorerError):
-    """The data contradicts the export that it would replace; the app offers to start afresh."""
-
-
-def _moved_classes(old: Mapping[int, str], new: Mapping[int, str]) -> list[str]:
+def _moved_labels(old: Mapping[int, str], new: Mapping[int, str]) -> list[str]:
     """With no name in common it is another dataset, of which no old model has an opinion."""
     labels = {name: label for label, name in new.items()}
     if labels.keys().isdisjoint(set(old.values()) - {"background"}):
@@ -35,6 +30,14 @@ def _moved_classes(old: Mapping[int, str], new: Mapping[int, str]) -> list[str]:
     return moved
 
 
+def moved_classes(earlier: Export, data: Dataset) -> list[str]:
+    """Says for each class whose label is not that of the earlier export what would change."""
+    moved = _moved_labels(dict(enumerate(earlier.classes)), dict(enumerate(data.classes)))
+    if moved or data.has_instance_ids:
+        return moved
+    return _moved_labels(earlier.mask_classes, data.mask_classes)
+
+
 class History:
     """The export at `path`, if any, which `data` is about to replace."""
 
@@ -46,10 +49,7 @@ class History:
 
     def _refuse_moved_classes(self, earlier: Export) -> None:
         data = self.data
-        moved = _moved_classes(dict(enumerate(earlier.classes)), dict(enumerate(data.classes)))
-        if not data.has_instance_ids:
-            moved = moved or _moved_classes(earlier.mask_classes, data.mask_classes)
-        if moved:
+        if moved := moved_classes(earlier, data):
             message = (
                 f"A model that was trained on {self.name} would name the wrong classes: "
                 f"{some(moved)}. To keep their labels, use "

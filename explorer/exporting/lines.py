@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import re
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -23,6 +23,7 @@ from explorer.data.records import Encoded, Record
 from explorer.data.schema import REGIONS
 from explorer.engine.output_sizes import telling_sizes
 from explorer.runtime.loading.decode import mask_dtype
+from explorer.runtime.loading.digests import pack_json
 from explorer.runtime.loading.header import ABSOLUTE_PATH, INDEX_FORMAT, INDEX_VERSION, has_own_key
 from explorer.runtime.loading.lines import LINE_NUMBERS
 
@@ -159,7 +160,9 @@ class LineWriter:
         split = self.splits[-1]
         split["count"] += 1
         split["most_boxes"] = max(split["most_boxes"], len(record.boxes))
-        split["sizes"].setdefault((int(record.height), int(record.width)), record.name)
+        size = (int(record.height), int(record.width))
+        split["sizes"].setdefault(size, record.name)
+        split.setdefault("size_counts", Counter())[size] += 1
         split["labelled"] = split.get("labelled") or self._is_labelled(record)
 
     def _is_labelled(self, record: Record) -> bool:
@@ -193,7 +196,7 @@ class LineWriter:
             "format": INDEX_FORMAT,
             "version": INDEX_VERSION,
             **more,
-            "splits": [{**split, "sizes": telling_sizes(split["sizes"])} for split in self.splits],
+            "splits": list(map(_stored_split, self.splits)),
             "classes": list(data.classes),
             "mask_classes": [[int(id_), name] for id_, name in data.mask_classes.items()],
             "has_boxes": bool(data.has_boxes),
@@ -219,6 +222,11 @@ class LineWriter:
             for field in self.schema.planes
         ]
         return {"planes": planes, "columns": self.schema.columns, "label": self.schema.label}
+
+
+def _stored_split(split: Mapping[str, Any]) -> dict[str, Any]:
+    counts = [[*size, count] for size, count in split["size_counts"].items()]
+    return {**split, "sizes": telling_sizes(split["sizes"]), "size_counts": pack_json(counts)}
 
 
 def _list(items: Any) -> str:

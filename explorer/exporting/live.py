@@ -65,7 +65,9 @@ def live_dataset(pipeline: PipelineSpec, source: Any, **given: Any) -> tf.data.D
         *_, last = run_plan(make_plan(pipeline.steps, training), sample, config, draws, **known)
         return finish(last)
 
-    recipe = Recipe(augment, pipeline.mixes_samples, data_facts(data))
+    calls = {step.function.__name__ for step in pipeline.running_steps()}
+    calls |= {"partners"} if pipeline.mixes_samples else set()
+    recipe = Recipe(augment, calls, data_facts(data))
     try:
         return build_dataset(recipe, source, resolve_options(config, **given))
     except ValueError as error:

@@ -51,7 +51,7 @@ class RecipePrinter:
         start = CallCode(f"{self.prefix}open_scene", Code("sample"), Code("CONFIG"), **known)
         earlier = ""
         for number, run in enumerate(runs[:-1]):
-            body = [*wrap_value("scene = ", start, depth=2), *self._steps(run, earlier, 2)]
+            body = [*self._start(start, runs[:number], 2), *self._steps(run, earlier, 2)]
             mixer = runs[number + 1][0].step_type.function.__name__
             earlier = f"before_{mixer}" + (f"_{number + 1}" if number else "")
             lines += ["", f"{INDENT}def {earlier}(sample, draws):", *body]
@@ -59,9 +59,18 @@ class RecipePrinter:
             start = CallCode(earlier, Code("sample"), Code("draws"))
         if len(runs) > 1:
             lines.append("")
-        lines += wrap_value("scene = ", start, depth=1)
+        lines += self._start(start, runs[:-1], 1)
         lines += [*self._steps(runs[-1], earlier, 1), f"{INDENT}return {self.prefix}finish(scene)"]
         return "\n".join(lines)
+
+    def _start(self, start: CallCode, earlier_runs: list[Plan], depth: int) -> list[str]:
+        lines = wrap_value("scene = ", start, depth=depth)
+        if any(call.cuts_tiles for run in earlier_runs for call in run):
+            lines.append(self._tile_draws(depth))
+        return lines
+
+    def _tile_draws(self, depth: int) -> str:
+        return f"{INDENT * depth}draws = {self.prefix}tile_draws(draws, scene)"
 
     def _steps(self, run: Plan, earlier: str, depth: int) -> list[str]:
         lines = []
@@ -70,7 +79,10 @@ class RecipePrinter:
                 lines.append(f"{INDENT * depth}if {'' if when == 'train' else 'not '}training:")
             for call in calls:
                 code = self._call(call, "draws", earlier)
-                lines += wrap_value("scene = ", code, depth=depth + (when != "always"))
+                inner = depth if when == "always" else depth + 1
+                lines += wrap_value("scene = ", code, depth=inner)
+                if call.cuts_tiles:
+                    lines.append(self._tile_draws(inner))
         return lines
 
     def _call(self, call: Call, draws: str, earlier: str, lead: str = "") -> CallCode:

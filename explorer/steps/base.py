@@ -60,6 +60,7 @@ class Step:
     own: ClassVar[OwnFunction | None] = None  # the user's function, which `function` calls
     is_first: ClassVar[bool] = False  # no step that is switched on may come before
     is_last: ClassVar[bool] = False  # only normalisers may follow
+    can_nest: ClassVar[bool] = True  # whether it may stand within another step
 
     _: KW_ONLY
     when: str = runs_in("always")
@@ -169,10 +170,11 @@ class Steps(Setting):
     """A setting that holds steps. The outer step's `when` applies to them all."""
 
     def allows(self, step_type: type[Step]) -> bool:
-        return step_type.stage != "output" and not (step_type.is_first or step_type.is_last)
+        has_fixed_place = step_type.stage == "output" or step_type.is_first or step_type.is_last
+        return step_type.can_nest and not has_fixed_place
 
     def expected(self) -> str:
-        return "a list of steps, with no normaliser, no Shrink and no Views"
+        return "a list of steps, with no normaliser, Shrink, Tiles or Views"
 
     def clean(self, value: Any) -> tuple[Step, ...]:
         if not isinstance(value, list | tuple):

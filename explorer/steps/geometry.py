@@ -182,6 +182,24 @@ class Crop(Step, function=cropping.crop, stage="geometry"):
 
 
 @dataclass(frozen=True)
+class Tiles(Step, function=cropping.cut_tiles, stage="geometry"):
+    """Cuts the image into a grid of tiles, each of which becomes a sample."""
+
+    can_nest = False
+
+    height: int = setting(side("Height of a tile", 256))
+    width: int = setting(side("Width of a tile", 256))
+    overlap: float = setting(
+        Scalar("The share of a tile that the next one repeats", 0, 0.99, (0, 0.5))
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.until_epoch is not None:
+            raise self.error("the length of an epoch cannot change in training. Unset until_epoch.")
+
+
+@dataclass(frozen=True)
 class Trim(Step, function=cropping.trim, stage="geometry"):
     """Removes rows and columns, split at random between opposite edges."""
 

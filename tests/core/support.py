@@ -107,7 +107,8 @@ def dealt_pipelines(count, seed, step_types=None, copies=1):
     """Deals every type of step out over `count` lists of steps, in any order that is allowed."""
     rng = np.random.default_rng(seed)
     types = step_types or STEP_TYPES.values()
-    deck = [kind for kind in types if not (kind.is_first or kind.is_last)] * copies
+    # Tiles makes several samples of one, and has tests of its own.
+    deck = [k for k in types if not (k.is_first or k.is_last or k is ex.Tiles)] * copies
     rng.shuffle(deck)
     hands = [[random_step(step_type, rng) for step_type in deck[n::count]] for n in range(count)]
     return [sorted(hand, key=lambda step: step.stage == "output") for hand in hands]
@@ -189,9 +190,10 @@ def assert_exports_its_preview(pipeline, data, path, training=True, **options):
         training=training, epochs=2, first_epoch=3, batch_size=1, **options
     )
     batches = list(dataset)
-    assert len(batches) == 2 * len(data)
+    assert sum(int(batch.get("tile", [0])[0]) == 0 for batch in batches) == 2 * len(data)
     for batch in batches:
         sample, epoch = data[int(batch["index"][0])], int(batch["epoch"][0])
-        stages = preview(pipeline, sample, epoch=epoch, training=training, data=data, traced=False)
+        draw = {"epoch": epoch, "training": training, "tile": int(batch.get("tile", [0])[0])}
+        stages = preview(pipeline, sample, **draw, data=data, traced=False)
         assert_matches_preview(batch, 0, stages[-1].sample)
     return path

@@ -42,7 +42,7 @@ def test_filtered_data_is_not_widened_by_a_choice(start, painted):
     ui = start(data=ex.load(painted).filter(name="b.png"))
     ui.panel("Data")
     decide(ui, "masks", "leaves masks out")
-    assert len(ui.app.data) == 1 and "Pass the choice to ex.load" in ui.words("failure")
+    assert [one.name for one in ui.app.data] == ["b.png"] and not ui.app.data.has_masks
 
 
 def test_data_that_does_not_open_is_settled_by_browsing(start, tmp_path):

@@ -15,6 +15,7 @@ from PIL import Image, ImageOps
 
 import explorer as ex
 from explorer import bundled
+from explorer.data.exports import find_export
 from explorer.diagnostics.throughput import Throughput, trial
 from explorer.ui.state import decoded
 from tests.lab import wait_until
@@ -232,3 +233,41 @@ def test_the_app_builds_without_a_browser_and_prints_nothing(tmp_path):
     models = notebook.metadata.widgets["application/vnd.jupyter.widget-state+json"]["state"]
     (frame,) = [model["state"]["frame"] for model in models.values() if "frame" in model["state"]]
     assert [(pane["height"], pane["width"]) for pane in frame["panes"]] == [(512, 512), (480, 640)]
+
+
+def add_pictures(folder, numbers):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in numbers:
+        Image.new("RGB", (8, 8), (number, len(folder.name), 0)).save(folder / f"{number}.png")
+
+
+def test_exporting_again_keeps_classes_and_splits_until_told_to_start_afresh(start, tmp_path):
+    def splits():
+        return {member.name: member.split for member in find_export("my_pipeline").members}
+
+    def export_again():
+        ui.click("Export", "toolbar")
+        ui.click("Replace")
+
+    add_pictures(tmp_path / "pets" / "cat", range(10))
+    add_pictures(tmp_path / "pets" / "goat", range(10))
+    ui = start(data=str(tmp_path / "pets"), batch_size=2)
+    ui.click("Export", "toolbar")
+    ui.panel("Data")
+    ui.type("share-val", 0.3)
+    export_again()
+    assert "val split would be empty" in ui.message and set(splits().values()) == {None}
+    ui.click("Start afresh")
+    before = splits()
+    assert set(before.values()) == {"train", "val"}
+
+    add_pictures(tmp_path / "pets" / "alpaca", range(10))
+    ui.panel("Data")
+    ui.type("share-val", 0.6)
+    export_again()
+    assert "keeps the classes and splits" in ui.message
+    assert find_export("my_pipeline").classes == ui.app.data.classes == ["cat", "goat", "alpaca"]
+    assert len(splits()) == 30 and splits().items() >= before.items()
+    ui.click("Start afresh")
+    assert find_export("my_pipeline").classes == ui.app.data.classes == ["alpaca", "cat", "goat"]
+    assert "gave this batch" in ui.verdict

@@ -112,13 +112,13 @@ def test_splits_are_set_undone_and_kept(start, undrawn, kept):
     ui.panel("Data")
     ui.type("share-val", "20%")
     ui.type("share-test", "0,1")
-    assert sizes(ui) == [14, 4, 2] and ui.result[0, 0, 0] == 7
+    assert sizes(ui) == [14, 5, 1] and ui.result[0, 0, 0] == 7
     wanted = ex.load(samples).with_splits(0.2, 0.1)
     assert [one.index for one in ui.app.data.records] == [one.index for one in wanted.records]
     ui.choose("split", "val")
     assert ui.result[0, 0, 0] in {one.index for one in wanted.filter(split="val").records}
     ui.type("share-test", "lots")
-    assert "'lots'" in ui.message and sizes(ui) == [14, 4, 2]
+    assert "'lots'" in ui.message and sizes(ui) == [14, 5, 1]
     ui.type("share-test", 0.9)
     assert "add up to 1.1" in ui.words("failure")
     ui.click("Undo")

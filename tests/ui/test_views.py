@@ -262,3 +262,16 @@ def test_the_code_follows_the_controls(start):
     assert ">777<" in ui.words("code") and "make_dataset" not in ui.words("code")
     ui.choose("code-view", "As one file")
     assert "make_dataset" in ui.words("code")
+
+
+def test_a_click_on_the_grid_shows_that_tile(start):
+    image = np.random.default_rng(0).integers(0, 256, (40, 70, 3), np.uint8)
+    data = [ex.Sample(image, boxes=[[1, 1, 9, 9]])]
+    ui = start(ex.Flip(1), ex.Crop(32, 32), data=data)
+    assert ui.frame.panes[0].grid is None
+    ui.choose("mode", "Evaluation")
+    source = ui.frame.panes[0]
+    assert len(source.grid) == 6 and "dropped" not in source.caption
+    source.on_point(68, 38)
+    np.testing.assert_array_equal(ui.result, image[8:, 38:])
+    assert len(ui.view("Draws").panes) == 6

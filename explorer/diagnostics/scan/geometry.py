@@ -12,7 +12,7 @@ from explorer.base.quiet import on_cpu, tf
 from explorer.data.arrays import Arrays, record_columns, record_regions
 from explorer.data.dataset import Dataset
 from explorer.data.mask_pixels import mask_ids
-from explorer.data.schema import BOXES, MASK, REGIONS
+from explorer.data.schema import BOXES, MASK, REGIONS, has_located_labels
 from explorer.diagnostics.precision.replay import UNBOUNDED, Tracks, step_matrices
 from explorer.engine.feeding import ROW_NUMBERS, Feeder, number_arrays
 from explorer.engine.own_steps import examine_own_steps
@@ -27,10 +27,16 @@ from explorer.runtime.core.render import COVERAGE, add_coverage, pad_plane, rend
 from explorer.runtime.core.scene import Extents, Scene
 
 Tensors = Mapping[str, tf.Tensor]
+TILES_AT_ONCE = 64
+# Of these, a box has the values of the tile that shows it best.
+_OF_BEST_TILE = ("boxes", "matrices", "places", "visibility", "fates")
 
 
 class BoxOutcomes(NamedTuple):
-    """What becomes of B samples, and of the N boxes that are their own."""
+    """What becomes of B samples, and of the N boxes that are their own.
+
+    Where a sample has tiles, each box counts once, as the tile that shows most of it has it.
+    """
 
     positions: np.ndarray  # B
     sizes: np.ndarray  # Bx2, of the output
@@ -47,7 +53,7 @@ class BoxOutcomes(NamedTuple):
 class RenderedMasks(NamedTuple):
     """One sample's padding and mask, rendered without its image."""
 
-    real: np.ndarray  # HxW booleans, false on padding
+    real: np.ndarray  # a boolean for each pixel of each tile, false on padding
     mask_before: np.ndarray | None  # after the steps on labels
     mask_after: np.ndarray | None
 
@@ -64,7 +70,8 @@ class Geometry:
         examine_own_steps(self.plan)
         schema = data.schema._replace(columns=data.schema.columns or BOXES)
         planes = tuple(field for field in schema.planes if field in (MASK, REGIONS))
-        self.feeder = Feeder(schema._replace(planes=planes, label=None), planes_on_demand=True)
+        schema = schema._replace(planes=planes, label=None)
+        self.feeder = Feeder(schema, has_located_labels(data.schema), planes_on_demand=True)
         self.config = {**pipeline.to_dict(), "logs": False, "corners_format": "xy"}
         self._regions = lru_cache(8)(lambda position: record_regions(data.records[position]))
         self.unreadable: set[int] = set()  # positions whose mask could not be read
@@ -74,7 +81,26 @@ class Geometry:
 
     @on_cpu
     def outcome(self, positions: Sequence[int]) -> BoxOutcomes:
-        rows = [self._row(position) for position in positions]
+        found = self._follow_rows([self._row(position) for position in positions])
+        for at, count in enumerate(found["tile_count"]):
+            for first in range(1, count, TILES_AT_ONCE):
+                tiles = range(first, min(first + TILES_AT_ONCE, count))
+                rows = [self._row(positions[at], tile) for tile in tiles]
+                _add_tiles(found, at, self._follow_rows(rows))
+        boxes, matrices, places = (found[n].swapaxes(0, 1) for n in ("boxes", "matrices", "places"))
+        places[0] = UNBOUNDED
+        return BoxOutcomes(
+            positions=np.array(positions),
+            covered=found["covered"] / found["tile_count"],
+            points=found["points"].sum(2),
+            tracks=Tracks(boxes, step_matrices(matrices), places, found["sizes"][found["owners"]]),
+            **{
+                n: found[n]
+                for n in ("sizes", "boxes_out", "owners", "labels", "visibility", "fates")
+            },
+        )
+
+    def _follow_rows(self, rows: Sequence[Arrays]) -> Arrays:
         counts = np.array([len(row["labels"]) for row in rows])
         joined = {
             name: (np.stack if name in ROW_NUMBERS else np.concatenate)([row[name] for row in rows])
@@ -83,46 +109,42 @@ class Geometry:
         with self.feeder.supplying(self._supply):
             results = self._boxes_graph(tf.constant(counts, tf.int32), _as_tensors(joined))
         found = {name: tensor.numpy() for name, tensor in results.items()}
-        sizes, places = found["size"].astype(int), found["places"].swapaxes(0, 1).copy()
-        covered = (places[-1, :, 2:] - places[-1, :, :2]).prod(1) / sizes.prod(1)
-        places[0] = UNBOUNDED
+        sizes, last = found.pop("size").astype(int), found["places"][:, -1]
         owners = np.repeat(np.arange(len(rows)), counts)
-        matrices = step_matrices(found["matrices"].swapaxes(0, 1))
-        return BoxOutcomes(
-            positions=np.array(positions),
-            sizes=sizes,
-            covered=covered,
-            boxes_out=found["boxes_out"],
-            owners=owners,
-            labels=joined["labels"],
-            visibility=found["visibility"],
-            fates=found["fates"],
-            points=found["points"],
-            tracks=Tracks(
-                found["boxes"].swapaxes(0, 1), matrices[:, owners], places[:, owners], sizes[owners]
-            ),
-        )
+        found["points"][:, 1] &= found["fates"][:, None] == 0
+        return {
+            **found,
+            **{name: found[name][owners] for name in ("matrices", "places")},
+            "sizes": sizes,
+            "covered": (last[:, 2:] - last[:, :2]).prod(1) / sizes.prod(1),
+            "owners": owners,
+            "labels": joined["labels"],
+        }
 
     @on_cpu
     def render_masks(self, position: int, with_masks: bool) -> RenderedMasks:
         graph = self._mask_graph if with_masks else self._coverage_graph
         with self.feeder.supplying(self._supply):
-            found = graph(_as_tensors(self._row(position)))
-        real = found[COVERAGE].numpy()[..., 0] > 0
+            tiles = [graph(_as_tensors(self._row(position)))]
+            for tile in range(1, int(tiles[0]["tile_count"])):
+                tiles.append(graph(_as_tensors(self._row(position, tile))))
+
+        def pixels(name: str) -> np.ndarray:
+            return np.concatenate([tile[name].numpy().ravel() for tile in tiles])
+
+        real = pixels(COVERAGE) > 0
         if not with_masks:
             return RenderedMasks(real, None, None)
         stored = self._mask(position)
         before = relabel(self.pipeline, stored, self.data.ignore_id, self.training)
-        return RenderedMasks(
-            real, stored if before is None else before, found["mask"].numpy()[..., 0]
-        )
+        return RenderedMasks(real, stored if before is None else before, pixels("mask"))
 
     def _supply(self, position: int, names: Collection[str]) -> Arrays:
         if "position" in names:
             return self._row(position)
         return {"mask": self._mask(position)} if "mask" in names else self._regions(position)
 
-    def _row(self, position: int) -> Arrays:
+    def _row(self, position: int, tile: int = 0) -> Arrays:
         record = self.data.records[position]
         pool = self.data.split_range(record.split)
         return record_columns(record, self.feeder.schema) | number_arrays(
@@ -130,6 +152,7 @@ class Geometry:
             pool_start=pool.start,
             pool_size=len(pool),
             index=record.index,
+            tile=tile,
             height=record.height,
             width=record.width,
             ignore_id=self.data.ignore_id,
@@ -160,9 +183,10 @@ class Geometry:
         stages = [*map(render_objects, scenes[:-1]), render(_without_classes(scenes[-1]))]
         extents, own = list(map(measure_objects, stages)), tf.shape(row["labels"])[0]
         fates = decide_fates(stages[-1], extents[-1])
-        points = [_count_points(stages[at], extents[at])[:own] for at in (0, -1)]
+        points = [_labelled_points(stages[at], extents[at])[:own] for at in (0, -1)]
         return {
             "points": tf.stack(points, 1),
+            "tile_count": tf.reshape(scenes[-1].facts.tile_count, [1]),
             "size": stages[-1].view.size[None],
             "boxes_out": tf.math.count_nonzero(fates == 0)[None],
             "matrices": tf.stack([describe_geometry(stage)["matrix"] for stage in stages])[None],
@@ -175,7 +199,12 @@ class Geometry:
     @cached_property
     def _boxes_graph(self) -> Any:
         dtypes = dict.fromkeys(["size", "matrices", "places", "boxes", "visibility"], tf.float64)
-        dtypes |= {"boxes_out": tf.int64, "points": tf.int64, "fates": tf.int32}
+        dtypes |= {
+            "boxes_out": tf.int64,
+            "tile_count": tf.int64,
+            "points": tf.bool,
+            "fates": tf.int32,
+        }
 
         def loop(counts: tf.Tensor, joined: Tensors) -> dict[str, tf.Tensor]:
             def add_one(at: tf.Tensor, start: tf.Tensor, results: dict[str, Any]) -> list[Any]:
@@ -202,7 +231,8 @@ class Geometry:
     def _trace_rendering(self, *names: str) -> Any:
         def render_row(row: Tensors) -> dict[str, tf.Tensor]:
             scene = render(self._scenes(row)[-1])
-            return {name: pad_plane(add_coverage(scene), name) for name in names}
+            planes = {name: pad_plane(add_coverage(scene), name) for name in names}
+            return {**planes, "tile_count": scene.facts.tile_count}
 
         return tf.function(render_row, autograph=False).get_concrete_function(self.feeder.specs)
 
@@ -215,11 +245,27 @@ class Geometry:
         return self._trace_rendering(COVERAGE, "mask")
 
 
-def _count_points(scene: Scene, extents: Extents) -> tf.Tensor:
+def _labelled_points(scene: Scene, extents: Extents) -> tf.Tensor:
     if "keypoints" not in scene.columns:
-        return tf.zeros_like(extents.visibility, tf.int64)
+        return tf.zeros_like(extents.visibility, tf.bool)[:, None]
     kind, values = scene.columns["keypoints"]
-    return tf.math.count_nonzero(kind.finish(values, scene, extents)[..., 2], 1)
+    return kind.finish(values, scene, extents)[..., 2] > 0
+
+
+def _add_tiles(found: Arrays, at: int, tiles: Arrays) -> None:
+    """Folds further tiles of one sample into the results of its first."""
+    own, count = found["owners"] == at, len(tiles["sizes"])
+
+    def by_tile(name: str) -> np.ndarray:
+        first = found[name][own]
+        return np.concatenate([first[None], tiles[name].reshape(count, *first.shape)])
+
+    best = np.argmax((by_tile("fates") == 0) + by_tile("visibility"), 0)
+    for name in _OF_BEST_TILE:
+        found[name][own] = by_tile(name)[best, np.arange(len(best))]
+    found["points"][own] = by_tile("points").any(0)
+    for name in ("covered", "boxes_out"):
+        found[name][at] += tiles[name].sum()
 
 
 def _without_classes(scene: Scene) -> Scene:

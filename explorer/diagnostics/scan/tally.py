@@ -126,7 +126,7 @@ class Tally:
 
     def _add_points(self, outcome: BoxOutcomes, kept: np.ndarray) -> None:
         before, after = outcome.points.T
-        lost, is_bare = before - after * kept, kept & (before > 0) & (after == 0)
+        lost, is_bare = before - after, kept & (before > 0) & (after == 0)
         self.points += [before.sum(), lost.sum(), before[~kept].sum(), is_bare.sum()]
         positions = outcome.positions
         self._rank("points", positions, np.bincount(outcome.owners, lost, len(positions)))

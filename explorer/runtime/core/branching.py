@@ -21,7 +21,8 @@ def flatten_scene(scene: Scene) -> SceneTensors:
     parts = {("plane", name): plane.pixels for name, plane in scene.planes.items()}
     parts |= {("column", name): column.values for name, column in scene.columns.items()}
     parts |= {("view", "size"): scene.view.size, ("view", "place"): scene.place}
-    facts = {name: getattr(scene.facts, name) for name in ("matrix", "soft_label", "choices")}
+    changing = ("matrix", "soft_label", "choices", "tile_count")
+    facts = {name: getattr(scene.facts, name) for name in changing}
     return parts | {("fact", name): value for name, value in facts.items() if value is not None}
 
 
@@ -78,7 +79,9 @@ def choose_branch(scene: Scene, choice: tf.Tensor, branches: Sequence[Change]) -
     for key, before in flatten_scene(scene).items() if scene.is_rendered else []:
         if all(flatten_scene(result)[key] is before for result in results):
             parts[key] = before
-    return unflatten_scene(max(results, key=lambda result: len(result.planes)), parts)
+    chosen = unflatten_scene(max(results, key=lambda result: len(result.planes)), parts)
+    is_tiled = any(result.facts.is_tiled for result in results)
+    return chosen._replace(facts=chosen.facts._replace(is_tiled=is_tiled))
 
 
 def repeat_change(

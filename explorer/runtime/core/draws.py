@@ -23,6 +23,7 @@ class Draws(NamedTuple):
     stream: int = 0
     is_before_end: tf.Tensor | None = None  # false once the step's last epoch has passed
     is_repeatable: bool = False
+    tile: tf.Tensor | int = 0
 
     @property
     def is_random(self) -> bool:
@@ -59,13 +60,16 @@ class Draws(NamedTuple):
         """The draws that another sample starts with, for the same seed and epoch."""
         index = tf.cast(index, tf.int64)
         seed_pair = self.seed_pair + (index - self.index) * tf.constant([0, 1], tf.int64)
-        return self._replace(
-            seed_pair=seed_pair, index=index, stream=0, is_before_end=None, is_repeatable=False
-        )
+        return Draws(seed_pair, index, self.training)
+
+    def of_tile(self, tile: tf.Tensor) -> Draws:
+        return self._replace(tile=tile)
 
     def seed(self) -> tf.Tensor:
         """A seed for TensorFlow's stateless random ops."""
         own = tf.constant([self.stream, 0], tf.int64)
+        if tf.is_tensor(self.tile):
+            own += self.tile * tf.constant([2**32, 0], tf.int64)  # above the bits of the stream
         return self.seed_pair + own if self.is_random else own
 
     def uniform(self, *shape: int) -> tf.Tensor:

@@ -64,6 +64,14 @@ def describe_formats(settings: Settings) -> dict[str, tf.Tensor]:
     return {**formats, "ignore_id": as_ids(settings.ignore_id)}
 
 
+def describe_tile(facts: Facts) -> dict[str, tf.Tensor]:
+    """Which of how many tiles of which image this is."""
+    assert facts.tile is not None and facts.tile_count is not None
+    numbers = {"index": facts.index, "tile": facts.tile % facts.tile_count}
+    numbers["tile_count"] = facts.tile_count
+    return {name: tf.cast(number, tf.int32) for name, number in numbers.items()}
+
+
 def smooth_label(weights: tf.Tensor, facts: Facts) -> tf.Tensor:
     """Applies label smoothing, in training and to a label with several classes."""
     share = facts.settings.label_smoothing
@@ -94,5 +102,6 @@ def finish(scene: Scene) -> dict[str, Any]:
         }
     if facts.settings.geometry:
         result["geometry"] = {**describe_geometry(scene), **describe_formats(facts.settings)}
+        result["geometry"] |= describe_tile(facts) if facts.is_tiled else {}
     result.outputs = outputs
     return result if facts.is_for_loader else dict(result)

@@ -100,7 +100,8 @@ def decide_fates(scene: Scene, extents: Extents) -> tf.Tensor:
     settings = scene.facts.settings
     shorter_side = tf.reduce_min(extent(extents.boxes), -1)
     fate = tf.zeros_like(shorter_side, tf.int32)
-    if scene.facts.training or settings.filter_boxes == "always":
+    # In evaluation a seam may leave only small pieces of an object, and none of them may be lost.
+    if scene.facts.training or (settings.filter_boxes == "always" and not scene.facts.is_tiled):
         # An object that is visible without any area is a point, and has no size to judge.
         is_small = (shorter_side + NUDGE < float64(settings.min_size)) & (shorter_side > 0)
         fate = tf.where(is_small, 4, fate)

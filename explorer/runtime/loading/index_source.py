@@ -14,7 +14,7 @@ from .freshness import locate_data, stamp_file
 from .header import Header, check_max_boxes, choose_splits, join_paths, read_header
 from .lines import ParsedLine, parse_line
 from .options import Options
-from .records import SampleOpener, list_sizes
+from .records import SampleOpener, list_size_counts, list_sizes
 from .source import Row, RowPool, Source, rows_in_any_order
 
 
@@ -158,4 +158,6 @@ def index_source(path: str, options: Options) -> Source:
         name_files=files.name_files,
         slice_rows=slice_rows,
         pool=selection.pool,
+        size_of=lambda row: files.parse(row)["size"],
+        size_counts=list_size_counts(splits) if len(selection.shifts) == len(splits) else None,
     )

@@ -14,7 +14,17 @@ from ..targets.opening import COLUMN_KINDS
 from .options import TARGETS, Options
 
 # The keys of a batch that say something about it, or belong to its boxes.
-NO_TARGETS = ("image", "index", "epoch", "valid", "labels", "flags", "geometry", "padding_mask")
+NO_TARGETS = (
+    "image",
+    "index",
+    "epoch",
+    "tile",
+    "valid",
+    "labels",
+    "flags",
+    "geometry",
+    "padding_mask",
+)
 # What the tuple layout puts third, where Keras takes it as the sample weight.
 WEIGHT_KEYS = ("sample_weight", "weight")
 

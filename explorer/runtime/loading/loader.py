@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Collection
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -31,28 +32,53 @@ from .shard_source import MANIFEST, shards_folder, shards_source
 from .sizes import Augment, check_sizes_agree
 from .source import Row, Source, parallel_calls
 from .stream_source import stream_source
+from .tile_source import (
+    CountTiles,
+    count_all_tiles,
+    count_open_images,
+    make_tile_counter,
+    tile_source,
+)
 from .window import with_window
 
 # What the loader itself adds to a batch, or uses on the way to one.
-LOADER_KEYS = ("index", "epoch", "valid", "sizes", "padding_mask", "kept", "views", "geometry")
+LOADER_KEYS = (
+    "index",
+    "epoch",
+    "tile",
+    "valid",
+    "sizes",
+    "padding_mask",
+    "kept",
+    "views",
+    "geometry",
+)
 
 
 class Recipe(NamedTuple):
     augment: Augment
-    mixes: bool  # whether it asks for partners
+    calls: Collection[str]  # the names of the functions that it calls, at least of the steps
     facts: DataFacts
+
+    @property
+    def mixes(self) -> bool:
+        return "partners" in self.calls
+
+    def may_cut_tiles(self, training: bool) -> bool:
+        crops = [] if training else ["crop", "box_crop", "class_crop"]
+        return any(name in self.calls for name in ["cut_tiles", *crops])
 
 
 def read_recipe(augment: Augment, facts: DataFacts) -> Recipe:
-    """The recipe is the user's to edit, so only its code tells whether it mixes samples."""
+    """The recipe is the user's to edit, so only its code tells what it does."""
 
-    def names_partners(code: CodeType) -> bool:
+    def names_in(code: CodeType) -> set[str]:
         inner = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-        return "partners" in code.co_names or any(map(names_partners, inner))
+        return set(code.co_names).union(*map(names_in, inner))
 
     functions = filter(inspect.isfunction, inspect.unwrap(augment).__globals__.values())
-    mixes = any(names_partners(inspect.unwrap(function).__code__) for function in functions)
-    return Recipe(augment, mixes, facts)
+    codes = (getattr(inspect.unwrap(function), "__code__", None) for function in functions)
+    return Recipe(augment, set().union(*map(names_in, filter(None, codes))), facts)
 
 
 def open_source(source: Any, options: Options, facts: DataFacts) -> Source:
@@ -66,8 +92,29 @@ def open_source(source: Any, options: Options, facts: DataFacts) -> Source:
     return index_source(os.path.expanduser(source), options)
 
 
-def count_steps(source: Any, options: Options) -> int:
+def find_tile_counter(recipe: Recipe, source: Source, options: Options) -> CountTiles | None:
+    if not recipe.may_cut_tiles(options.training):
+        return None
+    with tf.init_scope():
+        return make_tile_counter(recipe.augment, source, options)
+
+
+def open_whole_source(samples: Any, options: Options, facts: DataFacts, buffer: int) -> Source:
+    """Opens the source a second time, for tiles: with all images, few of which wait at a time."""
+    whole = options._replace(num_shards=1, shard_index=0, fast_jpeg=False)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # they were given the first time
+        return open_source(
+            samples, whole._replace(shuffle_buffer=options.shuffle_buffer or buffer), facts
+        )
+
+
+def count_steps(recipe: Recipe, source: Any, options: Options) -> int:
     """Batches in one epoch of the first shard, which no other shard exceeds."""
+    if recipe.may_cut_tiles(options.training):
+        images = open_source(source, options._replace(num_shards=1, shuffle=False), recipe.facts)
+        if (count := find_tile_counter(recipe, images, options)) is not None:
+            return count_batches(shard_sizes(count_all_tiles(images, count), options)[1], options)
     if isinstance(source, tf.data.Dataset):
         total = int(source.cardinality())
         if total < 0:
@@ -91,22 +138,23 @@ class BatchMaker:
     While it is traced it records each output's padding and dtype, which `complete` then needs.
     """
 
-    def __init__(self, recipe: Recipe, source: Source, options: Options) -> None:
-        self.recipe, self.source, self.options = recipe, source, options
+    def __init__(self, recipe: Recipe, source: Source, partners: Source, options: Options) -> None:
+        """`partners` differs from `source` where that gives tiles: it gives their images."""
+        self.recipe, self.source, self.partners, self.options = recipe, source, partners, options
         self.softens_labels = recipe.mixes or bool(options.settings.label_smoothing)
         self.widenings: dict[str, Callable[..., tf.Tensor]] = {}
         self.packed: dict[str, Any] = {}
 
-    def open(self, row: Row) -> SampleDict:
+    def open(self, source: Source, row: Row) -> SampleDict:
         """A row's sample, with the pool of its partners."""
-        sample = dict(self.source.open(row))
+        sample = dict(source.open(row))
         if self.softens_labels and (label := sample.get("label")) is not None:
             # A number or a vector can be mixed and smoothed without knowing the classes.
             is_class = label.dtype.is_integer and not label.shape.rank
             sample.setdefault("soft_classes", sample.get("class_count", 0) if is_class else 1)
-        if self.source.pool is not None:
-            place, size, row_at = self.source.pool(row)
-            sample["pool"] = Pool(place, size, lambda at: self.open(row_at(at)))
+        if source.pool is not None:
+            place, size, row_at = source.pool(row)
+            sample["pool"] = Pool(place, size, lambda at: self.open(self.partners, row_at(at)))
         return sample
 
     def carry(self, sample: SampleDict, result: dict[str, Any]) -> dict[str, Any]:
@@ -125,7 +173,7 @@ class BatchMaker:
     def work(self, row: Row, epoch: tf.Tensor) -> dict[str, Any]:
         options = self.options
         sample = {
-            **self.open(row),
+            **self.open(self.source, row),
             "overrides": overrides_of(options),
             "training": options.training,
         }
@@ -155,6 +203,7 @@ class BatchMaker:
             elif is_narrow and has_one_size and result.get(name) is finished:
                 self.widenings[name], result[name] = output.widen, output.parts
         about = {"index": index, "epoch": epoch, "valid": row["valid"]}
+        about |= {"tile": row["tile"]} if "tile" in row else {}
         return {**pack_sample(result, self.packed), **about, **({"sizes": sizes} if sizes else {})}
 
     def complete(self, batch: dict[str, Any]) -> Any:
@@ -216,12 +265,20 @@ def tune_dataset(dataset: tf.data.Dataset, options: Options) -> tf.data.Dataset:
 @tf.autograph.experimental.do_not_convert
 def build_dataset(recipe: Recipe, samples: Any, options: Options) -> tf.data.Dataset:
     source = open_source(samples, options, recipe.facts)
+    if (count := find_tile_counter(recipe, source, options)) is not None:
+        source = open_whole_source(
+            samples, options, recipe.facts, count_open_images(source, options)
+        )
+    if recipe.mixes and source.pool is None:
+        source = with_window(source)
+    partners = source
+    if count is not None:
+        with tf.init_scope():
+            source = tile_source(source, count, options)
     check_layout(options)
     check_repeats_are_marked(source.length, options)
     check_a_batch_is_left(source.length, options)
-    if recipe.mixes and source.pool is None:
-        source = with_window(source)
-    maker = BatchMaker(recipe, source, options)
+    maker = BatchMaker(recipe, source, partners, options)
 
     def complete(stacked: tf.data.Dataset) -> tf.data.Dataset:
         image = tf.nest.flatten(stacked.element_spec["image"])[0]
@@ -248,5 +305,11 @@ def build_dataset(recipe: Recipe, samples: Any, options: Options) -> tf.data.Dat
             steps = count_batches(source.length, options) * counter.per_pass
             dataset = dataset.apply(tf.data.experimental.assert_cardinality(steps))
     dataset = tune_dataset(dataset, options)
+    if count is not None and recipe.mixes:
+        # Two maps then read one index. TensorFlow orders them with a control input, which this
+        # fusion takes for an argument, and so it misreads the batch size.
+        unfused = tf.data.Options()
+        unfused.experimental_optimization.map_and_batch_fusion = False
+        dataset = dataset.with_options(unfused)
     dataset.epoch_counter = counter  # where sync_epochs looks for it
     return dataset

@@ -27,7 +27,7 @@ ALLOWED_VALUES = {
 LEAST_VALUES = {
     **dict.fromkeys(["seed", "first_epoch", "shard_index", "prefetch"], 0),
     **dict.fromkeys(["batch_size", "epochs", "repeats", "num_shards"], 1),
-    **dict.fromkeys(["max_boxes", "parallelism", "pad_batch", "class_count"], 1),
+    **dict.fromkeys(["max_boxes", "parallelism", "pad_batch", "class_count", "shuffle_buffer"], 1),
 }
 
 
@@ -67,6 +67,7 @@ class Options(NamedTuple):
     class_count: int | None = None
     ids: bool = False
     snapshot: bool = False
+    shuffle_buffer: int | None = None  # the most samples that wait in a buffer
 
 
 def warn_unused(options: Options, reason: str, *names: str) -> None:

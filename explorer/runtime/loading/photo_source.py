@@ -62,6 +62,7 @@ def photo_source(photos: PhotoList, options: Options, facts: DataFacts) -> Sourc
     unused = ("root", "cache", "snapshot", *OWN_DATASET_OPTIONS)
     warn_unused(options, "these are plain image files", *unused)
     total = len(photos.names)
+    fixed = {**given_facts(options), "has_located_labels": facts.has_located_labels}
     names = tf.constant([os.fsencode(name) for name in photos.names])
     folder = os.fsencode(os.path.join(photos.folder, ""))
 
@@ -71,7 +72,7 @@ def photo_source(photos: PhotoList, options: Options, facts: DataFacts) -> Sourc
     def open_row(row: Row) -> SampleDict:
         at, name = row["position"], tf.gather(names, row["position"])
         sample = open_photo(tf.io.read_file(path_of(row)), name, facts, options.fast_jpeg)
-        return {**sample, **given_facts(options), "index": at}
+        return {**sample, **fixed, "index": at}
 
     def pool(row: Row) -> RowPool:
         return RowPool(row["position"], tf.constant(total, tf.int64), lambda at: {"position": at})
@@ -86,7 +87,7 @@ def photo_source(photos: PhotoList, options: Options, facts: DataFacts) -> Sourc
         return sizes
 
     count, rows, slice_rows = rows_in_any_order(total, options, lambda at: {"position": at})
-    blank = {"image": offer_blank(facts.bands or 3, tf.uint8), **given_facts(options)}
+    blank = {"image": offer_blank(facts.bands or 3, tf.uint8), **fixed}
     return Source(
         length=count,
         rows=rows,

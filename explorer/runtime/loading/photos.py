@@ -18,7 +18,7 @@ class DataFacts(NamedTuple):
 
     white_level: int = 65535  # the 16-bit value that becomes 255
     bands: int | None = None  # set where the values were kept as they are stored
-    ignore_id: int = 255
+    has_located_labels: bool = False  # so that no crop may leave a part of a new photo out
 
 
 def decode_photo(content: tf.Tensor, facts: DataFacts, name: Any = "The image") -> tf.Tensor:

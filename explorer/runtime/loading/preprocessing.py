@@ -30,30 +30,44 @@ def open_new_image(image: Any, name: str, options: Options, facts: DataFacts) ->
     return {"image": image, "name": name}
 
 
-def as_batch_of_one(result: dict[str, Any], options: Options) -> Any:
-    batch, packed = {key: result[key] for key in ("image", "geometry")}, {}
+def pack_result(result: dict[str, Any], options: Options) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Returns the image and the geometry in a form that can be stacked, and how to unpack that."""
+    row, packed = {key: result[key] for key in ("image", "geometry")}, {}
     if options.pad_batch is not None:
         output, image = read_outputs(result, options)["image"][1], result["image"]
         axis = output.row_axis
         packed["image"] = Packed(tf.TensorSpec.from_tensor(image), output.padding, False, axis)
-        batch["sizes"] = {"image": tf.shape(image)[axis : axis + 2]}
-    batch = tf.nest.map_structure(lambda part: tf.expand_dims(part, 0), pack_sample(batch, packed))
-    return unpack_batch(batch, packed, options)
+        row["sizes"] = {"image": tf.shape(image)[axis : axis + 2]}
+    return pack_sample(row, packed), packed
 
 
 @tf.autograph.experimental.do_not_convert
 def preprocess_image(augment: Augment, image: Any, options: Options, facts: DataFacts) -> Any:
+    """Returns a batch with one row, or with one for each tile."""
     name = ascii(os.fspath(image)) if isinstance(image, str | os.PathLike) else "The image"
+    fixed = {"overrides": {"geometry": True}, "has_located_labels": facts.has_located_labels}
+
+    def run(opened: dict[str, Any], tile: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        sample = {**opened, **fixed, "tile": tile}
+        result = augment(sample, seed=options.seed, epoch=0, index=0, training=False)
+        return pack_result(result, options)
+
     try:
         with without_xla():
-            sample = {
-                **open_new_image(image, name, options, facts),
-                "overrides": {"geometry": True},
-            }
-            result = augment(sample, seed=options.seed, epoch=0, index=0, training=False)
+            opened = open_new_image(image, name, options, facts)
+            first, packed = run(opened, 0)
+            if (count := first["geometry"].get("tile_count")) is None:
+                batch = tf.nest.map_structure(lambda part: tf.expand_dims(part, 0), first)
+            else:
+                if options.fast_jpeg:  # tiles are cut from one decoding of the whole image
+                    opened = open_new_image(image, name, options._replace(fast_jpeg=False), facts)
+                specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, first)
+                batch = tf.map_fn(
+                    lambda tile: run(opened, tile)[0], tf.range(count), fn_output_signature=specs
+                )
     except tf.errors.OpError as error:
         raise ValueError(
             f"{name} is missing or cannot be decoded, or a step does not fit it. TensorFlow says: "
             f"{error.message}"
         ) from None
-    return as_batch_of_one(result, options)
+    return unpack_batch(batch, packed, options)

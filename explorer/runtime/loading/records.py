@@ -11,6 +11,7 @@ from ..core.pixels import LazyPixels, cut, offer_blank
 from ..core.schema import Field, nest_fields
 from .caching import PlaneFile, open_cache
 from .decode import Stored, decode_mask, decode_plane, offer_reductions
+from .digests import unpack_json
 from .header import Header, read_schema
 from .lines import ParsedLine
 from .options import Options, given_facts, warn_unused
@@ -103,6 +104,13 @@ class SampleOpener:
         if (label := self.schema.label) is not None:
             flat["label"] = tf.zeros(label.shape, label.dtype)
         return {**nest_fields(flat), **self.facts}
+
+
+def list_size_counts(splits: Sequence[Header]) -> Callable[[], list[Any]] | None:
+    """None before version 3, which did not count them."""
+    if not all("size_counts" in split for split in splits):
+        return None
+    return lambda: [row for split in splits for row in unpack_json(split["size_counts"])]
 
 
 def list_sizes(splits: Sequence[Header]) -> Callable[[], list[Any]]:

@@ -15,7 +15,7 @@ from .freshness import stamp_file
 from .header import Header, check_max_boxes, choose_splits, read_header, read_schema
 from .lines import ParsedLine, parse_line
 from .options import Options, evens_out_shards, shard_sizes, warn_unused
-from .records import SampleOpener, list_sizes
+from .records import SampleOpener, list_size_counts, list_sizes
 from .source import SHUFFLE_BUFFER, Row, Source, shuffle_in_buffer, shuffle_places
 
 MANIFEST = "shards.json"
@@ -134,6 +134,8 @@ def shards_source(folder: str, options: Options) -> Source:
         blank=opener.blank,
         examples=list_sizes(splits),
         name_files=lambda row: tf.strings.join([parse(row)["name"], folder], " in "),
+        size_of=lambda row: parse(row)["size"],
+        size_counts=list_size_counts(splits),
     )
 
 

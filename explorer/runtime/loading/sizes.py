@@ -45,27 +45,35 @@ def whole_box(size: tf.Tensor) -> tf.Tensor:
     return tf.pad(size[None, ::-1], [[0, 0], [2, 0]])
 
 
-def check_sizes_agree(augment: Augment, source: Source, options: Options) -> None:
-    """Runs the recipe on blank samples. Only its geometry is computed: no size needs a pixel."""
+def trace_geometry(augment: Augment, source: Source, options: Options) -> Any:
+    """Returns a function from a size and a trial's number to the `geometry` that the recipe gives.
 
-    def output_size(size: tf.Tensor, trial: tf.Tensor) -> tf.Tensor:
+    It runs on a blank sample, and no size needs a pixel.
+    """
+
+    def geometry(size: tf.Tensor, trial: tf.Tensor) -> dict[str, tf.Tensor]:
         overrides = {**overrides_of(options), "geometry": True, "logs": False}
         sample = {**source.blank(size), "index": trial, "name": "", "overrides": overrides}
         if "boxes" in sample:
             sample |= add_object(sample, size)
-        sample["pool"] = Pool(trial * 0, trial * 0 + 1, lambda _: sample)
+        sample |= {"tile": 0, "pool": Pool(trial * 0, trial * 0 + 1, lambda _: sample)}
         keys = {"seed": options.seed, "epoch": options.first_epoch, "index": trial}
-        return augment(sample, **keys, training=options.training)["geometry"]["size"]
+        found = augment(sample, **keys, training=options.training)["geometry"]
+        return {name: found[name] for name in ("size", "tile_count") if name in found}
 
     # Unlike tf.function, this leaves out the checks on pixels, which would have them computed.
     specs = [tf.TensorSpec([2], tf.int32), tf.TensorSpec([], tf.int64)]
-    traced = tf.compat.v1.wrap_function(output_size, specs)
+    return tf.compat.v1.wrap_function(geometry, specs)
+
+
+def check_sizes_agree(augment: Augment, source: Source, options: Options) -> None:
+    traced = trace_geometry(augment, source, options)
     examples = source.examples()
     trials = max(SIZE_TRIALS * options.training, len(examples)) if examples else 0
     seen: dict[tuple[int, ...], str] = {}
     for trial in range(trials):
         *size, name = examples[trial % len(examples)]
-        found = traced(tf.constant(size, tf.int32), tf.constant(trial, tf.int64))
+        found = traced(tf.constant(size, tf.int32), tf.constant(trial, tf.int64))["size"]
         seen.setdefault(tuple(found.numpy()), name)
         if len(seen) > 1:
             raise ValueError(describe_unequal_sizes(seen))

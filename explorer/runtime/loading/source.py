@@ -37,6 +37,8 @@ class Source(NamedTuple):
     slice_rows: Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.data.Dataset] | None = None
     pool: Callable[[Row], RowPool] | None = None
     guessed: Sequence[str] = ()  # the targets that were found under another name
+    size_of: Callable[[Row], tf.Tensor] | None = None  # where that needs no decoding
+    size_counts: Callable[[], Sequence[Sequence[int]]] | None = None  # all (height, width, count)
 
 
 def parallel_calls(options: Options) -> int:
@@ -93,7 +95,7 @@ def shuffle_in_buffer(
         return rows
     # Dataset.shuffle would mix in the global seed.
     seed, second_seed = tf.unstack(order_seed(epoch, options) + 1)
-    specs = tf.nest.flatten(rows.element_spec)
+    specs, size = tf.nest.flatten(rows.element_spec), min(size, options.shuffle_buffer or size)
     shuffled = tf.raw_ops.ShuffleDataset(
         input_dataset=tf.data.experimental.to_variant(rows),
         buffer_size=size,

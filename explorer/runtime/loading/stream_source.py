@@ -163,13 +163,17 @@ def stream_source(samples: tf.data.Dataset, options: Options, facts: DataFacts) 
     if options.cache:
         rows = rows.cache()
 
+    fixed = {**given_facts(options), "is_range_checked": True}
+    size = rows.element_spec["image"].shape[:2]
+    is_listed = total >= 0 and size.is_fully_defined()
     return Source(
         length=shard_sizes(total, options)[1] if total >= 0 else None,
         rows=lambda epoch: shuffle_in_buffer(rows, DECODED_SHUFFLE_BUFFER, epoch, options),
-        open=lambda row: {**row, **given_facts(options), "is_range_checked": True},
-        blank=lambda size: {**blank_like(rows.element_spec, size), **given_facts(options)},
+        open=lambda row: {**row, **fixed},
+        blank=lambda size: {**blank_like(rows.element_spec, size), **fixed},
         examples=lambda: [
             (*row["image"].shape[:2], f"sample {row['index']}") for row in first_rows
         ],
         guessed=plan.guessed,
+        size_counts=(lambda: [(*size, total)]) if is_listed else None,
     )

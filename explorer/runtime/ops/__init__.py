@@ -4,6 +4,7 @@
 
 from ..core.draws import start_draws
 from ..core.finishing import finish
+from ..core.grid import tile_draws
 from ..core.values import recolour
 from ..targets.opening import open_scene
 from .choosing import one_of, sequence, views
@@ -18,7 +19,16 @@ from .colour import (
     hsv_jitter,
     jpeg_quality,
 )
-from .cropping import box_crop, class_crop, crop, iou_crop, random_resized_crop, scale_jitter, trim
+from .cropping import (
+    box_crop,
+    class_crop,
+    crop,
+    cut_tiles,
+    iou_crop,
+    random_resized_crop,
+    scale_jitter,
+    trim,
+)
 from .distorting import elastic, perspective
 from .erasing import erase
 from .filters import emboss, gaussian_blur, median_blur, motion_blur, sharpen

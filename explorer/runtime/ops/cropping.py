@@ -1,10 +1,15 @@
-"""Steps that choose a window of the canvas."""
+"""Steps that choose a window of the canvas.
+
+In evaluation a random window is the centred one. But where it could lose labels, it becomes the
+whole image if it is stretched afterwards, and else tiles of its size.
+"""
 
 from __future__ import annotations
 
 import tensorflow as tf
 
 from ..core.draws import Draws
+from ..core.grid import choose_tile, shows_everything
 from ..core.numbers import (
     NUDGE,
     Number,
@@ -71,12 +76,20 @@ def crop(
 ) -> Scene:
     """Cuts out a window. `position` is "random", "center" or (x, y) from 0 to 1. It may pad."""
     view, size, draws = scene.view, float64([height, width]), draws.centred()
+    is_random = isinstance(position, str) and position == "random"
+    if is_random and shows_everything(scene, draws):
+        return choose_tile(scene, size)
     if up_to is not None:
         size = draw_crop_size(draws.of("size"), size, view.size, up_to, keep_ratio)
-    if isinstance(position, str) and position == "random":
+    if is_random:
         return change_view(scene, draw_window(view, size, draws.uniform(2), draws.training))
     share = float64([0.5, 0.5] if isinstance(position, str) else position[::-1])
     return change_view(scene, crop_view(view, window_start(view.size - size, share, False), size))
+
+
+def cut_tiles(scene: Scene, height: Number, width: Number, overlap: Number = 0) -> Scene:
+    """Makes the image into several samples, which together show all of it."""
+    return choose_tile(scene, float64([height, width]), overlap)
 
 
 def margins_around_objects(scene: Scene) -> tf.Tensor:
@@ -103,6 +116,8 @@ def trim(
     Each edge also loses a random part, up to `share`, of the side or of the margin around the
     objects.
     """
+    if shows_everything(scene, draws):
+        return scene
     draws = draws.centred()
     view, happens = scene.view, float64(tf.convert_to_tensor(draws.happens(probability)))
     if not is_fixed(share, 0):
@@ -130,6 +145,9 @@ def random_resized_crop(
 ) -> Scene:
     """Takes a window of random area and aspect ratio: the first of ten tries that fits."""
     view, draws = scene.view, draws.centred()
+    if shows_everything(scene, draws):
+        whole = stretch_view(view, float64([height, width]), interpolation, antialias)
+        return change_view(scene, whole)
     area_share, ratio_share = tf.unstack(draws.uniform(2, 10, 1))
     narrowest, widest = tf.unstack(float64(ratio))
     areas = tf.reduce_prod(view.size) * between(scale[0], scale[1], area_share)
@@ -160,7 +178,9 @@ def scale_jitter(
 ) -> Scene:
     """Fits the image to a random multiple of the size, crops the excess and pads the rest."""
     size, draws = float64([height, width]), draws.centred()
-    factor = tf.reduce_min(size / scene.view.size) * between(low, high, draws.uniform())
+    multiple = between(low, high, draws.uniform())
+    multiple = tf.minimum(multiple, 1) if shows_everything(scene, draws) else multiple
+    factor = tf.reduce_min(size / scene.view.size) * multiple
     view = scale_view(scene.view, factor, interpolation, antialias)
     share = draws.of("position").uniform(2)
     view = draw_window(view, tf.minimum(view.size, size), share, draws.training)
@@ -236,7 +256,7 @@ def iou_crop(
     Each round draws the least IoU, or no crop at all, and then tries 40 windows.
     """
     view, rounds, tries = scene.view, 16, 40
-    if not scene.columns:
+    if not scene.columns or not draws.training:
         return scene
     boxes, visibility = measure_objects(render_objects(scene))
     options = float64([0, 0.1, 0.3, 0.5, 0.7, 0.9, 1])

@@ -50,6 +50,8 @@ def partners(sample: SampleDict, earlier_steps: Callable[[SampleDict, Draws], Sc
         other = pool.fetch((pool.place + 1 + skipped) % pool.size)
         if "overrides" in sample:
             other = {**other, "overrides": sample["overrides"]}
+        if "tile" in sample:  # any number names a tile, since they are counted round and round
+            other = {**other, "tile": tf.cast(draws.of("tile").uniform() * 2**30, tf.int64)}
         return earlier_steps(other, draws.of_sample(other["index"]))
 
     return draw_partner

@@ -103,6 +103,7 @@ def open_scene(
     planes: dict[str, Plane] = {}
     for kind in PLANE_KINDS.values():
         planes |= kind.open(sample, settings, size)
+    columns = open_columns(sample, settings)
     label, soft_label = open_label(sample, class_count or sample.get("soft_classes", 0))
     facts = Facts(
         settings=settings,
@@ -114,5 +115,10 @@ def open_scene(
         is_for_loader="overrides" in sample,
         training=sample.get("training", True),
         choices=tf.zeros([0], tf.int32),
+        index=sample.get("index", 0),
+        has_located_labels=sample.get("has_located_labels", bool(columns) or len(planes) > 1),
     )
-    return Scene(facts.first_view, planes, open_columns(sample, settings), facts)
+    if "tile" in sample:
+        tile = tf.cast(sample["tile"], tf.int64)
+        facts = facts._replace(tile=tile, tile_count=tf.ones_like(tile))
+    return Scene(facts.first_view, planes, columns, facts)

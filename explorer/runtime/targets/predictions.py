@@ -115,8 +115,11 @@ def sample_projective(
     )[0]
 
 
-def return_mask(mask: tf.Tensor, geometry: Geometry, fill: Any, shape: tf.Tensor) -> tf.Tensor:
-    """Maps one HxWxC mask back to the source. Its size may be a whole fraction or multiple."""
+def sample_back(mask: tf.Tensor, geometry: Geometry, shape: tf.Tensor) -> tf.Tensor:
+    """Reads one HxWxC mask at each source pixel. Its size may be a whole fraction or multiple.
+
+    `shape` is that of all the masks, for the message.
+    """
     found = tf.shape(mask)[:2]
     canvas = tf.cast(geometry.get("padded_size", geometry["size"]), tf.int32)
     low, high = tf.maximum(tf.minimum(found, canvas), 1), tf.maximum(found, canvas)
@@ -129,13 +132,19 @@ def return_mask(mask: tf.Tensor, geometry: Geometry, fill: Any, shape: tf.Tensor
     with tf.control_dependencies([tf.Assert(fits, problem)]):
         matrix, size = tf.identity(read_matrix(geometry)), geometry["source_size"]
     is_score = mask.dtype.is_floating
-    values = sample_projective(
+    return sample_projective(
         tf.cast(mask, tf.float32 if is_score else tf.int32),
         matrix * tf.stack([scale[1], scale[0], float64(1)])[:, None],
         size,
         interpolation="BILINEAR" if is_score else "NEAREST",
         fill_mode="NEAREST",
     )
+
+
+def return_mask(mask: tf.Tensor, geometry: Geometry, fill: Any, shape: tf.Tensor) -> tf.Tensor:
+    """Maps one HxWxC mask back to the source, with `fill` where it has nothing to say."""
+    values = sample_back(mask, geometry, shape)
+    matrix, size = read_matrix(geometry), geometry["source_size"]
     shown = tf.ones(geometry["size"], tf.uint8)[..., None]
     seen = sample_projective(shown, matrix, size, interpolation="NEAREST", fill_mode="CONSTANT")
     values = tf.where(seen > 0, values, tf.cast(fill, values.dtype))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from functools import partial
 from html import escape
 from pathlib import Path
 
@@ -11,16 +12,25 @@ import ipywidgets as w
 
 from explorer.base.errors import ExplorerError
 from explorer.base.files import AlreadyExistsError
+from explorer.data.dataset import Dataset
+from explorer.data.exports import HistoryError
 from explorer.diagnostics.throughput import trial
+from explorer.exporting.continuing import continue_export
+from explorer.exporting.file_list import StaleDataError
 from explorer.exporting.guarding import refuse_inside_data
 from explorer.exporting.writing import export, usage_lines
 from explorer.pipeline import Pipeline
+from explorer.readers.loading import remake
 from explorer.ui.state.drafts import own_among
 from explorer.ui.state.session import Session
 from explorer.ui.widgets import parts
 from explorer.ui.widgets.notices import explain
 
 REFUSAL = "Nothing was written. Correct the setting above first."
+KEPT_WORDS = (
+    "has the data as it is now, and keeps the classes and splits that it had. So a model that was "
+    "trained on it can go on."
+)
 
 
 class ExportPanel:
@@ -83,24 +93,47 @@ class ExportPanel:
         parts.set_visible(self._stale, self._written not in (None, self._subject()))
 
     def export(self) -> None:
-        def write(path: Path, overwrite: bool) -> None:
-            session = self._session
-            if session.data_failure:
-                raise ExplorerError(
-                    "Nothing was written, since the data that you chose did not open. "
-                    "Settle that in the Data tab first."
-                )
-            if not any(fault.is_fatal for fault in session.faults):
-                session.notices.say("Checking every branch of the pipeline…")
-                session.finish_checks()
-            if any(fault.is_fatal for fault in session.faults):
-                raise ExplorerError(REFUSAL)
-            session.notices.say(f"Writing {path}…")
-            export(session.pipeline, path, session.data, overwrite)
-            session.notices.dismiss()
-            self._try_out(path)
+        self._write(self._module.value, self._export)
 
-        self._write(self._module.value, write)
+    def _export(self, path: Path, overwrite: bool, afresh: bool = False) -> None:
+        session, notices = self._session, self._session.notices
+        if session.data_failure:
+            raise ExplorerError(
+                "Nothing was written, since the data that you chose did not open. "
+                "Settle that in the Data tab first."
+            )
+        if not any(fault.is_fatal for fault in session.faults):
+            notices.say("Checking every branch of the pipeline…")
+            session.finish_checks()
+        if any(fault.is_fatal for fault in session.faults):
+            raise ExplorerError(REFUSAL)
+        notices.say(f"Writing {path}…")
+        anew = {"Start afresh": partial(self._start_afresh, path)}
+        try:
+            continued = continue_export(session.data, path) if overwrite and not afresh else None
+            self._write_export(path, continued or session.data, overwrite, afresh)
+        except HistoryError as error:
+            notices.say(f"Nothing was written. {error}", "error", **anew, Cancel=notices.dismiss)
+            return
+        if continued is None:
+            notices.dismiss()
+        else:
+            notices.say(f"{path} {KEPT_WORDS}", "info", **anew)
+        self._try_out(path)
+
+    def _write_export(self, path: Path, data: Dataset, overwrite: bool, afresh: bool) -> None:
+        pipeline = self._session.pipeline
+        try:
+            export(pipeline, path, data, overwrite, afresh=afresh)
+        except StaleDataError:
+            data = remake(data.origin)
+            export(pipeline, path, data, overwrite, afresh=afresh)
+        if data is not self._session.data:
+            self._session.replace_data(data)
+
+    def _start_afresh(self, path: Path) -> None:
+        self._session.choose_data(self._session.origin, afresh=True)
+        self._export(path, overwrite=True, afresh=True)
 
     def _try_out(self, path: Path) -> None:
         self.close()

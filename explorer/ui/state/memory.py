@@ -16,14 +16,17 @@ from jupyter_core.paths import jupyter_data_dir
 from explorer.base.errors import ExplorerError
 from explorer.base.files import atomic_path
 from explorer.pipeline import Pipeline
+from explorer.steps.migrations import migrate_step
 from explorer.steps.settings import settings_of
 from explorer.ui.state.drafts import (
     Draft,
     StepTypes,
+    copy_of,
     draft_of,
     fitted_to,
     own_among,
     own_types_in,
+    steps_within,
     types_with,
 )
 from explorer.ui.state.origin import Origin
@@ -94,7 +97,10 @@ def _current_draft(kept: Draft, pipeline: Pipeline, types: StepTypes) -> Draft:
     except ExplorerError:  # it holds an impossible value, which stays
         names = ["steps", *settings_of(Pipeline)]
         values = {name: kept[name] for name in names if name in kept}
-        return fitted_to({**draft_of(pipeline), **values}, types)
+        draft = copy_of({**draft_of(pipeline), **values})
+        for step in steps_within(draft["steps"], types):
+            step |= migrate_step(step["type"], step, kept["version"])
+        return fitted_to(draft, types)
 
 
 def _work_in(content: Any, types: StepTypes) -> Work:

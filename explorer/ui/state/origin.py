@@ -67,6 +67,9 @@ class Datasets:
             self._latest.popitem(last=False)
         return self._latest[origin]
 
+    def replace(self, origin: Origin, data: Dataset) -> None:
+        self._latest[origin] = data
+
     def _load(self, origin: Origin, afresh: bool) -> Dataset:
         if origin.shares:
             whole = self.open(replace(origin, shares={}), afresh)
@@ -85,7 +88,7 @@ class Datasets:
             raise ExplorerError("The notebook's cell gives no data. Open some in the Data tab.")
         data, made = self._given, self._given.origin
         if rest.options:
-            data = remake(replace(made, arguments={**made.arguments, **rest.options}))
-        elif afresh and made.source is not None:
+            return remake(replace(made, arguments={**made.arguments, **origin.options}))
+        if afresh and made.source is not None:
             data = self._given = remake(made)
         return data.with_box_format(origin.box_format) if origin.box_format else data

@@ -47,6 +47,7 @@ class Draw:
     epoch: int = 0
     training: bool = True
     extreme: float | None = None
+    tile: int = 0  # counted round and round, since samples differ in their number of tiles
 
 
 class Session:
@@ -217,6 +218,13 @@ class Session:
             self.bands = None
         self.draw = replace(self.draw, position=data.position_of_index(index) or 0)
 
+    def replace_data(self, data: Dataset) -> None:
+        """Takes the data that the same choices give now, which is no step of the history."""
+        with self.lock:
+            self._datasets.replace(self.origin, data)
+            self._take_data(data, self.origin)
+            self.changed("data")
+
     def filter(self, **conditions: Any) -> int:
         """Shows the samples that match, unless there are none. Returns their number."""
         matching = self.data.filter(**conditions)
@@ -268,6 +276,7 @@ class Session:
                 training=draw.training,
                 data=self.decoded,
                 extreme=draw.extreme,
+                tile=draw.tile,
                 strip=strip,
                 traced=traced,
             )

@@ -70,15 +70,23 @@ export function drawBoxes(context, boxes, view, layers, width, height) {
 }
 
 export function drawWindow(context, pane, view) {
-  const outline = new Path2D();
-  for (const [x, y] of pane.window) {
-    outline.lineTo(view.x + x * view.scale, view.y + y * view.scale);
-  }
-  outline.closePath();
+  const outline = polygon(pane.window, view);
   const outside = new Path2D(outline);
   outside.rect(view.x, view.y, pane.width * view.scale, pane.height * view.scale);
   context.fillStyle = "rgba(0, 0, 0, 0.5)";
   context.fill(outside, "evenodd");
   Object.assign(context, { strokeStyle: "#fff", lineWidth: 1.5 });
   context.stroke(outline);
+}
+
+export function drawGrid(context, tiles, view) {
+  Object.assign(context, { strokeStyle: "rgba(255, 255, 255, 0.7)", lineWidth: 1 });
+  for (const corners of tiles) context.stroke(polygon(corners, view));
+}
+
+function polygon(corners, view) {
+  const outline = new Path2D();
+  for (const [x, y] of corners) outline.lineTo(view.x + x * view.scale, view.y + y * view.scale);
+  outline.closePath();
+  return outline;
 }

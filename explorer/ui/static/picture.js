@@ -1,5 +1,5 @@
 // A picture with its overlays, to zoom, pan and read out.
-import { drawBoxes, drawWindow } from "./boxes.js";
+import { drawBoxes, drawGrid, drawWindow } from "./boxes.js";
 import { element, freshContext, setText } from "./dom.js";
 import { Pane } from "./pane.js";
 import { drawRegions } from "./regions.js";
@@ -27,9 +27,12 @@ export class PicturePane extends Pane {
     listen("pointerleave", () => this.leave());
     listen("dblclick", () => this.zoomTo(null));
     listen("pointerdown", (event) => (this.pressedAt = event));
-    listen("click", ({ x, y, detail }) => {
+    listen("click", (event) => {
+      const { x, y, detail } = event;
       const isDrag = Math.hypot(x - this.pressedAt.x, y - this.pressedAt.y) > DRAG_PIXELS;
-      if (this.pane.clickable && !isDrag && detail < 2) viewer.click({ place });
+      if (isDrag || detail > 1) return;
+      if (this.pane.clickable) viewer.click({ place });
+      else if (this.pane.grid) viewer.click({ place, ...this.imagePoint(event) }, "point");
     });
   }
 
@@ -103,6 +106,7 @@ export class PicturePane extends Pane {
       pane.shapes?.key,
       pane.scale,
       pane.window,
+      pane.grid,
       tile.regions?.key,
       tile.left,
       tile.top,
@@ -111,6 +115,7 @@ export class PicturePane extends Pane {
       const context = freshContext(this.overlay, width, height);
       if (tile.regions) drawRegions(context, tile, pane, view, layers);
       if (pane.window) drawWindow(context, pane, view);
+      if (pane.grid) drawGrid(context, pane.grid, view);
       drawBoxes(
         context,
         pane.boxes,

@@ -52,6 +52,8 @@ class PicturePane:
     boxes: DrawnBoxes = field(default_factory=DrawnBoxes)
     shapes: Sequence[Shape] = ()
     window: np.ndarray | None = None  # corners (x, y) of the part to leave undimmed
+    grid: np.ndarray | None = None  # Tx4x2, the outlines of tiles
+    on_point: Callable[[float, float], object] | None = None  # a click on the picture, at (x, y)
     focus: Sequence[float] | None = None  # xyxy to magnify, in place of the whole
     on_click: Callable[[], object] | None = None
     button: tuple[str, Callable[[], object]] | None = None  # its label and action, by the title

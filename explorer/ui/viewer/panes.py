@@ -131,6 +131,8 @@ def source_panes(sample: Sample, stages: Sequence[Stage], look: Look) -> list[Pi
     pictures, window = dict(_source_pictures(sample, look)), source_window(stages)
     image, count = pictures.pop(""), len(sample.boxes)
     fates = stages[-1].fates[:count]
+    if is_tiled := stages[-1].tile_count > 1:  # what this tile lacks, another has
+        fates = ["kept" if fate == "no area left" else fate for fate in fates]
     facts = [shape_of(sample.image), *_label(sample, image.palette)]
     if look.data.has_boxes:
         facts.append(counted(len(fates), "box", "boxes"))
@@ -138,9 +140,8 @@ def source_panes(sample: Sample, stages: Sequence[Stage], look: Look) -> list[Pi
         facts += [f"{number} dropped: {fate}" for fate, number in dropped.items()]
     if points := count_points(sample):
         left = (stages[-1].columns["keypoints"][kept_rows(fates), :, 2] > 0).sum()
-        facts.append(
-            counted(points, "point") + (f", {points - left} lost" if left < points else "")
-        )
+        lost = 0 if is_tiled else points - left
+        facts.append(counted(points, "point") + (f", {lost} lost" if lost > 0 else ""))
     first = PicturePane(
         source_title(sample),
         image,

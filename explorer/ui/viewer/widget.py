@@ -157,6 +157,7 @@ class Viewer(anywidget.AnyWidget):
             "shapes": _shapes(pane.shapes),
             "scale": _scale(pane.picture.scale),
             "window": None if pane.window is None else pane.window.tolist(),
+            "grid": None if pane.grid is None else pane.grid.round(1).tolist(),
             "focus": None if pane.focus is None else [float(edge) for edge in pane.focus],
             "clickable": pane.on_click is not None,
             "button": pane.button[0] if pane.button else "",
@@ -172,6 +173,9 @@ class Viewer(anywidget.AnyWidget):
         elif kind == "click":
             if action := getattr(self._target(message), "on_click", None):
                 action()
+        elif kind == "point":
+            if action := getattr(self._target(message), "on_point", None):
+                action(message["x"], message["y"])
         elif kind == "press":
             if button := getattr(self._target(message), "button", None):
                 button[1]()

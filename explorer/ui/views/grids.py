@@ -61,16 +61,27 @@ class DrawsView(GridView):
         self.pager("draws")
 
     def turn(self, pages: int) -> None:
-        epoch = self.session.draw.epoch + pages * CELLS
-        self.session.go(epoch=min(max(epoch, 0), int(EPOCH.high)))
+        session, draw = self.session, self.session.draw
+        if draw.training:
+            session.go(epoch=min(max(draw.epoch + pages * CELLS, 0), int(EPOCH.high)))
+        else:
+            count = session.stages()[-1].tile_count
+            session.go(tile=min(max(draw.tile % count + pages * CELLS, 0), count - 1))
 
     def frame(self) -> Frame:
         draw = self.session.draw
         if not draw.training:
-            return _grid([self.cell(draw, "evaluation")], "Evaluation draws nothing: this is all.")
+            return self._evaluation(draw)
         epochs = _page(draw.epoch, int(EPOCH.high) + 1)
         draws = [replace(draw, epoch=epoch, extreme=None) for epoch in epochs]
         return _grid([self.cell(one, draw_name(one)) for one in draws])
+
+    def _evaluation(self, draw: Draw) -> Frame:
+        if (count := self.session.stages()[-1].tile_count) == 1:
+            return _grid([self.cell(draw, "evaluation")], "Evaluation draws nothing: this is all.")
+        tiles = _page(draw.tile % count, count)
+        cells = [self.cell(replace(draw, tile=tile), f"tile {tile}") for tile in tiles]
+        return _grid(cells, f"Evaluation draws nothing. It sees this image as {count:,} tiles.")
 
 
 class SamplesView(GridView):

@@ -14,6 +14,7 @@ from explorer.ui.state.drafts import LOADER_SETTINGS
 from explorer.ui.state.session import Draw
 from explorer.ui.viewer.frames import Frame
 from explorer.ui.viewer.panes import choices_made, result_pane, result_panes, shape_of, source_panes
+from explorer.ui.viewer.tile_grid import tile_at, tile_outlines
 from explorer.ui.views.base import BaseView
 from explorer.ui.widgets import parts
 
@@ -37,7 +38,17 @@ class PreviewView(BaseView):
         session = self.session
         stages = session.stages()
         sources = source_panes(session.sample(), stages, session.look)
-        results = result_panes(stages, session.look, f"Result: {draw_name(session.draw)}")
+        title = f"Result: {draw_name(session.draw)}"
+        if (count := stages[-1].tile_count) > 1:
+            title += f", tile {session.draw.tile % count}"
+        if (grid := tile_outlines(stages)) is not None:
+            sources[0] = replace(
+                sources[0],
+                caption=f"{sources[0].caption} · {counted(count, 'tile')}: click one",
+                grid=grid,
+                on_point=lambda x, y: session.go(tile=tile_at(grid, x, y)),
+            )
+        results = result_panes(stages, session.look, title)
         return Frame(sources + results, together=math.gcd(len(sources), len(results)))
 
 
