@@ -29,6 +29,12 @@ TILE = (168, 140)
 SHOWN_ONCE = ("AutoContrast", "Equalize", "Invert", "Posterize", "ResizeShorter", "Solarize")
 # The two ends of these steps' draws show nothing in particular.
 SHOWN_BY_EPOCH = ("ChannelShuffle", "Elastic", "IoUCrop", "Perspective", "ZoomOut")
+WITH_LOCATED_LABELS = {
+    **dict.fromkeys(["Crop", "BoxCrop", "ClassCrop"], "a random window becomes tiles of its size"),
+    **dict.fromkeys(
+        ["RandomResizedCrop", "Trim", "IoUCrop", "ScaleJitter"], "it keeps the whole image"
+    ),
+}
 
 INTRODUCTION = """\
 # Steps
@@ -94,6 +100,13 @@ def signature(step_type: type[Step]) -> str:
 
 
 def evaluation_rule(step_type: type[Step]) -> str:
+    rule = rule_without_located_labels(step_type)
+    if (instead := WITH_LOCATED_LABELS.get(step_type.__name__)) is None:
+        return rule
+    return f"{rule} But where [labels have a place](large-images.md), {instead}."
+
+
+def rule_without_located_labels(step_type: type[Step]) -> str:
     kinds = settings_of(step_type)
     skipped = defaults_of(step_type)["when"] == "train"
     if step_type.is_last:
@@ -161,6 +174,8 @@ def stages_to_show(step: Step, data: Dataset) -> dict[str, Stage]:
     def after(*steps: Step, **draw: Any) -> Stage:
         return preview(Pipeline([*first, *steps]), sample, data=data, **draw)[-1]
 
+    if isinstance(step, ex.Tiles):
+        return {"source": after(), **{f"tile {tile}": after(step, tile=tile) for tile in range(3)}}
     if not step.takes("draws") or type(step).__name__ in SHOWN_ONCE:
         return {"source": after(), "result": after(step)}
     if step.is_last:
