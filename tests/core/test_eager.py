@@ -23,6 +23,7 @@ BRANCHES = [
     ex.Shrink.example(),
     ex.OneOf([TURN, ex.Gamma(0.5, 2), ex.Pad(130, 130)], probability=0.8),
     ex.Sequence([ex.Flip(), ex.Invert()], probability=0.5),
+    ex.Tiles(60, 60, 0.5),
     ex.Resize(50, 70, "pad"),
     ex.Views({"turned": [TURN], "plain": [ex.AutoContrast()]}),
 ]

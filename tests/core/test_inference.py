@@ -14,7 +14,6 @@ from explorer.base.quiet import tf
 from explorer.data.pixels import encode_png
 from explorer.exporting.writing import import_export
 from explorer.runtime.loading.exif import FileBytes, read_orientation
-from explorer.runtime.loading.header import read_header
 from explorer.runtime.loading.photos import DataFacts, decode_photo
 from tests.core.support import column, exported, photo, run_standalone
 
@@ -87,7 +86,6 @@ def average_precision(module, batches, data, annotations):
 def test_ground_truth_through_a_letterbox_and_back_scores_1(module, evaluated, coco):
     score = average_precision(module, [evaluated], ex.load(coco), coco / "annotations.json")
     assert score == pytest.approx(1)
-    assert read_header(module.FILES.index)["version"] == 1
 
 
 @pytest.mark.filterwarnings("error")

@@ -6,7 +6,6 @@ import pytest
 import explorer as ex
 from explorer.base.quiet import tf
 from explorer.exporting.writing import import_export
-from explorer.runtime.core.scene import LoaderRequest
 from explorer.runtime.targets.box_formats import BOX_FORMATS
 from explorer.runtime.targets.predictions import return_boxes, return_masks, return_points
 from tests.core.support import painted
@@ -25,7 +24,7 @@ def module(tmp_path_factory):
 
 def augmented(module, **settings):
     sample = {name: getattr(SAMPLE, name) for name in ("image", "boxes", "mask")}
-    sample["request"] = LoaderRequest({"geometry": True, **settings}, {})
+    sample["overrides"] = {"geometry": True, **settings}
     return module.augment(sample, seed=0, epoch=0, index=0)
 
 

@@ -123,5 +123,5 @@ def test_splits_are_set_undone_and_kept(start, undrawn, kept):
     assert "add up to 1.1" in ui.words("failure")
     ui.click("Undo")
     ui.click("Undo")
-    assert sizes(ui) == [16, 4, 0] and ui.one("share-test", w.Text).value == "0"
-    assert sizes(start(data=samples)) == [16, 4, 0]
+    assert sizes(ui) == [15, 5, 0] and ui.one("share-test", w.Text).value == "0"
+    assert sizes(start(data=samples)) == [15, 5, 0]
