@@ -95,6 +95,8 @@ def random_step(step_type, rng):
         values = {name: random_value(k, rng) for name, k in fields if name not in COMMON_FIELDS}
         if "probability" in values and rng.random() < 0.6:
             values["probability"] = 1
+        if "needs_masks" in values:  # the test samples have boxes only
+            values["needs_masks"] = False
         try:
             step = step_type(**values, when=str(rng.choice(["always", "always", "train"])))
             step.check_output(3)
@@ -186,6 +188,8 @@ def assert_matches_preview(batch, row, expected):
 def assert_exports_its_preview(pipeline, data, path, training=True, **options):
     """Compares the export's graph with the eager preview over two epochs. Returns its path."""
     path = ex.export(pipeline, path, data, overwrite=True)
+    if not training:
+        options.setdefault("split", "all")
     dataset = import_export(path).make_dataset(
         training=training, epochs=2, first_epoch=3, batch_size=1, **options
     )
