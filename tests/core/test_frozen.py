@@ -102,7 +102,6 @@ def test_the_check_report_keeps_its_released_fields():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:.* is older than")
 def test_the_package_and_version_2_of_index_and_shards_still_open(tmp_path):
     package, expected = SECOND / "package", np.load(SECOND / "batch.npz")
     pipeline = ex.Pipeline.load(package)
@@ -111,3 +110,35 @@ def test_the_package_and_version_2_of_index_and_shards_still_open(tmp_path):
         (batch,) = module.make_dataset(source, epochs=1)
         for key in expected:
             np.testing.assert_allclose(batch[key], expected[key], atol=0.01)
+
+
+def third_samples():
+    """What version 3 of the index and of shards was written from."""
+    ramp = np.arange(12 * 16).reshape(12, 16, 1)
+    return [
+        ex.Sample(
+            (ramp + np.array([0, n, 2 * n])).astype(np.uint8),
+            boxes=[[1, 2, 5 + n, 9]],
+            labels=[n % 2],
+            mask=ramp[..., 0] % (n + 2),
+            flow=ramp * [0.5, -n],
+            name=f"picture {n}",
+        )
+        for n in range(4)
+    ]
+
+
+@pytest.mark.parametrize("name", ["export/index.jsonl", "shards"])
+def test_version_3_of_index_and_shards_holds_what_was_stored(name, tmp_path):
+    source, samples = FROZEN.with_name("v3") / name, third_samples()
+    module = exported(ex.Pipeline([ex.Tiles(12, 8)], batch_size=2, shuffle=False), None, tmp_path)
+    assert module.steps_per_epoch(source, split="all") == 4
+    for batch in module.make_dataset(source, split="all"):
+        sample = samples[int(batch["index"][0])]
+        for key in ("image", "mask", "flow"):
+            np.testing.assert_array_equal(np.hstack(batch[key]), getattr(sample, key))
+        assert batch["boxes"][0].numpy().tolist() == sample.boxes.tolist()
+    earlier = source.parent if source.suffix else source
+    kept = ex.load(samples, classes=earlier).with_splits(0.5, seed=7, keep=earlier)
+    assert kept.classes == ["cat", "dog"]
+    assert [sample.name for sample in kept.filter(split="val")] == ["picture 0"]

@@ -66,7 +66,9 @@ def _crop(layer: Layer) -> Step:
         return Resize(height, width, "crop")
     if layer.name == "CenterCrop":
         return Crop(height, width, "center")
-    layer.note("evaluation crops too, where Keras 3 leaves the image whole and Keras 2 resizes it")
+    layer.note(
+        "evaluation takes the centre, or tiles for boxes and masks, where Keras 3 leaves the image whole and Keras 2 resizes it"
+    )
     return Crop(height, width)
 
 
