@@ -140,7 +140,8 @@ def score_perfect_model(data: Dataset, overlap: float, noise: float, folder: Pat
     at_half, overall = average_precision(truth, found)
     print(
         f"overlap {overlap}, noise {noise} px: {tile_count} tiles, "
-        f"{len(found)} boxes for {len(truth)}, AP {at_half:.3f} at 0.5 and {overall:.3f} over 0.5-0.95"
+        f"{len(found)} boxes for {len(truth)}, "
+        f"AP {at_half:.3f} at 0.5 and {overall:.3f} over 0.5-0.95"
     )
 
 

@@ -110,14 +110,14 @@ def further_resamplings(steps: Sequence[Step], training: bool, once: bool = Fals
         is_plain = all(call.arguments.get(name, value) == value for name, value in _PLAIN.items())
         is_merged = once and effects == ["warp"] and is_plain and can_read_through
         if not is_merged and (
-            "warp" in effects or ({"scale", "tile"} & set(effects) and not is_pending)
+            "warp" in effects or ({"scale", "piece"} & set(effects) and not is_pending)
         ):
             keys.append(str(step.key))
         is_pending = effects == ["scale"] or (effects == ["view"] and is_pending)
         if effects != ["view"]:
-            scales = effects == ["scale"] or (effects == ["tile"] and call.mixes)
+            scales = effects == ["scale"] or (effects == ["piece"] and call.mixes)
             can_read_through = scales and is_plain and not has_holes
-        has_holes |= "warp" in effects or call.mixes
+        has_holes |= "warp" in effects or call.mixes or step.stage == "choice"
     return keys[1:]
 
 

@@ -12,7 +12,7 @@ Steps know no target. They use the operations in core/, each of which treats all
 
     change_view   resize, pad, crop and flip. No pixel moves until the next render
     warp          any 3x3 matrix
-    paste_tiles, paste_region, blend   combine samples
+    paste_pieces, paste_region, blend   combine samples
     recolour      changes the values of images
 
 What a target does under each is written once, in its file in targets/.

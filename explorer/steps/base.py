@@ -35,9 +35,9 @@ OWN_STEP_TYPES: dict[str, type[Step]] = {}
 #   "view"    changes the view without resampling, like a crop or a flip
 #   "scale"   changes the view so that the next render resamples
 #   "pixels"  renders
-#   "tile"    scales, and no later scaling can share that resampling
+#   "piece"   scales, and no later scaling can share that resampling
 #   "warp"    renders, and then resamples once more
-Effect = Literal["view", "scale", "pixels", "tile", "warp"]
+Effect = Literal["view", "scale", "pixels", "piece", "warp"]
 COMMON_FIELDS = ("when", "until_epoch", "enabled", "key")
 DEEPEST_NESTING = 6
 

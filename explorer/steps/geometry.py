@@ -49,7 +49,7 @@ def edge(help: str) -> Scalar:
 
 
 @dataclass(frozen=True)
-class Shrink(Step, function=resizing.shrink, stage="geometry", effect="tile"):
+class Shrink(Step, function=resizing.shrink, stage="geometry", effect="piece"):
     """Brings large photos down before all other steps, so that the cache holds small ones."""
 
     is_first = True

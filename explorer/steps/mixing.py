@@ -12,7 +12,7 @@ ALPHA = Scalar("The share comes from Beta(alpha, alpha)", 0.05, 100, (0.05, 4), 
 
 
 @dataclass(frozen=True)
-class Mosaic(Step, function=mixing.mosaic, stage="geometry", effect="tile"):
+class Mosaic(Step, function=mixing.mosaic, stage="geometry", effect="piece"):
     """Puts four samples around a random centre, with their boxes and masks."""
 
     height: int = setting(side("Height of the result", 640))

@@ -88,6 +88,12 @@ def test_the_graph_gives_what_the_eager_run_gave(steps, data):
     assert_eager_equals_traced(ex.Pipeline(steps, fill=114), data)
 
 
+@pytest.mark.slow
+def test_a_warp_in_a_branch_that_was_not_drawn_changes_no_later_resampling(data):
+    steps = [ex.OneOf([ex.Gamma(0.5, 2), TURN]), ex.Resize(50, 70), TURN]
+    assert_eager_equals_traced(ex.Pipeline(steps, resample_once=True), data)
+
+
 def test_apply_traces_once_it_pays_and_never_again_for_other_numbers(data, graphs):
     traces = []
     for turn in range(EAGER_RUNS + 3):

@@ -57,13 +57,14 @@ def test_values_reach_the_function_and_sliders_never_retrace():
     def scale(image, seed, gain=1, offset=3):
         return image * gain + offset
 
-    ex.Pipeline([scale()]).apply(SAMPLE)
+    def run(step):
+        return preview.preview(ex.Pipeline([step]), SAMPLE, traced=True)[-1].sample
+
+    run(scale())
     traces = preview.graphs.traces
-    result = ex.Pipeline([scale(gain=0.25)]).apply(SAMPLE)
+    result = run(scale(gain=0.25))
     np.testing.assert_allclose(result.image, SAMPLE.image * 0.25 + 3)
-    np.testing.assert_array_equal(
-        ex.Pipeline([scale(probability=0)]).apply(SAMPLE).image, SAMPLE.image
-    )
+    np.testing.assert_array_equal(run(scale(probability=0)).image, SAMPLE.image)
     assert preview.graphs.traces == traces
     with pytest.raises(ex.ExplorerError, match=r"scale: gain is 3. Give a number from 0 to 2"):
         scale(gain=3)

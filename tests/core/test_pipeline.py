@@ -134,11 +134,11 @@ def test_numbers_samples_and_draws_never_retrace():
         sorted(steps, key=lambda s: (not s.is_first, STAGES.index(s.stage))), fill=9
     )
     first, no_boxes = mixed_samples(2)
-    before = pipeline.apply(first)
+    before = preview.preview(pipeline, first, traced=True)[-1].size
     traces = preview.graphs.traces
     moved = nudged(replace(pipeline, steps=[nudged(step) for step in pipeline.steps]))
-    assert moved.apply(first).image.shape != before.image.shape
-    moved.apply(no_boxes, seed=3, epoch=4)
+    assert preview.preview(moved, first, traced=True)[-1].size != before
+    preview.preview(moved, no_boxes, seed=3, epoch=4, tile=1, traced=True)
     assert preview.graphs.traces == traces
 
 

@@ -99,7 +99,7 @@ def _needed_side(step: Step, aspect: float) -> float | None:
     if isinstance(step, ResizeShorter):
         return (step.largest or step.size) * aspect
     sides = [getattr(step, name, None) or 0 for name in ("height", "width")]
-    if step.effect not in ("scale", "tile") or not max(sides):
+    if step.effect not in ("scale", "piece") or not max(sides):
         return None
     fits_inside = isinstance(step, Resize) and step.fit in ("pad", "inside")
     return max(sides) * (1 if fits_inside else aspect)
@@ -115,7 +115,7 @@ def suggest_shrink(pipeline: PipelineSpec, data: Dataset) -> int | None:
         return None
     running = walk(step for step in pipeline.steps if step.runs(True))
     steps = (step for step in running if step.enabled and step.stage == "geometry")
-    sizing = (s for s in steps if s.effect in ("scale", "tile") or getattr(s, "height", None))
+    sizing = (s for s in steps if s.effect in ("scale", "piece") or getattr(s, "height", None))
     first = next(sizing, None)
     aspects = contents.sizes_hw.max(1) / contents.sizes_hw.min(1)
     usual_aspect = float(np.exp(np.average(np.log(aspects), weights=contents.counts)))

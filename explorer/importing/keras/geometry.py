@@ -67,7 +67,8 @@ def _crop(layer: Layer) -> Step:
     if layer.name == "CenterCrop":
         return Crop(height, width, "center")
     layer.note(
-        "evaluation takes the centre, or tiles for boxes and masks, where Keras 3 leaves the image whole and Keras 2 resizes it"
+        "evaluation takes the centre, or tiles for boxes and masks, where Keras 3 leaves the image "
+        "whole and Keras 2 resizes it"
     )
     return Crop(height, width)
 

@@ -66,7 +66,10 @@ def choose_branch(scene: Scene, choice: tf.Tensor, branches: Sequence[Change]) -
     sizes: list[list[int | None]] = []
 
     def run(branch: Change) -> SceneTensors:
-        results.append(render(branch(scene)))
+        result = render(branch(scene))
+        # A later warp reads through only a scene without coverage. That must not depend on
+        # whether the other branches were seen, as they are in a graph and are not eagerly.
+        results.append(add_coverage(result) if scene.facts.settings.resample_once else result)
         sizes.append(static_size(results[-1].view.size))
         return flatten_uniformly(results[-1])
 

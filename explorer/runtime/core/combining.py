@@ -1,4 +1,4 @@
-"""Combines samples: by pasting tiles or regions of others, or by blending them in."""
+"""Combines samples: by pasting pieces or regions of others, or by blending them in."""
 
 from __future__ import annotations
 
@@ -61,13 +61,13 @@ def combine(scenes: Sequence[Scene], shares: Sequence[tf.Tensor], merge: Merge) 
     return scene
 
 
-def paste_tiles(tiles: Sequence[Scene], size: tf.Tensor) -> Scene:
+def paste_pieces(pieces: Sequence[Scene], size: tf.Tensor) -> Scene:
     """Lays four scenes out in two rows that add up to `size`. No pixel moves until a render."""
-    corners = [tiles[0].view.size * float64(at) for at in [(0, 0), (0, 1), (1, 0), (1, 1)]]
+    corners = [pieces[0].view.size * float64(at) for at in [(0, 0), (0, 1), (1, 0), (1, 1)]]
 
-    def render_tile(tile: Scene, name: str) -> Scene:
-        planes = {n: plane for n, plane in tile.planes.items() if n in (name, COVERAGE)}
-        rendered = render(tile._replace(planes=planes, columns={}))._replace(columns=tile.columns)
+    def render_piece(piece: Scene, name: str) -> Scene:
+        planes = {n: plane for n, plane in piece.planes.items() if n in (name, COVERAGE)}
+        rendered = render(piece._replace(planes=planes, columns={}))._replace(columns=piece.columns)
         shrunk = {n: plane.kind.narrow(plane.pixels) for n, plane in rendered.planes.items()}
         return set_pixels(rendered, shrunk)
 
@@ -76,19 +76,21 @@ def paste_tiles(tiles: Sequence[Scene], size: tf.Tensor) -> Scene:
 
     def offer_plane(name: str) -> LazyPixels:
         def read(window: tf.Tensor) -> tf.Tensor:
-            return cut(merge_planes([render_tile(t, name) for t in tiles], name, assemble), window)
+            return cut(
+                merge_planes([render_piece(t, name) for t in pieces], name, assemble), window
+            )
 
         return LazyPixels(read)
 
-    kinds = {name: plane.kind for name, plane in tiles[0].planes.items()}
+    kinds = {name: plane.kind for name, plane in pieces[0].planes.items()}
     kinds.setdefault(COVERAGE, Coverage())
-    placed = list(map(move_objects, map(render_objects, tiles), map(shift_motion, corners)))
-    return join_objects(placed, size, [area(tile.place) for tile in placed])._replace(
+    placed = list(map(move_objects, map(render_objects, pieces), map(shift_motion, corners)))
+    return join_objects(placed, size, [area(piece.place) for piece in placed])._replace(
         planes={name: Plane(kind, offer_plane(name)) for name, kind in kinds.items()},
         is_rendered=False,
-        tiles=[
-            tile._replace(view=pad_view(tile.view, size, corner))
-            for tile, corner in zip(tiles, corners, strict=True)
+        pieces=[
+            piece._replace(view=pad_view(piece.view, size, corner))
+            for piece, corner in zip(pieces, corners, strict=True)
         ],
     )
 

@@ -82,7 +82,7 @@ def render(scene: Scene) -> Scene:
     pixels = {name: resample_plane(plane, view, target) for name, plane in scene.planes.items()}
     scene = move_objects(scene, affine_motion(tf.linalg.diag(view.scale), view.offset))
     scene = clip_objects(scene, place)
-    scene = scene._replace(view=start_view(view.size, place), is_rendered=True, tiles=())
+    scene = scene._replace(view=start_view(view.size, place), is_rendered=True, pieces=())
     return set_pixels(scene, pixels)
 
 

@@ -208,7 +208,7 @@ class Scene(NamedTuple):
     facts: Facts
     is_rendered: bool = False
     normaliser: tuple[tf.Tensor, tf.Tensor] | None = None  # images end as (x - shift) * gain
-    tiles: Sequence[Any] = ()  # after a mosaic, until the next render: its four scenes
+    pieces: Sequence[Any] = ()  # after a mosaic, until the next render: its four scenes
     views: Mapping[str, Any] = {}  # further scenes of the same sample, by name
 
     @property

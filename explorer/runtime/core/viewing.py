@@ -79,4 +79,4 @@ def transpose_view(scene: Scene, swap: tf.Tensor) -> Scene:
         readable=swap_last(view.readable),
         ties=swap_last(view.ties * float64([1, 1])),
     )
-    return change_view(move_objects(scene._replace(planes=planes, tiles=()), motion), view)
+    return change_view(move_objects(scene._replace(planes=planes, pieces=()), motion), view)

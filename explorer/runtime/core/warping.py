@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from .atlas import find_pieces, read_piece_atlas
 from .compiling import traced_once
 from .motion import Bend, Motion, shift_motion
 from .numbers import float64
@@ -16,7 +17,6 @@ from .rectangles import area
 from .render import COVERAGE, Coverage, add_coverage, render
 from .sampling import mark_inside, sample_bilinear, sample_nearest
 from .scene import Plane, PlaneKind, Scene
-from .tiling import find_tiles, read_tile_atlas
 from .view import covered_pixels, magnify_view, start_view
 
 
@@ -86,15 +86,15 @@ def warp_plane(
     return offer_warped(grid, lambda y, x: sample_nearest(pixels, y, x, border, fill))
 
 
-def warp_tiles(tiles: Sequence[Scene], name: str, grid: Grid, corner: tf.Tensor) -> LazyPixels:
-    """Warps an image straight from its tiles. The grid's origin is at `corner` of the canvas."""
-    zoom, sources = tiles[0].planes[name].kind.zoom, []
-    for tile in tiles:
-        view = tile.view._replace(offset=tile.view.offset - corner)
-        sources.append((tile.planes[name].source, magnify_view(view, zoom)))
+def warp_pieces(pieces: Sequence[Scene], name: str, grid: Grid, corner: tf.Tensor) -> LazyPixels:
+    """Warps an image straight from its pieces. The grid's origin is at `corner` of the canvas."""
+    zoom, sources = pieces[0].planes[name].kind.zoom, []
+    for piece in pieces:
+        view = piece.view._replace(offset=piece.view.offset - corner)
+        sources.append((piece.planes[name].source, magnify_view(view, zoom)))
     stride = tf.sqrt(tf.abs(tf.linalg.det(grid.back[:2, :2])))
     return offer_warped(
-        grid, lambda y, x: sample_bilinear(*read_tile_atlas(sources, y, x, 1 / stride), "repeat")
+        grid, lambda y, x: sample_bilinear(*read_piece_atlas(sources, y, x, 1 / stride), "repeat")
     )
 
 
@@ -110,8 +110,8 @@ def warp(
     A reflected or repeated border shows pixels again, but objects are not repeated there.
     """
     nearest, kinds = interpolation == "nearest", {n: p.kind for n, p in scene.planes.items()}
-    tiles = find_tiles(scene) if border == "fill" and not nearest else []
-    rest = [n for n, kind in kinds.items() if not (tiles and (kind.is_image or n == COVERAGE))]
+    pieces = find_pieces(scene) if border == "fill" and not nearest else []
+    rest = [n for n, kind in kinds.items() if not (pieces and (kind.is_image or n == COVERAGE))]
     scene = render(scene._replace(planes={name: scene.planes[name] for name in rest}))
     scene = scene if border == "fill" else add_coverage(scene)
     corner = scene.place[0]
@@ -124,9 +124,11 @@ def warp(
         if name in scene.planes:
             return warp_plane(scene, name, motion, grids[kind.zoom], nearest, border)
         if kind.is_image:
-            return warp_tiles(tiles, name, grids[kind.zoom], corner)
+            return warp_pieces(pieces, name, grids[kind.zoom], corner)
         # Coverage is computed from rectangles, which is faster than warping a plane of ones.
-        places = tf.stack([covered_pixels(tile.view) for tile in tiles] or [scene.place]) - corner
+        places = (
+            tf.stack([covered_pixels(piece.view) for piece in pieces] or [scene.place]) - corner
+        )
         return offer_warped(grids[1], lambda y, x: mark_inside(y, x, places))
 
     planes = {name: Plane(kind, warp_source(name, kind)) for name, kind in kinds.items()}

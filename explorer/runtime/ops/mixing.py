@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from ..core.combining import blend, paste_region, paste_tiles
+from ..core.combining import blend, paste_pieces, paste_region
 from ..core.draws import Draws
 from ..core.numbers import Number, Pair, between, clamp, float64, round_nearest
 from ..core.objects import (
@@ -57,7 +57,7 @@ def partners(sample: SampleDict, earlier_steps: Callable[[SampleDict, Draws], Sc
     return draw_partner
 
 
-def mosaic_tile(
+def mosaic_piece(
     scene: Scene, corner: tuple[int, int], centre: tf.Tensor, size: tf.Tensor, share: tf.Tensor
 ) -> Scene:
     """Returns one quarter of a mosaic. The image touches the centre, and any excess is cut off."""
@@ -89,10 +89,10 @@ def mosaic(
     scenes = [scene] + [partner(draws.of(f"partner {number}")) for number in (1, 2, 3)]
     corners = [(0, 0), (0, 1), (1, 0), (1, 1)]
     own, *others = (
-        mosaic_tile(tile, corner, centre, size, share)
-        for tile, corner, share in zip(scenes, corners, shares, strict=True)
+        mosaic_piece(piece, corner, centre, size, share)
+        for piece, corner, share in zip(scenes, corners, shares, strict=True)
     )
-    return paste_tiles([change_view(own, choose_view(happens, own.view, single)), *others], size)
+    return paste_pieces([change_view(own, choose_view(happens, own.view, single)), *others], size)
 
 
 def draw_partner_like(scene: Scene, draws: Draws, partner: Partner) -> Scene:

@@ -1,7 +1,7 @@
 """For `resample_once`: lets a warp read straight from the sources, without a render before it.
 
-A tile is one source with the view that places it on the canvas. A mosaic has four. The atlas is the
-needed window of each tile, stacked one below the other.
+A piece is one source with the view that places it on the canvas. A mosaic has four. The atlas is
+the needed window of each piece, stacked one below the other.
 """
 
 from __future__ import annotations
@@ -20,18 +20,18 @@ from .sampling import find_inside
 from .scene import Scene
 from .view import View, covered_pixels, place_view
 
-Tile = tuple[LazyPixels, View]
+Piece = tuple[LazyPixels, View]
 
 
-def find_tiles(scene: Scene) -> list[Scene]:
-    """Returns the scene's tiles, or [] if a warp has to render the scene first."""
+def find_pieces(scene: Scene) -> list[Scene]:
+    """Returns the scene's pieces, or [] if a warp has to render the scene first."""
     if scene.is_rendered or not scene.facts.settings.resample_once:
         return []
-    placed = [tile._replace(view=place_view(tile.view, scene.view)) for tile in scene.tiles]
-    tiles = placed or [scene]
-    views = [scene.view, *(tile.view for tile in tiles)]
+    placed = [piece._replace(view=place_view(piece.view, scene.view)) for piece in scene.pieces]
+    pieces = placed or [scene]
+    views = [scene.view, *(piece.view for piece in pieces)]
     is_bilinear = all(v.interpolation in (None, "bilinear") and not v.antialias for v in views)
-    return tiles if is_bilinear and COVERAGE not in tiles[0].planes else []
+    return pieces if is_bilinear and COVERAGE not in pieces[0].planes else []
 
 
 @pointwise
@@ -40,8 +40,8 @@ def to_atlas_coordinates(
 ) -> tf.Tensor:
     """Maps canvas coordinates to the atlas, along one axis. `own` is `y` or `x`.
 
-    `places` has each tile's rectangle on the canvas, and `lines` its (gain, shift, low, high): the
-    result is `own * gain + shift`, clamped, for the tile that (y, x) lies on.
+    `places` has each piece's rectangle on the canvas, and `lines` its (gain, shift, low, high): the
+    result is `own * gain + shift`, clamped, for the piece that (y, x) lies on.
     """
     line, *others = map(tf.unstack, tf.unstack(tf.cast(lines, tf.float32)))
     for place, other in zip(tf.unstack(places)[1:], others, strict=True):
@@ -51,14 +51,14 @@ def to_atlas_coordinates(
     return clamp(own * gain + shift, low, high)
 
 
-def read_tile_atlas(
-    tiles: Sequence[Tile], y: tf.Tensor, x: tf.Tensor, zoom: tf.Tensor
+def read_piece_atlas(
+    pieces: Sequence[Piece], y: tf.Tensor, x: tf.Tensor, zoom: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """Returns the atlas, and the y and x in it of the canvas coordinates `y` and `x`.
 
     `zoom` is how much the warp will magnify, which limits how far fast_jpeg may downscale.
     """
-    reads, views = zip(*(choose_reduction(*tile, zoom) for tile in tiles), strict=True)
+    reads, views = zip(*(choose_reduction(*piece, zoom) for piece in pieces), strict=True)
     scale, offset, readable = (
         tf.stack([getattr(view, name) for view in views])
         for name in ("scale", "offset", "readable")
@@ -69,7 +69,7 @@ def read_tile_atlas(
     shown = clamp(seen, places[:, :1], places[:, 1:])
     needed = bounds_of((shown - offset[:, None]) / scale[:, None]) + float64([[-1], [1]])
     low, high = tf.unstack(clamp(needed, readable[:, :1], readable[:, 1:]), axis=1)
-    # A tile that is out of sight costs its first pixel.
+    # A piece that is out of sight costs its first pixel.
     is_shown = area(shown)[:, None] > 0
     ends = tf.where(is_shown, tf.maximum(round_up(high), 1), 1)
     starts = tf.where(is_shown, tf.minimum(round_down(low), ends - 1), 0)
