@@ -41,6 +41,7 @@ class Sample:
     ignore_id: the mask id for padding, as the dataset decided it.
     soft_label: class weights, which MixUp and CutMix give.
     views: further results of one pipeline, by name. provenance: filled in by a dataset.
+    draws: of a pipeline's result, the values that each step drew, by its key.
     """
 
     image: np.ndarray
@@ -63,6 +64,7 @@ class Sample:
     index: int = 0
     ignore_id: int = 255
     soft_label: np.ndarray | None = None
+    draws: dict[str, dict[str, Any]] = field(default_factory=dict)
     provenance: Provenance = Provenance()  # noqa: RUF009
 
     def __post_init__(self) -> None:

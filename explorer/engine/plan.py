@@ -10,9 +10,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from explorer.base.quiet import tf
 from explorer.data.dataset import Dataset
 from explorer.runtime.core.draws import Draws
 from explorer.runtime.core.grid import tile_draws
+from explorer.runtime.core.noting import note_draws
 from explorer.runtime.core.numbers import Number
 from explorer.runtime.core.scene import SampleDict, Scene
 from explorer.runtime.ops.mixing import Partner, partners
@@ -121,22 +123,15 @@ def further_resamplings(steps: Sequence[Step], training: bool, once: bool = Fals
     return keys[1:]
 
 
-def name_choices(call: Call, choices: Iterator[int]) -> list[str]:
-    """Returns the names of the steps and ops that a call chose, from the scene's `choices`."""
-    names = []
-    for drawn in call.step_type.read_choices(call.arguments, choices):
-        if isinstance(drawn, str):
-            names.append(drawn)
-        else:
-            is_choice = drawn.step_type.stage == "choice"
-            names += name_choices(drawn, choices) if is_choice else [drawn.step_type.__name__]
-    return names
-
-
 def run_plan(
-    plan: Plan, sample: SampleDict, config: Mapping[str, Any], draws: Draws, **known: Any
+    plan: Plan,
+    sample: SampleDict,
+    config: Mapping[str, Any],
+    draws: Draws,
+    notes: bool = False,
+    **known: Any,
 ) -> Iterator[Scene]:
-    """Yields the scene as it is opened, and then after each call."""
+    """Yields the scene as it is opened, and then after each call. With `notes` it notes draws."""
 
     def up_to(position: int) -> Callable[[SampleDict, Draws], Scene]:
         return lambda other, own: [*run_plan(plan[:position], other, config, own, **known)][-1]
@@ -144,16 +139,24 @@ def run_plan(
     scene = open_scene(
         sample, config, **{**known, "training": draws.training, "index": draws.index}
     )
+    if notes:
+        scene = scene._replace(facts=scene.facts._replace(notes=tf.constant([], tf.string)))
     yield scene
     for position, call in enumerate(plan):
         partner = partners(sample, up_to(position)) if call.mixes else None
-        scene = _run_call(call, draws, partner, scene)
+        scene = _run_call(call, (), draws, partner, scene)
         if call.cuts_tiles:
             draws = tile_draws(draws, scene)
         yield scene
 
 
-def _run_call(call: Call, draws: Draws, partner: Partner | None, scene: Scene) -> Scene:
+def _run_call(
+    call: Call, outer: tuple[str, ...], draws: Draws, partner: Partner | None, scene: Scene
+) -> Scene:
+    """`outer` are the keys of the steps that hold this one."""
+    # The Sequence that carries a step's `until_epoch` has no key, and notes under that step's.
+    path = (*outer, call.key or call.arguments["steps"][0].key)
+    scene = note_draws(scene, path=path)
     step_type, own = call.step_type, draws.of(call.key)
     if call.when == "eval":
         own = own.repeatable()
@@ -165,7 +168,9 @@ def _run_call(call: Call, draws: Draws, partner: Partner | None, scene: Scene) -
     if step_type.own is not None:
         leading.append(step_type.own.function)
     arguments = {
-        name: [partial(_run_call, inner, own, partner) for inner in value]
+        name: [
+            partial(_run_call, inner, path if call.key else outer, own, partner) for inner in value
+        ]
         if isinstance(value, list)
         else value
         for name, value in call.arguments.items()

@@ -19,10 +19,11 @@ from explorer.data.kinds import PLANE_KINDS, held_by
 from explorer.data.sample import Sample
 from explorer.data.schema import has_located_labels
 from explorer.engine.concerns import check_channels, find_sample_concerns
+from explorer.engine.drawn import Drawn, drawn_values, name_choices, read_notes
 from explorer.engine.feeding import StepFailedError, number_arrays
 from explorer.engine.graphs import GraphCache, TraceError, numbers_of, structure_of
 from explorer.engine.own_steps import examine_own_steps
-from explorer.engine.plan import Call, Plan, count_classes, make_plan, name_choices, walk_plan
+from explorer.engine.plan import Call, Plan, count_classes, make_plan, walk_plan
 from explorer.engine.preview_graph import GraphForm, PreviewProgram
 from explorer.engine.tracer import tracer
 from explorer.runtime.core.grid import MOST_TILES
@@ -57,6 +58,7 @@ class Stage:
     # "keypoints" and "corners" as in a sample, but with a row for every box
     columns: dict[str, np.ndarray] = field(default_factory=dict)
     drawn: Sequence[str] = ()  # the steps or ops that a random choice took
+    draws: dict[str, Any] = field(default_factory=dict)  # the step's entry of `Sample.draws`
     tile_count: int = 1  # how many tiles the source has by now
     # For the last stage, or for all with `strip`:
     sample: Sample | None = None  # finished
@@ -147,9 +149,10 @@ def _as_sample(result: dict[str, Any], source: Sample, **about: Any) -> Sample:
 
 
 def _stage(
-    step: Step | None, arrays: dict[str, Any], drawn: list[str], source: Sample, **about: Any
+    step: Step | None, arrays: dict[str, Any], noted: Drawn, source: Sample, **about: Any
 ) -> Stage:
-    pixels = {}
+    pixels: dict[str, Any] = {}
+    key = "" if step is None else str(step.key)
     if "finished" in arrays:
         bands = arrays["levels"]["image"]
         pixels = {
@@ -168,7 +171,8 @@ def _stage(
         visibility=arrays["visibility"],
         fates=[FATES[fate] for fate in arrays["fates"].tolist()],
         columns=arrays.get("columns", {}),
-        drawn=drawn,
+        drawn=[] if step is None else name_choices(step, noted[key]),
+        draws={} if step is None else drawn_values([step], noted).get(key, {}),
         tile_count=int(arrays["tile_count"]),
         **pixels,
     )
@@ -239,12 +243,17 @@ def preview(
     except StepFailedError as error:
         raise ExplorerError(f"{sample.name or 'Sample'}: {error}") from None
     ignore_id = sample.ignore_id if pipeline.ignore_id is None else pipeline.ignore_id
-    choices = iter(arrays[-1]["choices"].tolist())
-    drawn = [[], *(name_choices(call, choices) for call in plan)]
-    return [
-        _stage(step, found, names, sample, index=index, ignore_id=ignore_id)
-        for step, found, names in zip([None, *steps], arrays, drawn, strict=True)
+    noted = read_notes(arrays[-1]["notes"])
+    stages = [
+        _stage(step, found, noted, sample, index=index, ignore_id=ignore_id)
+        for step, found in zip([None, *steps], arrays, strict=True)
     ]
+    result = stages[-1].sample
+    assert result is not None
+    result.draws = {str(one.step.key): one.draws for one in stages if one.step and one.draws}
+    for name, notes in arrays[-1]["view_notes"].items():
+        result.views[name].draws = drawn_values(steps, read_notes(notes))
+    return stages
 
 
 def apply(

@@ -106,9 +106,13 @@ class PreviewProgram:
         if form.extreme:
             draws = force_draws(draws, inputs["extreme"])
         sample = self._feeder.open(row)
-        scenes = run_plan(calls, sample, config, draws, class_count=form.class_count)
+        scenes = run_plan(calls, sample, config, draws, notes=True, class_count=form.class_count)
         for position, scene in enumerate(scenes):
-            yield _outputs(scene, form.strip or position == len(calls))
+            outputs = _outputs(scene, form.strip or position == len(calls))
+            if position == len(calls):
+                outputs["notes"] = scene.facts.notes
+                outputs["view_notes"] = {n: view.facts.notes for n, view in scene.views.items()}
+            yield outputs
 
 
 def _fault_of(name: str, error: Exception) -> str:
@@ -127,7 +131,6 @@ def _outputs(scene: Scene, with_pixels: bool) -> dict[str, Any]:
         "boxes": as_xyxy(extents.boxes),
         "labels": scene.columns["labels"].values,
         "visibility": extents.visibility,
-        "choices": scene.facts.choices,
         "tile_count": scene.facts.tile_count,
         "fates": decide_fates(scene, extents),
     }

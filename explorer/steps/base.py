@@ -131,11 +131,6 @@ class Step:
         """Whether the step has a probability of its own, which `until_epoch` can set to 0."""
         return "probability" in settings_of(cls)
 
-    @classmethod
-    def read_choices(cls, arguments: Mapping[str, Any], choices: Iterator[int]) -> list[Any]:
-        """Returns the ops' names or the inner calls that ran, consuming their `choices`."""
-        return []
-
     def check_output(self, channels: int | None) -> None:
         """Raises if the step cannot work with this number of output channels, where known."""
 

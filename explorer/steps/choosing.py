@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -48,10 +48,6 @@ class OneOf(Step, function=choosing.one_of, stage="choice", effect="pixels"):
         weights = tuple(weight for weight, step in pairs if step.enabled) or None
         return {**super().arguments(), "weights": weights, "keeps_view": _keeps_view(self.steps)}
 
-    @classmethod
-    def read_choices(cls, arguments: Mapping[str, Any], choices: Iterator[int]) -> list[Any]:
-        return [] if (choice := next(choices)) < 0 else [arguments["steps"][choice]]
-
 
 @dataclass(frozen=True)
 class Sequence(Step, function=choosing.sequence, stage="choice", effect="pixels"):
@@ -69,10 +65,6 @@ class Sequence(Step, function=choosing.sequence, stage="choice", effect="pixels"
 
     def arguments(self) -> dict[str, Any]:
         return {**super().arguments(), "keeps_view": _keeps_view(self.steps)}
-
-    @classmethod
-    def read_choices(cls, arguments: Mapping[str, Any], choices: Iterator[int]) -> list[Any]:
-        return [] if next(choices) < 0 else arguments["steps"]
 
 
 _TWO_CROPS = tuple(
@@ -102,15 +94,6 @@ class Views(Step, function=choosing.views, stage="choice", effect="pixels"):
     def arguments(self) -> dict[str, Any]:
         return {**super().arguments(), "names": tuple(s.key for s in self.steps if s.enabled)}
 
-    @classmethod
-    def read_choices(cls, arguments: Mapping[str, Any], choices: Iterator[int]) -> list[Any]:
-        return arguments["steps"][:1]
-
-
-def _drawn_ops(policy: str, choices: Iterator[int]) -> list[Any]:
-    ops = [next(choices) for _ in range(next(choices))]
-    return [policies.POLICIES[policy].ops[op] for op in ops if op >= 0]
-
 
 @dataclass(frozen=True)
 class RandAugment(Step, function=policies.rand_augment, stage="choice", effect="warp"):
@@ -138,10 +121,6 @@ class RandAugment(Step, function=policies.rand_augment, stage="choice", effect="
     def needs_rgb(self) -> bool:
         return True
 
-    @classmethod
-    def read_choices(cls, arguments: Mapping[str, Any], choices: Iterator[int]) -> list[Any]:
-        return _drawn_ops(arguments["ops"], choices)
-
 
 @dataclass(frozen=True)
 class TrivialAugment(Step, function=policies.trivial_augment, stage="choice", effect="warp"):
@@ -154,7 +133,3 @@ class TrivialAugment(Step, function=policies.trivial_augment, stage="choice", ef
 
     def needs_rgb(self) -> bool:
         return True
-
-    @classmethod
-    def read_choices(cls, arguments: Mapping[str, Any], choices: Iterator[int]) -> list[Any]:
-        return _drawn_ops("trivial", choices)

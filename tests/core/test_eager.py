@@ -76,6 +76,8 @@ def assert_eager_equals_traced(pipeline, data, epochs=2):
             np.testing.assert_array_equal(eager[-1].padding, traced[-1].padding)
             for one, other in zip(eager, traced, strict=True):
                 assert (one.size, one.fates, one.drawn) == (other.size, other.fates, other.drawn)
+                tf.nest.assert_same_structure(one.draws, other.draws)
+                assert tf.nest.flatten(one.draws) == pytest.approx(tf.nest.flatten(other.draws))
 
 
 def test_every_type_of_step_is_compared():

@@ -21,7 +21,7 @@ def flatten_scene(scene: Scene) -> SceneTensors:
     parts = {("plane", name): plane.pixels for name, plane in scene.planes.items()}
     parts |= {("column", name): column.values for name, column in scene.columns.items()}
     parts |= {("view", "size"): scene.view.size, ("view", "place"): scene.place}
-    changing = ("matrix", "soft_label", "choices", "tile_count")
+    changing = ("matrix", "soft_label", "notes", "tile_count")
     facts = {name: getattr(scene.facts, name) for name in changing}
     return parts | {("fact", name): value for name, value in facts.items() if value is not None}
 
@@ -52,12 +52,6 @@ def flatten_uniformly(scene: Scene) -> SceneTensors:
         dtype = tf.uint8 if name == COVERAGE else tf.float32 if is_float else tf.int32
         parts["plane", name] = tf.cast(pixels, dtype)
     return parts
-
-
-def record_choice(scene: Scene, choice: tf.Tensor) -> Scene:
-    """Appends a drawn choice to the scene's facts, from which the preview names what ran."""
-    choices = tf.concat([scene.facts.choices, tf.reshape(choice, [1])], 0)
-    return scene._replace(facts=scene.facts._replace(choices=choices))
 
 
 def choose_branch(scene: Scene, choice: tf.Tensor, branches: Sequence[Change]) -> Scene:
@@ -92,7 +86,7 @@ def repeat_change(
 ) -> Scene:
     """Calls `change(scene, turn)` `count` times, in a loop that is traced once.
 
-    The change must keep the size of the canvas.
+    The change must keep the size of the canvas, and note no draws.
     """
     start = add_coverage(render(scene))
     size = {("view", "size"): start.view.size}
@@ -107,7 +101,6 @@ def repeat_change(
     shapes |= {
         key: tf.TensorShape([None, None, shapes[key][2]]) for key in parts if key[0] == "plane"
     }
-    shapes["fact", "choices"] = tf.TensorShape([None])
     _, parts = tf.while_loop(
         lambda turn, _: turn < count, run, (0, parts), (tf.TensorShape([]), shapes)
     )

@@ -187,13 +187,13 @@ class Facts(NamedTuple):
     soft_label: tf.Tensor | None
     is_for_loader: bool  # whether `finish` also says how it made each plane
     training: bool
-    choices: tf.Tensor  # int32: what each random choice among steps drew, in turn; -1 for none
     index: Any = 0
     has_located_labels: bool = False  # boxes, masks, points, maps or pairs, which a crop can lose
     # Which of the image's tiles to make, and how many it has so far. None where nobody asks.
     tile: tf.Tensor | None = None
     tile_count: tf.Tensor | None = None
     is_tiled: bool = False  # whether a step cuts tiles, in any branch
+    notes: tf.Tensor | None = None  # what the steps drew, if anybody asks: see `note_draws`
 
 
 class Scene(NamedTuple):

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import tensorflow as tf
 
+from .noting import note_draws
 from .numbers import Numbers, float32, float64
 from .pixels import LazyPixels
 from .render import COVERAGE, render, rendered_plane, set_pixels
@@ -36,16 +38,22 @@ def image_pixels(scene: Scene) -> dict[str, tf.Tensor]:
 
 
 def recolour(
-    scene: Scene, change: Callable[[tf.Tensor], tf.Tensor], happens: bool | tf.Tensor = True
+    scene: Scene,
+    change: Callable[[tf.Tensor], tf.Tensor],
+    happens: bool | tf.Tensor | None = None,
+    **drawn: Any,
 ) -> Scene:
-    """Applies `change` to the image: HxWxC float32 from 0 to 255, in and out."""
-    scene = render(scene)
+    """Applies `change` to the image: HxWxC float32 from 0 to 255, in and out.
+
+    `happens` is the step's chance, if it has one. It is noted, with the `drawn` values.
+    """
+    scene = render(scene if happens is None else note_draws(scene, happened=happens, **drawn))
 
     def apply(kind: PlaneKind, pixels: tf.Tensor) -> tf.Tensor:
         def change_levels() -> tf.Tensor:
             return from_levels(change(to_levels(pixels, kind)), kind)
 
-        if happens is True:
+        if happens is None or happens is True:
             changed = change_levels()
         else:
             changed = tf.cond(happens, change_levels, lambda: tf.cast(pixels, tf.float32))

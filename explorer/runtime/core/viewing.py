@@ -3,21 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import tensorflow as tf
 
 from .motion import affine_motion
+from .noting import note_draws
 from .numbers import float64
 from .objects import move_objects
 from .pixels import LazyPixels, cut, transpose_if
-from .rectangles import as_window, from_origin
+from .rectangles import as_window, as_xyxy, from_origin
 from .render import render_objects, resample_plane
 from .scene import Plane, PlaneKind, Scene
-from .view import View, static_size
+from .view import View, static_size, to_canvas, to_source
 
 
 def change_view(scene: Scene, view: View) -> Scene:
     return scene._replace(view=view, is_rendered=False)
+
+
+def take_window(scene: Scene, view: View, **drawn: Any) -> Scene:
+    """Changes to a drawn view, and notes which part of the present canvas it shows, as xyxy."""
+
+    def window() -> tf.Tensor:
+        return as_xyxy(to_canvas(scene.view, to_source(view, from_origin(view.size))))[0]
+
+    return change_view(note_draws(scene, **drawn, window=window), view)
 
 
 def downscale_sources(scene: Scene, view: View, name: str | None) -> Scene:

@@ -12,8 +12,9 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from ..core.branching import Change, choose_branch, record_choice
+from ..core.branching import Change, choose_branch
 from ..core.draws import Draws
+from ..core.noting import note_draws
 from ..core.numbers import Number, float64
 from ..core.render import decode_once, render
 from ..core.scene import Scene
@@ -23,9 +24,7 @@ def run_chosen(
     scene: Scene, choice: tf.Tensor, steps: Sequence[Change], happens: bool | tf.Tensor
 ) -> Scene:
     if happens is True:
-        scene = record_choice(scene, choice)
         return render(steps[0](scene)) if len(steps) == 1 else choose_branch(scene, choice, steps)
-    scene = record_choice(scene, tf.where(happens, choice, -1))
     return choose_branch(scene, tf.where(happens, choice, len(steps)), [*steps, lambda same: same])
 
 
@@ -40,10 +39,11 @@ def one_of(
     """Applies one of the steps, each as likely as its weight says."""
     scene = scene if keeps_view else render(scene)
     if not steps:
-        return record_choice(scene, tf.constant(-1))
+        return note_draws(scene, happened=False)
     ends = tf.cumsum(float64([1] * len(steps) if weights is None else weights))
     choice = tf.math.count_nonzero(ends[:-1] <= draws.uniform() * ends[-1], dtype=tf.int32)
-    return run_chosen(scene, choice, steps, draws.happens(probability))
+    happens = draws.happens(probability)
+    return run_chosen(note_draws(scene, happened=happens, choice=choice), choice, steps, happens)
 
 
 def sequence(
@@ -59,7 +59,8 @@ def sequence(
         return functools.reduce(lambda so_far, step: step(so_far), steps, scene)
 
     scene = scene if keeps_view else render(scene)
-    return run_chosen(scene, tf.constant(0), [run_all], draws.happens(probability))
+    happens = draws.happens(probability)
+    return run_chosen(note_draws(scene, happened=happens), tf.constant(0), [run_all], happens)
 
 
 def views(scene: Scene, draws: Draws, steps: Sequence[Change], names: Sequence[str]) -> Scene:

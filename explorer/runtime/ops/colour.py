@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import tensorflow as tf
 
@@ -37,23 +38,30 @@ def recolour_with_coverage(
     scene: Scene,
     change: Callable[[tf.Tensor, tf.Tensor | None], tf.Tensor],
     happens: bool | tf.Tensor,
+    **drawn: Any,
 ) -> Scene:
     """Like `recolour`, but `change` also gets the coverage, to keep padding out of statistics."""
     scene = render(scene)
-    return recolour(scene, lambda image: change(image, image_coverage(scene, image)), happens)
+    return recolour(
+        scene, lambda image: change(image, image_coverage(scene, image)), happens, **drawn
+    )
 
 
 def gamma(scene: Scene, draws: Draws, low: Number, high: Number, probability: Number = 1) -> Scene:
     """255 * (x / 255) ** g, with g between `low` and `high`."""
     exponent = between(low, high, draws.uniform())
-    return recolour(scene, lambda x: adjust_gamma(x, exponent), draws.happens(probability))
+    return recolour(
+        scene, lambda x: adjust_gamma(x, exponent), draws.happens(probability), gamma=exponent
+    )
 
 
 def balanced_gamma(scene: Scene, draws: Draws, spread: Number, probability: Number = 1) -> Scene:
     """A gamma that brightens as much as it darkens (Pohlen et al., CVPR 2017)."""
     z = between(-spread, spread, draws.uniform()) / math.sqrt(2)
     exponent = tf.math.log(0.5 + z) / tf.math.log(0.5 - z)
-    return recolour(scene, lambda x: adjust_gamma(x, exponent), draws.happens(probability))
+    return recolour(
+        scene, lambda x: adjust_gamma(x, exponent), draws.happens(probability), gamma=exponent
+    )
 
 
 def draw_jitter_order(draws: Draws, order: str) -> tf.Tensor:
@@ -110,7 +118,15 @@ def color_jitter(
             [tf.TensorShape([]), shape],
         )[1]
 
-    return recolour_with_coverage(scene, jitter, draws.happens(probability))
+    return recolour_with_coverage(
+        scene,
+        jitter,
+        draws.happens(probability),
+        brightness=brightness_change,
+        contrast=contrast_change,
+        saturation=saturation_change,
+        hue=hue_shift,
+    )
 
 
 def brightness_contrast(
@@ -125,19 +141,33 @@ def brightness_contrast(
 ) -> Scene:
     """x * (1 + contrast) + brightness * 255, or times the image's mean in place of 255."""
 
-    def change(image: tf.Tensor, covered: tf.Tensor | None) -> tf.Tensor:
+    scene = render(scene)
+
+    def draw_amounts(image: tf.Tensor) -> list[tf.Tensor]:
         shares = draws.uniform(2, image.shape[2]) if per_channel else draws.uniform(2)
+        return [
+            between(brightness[0], brightness[1], shares[0]),
+            between(contrast[0], contrast[1], shares[1]),
+        ]
+
+    def change(image: tf.Tensor, covered: tf.Tensor | None) -> tf.Tensor:
+        added, stretch = draw_amounts(image)
         unit = 255
         if relative_to == "mean":
             unit = mean_brightness(tf.reduce_mean(image, 2, keepdims=True), covered)
-        shift = unit * between(brightness[0], brightness[1], shares[0])
-        gain = 1 + between(contrast[0], contrast[1], shares[1])
+        shift, gain = unit * added, 1 + stretch
         if pivot == "mean":
             channels = tf.split(image, image.shape[2], 2)
             shift += (1 - gain) * tf.stack([mean_brightness(one, covered) for one in channels])
         return adjust_gain(image, gain, shift)
 
-    return recolour_with_coverage(scene, change, draws.happens(probability))
+    return recolour_with_coverage(
+        scene,
+        change,
+        draws.happens(probability),
+        brightness=lambda: draw_amounts(scene.planes["image"].pixels)[0],
+        contrast=lambda: draw_amounts(scene.planes["image"].pixels)[1],
+    )
 
 
 def hsv_jitter(
@@ -158,25 +188,37 @@ def hsv_jitter(
     if mode == "shift":
         gains, shifts = (1, 1), (255 * saturation_change, 255 * brightness_change)
     return recolour(
-        scene, lambda x: adjust_hsv(x, hue_shift, gains, shifts), draws.happens(probability)
+        scene,
+        lambda x: adjust_hsv(x, hue_shift, gains, shifts),
+        draws.happens(probability),
+        hue=hue_shift,
+        saturation=saturation_change,
+        value=brightness_change,
     )
 
 
 def channel_shuffle(scene: Scene, draws: Draws, probability: Number = 1) -> Scene:
     """Puts the channels in a random order."""
 
-    def shuffle_channels(image: tf.Tensor) -> tf.Tensor:
-        return adjust_channels(image, tf.argsort(draws.uniform(image.shape[2]), stable=True))
+    scene = render(scene)
 
-    return recolour(scene, shuffle_channels, draws.happens(probability))
+    def draw_order(image: tf.Tensor) -> tf.Tensor:
+        return tf.argsort(draws.uniform(image.shape[2]), stable=True)
+
+    return recolour(
+        scene,
+        lambda x: adjust_channels(x, draw_order(x)),
+        draws.happens(probability),
+        order=lambda: draw_order(scene.planes["image"].pixels),
+    )
 
 
 def grayscale(
     scene: Scene, draws: Draws, probability: Number = 1, strength: Pair = (1, 1)
 ) -> Scene:
     """Moves all three channels towards the luminance. A `strength` of 1 goes all the way."""
-    saturation = 1 - between(strength[0], strength[1], draws.uniform())
-    return recolour(scene, lambda x: adjust_saturation(x, saturation), draws.happens(probability))
+    share, happens = between(strength[0], strength[1], draws.uniform()), draws.happens(probability)
+    return recolour(scene, lambda x: adjust_saturation(x, 1 - share), happens, strength=share)
 
 
 def gaussian_noise(
@@ -190,7 +232,9 @@ def gaussian_noise(
     """Adds noise with a standard deviation between `low` and `high` levels."""
     deviation, seed = between(low, high, draws.uniform()), draws.repeatable().of("noise").seed()
     happens = draws.happens(probability)
-    return recolour(scene, lambda x: adjust_noise(x, deviation, seed, per_channel), happens)
+    return recolour(
+        scene, lambda x: adjust_noise(x, deviation, seed, per_channel), happens, deviation=deviation
+    )
 
 
 def jpeg_quality(
@@ -198,4 +242,9 @@ def jpeg_quality(
 ) -> Scene:
     """Adds the artefacts of a JPEG with a quality between `low` and `high`."""
     quality = round_nearest(between(low, high, draws.uniform()))
-    return recolour(scene, lambda x: adjust_jpeg_quality(x, quality), draws.happens(probability))
+    return recolour(
+        scene,
+        lambda x: adjust_jpeg_quality(x, quality),
+        draws.happens(probability),
+        quality=quality,
+    )

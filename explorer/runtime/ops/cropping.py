@@ -28,7 +28,7 @@ from ..core.rectangles import area, extent
 from ..core.render import decode_once, render, render_objects
 from ..core.scene import Scene, require
 from ..core.view import View, crop_view, pad_view, scale_view, snap_view, stretch_view
-from ..core.viewing import change_view
+from ..core.viewing import change_view, take_window
 
 
 def window_start(slack: tf.Tensor, share: Number, is_drawn: bool) -> tf.Tensor:
@@ -82,9 +82,10 @@ def crop(
     if up_to is not None:
         size = draw_crop_size(draws.of("size"), size, view.size, up_to, keep_ratio)
     if is_random:
-        return change_view(scene, draw_window(view, size, draws.uniform(2), draws.training))
+        return take_window(scene, draw_window(view, size, draws.uniform(2), draws.training))
     share = float64([0.5, 0.5] if isinstance(position, str) else position[::-1])
-    return change_view(scene, crop_view(view, window_start(view.size - size, share, False), size))
+    view = crop_view(view, window_start(view.size - size, share, False), size)
+    return change_view(scene, view) if up_to is None else take_window(scene, view)
 
 
 def cut_tiles(scene: Scene, height: Number, width: Number, overlap: Number = 0) -> Scene:
@@ -130,7 +131,9 @@ def trim(
     remedy = "Trim would leave no pixels. Trim fewer rows and columns than"
     with require(tf.reduce_all(size >= 1), scene, remedy, view.size):
         place = tf.identity(draws.uniform(2))
-    return change_view(scene, draw_window(view, size, place, draws.training))
+    return take_window(
+        scene, draw_window(view, size, place, draws.training), happened=lambda: happens > 0
+    )
 
 
 def random_resized_crop(
@@ -163,7 +166,12 @@ def random_resized_crop(
     view = stretch_view(
         crop_view(view, start, size), float64([height, width]), interpolation, antialias
     )
-    return change_view(scene, snap_view(view) if was_resampled and draws.training else view)
+    return take_window(
+        scene,
+        snap_view(view) if was_resampled and draws.training else view,
+        scale=lambda: tf.reduce_prod(size / scene.view.size),
+        ratio=lambda: size[1] / size[0],
+    )
 
 
 def scale_jitter(
@@ -184,7 +192,7 @@ def scale_jitter(
     view = scale_view(scene.view, factor, interpolation, antialias)
     share = draws.of("position").uniform(2)
     view = draw_window(view, tf.minimum(view.size, size), share, draws.training)
-    return change_view(scene, pad_view(view, size, 0))
+    return take_window(scene, pad_view(view, size, 0), multiple=multiple)
 
 
 def box_crop(
@@ -213,7 +221,7 @@ def box_crop(
 
     anywhere = window_start(slack, share, True)
     start = tf.cond(tf.size(objects.visibility) > 0, start_near_a_box, lambda: anywhere)
-    return change_view(scene, crop_view(view, tf.where(slack >= 0, start, anywhere), size))
+    return take_window(scene, crop_view(view, tf.where(slack >= 0, start, anywhere), size))
 
 
 def class_crop(
@@ -245,7 +253,7 @@ def class_crop(
         [tf.constant(0), tf.constant(0), float64(2)],
     )
     view = draw_window(view, size, shares[best], True)
-    return change_view(scene, view)
+    return take_window(scene, view)
 
 
 def iou_crop(
@@ -277,4 +285,5 @@ def iou_crop(
     first = tf.reduce_min(tf.where(ends, tf.range(rounds * tries), rounds * tries - 1))
     crops = ends[first] & (least[first] < 1) & draws.chance(probability)
     start, size = tf.where(crops, starts[first], 0), tf.where(crops, sizes[first], view.size)
-    return change_view(keep_objects(scene, holds[first] | ~crops), crop_view(view, start, size))
+    scene = keep_objects(scene, holds[first] | ~crops)
+    return take_window(scene, crop_view(view, start, size), happened=crops)

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from ..core.draws import Draws
 from ..core.motion import Bend, Motion
+from ..core.noting import note_draws
 from ..core.numbers import Number, Pair, between, float64, round_up
 from ..core.rectangles import corners_of, from_origin
 from ..core.scene import Scene
@@ -43,7 +44,9 @@ def perspective(
     size, deviation = scene.view.size, between(scale[0], scale[1], draws.uniform())
     normal = tf.math.ndtri(0.5 + draws.of("corners").uniform(4, 2) * (0.5 - 1e-9))
     # Up to a quarter of each side, the shape is sure to stay convex.
-    shares = tf.minimum(normal * deviation, 0.24) * float64(draws.chance(probability))
+    happens = draws.chance(probability)
+    shares = tf.minimum(normal * deviation, 0.24) * float64(happens)
+    scene = note_draws(scene, happened=happens, scale=deviation)
     outer = corners_of(from_origin(size))
     inner = outer + (size - 2 * outer) * shares
     matrix = fit_homography(inner, outer) if fit == "stretch" else fit_homography(outer, inner)
@@ -77,11 +80,10 @@ def draw_grid_offsets(draws: Draws, size: tf.Tensor, cells: Number, distortion: 
     return tf.stack(tf.meshgrid(down, across, indexing="ij"), -1)
 
 
-def draw_lens_offsets(draws: Draws, size: tf.Tensor, distortion: Pair) -> tf.Tensor:
+def lens_offsets(size: tf.Tensor, k: tf.Tensor) -> tf.Tensor:
     """Radial distortion by 1 + k r², with r in units of each side."""
     line = float64([n / (LENS_POINTS - 1) - 0.5 for n in range(LENS_POINTS)])
     places = tf.stack(tf.meshgrid(line, line, indexing="ij"), -1)
-    k = between(distortion[0], distortion[1], draws.uniform())
     return places * size * k * tf.reduce_sum(tf.square(places), -1, keepdims=True)
 
 
@@ -98,14 +100,16 @@ def elastic(
     probability: Number = 1,
 ) -> Scene:
     """Bends the canvas: by smooth noise, by a grid of stretched cells, or like a lens."""
-    size = scene.view.size
+    size, happens, k = scene.view.size, draws.chance(probability), None
     if mode == "smooth":
         offsets = draw_smooth_offsets(draws, size, alpha, sigma)
     elif mode == "grid":
         offsets = draw_grid_offsets(draws, size, cells, distortion)
     else:
-        offsets = draw_lens_offsets(draws, size, distortion)
-    bend = Bend(offsets * float64(draws.chance(probability)), size)
+        k = between(distortion[0], distortion[1], draws.uniform())
+        offsets = lens_offsets(size, k)
+    bend = Bend(offsets * float64(happens), size)
+    scene = note_draws(scene, happened=happens, distortion=k)
     if scene.facts.settings.geometry and scene.facts.settings.logs:
         # No matrix describes a bend, and a wrong one would misplace predictions unnoticed.
         is_bent = tf.reduce_any(tf.abs(bend.offsets) > 1e-6)

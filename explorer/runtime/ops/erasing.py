@@ -8,7 +8,7 @@ from ..core.combining import cover_objects
 from ..core.draws import Draws
 from ..core.numbers import Number, Numbers, Pair, between, clamp, float64, round_nearest
 from ..core.pixels import choose_pixels
-from ..core.rectangles import extent, paint_rectangles
+from ..core.rectangles import as_xyxy, extent, paint_rectangles
 from ..core.render import render
 from ..core.scene import Scene
 from ..core.values import recolour
@@ -66,8 +66,10 @@ def erase(
         paint = noise_like(image, draws.of("noise").seed()) if isinstance(value, str) else value
         return choose_pixels(paint_rectangles(draw_holes(size), size), paint, image)
 
+    def on_canvas() -> tf.Tensor:
+        return draw_holes(extent(scene.place)) + scene.place[0]
+
     scene, happens = render(scene), draws.happens(probability)
     if scene.columns and not keep_objects:
-        rectangles = draw_holes(extent(scene.place)) + scene.place[0]
-        scene = cover_objects(scene, rectangles * float64(tf.convert_to_tensor(happens)))
-    return recolour(scene, erase_holes, happens)
+        scene = cover_objects(scene, on_canvas() * float64(tf.convert_to_tensor(happens)))
+    return recolour(scene, erase_holes, happens, holes=lambda: as_xyxy(on_canvas()))

@@ -80,7 +80,13 @@ def gaussian_blur(
         sigma = tf.where(sigma > 0, sigma, 0.15 * side + 0.35)  # OpenCV's rule
     if flat:
         sigma, side = math.inf, 2 * round_up(3 * sigma) + 1 if side is None else side
-    return recolour(scene, lambda x: adjust_blur(x, sigma, side), draws.happens(probability))
+    return recolour(
+        scene,
+        lambda x: adjust_blur(x, sigma, side),
+        draws.happens(probability),
+        sigma=None if flat else sigma,
+        size=side,
+    )
 
 
 def median_blur(
@@ -88,7 +94,7 @@ def median_blur(
 ) -> Scene:
     """Takes the median in a square with an odd side between `low` and `high`."""
     size = odd_between(low, high, draws.uniform())
-    return recolour(scene, lambda x: adjust_median(x, size), draws.happens(probability))
+    return recolour(scene, lambda x: adjust_median(x, size), draws.happens(probability), size=size)
 
 
 def motion_blur(
@@ -106,7 +112,14 @@ def motion_blur(
     degrees = between(angle[0], angle[1], shares[1])
     bias = between(direction[0], direction[1], shares[2])
     happens = draws.happens(probability)
-    return recolour(scene, lambda x: adjust_motion_blur(x, length, degrees, bias), happens)
+    return recolour(
+        scene,
+        lambda x: adjust_motion_blur(x, length, degrees, bias),
+        happens,
+        length=length,
+        angle=degrees,
+        direction=bias,
+    )
 
 
 def sharpen(
@@ -114,7 +127,13 @@ def sharpen(
 ) -> Scene:
     """Sharpens by a factor between `low` and `high`, where 1 changes nothing."""
     factor, light = tf.unstack(between([low, lightness[0]], [high, lightness[1]], draws.uniform(2)))
-    return recolour(scene, lambda x: adjust_sharpness(x, factor, light), draws.happens(probability))
+    return recolour(
+        scene,
+        lambda x: adjust_sharpness(x, factor, light),
+        draws.happens(probability),
+        factor=factor,
+        lightness=light,
+    )
 
 
 def emboss(
@@ -122,4 +141,10 @@ def emboss(
 ) -> Scene:
     """Adds a relief, with a weight between `low` and `high`."""
     alpha, depth = tf.unstack(between([low, strength[0]], [high, strength[1]], draws.uniform(2)))
-    return recolour(scene, lambda x: adjust_emboss(x, alpha, depth), draws.happens(probability))
+    return recolour(
+        scene,
+        lambda x: adjust_emboss(x, alpha, depth),
+        draws.happens(probability),
+        weight=alpha,
+        strength=depth,
+    )

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from ..core.combining import blend, paste_pieces, paste_region
 from ..core.draws import Draws
+from ..core.noting import note_draws
 from ..core.numbers import Number, Pair, between, clamp, float64, round_nearest
 from ..core.objects import (
     find_flagged,
@@ -17,7 +18,7 @@ from ..core.objects import (
     measure_objects,
     paint_objects,
 )
-from ..core.rectangles import area, paint_rectangle, share_inside
+from ..core.rectangles import area, as_xyxy, paint_rectangle, share_inside
 from ..core.render import pad_plane, render
 from ..core.scene import Region, SampleDict, Scene
 from ..core.view import choose_view, crop_view, scale_view
@@ -86,11 +87,18 @@ def mosaic(
     # Alone, the sample's quarter is the whole canvas and the other three are empty.
     centre = tf.where(happens, centre, size)
     shares = tf.unstack(between(scale[0], scale[1], draws.of("scale").uniform(4)))
-    scenes = [scene] + [partner(draws.of(f"partner {number}")) for number in (1, 2, 3)]
+    others = [partner(draws.of(f"partner {number}")) for number in (1, 2, 3)]
+    scene = note_draws(
+        scene,
+        happened=happens,
+        partners=[other.facts.index for other in others],
+        center=lambda: (centre / size)[::-1],
+        scale=shares,
+    )
     corners = [(0, 0), (0, 1), (1, 0), (1, 1)]
     own, *others = (
         mosaic_piece(piece, corner, centre, size, share)
-        for piece, corner, share in zip(scenes, corners, shares, strict=True)
+        for piece, corner, share in zip([scene, *others], corners, shares, strict=True)
     )
     return paste_pieces([change_view(own, choose_view(happens, own.view, single)), *others], size)
 
@@ -105,9 +113,11 @@ def mix_up(
     scene: Scene, draws: Draws, partner: Partner, alpha: Number, probability: Number = 1
 ) -> Scene:
     """Blends in a partner. The sample keeps the larger share, its mask and its integer label."""
-    share = draws.beta(alpha)
-    share = tf.where(draws.chance(probability), tf.minimum(share, 1 - share), 0)
-    return blend(scene, draw_partner_like(scene, draws, partner), share)
+    share, happens = draws.beta(alpha), draws.chance(probability)
+    share = tf.where(happens, tf.minimum(share, 1 - share), 0)
+    other = draw_partner_like(scene, draws, partner)
+    scene = note_draws(scene, happened=happens, partner=other.facts.index, share=share)
+    return blend(scene, other, share)
 
 
 def cut_mix(
@@ -119,13 +129,17 @@ def cut_mix(
     overhang: bool = False,
 ) -> Scene:
     """Pastes in a rectangle of a partner, with all its targets; the label goes by area."""
-    share, size = tf.where(draws.chance(probability), draws.beta(alpha), 0), scene.view.size
+    size, happens = scene.view.size, draws.chance(probability)
+    share = tf.where(happens, draws.beta(alpha), 0)
     patch = draw_patch(draws, size, size * tf.sqrt(share))
     if overhang:
         centre, half = size * draws.of("position").uniform(2), size * tf.sqrt(share) / 2
         patch = clamp(round_nearest(tf.stack([centre - half, centre + half])), 0, size)
-    region = Region(paint_rectangle(patch, size), patch)
-    return paste_region(scene, draw_partner_like(scene, draws, partner), region)
+    other = draw_partner_like(scene, draws, partner)
+    scene = note_draws(
+        scene, happened=happens, partner=other.facts.index, window=lambda: as_xyxy(patch)[0]
+    )
+    return paste_region(scene, other, Region(paint_rectangle(patch, size), patch))
 
 
 def drop_remnants(scene: Scene, region: Region, min_pixels: Number) -> Scene:
@@ -169,7 +183,14 @@ def copy_paste(
         tf.shape(visibility), draws.of("objects").seed(), dtype=tf.float64
     )
     is_taken = (shares < float64(share)) & (visibility > 0) & ~find_flagged(other)
-    is_taken &= find_paintable(other) & draws.chance(probability)
+    happens = draws.chance(probability)
+    is_taken &= find_paintable(other) & happens
+    scene = note_draws(
+        scene,
+        happened=happens,
+        partner=other.facts.index,
+        objects=lambda: tf.math.count_nonzero(is_taken),
+    )
     region = paint_objects(other, tf.reshape(tf.where(is_taken), [-1]))
     # A pasted box also brings along the objects that lie wholly within it.
     is_within = tf.equal(measure_objects(hide_objects(other, region)).visibility, 0)

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from ..core.draws import Draws
 from ..core.motion import Motion, swap_axes
+from ..core.noting import note_draws
 from ..core.numbers import Number, Numbers, float32, float64
 from ..core.objects import check_mirror
 from ..core.rectangles import corners_of, from_origin
@@ -87,7 +88,9 @@ def warp_step(
             f"{function.__name__} returned {describe_result(result)}. Return a 3x3 matrix that "
             "takes (x, y, 1) to the result, such as [[1, 0, dx], [0, 1, dy], [0, 0, 1]]."
         )
-    matrix = tf.where(draws.chance(probability), result, tf.eye(3, dtype=tf.float64))
+    happens = draws.chance(probability)
+    scene = note_draws(scene, happened=happens, matrix=result)
+    matrix = tf.where(happens, result, tf.eye(3, dtype=tf.float64))
     matrix = swap_axes(tf.ensure_shape(matrix, [3, 3]))
     matrix *= tf.sign(matrix[2, 2])
     depths = tf.linalg.matvec(corners_of(from_origin(size)), matrix[2, :2]) + matrix[2, 2]

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from ..core.branching import choose_branch, record_choice, repeat_change
+from ..core.branching import choose_branch, repeat_change
 from ..core.draws import Draws
 from ..core.motion import Motion, affine_motion
+from ..core.noting import note_draws
 from ..core.numbers import Number, clamp, float64, round_down, round_nearest
 from ..core.scene import Scene
 from ..core.values import image_coverage, recolour
@@ -121,9 +122,18 @@ def apply_policy(
 
         moves = (op >= 0) & (op < len(GEOMETRIC_OPS))
         branches = [lambda same: recolour(same, tone), move]
-        return choose_branch(record_choice(scene, op), tf.cast(moves, tf.int32), branches)
+        return choose_branch(scene, tf.cast(moves, tf.int32), branches)
 
-    return repeat_change(record_choice(scene, count), count, apply_op)
+    def applied(values: tf.Tensor) -> tf.Tensor:
+        return tf.boolean_mask(values[:count], happen[:count])
+
+    scene = note_draws(
+        scene,
+        happened=lambda: count > 0,
+        ops=lambda: tf.gather(policy.ops, applied(ops)),
+        magnitude=lambda: applied(signed) * policy.top_magnitude,
+    )
+    return repeat_change(scene, count, apply_op)
 
 
 def rand_augment(

@@ -6,11 +6,12 @@ import tensorflow as tf
 
 from ..core.draws import Draws
 from ..core.motion import shift_motion
+from ..core.noting import note_draws
 from ..core.numbers import Number, Pair, between, float64, is_fixed, round_down, round_up
 from ..core.objects import check_mirror
 from ..core.scene import Scene
 from ..core.view import crop_view, flip_view, pad_view, scale_view, stretch_view
-from ..core.viewing import change_view, downscale_sources
+from ..core.viewing import change_view, downscale_sources, take_window
 from ..core.warping import warp
 
 
@@ -69,6 +70,7 @@ def resize_shorter(
     if largest is not None:
         count = round_down((float64(largest) - float64(size)) / float64(multiple)) + 1
         size = float64(size) + tf.floor(draws.uniform() * count) * float64(multiple)
+        scene = note_draws(scene, size=size)
     factor = float64(size) / tf.reduce_min(scene.view.size)
     if max_longer is not None:
         factor = tf.minimum(factor, float64(max_longer) / tf.reduce_max(scene.view.size))
@@ -79,10 +81,11 @@ def zoom_out(
     scene: Scene, draws: Draws, low: Number, high: Number, probability: Number = 1
 ) -> Scene:
     """Puts the canvas somewhere on one that is `low` to `high` times as large."""
-    factor = tf.where(draws.chance(probability), between(low, high, draws.uniform()), 1)
+    happens = draws.chance(probability)
+    factor = tf.where(happens, between(low, high, draws.uniform()), 1)
     size = round_down(scene.view.size * factor)
     before = round_down((size - scene.view.size) * draws.of("position").uniform(2))
-    return change_view(scene, pad_view(scene.view, size, before))
+    return take_window(scene, pad_view(scene.view, size, before), happened=happens, factor=factor)
 
 
 def random_scale(
@@ -106,8 +109,10 @@ def random_scale(
         low, high = float64([scale_y[0], low]), float64([scale_y[1], high])
     least = float64(0 if min_side is None else min_side) / sides
     low, high = tf.maximum(float64(low), least), tf.maximum(float64(high), least)
-    factor = tf.where(draws.chance(probability), between(low, high, share), 1)
-    factor = tf.maximum(factor, least)
+    happens = draws.chance(probability)
+    factor = tf.maximum(tf.where(happens, between(low, high, share), 1), least)
+    drawn = {"scale": factor} if scale_y is None else {"scale": factor[1], "scale_y": factor[0]}
+    scene = note_draws(scene, happened=happens, **drawn)
     size = tf.maximum(round_up(scene.view.size * factor), 1)
     return change_view(scene, stretch_view(scene.view, size, interpolation, antialias))
 
@@ -133,4 +138,6 @@ def flip(scene: Scene, draws: Draws, horizontal: Number, vertical: Number = 0) -
     """Mirrors each axis with its own probability."""
     if not (is_fixed(horizontal, 0) and is_fixed(vertical, 0)):
         check_mirror(scene)
-    return change_view(scene, flip_view(scene.view, draws.chance([vertical, horizontal])))
+    axes = draws.chance([vertical, horizontal])
+    scene = note_draws(scene, horizontal=lambda: axes[1], vertical=lambda: axes[0])
+    return change_view(scene, flip_view(scene.view, axes))

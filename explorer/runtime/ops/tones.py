@@ -117,7 +117,7 @@ def clahe(
 ) -> Scene:
     """Equalises tile by tile, with a limit on contrast between `low` and `high`."""
     limit, happens = between(low, high, draws.uniform()), draws.happens(probability)
-    return recolour(scene, lambda x: adjust_clahe(x, limit, rows, columns), happens)
+    return recolour(scene, lambda x: adjust_clahe(x, limit, rows, columns), happens, limit=limit)
 
 
 def equalize(scene: Scene, draws: Draws, method: str = "pillow", probability: Number = 1) -> Scene:
@@ -141,7 +141,12 @@ def solarize(
 ) -> Scene:
     """Inverts the values from a threshold between `low` and `high` upwards."""
     threshold = between(low, high, draws.uniform())
-    return recolour(scene, lambda x: adjust_solarize(x, threshold), draws.happens(probability))
+    return recolour(
+        scene,
+        lambda x: adjust_solarize(x, threshold),
+        draws.happens(probability),
+        threshold=threshold,
+    )
 
 
 def posterize(
@@ -149,4 +154,6 @@ def posterize(
 ) -> Scene:
     """Keeps between `low` and `high` bits of each level."""
     bits = integer_between(low, high, draws.uniform())
-    return recolour(scene, lambda x: adjust_posterize(x, bits), draws.happens(probability))
+    return recolour(
+        scene, lambda x: adjust_posterize(x, bits), draws.happens(probability), bits=bits
+    )

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import tensorflow as tf
 
 from ..core.draws import Draws
 from ..core.motion import affine_motion
+from ..core.noting import note_draws
 from ..core.numbers import Number, Pair, between, float64
 from ..core.scene import Scene
 from ..core.view import flip_view
@@ -20,26 +22,25 @@ def rotate90(scene: Scene, draws: Draws, turns: Pair, probability: Number = 1) -
     count = tf.floor(between(turns[0], turns[1] + 1, draws.uniform()))
     if not draws.is_random:
         count = tf.floor(between(turns[0], turns[1], float64(0.5)))
-    count = tf.where(draws.chance(probability), tf.cast(count, tf.int32) % 4, 0)
+    happens = draws.chance(probability)
+    count = tf.where(happens, tf.cast(count, tf.int32) % 4, 0)
+    scene = note_draws(scene, happened=happens, turns=count)
     scene = transpose_view(scene, tf.equal(count % 2, 1))
     axes = tf.gather([[False, False], [True, False], [True, True], [False, True]], count)
     return change_view(scene, flip_view(scene.view, axes))
 
 
-def draw_linear(
-    draws: Draws,
-    rotation: Pair,
-    scale: Pair,
-    shear: Pair,
-    scale_y: Pair | None,
-    shear_y: Pair,
+def linear_part(
+    rotation: tf.Tensor,
+    scale: tf.Tensor,
+    scale_y: tf.Tensor | None,
+    shear: tf.Tensor,
+    shear_y: tf.Tensor,
     shear_last: bool,
 ) -> tf.Tensor:
-    """Draws the shear, rotation and zoom, as a 2x2 matrix on (y, x)."""
-    shares, own = tf.unstack(draws.uniform(3)), tf.unstack(draws.of("vertical").uniform(2))
-    angle = between(rotation[0], rotation[1], shares[0]) * (math.pi / 180)
-    slant = tf.tan(between(shear[0], shear[1], shares[1]) * (math.pi / 180))
-    rise = tf.tan(between(shear_y[0], shear_y[1], own[0]) * (math.pi / 180))
+    """Returns the shear, rotation and zoom as a 2x2 matrix on (y, x). Angles are in degrees."""
+    angle = rotation * (math.pi / 180)
+    slant, rise = tf.tan(shear * (math.pi / 180)), tf.tan(shear_y * (math.pi / 180))
     cos, sin = tf.cos(angle), tf.sin(angle)
     if shear_last:
         down = float64([cos - rise * sin, sin - cos * slant])
@@ -47,9 +48,7 @@ def draw_linear(
     else:
         down = float64([cos + sin * slant, sin - cos * slant])
         across = float64([-sin, cos]) - rise * down
-    zoom = between(scale[0], scale[1], shares[2])
-    zoom_y = zoom if scale_y is None else between(scale_y[0], scale_y[1], own[1])
-    return tf.stack([down * zoom_y, across * zoom], 1)
+    return tf.stack([down * (scale if scale_y is None else scale_y), across * scale], 1)
 
 
 def affine(
@@ -72,10 +71,25 @@ def affine(
     shear_last: bool = False,
 ) -> Scene:
     """Shears, rotates and scales about the centre and then shifts, all in one warp."""
-    linear = draw_linear(draws, rotation, scale, shear, scale_y, shear_y, shear_last)
+    shares, own = tf.unstack(draws.uniform(3)), tf.unstack(draws.of("vertical").uniform(2))
+    drawn: dict[str, Any] = {
+        "rotation": between(rotation[0], rotation[1], shares[0]),
+        "scale": between(scale[0], scale[1], shares[2]),
+        "scale_y": None if scale_y is None else between(scale_y[0], scale_y[1], own[1]),
+        "shear": between(shear[0], shear[1], shares[1]),
+        "shear_y": between(shear_y[0], shear_y[1], own[0]),
+    }
+    linear = linear_part(**drawn, shear_last=shear_last)
     lows, highs = zip(translation_y or translation, translation, strict=True)
     shift = between(lows, highs, draws.of("shift").uniform(2))
     before, happens = scene.view.size, draws.chance(probability)
+    scene = note_draws(
+        scene,
+        happened=happens,
+        **drawn,
+        translation=lambda: shift[1],
+        translation_y=lambda: shift[0],
+    )
     size = before if height is None or width is None else float64([height, width])
     if keep_whole:
         linear *= (size / tf.linalg.matvec(tf.abs(linear), before))[:, None]

@@ -114,7 +114,6 @@ def open_scene(
         soft_label=soft_label,
         is_for_loader="overrides" in sample,
         training=sample.get("training", True),
-        choices=tf.zeros([0], tf.int32),
         index=sample.get("index", 0),
         has_located_labels=sample.get("has_located_labels", bool(columns) or len(planes) > 1),
     )

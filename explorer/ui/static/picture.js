@@ -43,6 +43,7 @@ export class PicturePane extends Pane {
     if (!this.canZoom) this.zoom = null;
     this.root.classList.toggle("ax-clickable", pane.clickable);
     this.root.classList.toggle("ax-marked", pane.marked);
+    this.stage.title = pane.clickable ? pane.drawn.join("\n") : "";
     this.probe();
   }
 

@@ -58,6 +58,7 @@ class PicturePane:
     on_click: Callable[[], object] | None = None
     button: tuple[str, Callable[[], object]] | None = None  # its label and action, by the title
     marked: bool = False
+    drawn: Sequence[str] = ()  # what each step drew: the tooltip of a picture in a grid
     is_source: bool = False  # can be hidden, to leave the result more room
 
 

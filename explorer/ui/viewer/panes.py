@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -18,6 +18,7 @@ from explorer.drawing.palette import Palette, css
 from explorer.drawing.planes import further_planes, image_plane, kept_rows, object_ids
 from explorer.drawing.shapes import count_points, shapes_of
 from explorer.engine.preview import Stage
+from explorer.steps.base import Step
 from explorer.steps.settings import Table, settings_of
 from explorer.ui.state.looks import Look
 from explorer.ui.viewer.frames import BoxStyle, DrawnBoxes, PicturePane, Raster
@@ -25,6 +26,7 @@ from explorer.ui.viewer.source_window import source_window
 
 FARTHEST_EDGE = 100_000
 LONGEST_NAME = 48
+VALUES_LISTED = 4
 # The viewer sends a source again only if its arrays are others than before.
 _sources: WeakKeyDictionary[Sample, tuple[object, dict[str, Raster]]] = WeakKeyDictionary()
 
@@ -70,12 +72,33 @@ def _label(sample: Sample, palette: Palette) -> list[str]:
     return [] if label is None else [f"label {palette.label_name(label)}"]
 
 
-def choices_made(stages: Sequence[Stage]) -> list[str]:
-    return [
-        f"{type(stage.step).__name__} drew {', '.join(stage.drawn) or 'nothing'}"
-        for stage in stages
-        if stage.step is not None and stage.step.stage == "choice"
+def _in_words(value: Any) -> str:
+    if isinstance(value, tuple):
+        listed = [*map(_in_words, value[:VALUES_LISTED]), *["…"][: len(value) > VALUES_LISTED]]
+        return f"({', '.join(listed)})"
+    if isinstance(value, float):
+        return f"{round(value, 0 if abs(value) >= 100 else 3) + 0:g}"
+    return ("no", "yes")[value] if isinstance(value, bool) else str(value)
+
+
+def _draws_in_words(step: Step, values: Mapping[str, Any]) -> list[str]:
+    """One fact for the step, such as "Gamma: gamma 1.2", and one for each step within it."""
+    words = [
+        f"{name.replace('_', ' ')} {_in_words(value)}"
+        for name, value in values.items()
+        if name not in ("happened", "steps")
     ]
+    if not words and "happened" in values:
+        words = ["applied" if values["happened"] else "skipped"]
+    facts = [printable(f"{type(step).__name__}: {', '.join(words)}")] if words else []
+    for inner in step.inner_steps():
+        facts += _draws_in_words(inner, values.get("steps", {}).get(inner.key, {}))
+    return facts
+
+
+def choices_made(stages: Sequence[Stage]) -> list[str]:
+    """What each step drew, in words."""
+    return [fact for one in stages if one.step for fact in _draws_in_words(one.step, one.draws)]
 
 
 def source_title(sample: Sample) -> str:
@@ -185,13 +208,17 @@ def _finished_pane(
     return PicturePane("", picture, caption, class_boxes(sample, palette), shapes)
 
 
+def _with_draws(pane: PicturePane, stages: Sequence[Stage]) -> PicturePane:
+    drawn = choices_made(stages)
+    return replace(pane, caption=" · ".join([*drawn, pane.caption]), drawn=drawn)
+
+
 def result_pane(stages: Sequence[Stage], look: Look, title: str, **changes: Any) -> PicturePane:
     """The image of the last of the stages, with its shapes and dtypes."""
     stage, palette = stages[-1], _palette_after(stages, look.data)
     assert stage.sample is not None
     pane = _finished_pane(stage.sample, stage.levels["image"], stage, palette, look)
-    caption = " · ".join([*choices_made(stages), pane.caption])
-    return replace(pane, **{"title": title, "caption": caption, **changes})
+    return replace(_with_draws(pane, stages), **{"title": title, **changes})
 
 
 def result_panes(stages: Sequence[Stage], look: Look, title: str) -> list[PicturePane]:
@@ -202,7 +229,9 @@ def result_panes(stages: Sequence[Stage], look: Look, title: str) -> list[Pictur
     panes = [result_pane(stages, look, f"{title}, {views[0][0]}" if views else title)]
     for name, view in views[1:]:
         levels, palette = stage.levels[f"views/{name}"], panes[0].picture.palette
-        panes.append(replace(_finished_pane(view, levels, None, palette, look), title=name))
+        own = [replace(one, draws=view.draws.get(one.step.key, {})) for one in stages if one.step]
+        pane = _finished_pane(view, levels, None, palette, look)
+        panes.append(replace(_with_draws(pane, own), title=name))
     for name, picture in _further_pictures(stage.sample, look, stage).items():
         panes.append(PicturePane(name, picture, shape_of(picture.values)))
     return panes

@@ -162,6 +162,7 @@ class Viewer(anywidget.AnyWidget):
             "clickable": pane.on_click is not None,
             "button": pane.button[0] if pane.button else "",
             "marked": pane.marked,
+            "drawn": list(pane.drawn),
             "isSource": pane.is_source,
         }
 
