@@ -153,7 +153,8 @@ def test_a_crop_of_padding_alone_is_all_padding():
 def test_a_random_window_reaches_every_position_and_is_centred_in_evaluation(step):
     corners = {source_window(run(step, epoch=epoch).mask, 90)[:2] for epoch in range(70)}
     assert corners == {(top, left) for top in range(3) for left in range(3)}
-    np.testing.assert_array_equal(run(step, training=False).image, IMAGE[1:-1, 1:-1])
+    evaluated = run(step, sample=ex.Sample(IMAGE), training=False)
+    np.testing.assert_array_equal(evaluated.image, IMAGE[1:-1, 1:-1])
 
 
 def test_random_resized_crop_stretches_a_window_within_its_ranges():
@@ -170,8 +171,9 @@ def test_random_resized_crop_stretches_a_window_within_its_ranges():
 
 
 def test_random_resized_crop_falls_back_to_the_largest_allowed_window():
-    out = run(ex.RandomResizedCrop(64, 96, scale=(1, 1), ratio=(0.5, 1)), training=False)
-    assert source_window(out.mask, 90) == (0, 15, 60, 75)
+    out = run(ex.RandomResizedCrop(64, 96, scale=(1, 1), ratio=(0.5, 1)))
+    top, left, bottom, right = source_window(out.mask, 90)
+    assert (top, bottom, right - left) == (0, 60, 60)
 
 
 def test_flips_are_independent_and_off_in_evaluation():
@@ -233,7 +235,7 @@ def test_scale_jitter_shrinks_into_the_corner_or_crops():
     small = run(ex.ScaleJitter(60, 60, 0.5, 0.5))
     np.testing.assert_allclose(small.image[:20, :30], bilinear(IMAGE, 20, 30), atol=2e-3)
     assert (small.mask != 255).sum() == 20 * 30
-    large = run(ex.ScaleJitter(60, 60, 3, 3), training=False)
+    large = run(ex.ScaleJitter(60, 60, 3, 3), sample=ex.Sample(IMAGE), training=False)
     np.testing.assert_allclose(large.image, bilinear(IMAGE, 120, 180)[30:90, 60:120], atol=2e-3)
 
 

@@ -85,7 +85,9 @@ def test_fixed_epochs_replay_resume_and_ignore_the_global_seed(module, source):
 @pytest.mark.parametrize("source", ["index", "dataset"], indirect=True)
 def test_evaluation_keeps_the_order(module, source):
     batches = module.make_dataset(source, training=False, split="all")
-    assert column(batches, "index") == list(range(10))
+    sizes = np.array([sample.image.shape[:2] for sample in SAMPLES])
+    tiles = np.ceil(sizes / (32, 24)).astype(int).prod(1)
+    assert column(batches, "index") == np.repeat(range(10), tiles).tolist()
 
 
 @pytest.mark.parametrize(("remainder", "sizes"), [("drop", [4, 4]), ("fill", [4, 4, 4])])

@@ -46,7 +46,7 @@ def test_it_comes_first():
     ex.Pipeline([ex.Flip(enabled=False), ex.Shrink(9)])
     with pytest.raises(ex.ExplorerError, match="Move it before Flip"):
         ex.Pipeline([ex.Flip(), ex.Shrink(9)])
-    with pytest.raises(ex.ExplorerError, match="no Shrink"):
+    with pytest.raises(ex.ExplorerError, match="no normaliser, Shrink"):
         ex.OneOf([ex.Shrink(9)])
     with pytest.raises(ex.ExplorerError, match="Unset until_epoch"):
         ex.Shrink(9, until_epoch=3)
