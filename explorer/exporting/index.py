@@ -22,7 +22,7 @@ from explorer.exporting.front import data_facts
 from explorer.exporting.history import History
 from explorer.exporting.lines import LineWriter
 from explorer.runtime.loading.digests import pack_json
-from explorer.runtime.loading.freshness import evenly
+from explorer.runtime.loading.freshness import pick_evenly
 
 _SUFFIXES = {"jpeg": "jpg", "array": "zlib"}
 
@@ -33,10 +33,11 @@ def is_our_copy(name: str, index_version: int) -> bool:
     return bool(re.fullmatch(rf"{stem}\.(jpg|png|zlib)", name))
 
 
-def _whereabouts(data: Dataset, folder: Path) -> dict[str, Any]:
-    """The root as seen from the index, and where it is for an index that is moved alone.
+def _root_entries(data: Dataset, folder: Path) -> dict[str, Any]:
+    """Returns the header's paths to the data: one relative to the index, and an absolute one.
 
-    Neither spells out the user's home, since exports are shared.
+    The second serves an index that is moved alone. Neither names the user's home folder, since
+    exports are shared.
     """
     if data.root is None:
         return {"root": ".", "absolute_root": "."}
@@ -56,16 +57,17 @@ def _whereabouts(data: Dataset, folder: Path) -> dict[str, Any]:
 def write_index(
     data: Dataset, path: Path, copies: Path, copies_name: str, history: History | None
 ) -> None:
-    """Images that TensorFlow cannot read go into `copies`, which will be named `copies_name`.
+    """Writes the index of `data` to `path`.
 
-    Without a history the index is a temporary one. It then spares the digests, and leaves it to
-    the loader to say what has changed since the data was loaded.
+    Images that TensorFlow cannot read are converted into `copies`, which will be named
+    `copies_name`. Without a history the index is a temporary one. It then has no digests, and the
+    loader reports what has changed since the data was loaded.
     """
     files, changes = list_files(data, digests=history is not None)
     if history is not None:
         refuse_stale_data(data, changes)
     digests = dict(zip(files.paths, files.digests, strict=True))
-    writer, members, edition = LineWriter(data), [], hashlib.sha256()
+    writer, members, lines_hash = LineWriter(data), [], hashlib.sha256()
 
     # The header comes first but is known last.
     with tempfile.TemporaryFile(dir=path.parent) as lines:
@@ -86,13 +88,13 @@ def write_index(
             digest = digests[source] if source else Path(made["image"]).stem
             members.append(Member(record.name, digest, record.split))
             lines.write(line := writer.line(record, made, inline_mask).encode() + b"\n")
-            edition.update(line)
+            lines_hash.update(line)
         read = [file for file, owner in zip(files.paths, files.owners, strict=True) if owner >= 0]
         header = writer.header(
-            **_whereabouts(data, path.parent.resolve()),
-            example_files=evenly(read, 8),
+            **_root_entries(data, path.parent.resolve()),
+            example_files=pick_evenly(read, 8),
             white_level=data_facts(data).white_level,
-            digest=edition.hexdigest()[:16],
+            digest=lines_hash.hexdigest()[:16],
         )
         header |= writer.packed_source_ids() | {"files": pack_json(files)}
         header |= history.record(members) if history else {}

@@ -1,4 +1,4 @@
-"""Keeping decoded pixels, which comes before every random step."""
+"""Caches of decoded pixels, in memory or on disk. They come before every random step."""
 
 from __future__ import annotations
 
@@ -10,10 +10,12 @@ import tensorflow as tf
 
 
 class PlaneFile(NamedTuple):
-    index: tf.Tensor  # the sample's, int64
-    read: Callable[[], tf.Tensor]  # its bytes
-    decode: Callable[[tf.Tensor], tf.Tensor]  # HxWxC from them
-    # Everything besides the bytes that decides the pixels: for all samples, and for this one.
+    """The file of one image or mask, and how to decode it."""
+
+    index: tf.Tensor  # the sample's index, int64
+    read: Callable[[], tf.Tensor]  # returns the file's bytes
+    decode: Callable[[tf.Tensor], tf.Tensor]  # turns those bytes into HxWxC pixels
+    # What else decides the pixels: `method` is the same for all samples, and `numbers` vary.
     method: str
     numbers: Sequence[tf.Tensor]
 
@@ -21,7 +23,10 @@ class PlaneFile(NamedTuple):
 def make_or_load(
     is_missing: tf.Tensor, make: Callable[[], tf.Tensor], load: Callable[[tf.Tensor], tf.Tensor]
 ) -> tf.Tensor:
-    """Runs one of the two. `load` gets the tensor that `make` traced, to learn its dtype."""
+    """Runs `make` if the pixels are missing, and `load` otherwise.
+
+    `load` gets the tensor that `make` traced, to learn its dtype.
+    """
     made: list[tf.Tensor] = []
 
     def make_and_note() -> tf.Tensor:
@@ -33,7 +38,10 @@ def make_or_load(
 
 
 class MemoryCache:
-    """Holds tensors inside optionals, which a look-up shares where it would copy a string."""
+    """Keeps pixels in a hash table.
+
+    Each tensor is wrapped in an optional, which a look-up shares. A string would be copied.
+    """
 
     def __init__(self) -> None:
         self.table = tf.raw_ops.AnonymousMutableHashTable(
@@ -64,12 +72,15 @@ def fingerprint(content: tf.Tensor) -> tf.Tensor:
 
 
 def match_file(path: tf.Tensor) -> tf.Tensor:
-    """A list of the path if there is such a file, or else an empty one."""
+    """Returns [path] if there is such a file, and an empty list otherwise."""
     return tf.io.matching_files(tf.strings.regex_replace(path, r"([*?\[])", r"[\1]"))
 
 
 def try_to_write(path: tf.Tensor, content: tf.Tensor) -> tf.Tensor:
-    """Returns whether it worked. Only a dataset can catch an error within a graph."""
+    """Writes a file, and returns whether that worked.
+
+    It goes through a dataset, since nothing else can catch an error within a graph.
+    """
 
     def write(path: tf.Tensor, content: tf.Tensor) -> tf.Tensor:
         with tf.control_dependencies([tf.io.write_file(path, content)]):
@@ -80,7 +91,10 @@ def try_to_write(path: tf.Tensor, content: tf.Tensor) -> tf.Tensor:
 
 
 class CacheFolder:
-    """Writes a disk cache's files until one fails, as on a full disk, and says that once."""
+    """Writes the files of a disk cache.
+
+    After a failure, such as a full disk, it says so and stops.
+    """
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -119,10 +133,10 @@ class CacheFolder:
 
 
 class DiskCache:
-    """A file for each plane, named after what it was decoded from, so that none can be stale.
+    """Keeps each decoded plane in a file, named by a hash of the original, so that none is stale.
 
-    Each dataset reads an original once, to learn that name. A file ends with its own fingerprint,
-    so one that is half written or damaged is made again.
+    Each dataset reads an original once, to compute that name. A cached file ends with its own
+    fingerprint, so one that is half written or damaged is made again.
     """
 
     def __init__(self, folder: CacheFolder) -> None:
@@ -163,7 +177,7 @@ class DiskCache:
 
 
 def open_cache(place: str) -> Callable[[PlaneFile], tf.Tensor]:
-    """Returns the function that gives a file's pixels. Each method of decoding has a table."""
+    """Returns a function that gives a file's pixels, from a cache for each method of decoding."""
     folder = None if place == "memory" else CacheFolder(place)
     caches: dict[str, MemoryCache | DiskCache] = {}
 

@@ -37,6 +37,7 @@ def turn_upright(pixels: tf.Tensor, orientation: tf.Tensor | None) -> tf.Tensor:
 
 
 def by_encoding(stored: Stored, decode: Callable[[str], tf.Tensor]) -> tf.Tensor:
+    """Calls `decode` with the name of the file's encoding, in a branch of the graph."""
     if len(stored.encodings) == 1:
         return decode(stored.encodings[0])
     branches = [lambda name=name: decode(name) for name in stored.encodings]
@@ -80,7 +81,7 @@ def decode_jpeg_window(stored: Stored, window: tf.Tensor, ratio: int) -> tf.Tens
 
 
 def decode_jpeg(stored: Stored, window: tf.Tensor | None, ratio: int = 1) -> tf.Tensor:
-    """A JPEG, reduced `ratio` times if it is upright. The window is in reduced pixels."""
+    """Decodes a JPEG, `ratio` times smaller if it is upright. The window is in reduced pixels."""
 
     def whole() -> tf.Tensor:
         pixels = tf.io.decode_jpeg(stored.content, channels=3, dct_method="INTEGER_ACCURATE")
@@ -112,7 +113,7 @@ def scale_to_bytes(deep: tf.Tensor, white: tf.Tensor | int) -> tf.Tensor:
 
 
 def decode_image(stored: Stored, window: tf.Tensor | None = None) -> tf.Tensor:
-    """An image, or a window of it, as HxWx3 uint8. Alpha is dropped."""
+    """Decodes an image, or a window of it, to HxWx3 uint8. Alpha is dropped."""
 
     def decode(encoding: str) -> tf.Tensor:
         if encoding == "jpeg":
@@ -144,15 +145,15 @@ def with_identity_palette(png: tf.Tensor) -> tf.Tensor:
 
 
 def unpack_bits(packed: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
-    """HxWx1 zeros and ones from bytes that hold eight pixels each, the first in the top bit."""
-    # The product puts each bit at the top of a byte of its own. It is thrice as fast as a PNG.
+    """Returns HxWx1 zeros and ones from bytes of eight pixels each, the first in the top bit."""
+    # The product puts each bit at the top of its own byte. This is 3 times as fast as a PNG.
     spread = tf.cast(packed, tf.uint64) * tf.constant(0x8040201008040201, tf.uint64)
     bits = tf.bitwise.bitwise_and(tf.bitwise.right_shift(spread, 7), 0x0101010101010101)
     return tf.reshape(tf.bitcast(bits, tf.uint8), [size[0], -1, 1])[:, : size[1]]
 
 
 def mask_dtype(encodings: Sequence[str]) -> tf.DType:
-    """Ids stay in one byte for as long as they can, so that there is less to copy."""
+    """Returns uint8 if the ids of all these encodings fit a byte, and int32 otherwise."""
     return tf.uint8 if set(encodings) <= {"gray", "palette", "binary", "bits"} else tf.int32
 
 
@@ -163,9 +164,10 @@ def decode_mask(
     window: tf.Tensor | None = None,
     missing_id: int = 255,
 ) -> tf.Tensor:
-    """A mask, or a window of it, as HxWx1 of its `mask_dtype`. `colours` maps 0xRRGGBB to ids.
+    """Decodes a mask, or a window of it, to HxWx1 of its `mask_dtype`.
 
-    Other colours become `ignore_id`, and a sample without a mask is all `missing_id`.
+    `colours` maps 0xRRGGBB to ids, and other colours become `ignore_id`. A sample without a mask is
+    all `missing_id`.
     """
 
     def decode(encoding: str) -> tf.Tensor:
@@ -195,7 +197,7 @@ def decode_mask(
 
 
 def decode_plane(stored: Stored, field: Field, window: tf.Tensor | None) -> tf.Tensor:
-    """Any plane but the mask, or a window of it, as HxWxC of the field's dtype."""
+    """Decodes any plane but the mask, or a window of it, to HxWxC of the field's dtype."""
 
     def decode(encoding: str) -> tf.Tensor:
         alone = stored._replace(encodings=[encoding])

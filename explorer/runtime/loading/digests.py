@@ -10,7 +10,7 @@ import zlib
 from typing import Any, BinaryIO
 
 DIGEST_WINDOW = 4096
-# In compressed pixels, a change almost anywhere shows in the length or in all bytes after it.
+# These are hashed in part: almost any edit changes their length, or all the bytes after it.
 COMPRESSED_SUFFIXES = (".jpg", ".jpeg", ".png")
 
 
@@ -35,7 +35,7 @@ def needs_whole_digest(name: str) -> bool:
 
 
 def digest_local_file(path: str, whole: bool | None = None) -> str:
-    """By default, JPEGs and PNGs are read in part and other files whole."""
+    """Returns a file's digest. By default, JPEGs and PNGs are read in part and others whole."""
     with open(path, "rb", buffering=0) as file:
         whole = needs_whole_digest(path) if whole is None else whole
         return digest_stream(file, os.fstat(file.fileno()).st_size, whole)

@@ -11,8 +11,8 @@ import tensorflow as tf
 class EpochCounter:
     """Gives each new iterator of a dataset the next epoch."""
 
-    # The keys of its state: the next pass's epoch, the latest one's, and 1 while Keras leads.
-    NEXT, RUNNING, IS_LED = range(3)
+    # The table's keys: the next epoch, the epoch that started last, and 1 while Keras sets them.
+    NEXT, RUNNING, IS_SYNCED = range(3)
 
     def __init__(self, first_epoch: int, per_pass: int) -> None:
         self.per_pass = per_pass
@@ -29,7 +29,10 @@ class EpochCounter:
         return self.table.insert(tf.constant(key, tf.int64), tf.cast(value, tf.int64))
 
     def passes(self, read_epochs: Callable[[tf.data.Dataset], tf.data.Dataset]) -> tf.data.Dataset:
-        """`read_epochs` makes batches from a dataset of epoch numbers."""
+        """Returns a dataset of which each new iterator reads the next epoch.
+
+        `read_epochs` makes batches from a dataset of epoch numbers.
+        """
 
         def look_up_epoch(is_end: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             epoch = self.read(self.NEXT)
@@ -39,8 +42,8 @@ class EpochCounter:
 
         def start(_: tf.Tensor, epoch: tf.Tensor) -> tf.data.Dataset:
             # Restoring an iterator runs this again with the saved epoch, which resets the counter.
-            # Keras starts passes that it never finishes, so then only the end of one counts.
-            following = epoch + self.per_pass * (1 - self.read(self.IS_LED))
+            # Keras makes iterators that it never finishes. Under it, only a finished one counts.
+            following = epoch + self.per_pass * (1 - self.read(self.IS_SYNCED))
             noted = [self.write(self.RUNNING, epoch), self.write(self.NEXT, following)]
             with tf.control_dependencies(noted):
                 return read_epochs(tf.data.Dataset.range(epoch, epoch + self.per_pass))
@@ -49,21 +52,21 @@ class EpochCounter:
         ends = tf.data.Dataset.range(2).map(look_up_epoch)
         return ends.filter(lambda is_end, _: tf.equal(is_end, 0)).flat_map(start)
 
-    def lead(self, keras_epoch: int, is_first: bool) -> None:
-        self.write(self.IS_LED, 1)
+    def sync(self, keras_epoch: int, is_first: bool) -> None:
+        self.write(self.IS_SYNCED, 1)
         self.write(self.NEXT, keras_epoch * self.per_pass)
 
     def release(self) -> None:
-        self.write(self.IS_LED, 0)
+        self.write(self.IS_SYNCED, 0)
 
 
 class FixedEpochs:
-    """Stands for the counter where `epochs=` has fixed them, and can only check Keras's epoch."""
+    """Replaces the counter when `epochs=` is given. It only checks where Keras starts."""
 
     def __init__(self, first_epoch: int) -> None:
         self.first_epoch = first_epoch
 
-    def lead(self, keras_epoch: int, is_first: bool) -> None:
+    def sync(self, keras_epoch: int, is_first: bool) -> None:
         if is_first and keras_epoch != self.first_epoch:
             raise ValueError(
                 f"Keras starts at epoch {keras_epoch}, and the dataset's epochs= are fixed from "
@@ -75,7 +78,7 @@ class FixedEpochs:
 
 
 def find_counters(dataset: Any) -> list[EpochCounter | FixedEpochs]:
-    """Also of the datasets that this one was mapped, zipped or taken from."""
+    """Returns a dataset's epoch counter, or those of the datasets that it was made from."""
     if hasattr(dataset, "epoch_counter"):
         return [dataset.epoch_counter]
     sources: list[Any] = getattr(dataset, "_inputs", list)()  # tf.data has no public way to ask
@@ -96,7 +99,7 @@ def make_epoch_callback(dataset: tf.data.Dataset) -> Any:
 
         def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
             for counter in counters:
-                counter.lead(int(epoch), self.is_first)
+                counter.sync(int(epoch), self.is_first)
             self.is_first = False
 
         def on_epoch_end(self, epoch: int, logs: Any = None) -> None:

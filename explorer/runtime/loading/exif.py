@@ -14,14 +14,14 @@ ORIENTATION_TAG = 274
 
 
 def join_bytes(digits: tf.Tensor, is_little: Any) -> tf.Tensor:
-    """int64 numbers from the bytes along the last axis."""
+    """Combines the bytes along the last axis into int64 numbers."""
     weights = tf.constant([256**place for place in range(digits.shape[-1])], tf.int64)
     weights = tf.where(is_little, weights, tf.reverse(weights, [0]))
     return tf.reduce_sum(tf.cast(digits, tf.int64) * weights, -1)
 
 
 class FileBytes:
-    """Reads at int64 places. Beyond the end there is nothing, so damage raises no error."""
+    """Reads parts of a file's bytes. Past the end it reads nothing, so damage raises no error."""
 
     def __init__(self, content: tf.Tensor) -> None:
         self.content, self.length = content, tf.cast(tf.strings.length(content), tf.int64)
@@ -38,7 +38,7 @@ class FileBytes:
         return join_bytes(tf.reshape(digits, [count]), is_little)
 
     def walk(self, first: int, stops: Callable[..., Any], step: Callable[..., Any]) -> tf.Tensor:
-        """From chunk to chunk, up to one that stops it or to the end."""
+        """Steps from chunk to chunk, and returns the offset at which `stops` or the file ends."""
         (at,) = tf.while_loop(
             lambda at: (at < self.length) & ~stops(at),
             lambda at: [tf.reshape(at + step(at), [])],
@@ -48,7 +48,7 @@ class FileBytes:
 
 
 def find_exif(file: FileBytes) -> tf.Tensor:
-    """Where the EXIF data of a JPEG, PNG or WebP begins; else the file's end."""
+    """Returns the offset of the EXIF data in a JPEG, PNG or WebP, or else the file's length."""
 
     def in_jpeg() -> tf.Tensor:
         def is_exif(at: tf.Tensor) -> tf.Tensor:
@@ -85,7 +85,7 @@ def find_exif(file: FileBytes) -> tf.Tensor:
 
 
 def read_orientation(file: FileBytes) -> tf.Tensor:
-    """int32 from 1 to 8. It is 1 where there is none, or none that makes sense."""
+    """Returns the EXIF orientation, an int32 from 1 to 8. It is 1 if it is missing or invalid."""
     start = find_exif(file)
     is_little = file.holds(start, b"II")
     table = start + file.number(start + 4, 4, is_little)

@@ -30,8 +30,11 @@ def decodes(source: Source, row: Row) -> tf.Tensor:
     return done.reduce(False, lambda *_: True)
 
 
-def name_culprit(source: Source, options: Options) -> NameFiles:
-    """For a recipe that mixes: names the row's own files only if they are the cause."""
+def name_unreadable_partner(source: Source, options: Options) -> NameFiles:
+    """For a recipe that mixes samples, returns a function that names the files behind a failure.
+
+    These are the row's own files if they cannot be decoded, and otherwise those of a partner.
+    """
     name_files, find_pool = source.name_files, source.pool
     assert name_files is not None and find_pool is not None
 
@@ -41,7 +44,7 @@ def name_culprit(source: Source, options: Options) -> NameFiles:
         def neighbour(distance: tf.Tensor) -> Row:
             return pool.row_at((pool.place + distance) % pool.size)
 
-        # With skip_errors the partner is named in its own turn, so it is not searched for.
+        # With skip_errors there is no search: the partner is named when its own row fails.
         reach = tf.constant(1, tf.int64) if options.skip_errors else pool.size
         (distance,) = tf.while_loop(
             lambda at: tf.cond(at < reach, lambda: decodes(source, neighbour(at)), lambda: False),
@@ -78,13 +81,13 @@ def map_naming_failures(
     def attempt(row: Row) -> tf.data.Dataset:
         one = tf.data.Dataset.from_tensors(row)
         done = one.map(work).ignore_errors(log_warning=True)
-        nothing = one.map(report).flat_map(lambda _: stand_in(done.element_spec).take(0))
+        nothing = one.map(report).flat_map(lambda _: dataset_of_zeros(done.element_spec).take(0))
         return done.concatenate(nothing).take(1)
 
     return rows.interleave(attempt, num_parallel_calls=parallel_calls(options), deterministic=True)
 
 
-def stand_in(spec: Any) -> tf.data.Dataset:
+def dataset_of_zeros(spec: Any) -> tf.data.Dataset:
     """A dataset with one element of zeros."""
 
     def zeros(part: tf.TensorSpec) -> tf.Tensor:
@@ -99,12 +102,12 @@ def batch_naming_failures(
 ) -> tf.data.Dataset:
     """Like `map_naming_failures` and then `batch`, for rows that are cheap to list twice.
 
-    It compares each batch with the rows that were asked for, which costs far less.
+    It finds a failure by comparing each batch with the rows that were asked for, which is faster.
     """
     numbered, size = rows.enumerate(1), options.batch_size
     done = numbered.map(lambda number, row: (number, work(row)), parallel_calls(options))
     done = done.ignore_errors(log_warning=True).batch(size)
-    done = done.concatenate(stand_in(done.element_spec))
+    done = done.concatenate(dataset_of_zeros(done.element_spec))
 
     def check(expected: tuple[tf.Tensor, Row], found: tuple[tf.Tensor, Any]) -> Any:
         (numbers, asked), (arrived, batch) = expected, found

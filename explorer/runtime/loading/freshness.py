@@ -20,17 +20,17 @@ from .digests import (
 from .header import Header, join_path
 from .options import Options
 
-# Also those that TensorFlow cannot decode, which are to be named and not passed over.
+# This includes formats that TensorFlow cannot decode, so that such a file gives an error.
 PHOTO_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".gif", ".bmp", ".webp"),
     *(".tif", ".tiff", ".heic", ".heif", ".avif", ".jp2", ".ppm", ".pgm"),
 )
-# The owners of files that training does not read, since the export has what they hold.
+# Values of `FileList.owners` for files that training does not read: the export has their content.
 ANNOTATION = -1
 CONVERTED = -2
-# This many files are read even if they look untouched. On a remote store, only so many are asked.
+# This many files are hashed even if they look unchanged. On a remote store no more are checked.
 SPOT_CHECKS = 32
-# A copy of the data has new times on all its files. Of its images, this many are read.
+# In a copy of the data, every file has a new time. Then about this many images are hashed.
 COPY_CHECKS = 1000
 
 Item = TypeVar("Item")
@@ -44,10 +44,10 @@ class FileList(NamedTuple):
     sizes: list[int]
     times: list[int]
     digests: list[str | None]
-    # Folders in which something new would change the data: new "images", new "labels" of an
-    # image, or new "folders" of images.
+    # The watched folders, each with the kinds of new entry that would change the data: "images",
+    # "labels" of an image, or "folders" of images.
     folders: dict[str, list[str]]
-    passed_over: list[str]  # what was in those folders already, and is not in the data
+    passed_over: list[str]  # files that were in those folders at export, but not in the data
 
 
 class FileChange(NamedTuple):
@@ -56,7 +56,8 @@ class FileChange(NamedTuple):
     owner: int = ANNOTATION
 
 
-def evenly(items: Sequence[Item], count: int) -> Sequence[Item]:
+def pick_evenly(items: Sequence[Item], count: int) -> Sequence[Item]:
+    """Returns up to `count` items, evenly spaced."""
     return items[:: max(-(-len(items) // count), 1)]
 
 
@@ -84,7 +85,7 @@ def stamp_file(path: str) -> tuple[int, int] | None:
 
 @functools.lru_cache(maxsize=2**18)
 def digest_file(path: str, size: int, time: int) -> str:
-    """The size and the time keep the cache from answering for an earlier content."""
+    """Returns a file's digest. `time` only keeps the cache from answering for older content."""
     if "://" not in path:
         return digest_local_file(path)
     with tf.io.gfile.GFile(path, "rb") as file:
@@ -113,7 +114,7 @@ def stem_and_suffix(path: str) -> tuple[str, str]:
 
 
 def find_unlisted(files: FileList, root: str) -> Iterator[str]:
-    """The images, labels and folders of images in the watched folders that the list lacks."""
+    """Yields the new images, labels and folders of images in the watched folders."""
     known = {*files.paths, *files.passed_over, *files.folders}
 
     @functools.cache
@@ -132,16 +133,16 @@ def find_unlisted(files: FileList, root: str) -> Iterator[str]:
         return "folders" in watched and holds_photos(join_path(root, path))
 
     folders = list(files.folders)
-    for folder in evenly(folders, SPOT_CHECKS) if "://" in root else folders:
+    for folder in pick_evenly(folders, SPOT_CHECKS) if "://" in root else folders:
         prefix = f"{folder}/" if folder else ""
         paths = {prefix + name for name in list_entries(join_path(root, folder))}
         yield from (path for path in sorted(paths - known) if matters(path, files.folders[folder]))
 
 
 def find_changes(files: FileList, root: str, wanted: Sequence[int]) -> list[FileChange]:
-    """Compares the files at the `wanted` places of the list, and the watched folders."""
+    """Returns what has changed in the watched folders, and in the `wanted` rows of the list."""
     paths, owners, sizes, times, digests = files[:5]
-    wanted = evenly(wanted, SPOT_CHECKS) if "://" in root else wanted
+    wanted = pick_evenly(wanted, SPOT_CHECKS) if "://" in root else wanted
     places = {at: join_path(root, paths[at]) for at in wanted}
     stamps = {at: stamp for at, place in places.items() if (stamp := stamp_file(place))}
 
@@ -156,9 +157,9 @@ def find_changes(files: FileList, root: str, wanted: Sequence[int]) -> list[File
     newest = sorted(touched, key=lambda at: stamps[at][1])[-COPY_CHECKS:]
     first = {
         *(at for at in touched if owners[at] == ANNOTATION),
-        *evenly(touched, COPY_CHECKS),
+        *pick_evenly(touched, COPY_CHECKS),
         *newest,
-        *(at for at in evenly(list(stamps), SPOT_CHECKS) if digests[at] and owners[at] >= 0),
+        *(at for at in pick_evenly(list(stamps), SPOT_CHECKS) if digests[at] and owners[at] >= 0),
     }
     if found := set(filter(differs, first)):
         changed |= found | set(filter(differs, touched))
@@ -179,7 +180,11 @@ def describe_changes(changes: Sequence[FileChange]) -> str:
 
 
 def possible_roots(header: Header, folder: str, options: Options) -> list[str]:
-    """Where the images may be: as given; else as seen from the index, or where they were."""
+    """Returns the folders that may hold the images.
+
+    That is `root=` if it is given. Otherwise it is the path relative to the index, and then the
+    absolute path at the time of export.
+    """
     if options.root is not None:
         places = [os.path.expanduser(os.fspath(options.root))]
     else:

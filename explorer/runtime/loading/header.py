@@ -39,7 +39,7 @@ def read_header(path: str) -> Header:
 
 
 def choose_splits(header: Header, options: Options) -> list[Header]:
-    """The asked-for splits; by default the one for training, or for validation."""
+    """Returns the splits to read. The default is the training or the validation split."""
     named = {split["name"]: split for split in header["splits"]}
     labelled = {name: split for name, split in named.items() if split.get("labelled", True)}
     choices = f"Set split to one of {[*filter(None, named), 'all']}."
@@ -86,7 +86,7 @@ def join_path(root: str, name: str) -> str:
 
 
 def join_paths(root: tf.Tensor | bytes, name: tf.Tensor, header: Header) -> tf.Tensor:
-    """`join_path` in a graph."""
+    """Does what `join_path` does, for tensors."""
     joined = tf.strings.join([root, name], "/")
     if not header.get("has_absolute_paths"):
         return joined

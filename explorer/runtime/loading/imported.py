@@ -10,7 +10,7 @@ from .digests import digest_local_file, stamp_local_file
 
 
 class ImportedFiles:
-    """An export's files as they were when Python read them."""
+    """Remembers an export's files as they were at import. `check` compares them with the disk."""
 
     def __init__(self, name: str, code: Sequence[str], index: str) -> None:
         self.name, self.index = name, index

@@ -19,15 +19,15 @@ from .source import Row, RowPool, Source, rows_in_any_order
 
 
 class LineTable:
-    """A file's lines by number. A serialised graph holds only the path."""
+    """Looks up a file's lines by number. A serialised graph holds only the file's path."""
 
     def __init__(self, path: str, header: Header) -> None:
-        # TensorFlow shares tables by name, and never frees one. Its own name for this would be
-        # the path alone, which gives a new file the lines of the old one.
-        edition = json.dumps([path, header.get("digest"), stamp_file(path)])
+        # TensorFlow shares tables by name, and never frees one. Its default name is the path
+        # alone, so a file that was written again would get the lines of the old one.
+        identity = json.dumps([path, header.get("digest"), stamp_file(path)])
         with tf.init_scope():
             self.handle = tf.raw_ops.HashTableV2(
-                key_dtype=tf.int64, value_dtype=tf.string, shared_name=f"lines {edition}"
+                key_dtype=tf.int64, value_dtype=tf.string, shared_name=f"lines {identity}"
             )
             if not self.count():
                 columns = tf.lookup.TextFileIndex
@@ -47,7 +47,7 @@ class LineTable:
 
 
 class Selection:
-    """Numbers the samples that are read from 0: those of some splits, without a few lost ones."""
+    """Numbers the samples of the chosen splits from 0, skipping the positions in `lost`."""
 
     def __init__(self, splits: Sequence[Header], lost: Collection[int]) -> None:
         runs: list[range] = []  # of positions in the index
@@ -61,7 +61,7 @@ class Selection:
         self.shifts = [run.stop - end for run, end in zip(runs, self.run_ends, strict=True)]
 
     def position(self, numbers: tf.Tensor) -> tf.Tensor:
-        """Where samples are in the index."""
+        """Returns the positions in the index of the samples with these numbers."""
         if len(self.shifts) == 1:
             return numbers + self.shifts[0]
         ends, flat = tf.constant(self.run_ends, tf.int64), tf.reshape(numbers, [-1])
@@ -69,7 +69,7 @@ class Selection:
         return numbers + tf.reshape(shifts, tf.shape(numbers))
 
     def pool(self, row: Row) -> RowPool:
-        """Partners come from the sample's own split, whichever splits are being read."""
+        """Returns the rows to mix with: those of the row's own split."""
         counts = tf.constant(self.counts, tf.int64)
         own = tf.reduce_sum(tf.cast(tf.cumsum(counts) <= row["number"], tf.int32))
         start = tf.gather(tf.cumsum(counts, exclusive=True), own)
@@ -100,7 +100,7 @@ class IndexFiles:
         return parse_line(line, self.header, self.opener.schema)
 
     def read_source_ids(self) -> tf.Tensor:
-        """All samples' source ids. They are cut from the header's line, to keep the graph small."""
+        """Returns all source ids. They are cut from the header's line, to keep the graph small."""
         text = self.header["source_ids"].encode()
         with tf.init_scope():
             start = self.lines.lookup(tf.constant(0, tf.int64)).numpy().rindex(text)
@@ -116,7 +116,7 @@ class IndexFiles:
         )
 
     def read_content(self, line: ParsedLine, name: str) -> tf.Tensor:
-        """Converted images lie beside the index, and converted masks in it."""
+        """Returns a plane's bytes. A converted image is beside the index, and a mask within it."""
         root = os.fsencode(self.root)
         if name != "mask":
             base = tf.gather([root, os.fsencode(self.folder)], line[f"{name}_copied"])

@@ -122,7 +122,10 @@ def find_kept(specs: Specs, roles: Mapping[str, str], keep: Mapping[str, Any]) -
 
 
 def report_unused(unused: list[str], specs: Specs, options: Options) -> None:
-    """Code that reads a missing key fails at once. But `fit` would do without a sample weight."""
+    """Warns of the source's keys that the batches leave out.
+
+    A key that may be a sample weight is an error, since `fit` would silently train without it.
+    """
     may_miss_weight = options.layout == "tuple" and "weight" not in (options.keys or {})
     for path in unused if may_miss_weight else ():
         if path not in specs or not holds_numbers(specs[path]):

@@ -13,7 +13,7 @@ from ..core.scene import Finished, Output
 from ..targets.opening import COLUMN_KINDS
 from .options import TARGETS, Options
 
-# The keys of a batch that say something about it, or belong to its boxes.
+# The keys of a batch that cannot be the target of the tuple layout.
 NO_TARGETS = (
     "image",
     "index",
@@ -35,12 +35,12 @@ class Packed(NamedTuple):
     spec: tf.TensorSpec
     padding: Number
     is_column: bool
-    row_axis: int | None = None  # of its pixels, where the batch is padded to its largest
+    row_axis: int | None = None  # the axis of its height, if pad_batch has to pad it
     is_of_objects: bool = True  # whether max_boxes applies to a column
 
 
 def read_outputs(result: dict[str, Any], options: Options) -> dict[str, tuple[tf.Tensor, Output]]:
-    """How `finish` made each plane. That is unknown if an edited recipe returns another dict."""
+    """Returns how `finish` made each plane, or {} if an edited recipe returns another dict."""
     if isinstance(result, Finished):
         return result.outputs
     if options.pad_batch is not None:
@@ -88,7 +88,10 @@ def pack_sample(sample: dict[str, Any], packed: dict[str, Any]) -> dict[str, Any
 def unpack_tensor(
     packed: Packed, strings: tf.Tensor, sides: tf.Tensor | None, options: Options
 ) -> Any:
-    """Columns come as [B, N, ...], ragged or padded. Pixels are padded to `sides`, if given."""
+    """Parses and stacks a batch of packed tensors.
+
+    Columns come as [B, N, ...], ragged or padded. Pixels are padded to `sides`, if that is given.
+    """
     spec, axis, most = packed.spec, packed.row_axis, options.settings.max_boxes
     shape, most = spec.shape.as_list(), most if packed.is_of_objects else None
     padding = "" if spec.dtype == tf.string else tf.cast(packed.padding, spec.dtype)
@@ -174,7 +177,7 @@ def check_repeats_are_marked(samples: int | None, options: Options) -> None:
 def choose_target(
     present: Sequence[str], target: str | None, guessed: Sequence[str] = (), training: bool = True
 ) -> str:
-    """The key of a batch that the tuple layout puts second."""
+    """Returns the key of a batch that the tuple layout puts second."""
     if target == "label" and "soft_label" in present and training:
         raise ValueError(
             "The pipeline mixes or smooths labels, and target='label' would train on those of "
@@ -182,11 +185,11 @@ def choose_target(
         )
     usual = [name for name in TARGETS if name in present]
     # Mixed images need the mixed labels.
-    natural = [name for name in usual if name != "label" or "soft_label" not in usual] or present
-    # A target that the user has called by its own name goes before one that was found beside it.
-    natural = [n for n in natural if n.removeprefix("soft_") not in guessed] or natural
-    if target is None and len(natural) == 1:
-        return natural[0]
+    defaults = [name for name in usual if name != "label" or "soft_label" not in usual] or present
+    # Prefer a target that has its usual key to one whose role was guessed.
+    defaults = [n for n in defaults if n.removeprefix("soft_") not in guessed] or defaults
+    if target is None and len(defaults) == 1:
+        return defaults[0]
     if target is None or target not in present:
         lack = "none is chosen" if target is None else f"the data has no {target}"
         remedy = f"Set target to {' or '.join(present)}." if present else "Use layout='dict'."

@@ -23,7 +23,7 @@ LINE_NUMBERS = (
 )
 
 # From version 2 on it ends with "more": a base64 Example with a serialised tensor for each further
-# field. That of a plane holds these numbers, and "NAME path" says where its file is.
+# field. A plane's tensor holds these numbers, and "NAME path" says where its file is.
 PLANE_NUMBERS = ("encoding", "orientation", "white", "copied")
 ParsedLine = dict[str, tf.Tensor]
 

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from ..core.scene import Pool, SampleDict
 from .epochs import EpochCounter, FixedEpochs
-from .failures import batch_naming_failures, map_naming_failures, name_culprit
+from .failures import batch_naming_failures, map_naming_failures, name_unreadable_partner
 from .header import choose_splits, read_header
 from .index_source import index_source
 from .layouts import (
@@ -41,7 +41,7 @@ from .tile_source import (
 )
 from .window import with_window
 
-# What the loader itself adds to a batch, or uses on the way to one.
+# The keys that the loader adds to a batch, or uses while it makes one.
 LOADER_KEYS = (
     "index",
     "epoch",
@@ -57,7 +57,7 @@ LOADER_KEYS = (
 
 class Recipe(NamedTuple):
     augment: Augment
-    calls: Collection[str]  # the names of the functions that it calls, at least of the steps
+    calls: Collection[str]  # the names in its code, which include those of its steps
     facts: DataFacts
 
     @property
@@ -70,7 +70,7 @@ class Recipe(NamedTuple):
 
 
 def read_recipe(augment: Augment, facts: DataFacts) -> Recipe:
-    """The recipe is the user's to edit, so only its code tells what it does."""
+    """Finds out which steps `augment` calls, from its code, since the user may have edited it."""
 
     def names_in(code: CodeType) -> set[str]:
         inner = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
@@ -100,17 +100,17 @@ def find_tile_counter(recipe: Recipe, source: Source, options: Options) -> Count
 
 
 def open_whole_source(samples: Any, options: Options, facts: DataFacts, buffer: int) -> Source:
-    """Opens the source a second time, for tiles: with all images, few of which wait at a time."""
+    """Opens the source again to cut tiles from: unsharded, and with a small shuffle buffer."""
     whole = options._replace(num_shards=1, shard_index=0, fast_jpeg=False)
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # they were given the first time
+        warnings.simplefilter("ignore")  # the first opening gave the same warnings
         return open_source(
             samples, whole._replace(shuffle_buffer=options.shuffle_buffer or buffer), facts
         )
 
 
 def count_steps(recipe: Recipe, source: Any, options: Options) -> int:
-    """Batches in one epoch of the first shard, which no other shard exceeds."""
+    """Returns the number of batches in one epoch of the first shard, which is the longest."""
     if recipe.may_cut_tiles(options.training):
         images = open_source(source, options._replace(num_shards=1, shuffle=False), recipe.facts)
         if (count := find_tile_counter(recipe, images, options)) is not None:
@@ -139,14 +139,14 @@ class BatchMaker:
     """
 
     def __init__(self, recipe: Recipe, source: Source, partners: Source, options: Options) -> None:
-        """`partners` differs from `source` where that gives tiles: it gives their images."""
+        """Mixing steps read from `partners`, which has whole images if `source` has tiles."""
         self.recipe, self.source, self.partners, self.options = recipe, source, partners, options
         self.softens_labels = recipe.mixes or bool(options.settings.label_smoothing)
-        self.widenings: dict[str, Callable[..., tf.Tensor]] = {}
+        self.conversions: dict[str, Callable[..., tf.Tensor]] = {}
         self.packed: dict[str, Any] = {}
 
     def open(self, source: Source, row: Row) -> SampleDict:
-        """A row's sample, with the pool of its partners."""
+        """Returns a row's sample, with the pool that its partners are drawn from."""
         sample = dict(source.open(row))
         if self.softens_labels and (label := sample.get("label")) is not None:
             # A number or a vector can be mixed and smoothed without knowing the classes.
@@ -158,7 +158,7 @@ class BatchMaker:
         return sample
 
     def carry(self, sample: SampleDict, result: dict[str, Any]) -> dict[str, Any]:
-        """The entries of a sample that go into the batch without passing the steps."""
+        """Returns the entries of a sample that go into the batch without passing the steps."""
         carried = dict(sample.get("carried", {}))
         if self.options.ids:
             carried["name"] = sample.get("name", tf.strings.as_string(sample["index"]))
@@ -170,7 +170,7 @@ class BatchMaker:
                 self.packed[name] = Packed(tf.TensorSpec.from_tensor(part), 0, True, None, False)
         return carried
 
-    def work(self, row: Row, epoch: tf.Tensor) -> dict[str, Any]:
+    def augment_row(self, row: Row, epoch: tf.Tensor) -> dict[str, Any]:
         options = self.options
         sample = {
             **self.open(self.source, row),
@@ -199,27 +199,29 @@ class BatchMaker:
                 spec, axis = tf.TensorSpec.from_tensor(result[name]), output.row_axis
                 self.packed[name] = Packed(spec, output.padding, False, axis)
                 sizes[name] = tf.shape(result[name])[axis : axis + 2]
-            # Bytes stack faster than floats. A recipe that changed the result is never bypassed.
+            # Bytes stack faster, so convert after stacking, unless the recipe edited the result.
             elif is_narrow and has_one_size and result.get(name) is finished:
-                self.widenings[name], result[name] = output.widen, output.parts
+                self.conversions[name], result[name] = output.widen, output.parts
         about = {"index": index, "epoch": epoch, "valid": row["valid"]}
         about |= {"tile": row["tile"]} if "tile" in row else {}
         return {**pack_sample(result, self.packed), **about, **({"sizes": sizes} if sizes else {})}
 
     def complete(self, batch: dict[str, Any]) -> Any:
-        widened = {name: widen(*batch[name]) for name, widen in self.widenings.items()}
-        return lay_out({**batch, **widened}, self.packed, self.options, self.source.guessed)
+        converted = {name: widen(*batch[name]) for name, widen in self.conversions.items()}
+        return lay_out({**batch, **converted}, self.packed, self.options, self.source.guessed)
 
     def stack(self, rows: tf.data.Dataset, epoch: tf.Tensor) -> tf.data.Dataset:
         source, options = self.source, self.options
 
         def work(row: Row) -> dict[str, Any]:
-            return self.work(row, epoch)
+            return self.augment_row(row, epoch)
 
         if (name_files := source.name_files) is None:
             samples = rows.map(work, parallel_calls(options))
         else:
-            name_files = name_culprit(source, options) if self.recipe.mixes else name_files
+            name_files = (
+                name_unreadable_partner(source, options) if self.recipe.mixes else name_files
+            )
             if source.slice_rows and not options.skip_errors:
                 return batch_naming_failures(rows, work, name_files, options)
             samples = map_naming_failures(rows, work, name_files, options)
@@ -231,7 +233,7 @@ def fixed_epochs(
     source: Source,
     options: Options,
 ) -> tf.data.Dataset:
-    """Exactly the epochs asked for, in parts that the tf.data service can hand to its workers."""
+    """Returns exactly the `epochs=`, in parts that the tf.data service can hand to its workers."""
     assert options.epochs is not None
     first, last = options.first_epoch, options.first_epoch + options.epochs
     slice_rows, count, batch_size = source.slice_rows, source.length, options.batch_size

@@ -13,9 +13,9 @@ from ..core.settings import SETTING_CHOICES, Settings, read_settings
 
 LAYOUTS = ("dict", "tuple", "keras", "keras_cv")
 REMAINDERS = ("keep", "drop", "fill")
-# The tuple layout takes one of these unasked. `target` may name any other too.
+# The tuple layout picks one of these by default. `target` may also name any other key.
 TARGETS = ("label", "soft_label", "mask", "boxes")
-# CONFIG has these so that the explorer can open it again. They steer nothing.
+# CONFIG has these so that the explorer can open it again. The loader ignores them.
 RECORD_KEYS = ("format", "version", "steps")
 OWN_DATASET_OPTIONS = ("keys", "keep", "source_box_format", "zooms")
 ALLOWED_VALUES = {
@@ -124,24 +124,24 @@ def resolve_options(config: Mapping[str, Any], **arguments: Any) -> Options:
 
 
 def overrides_of(options: Options) -> dict[str, Any]:
-    """The settings of a sample that the arguments change."""
+    """Returns the settings of a sample that the arguments change."""
     return {name: value for name, value in options.given.items() if name in Settings._fields}
 
 
 def given_facts(options: Options) -> dict[str, Any]:
-    """The entries that the arguments add to every sample."""
+    """Returns the entries that the arguments add to every sample."""
     names = ("flip_pairs", "value_range", "zooms", "class_count")
     facts = {name: options.given[name] for name in names if name in options.given}
     return facts | ({"soft_classes": options.class_count} if options.class_count else {})
 
 
 def evens_out_shards(options: Options) -> bool:
-    """Whether short shards take a repeat, so that every worker makes as many steps."""
+    """Whether a short shard repeats a sample, so that every worker makes as many steps."""
     return options.num_shards > 1 and (options.training or options.remainder == "fill")
 
 
 def shard_sizes(total: int, options: Options) -> tuple[int, int]:
-    """This shard's own samples, and their number with the repeat that evens it out."""
+    """Returns this shard's number of samples, without and with the repeat that evens it out."""
     own = len(range(options.shard_index, total, options.num_shards))
     return own, -(-total // options.num_shards) if evens_out_shards(options) else own
 

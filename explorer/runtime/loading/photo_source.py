@@ -19,7 +19,7 @@ from .source import Row, RowPool, Source, rows_in_any_order
 
 class PhotoList(NamedTuple):
     names: list[str]
-    folder: str = ""  # that the names start from
+    folder: str = ""  # the names are relative to this
 
 
 def list_folder(folder: str) -> list[str]:
@@ -32,7 +32,7 @@ def list_folder(folder: str) -> list[str]:
 
 
 def find_photos(source: Any) -> PhotoList | None:
-    """The image files that a source names, or None if it is an index or shards."""
+    """Returns the image files that a source names, or None if it is an index or shards."""
     is_one = isinstance(source, str | os.PathLike)
     names = [os.path.expanduser(os.fsdecode(name)) for name in ([source] if is_one else source)]
     if not names:

@@ -1,4 +1,4 @@
-"""Images that no index describes, decoded as the indexed ones are."""
+"""Decodes images that are in no index, in the same way as those that are."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ NOT_A_PHOTO = "is no JPEG, PNG, GIF, WebP or 24-bit BMP. Convert it, or pass its
 
 
 class DataFacts(NamedTuple):
-    """How the data that an export was made with was read."""
+    """How the exported data was read. New images are read in the same way."""
 
     white_level: int = 65535  # the 16-bit value that becomes 255
-    bands: int | None = None  # set where the values were kept as they are stored
-    has_located_labels: bool = False  # so that no crop may leave a part of a new photo out
+    bands: int | None = None  # the number of channels, if values were kept as they are stored
+    has_located_labels: bool = False  # if true, no crop may leave a part of a new image out
 
 
 def decode_photo(content: tf.Tensor, facts: DataFacts, name: Any = "The image") -> tf.Tensor:
-    """Upright HxWx3 uint8; or, with `bands`, the stored values as float32."""
+    """Returns upright HxWx3 uint8 pixels; or, with `bands`, the stored values as float32."""
     channels, file = facts.bands or 3, FileBytes(content)
     dtype = tf.uint8 if facts.bands is None else tf.float32
     if channels not in (1, 3, 4):

@@ -1,4 +1,4 @@
-"""One new image, treated as evaluation treats its own."""
+"""Prepares one new image for a model, in the same way as evaluation does."""
 
 from __future__ import annotations
 

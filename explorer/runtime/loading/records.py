@@ -1,4 +1,4 @@
-"""What the index and the shards share: a parsed line and its files become a sample."""
+"""Makes a sample from a parsed line and its files, for both the index and the shards."""
 
 from __future__ import annotations
 
@@ -93,7 +93,7 @@ class SampleOpener:
         return {**nest_fields(flat), **self.facts}
 
     def blank(self, size: tf.Tensor) -> dict[str, Any]:
-        """A sample of this size, with no objects and with pixels that cost nothing."""
+        """Returns a sample of this size with no objects, whose pixels are made only if read."""
         flat: dict[str, Any] = {"size": size}
         for name, dtype, shape, zoom in self.schema.planes:
             flat[name] = offer_blank(shape[0] if shape else 1, dtype)._replace(
@@ -107,7 +107,7 @@ class SampleOpener:
 
 
 def list_size_counts(splits: Sequence[Header]) -> Callable[[], list[Any]] | None:
-    """None before version 3, which did not count them."""
+    """Returns a function that lists (height, width, count); None for an index before version 3."""
     if not all("size_counts" in split for split in splits):
         return None
     return lambda: [row for split in splits for row in unpack_json(split["size_counts"])]

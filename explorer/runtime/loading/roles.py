@@ -57,7 +57,11 @@ def is_one_value(spec: Any) -> bool:
 
 
 class Role(NamedTuple):
-    """A key that is the role's own name always has the role. Any other must also fit it."""
+    """How to recognise a role.
+
+    A key that is the role's own name always has the role. Under any other key, the tensor must also
+    pass `fits`.
+    """
 
     fits: Callable[[Any], bool] = lambda spec: False
     keys: str = ""  # what TFDS, Keras and Hugging Face call it, separated by spaces
@@ -90,7 +94,9 @@ ROLE_GROUPS = ("flags/", "maps/", "paired/", "object_masks/")
 OBJECT_ROLES = ("boxes", "keypoints", "corners", "object_masks")
 FLAG_KEYS = {"flags/crowd": ("is_crowd", "iscrowd"), "flags/difficult": ("is_difficult",)}
 # The keys that only sound like a role, such as num_boxes and padding_mask.
-FALSE_FRIENDS = re.compile(r"(num|n|is|has|soft|valid|ignore|pad|padding|attention|pixel|box)_")
+MISLEADING_PREFIXES = re.compile(
+    r"(num|n|is|has|soft|valid|ignore|pad|padding|attention|pixel|box)_"
+)
 
 
 def walk_element(element: Any, keys: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
@@ -128,7 +134,7 @@ def rank_key(path: str, role: str) -> int | None:
     keys, words = ([name.removesuffix("s") for name in names.split()] for names in ROLES[role][1:])
     if any(key.endswith(f"/{name}") for name in keys + words):
         return 0
-    if FALSE_FRIENDS.match(key.rpartition("/")[2]):
+    if MISLEADING_PREFIXES.match(key.rpartition("/")[2]):
         return None
     return 1 if any(key.endswith(f"_{word}") for word in words) else None
 
@@ -140,7 +146,7 @@ def role_of_key(key: str) -> str | None:
 
 
 def has_row_for_each(spec: Any, objects: Any) -> bool:
-    """Whether the first dimension of `spec` is declared as that of `objects` is."""
+    """Whether `spec` declares the same first dimension as `objects`."""
     if not spec.shape.rank or objects.shape.rank == 1:
         return False
     return bool(spec.shape[0] == (objects.shape[0] if objects.shape.rank else None))
@@ -239,7 +245,7 @@ class RoleSearch:
 
 
 def usual_box_format(path: str, spec: Any) -> str | None:
-    """Floats under the key "bbox" are as TFDS writes them, unless their values are too large."""
+    """Returns TFDS's format for floats under the key "bbox", and None for any other tensor."""
     return "rel_yxyx" if ends_in(path, "bbox") and spec.dtype.is_floating else None
 
 
@@ -248,7 +254,7 @@ def ends_in(path: str, *keys: str) -> bool:
 
 
 def find_image(specs: Specs, given: GivenRoles, argument: str = "keys") -> str | None:
-    """Returns the image's path. Batched specs will do, so it can tell whether they are."""
+    """Returns the image's path. It also takes batched specs, so a caller can test for those."""
     search = RoleSearch(specs, given, argument)
     search.assign_own_name("image")
     unnamed = [path for path in search.free() if not without_position(path)]

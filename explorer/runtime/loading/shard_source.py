@@ -25,9 +25,9 @@ Place = str | os.PathLike[str]
 
 
 def read_shard(path: tf.Tensor, promised: tf.Tensor, options: Options) -> tf.data.Dataset:
-    """Gives (number, record) pairs, and names a file that falls short. TensorFlow would not."""
+    """Reads (number, record) pairs, and names the file if it has fewer records than promised."""
     numbers = tf.data.Dataset.range(promised)
-    # Zipped first, so that a file which fails again and again is given up.
+    # The zip limits the attempts, so a file that keeps failing cannot loop for ever.
     pairs = tf.data.Dataset.zip((numbers, tf.data.TFRecordDataset(path))).ignore_errors()
     ended = pairs.concatenate(tf.data.Dataset.from_tensors((tf.constant(-1, tf.int64), "")))
 
@@ -48,7 +48,7 @@ def read_shard(path: tf.Tensor, promised: tf.Tensor, options: Options) -> tf.dat
 def shard_rows(
     folder: str, split: Header, header: Header, epoch: tf.Tensor, worker: Any, options: Options
 ) -> tf.data.Dataset:
-    """A worker's records of a split. Files that hold none of them stay unread.
+    """Reads a worker's records of a split. Files that hold none of them are not opened.
 
     Record n of file f is the split's sample n * files + f, and workers take samples in turn.
     """
@@ -74,7 +74,10 @@ def shard_rows(
 
 
 def choose_buffer_size(folder: str, splits: Sequence[Header], has_label: bool) -> int:
-    """Shards in the order of their data, often class after class, need a buffer for all of it."""
+    """Returns the size of the shuffle buffer.
+
+    Shards that were not written shuffled often come class after class, and need room for all.
+    """
     total = sum(split["count"] for split in splits)
     if total <= SHUFFLE_BUFFER or all(split.get("shuffled") for split in splits):
         return SHUFFLE_BUFFER
@@ -102,7 +105,7 @@ def shards_source(folder: str, options: Options) -> Source:
     def rows(epoch: tf.Tensor) -> tf.data.Dataset:
         worker = tf.constant(options.shard_index, tf.int64)
         if options.training and options.shuffle:
-            worker = (worker + epoch) % workers  # so that each sees all of the data in time
+            worker = (worker + epoch) % workers  # so each worker sees all data over the epochs
         parts, before = [], 0
         for split in splits:
             parts.append(shard_rows(folder, split, header, epoch, worker - before, options))
@@ -145,7 +148,7 @@ def names_shards(path: str) -> bool:
 
 
 def shards_folder(source: Place | Sequence[Place]) -> str | None:
-    """The folder of TFRecord shards that a source names, or None if it is an index."""
+    """Returns the folder of TFRecord shards that a source names, or None if it is an index."""
     given = [source] if isinstance(source, str | os.PathLike) else source
     names = [os.path.expanduser(os.fspath(name)) for name in given]
     if len(names) == 1 and tf.io.gfile.isdir(names[0]):

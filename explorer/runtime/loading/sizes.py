@@ -41,14 +41,14 @@ def add_object(sample: SampleDict, size: tf.Tensor) -> dict[str, Any]:
 
 
 def whole_box(size: tf.Tensor) -> tf.Tensor:
-    """A box over the whole image, since some steps crop only where there is an object."""
+    """Returns a box over the whole image, since some steps crop only where there is an object."""
     return tf.pad(size[None, ::-1], [[0, 0], [2, 0]])
 
 
 def trace_geometry(augment: Augment, source: Source, options: Options) -> Any:
     """Returns a function from a size and a trial's number to the `geometry` that the recipe gives.
 
-    It runs on a blank sample, and no size needs a pixel.
+    It runs on a blank sample, and computes no pixels.
     """
 
     def geometry(size: tf.Tensor, trial: tf.Tensor) -> dict[str, tf.Tensor]:

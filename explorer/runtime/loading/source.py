@@ -20,16 +20,16 @@ Row = dict[str, Any]  # one element of a source; "valid" is false for a repeat
 class RowPool(NamedTuple):
     """The rows that a row's partners are drawn from."""
 
-    place: tf.Tensor  # the row's own among them, int64
+    place: tf.Tensor  # the row's own position among them, int64
     size: tf.Tensor
     row_at: Callable[[tf.Tensor], Row]
 
 
 class Source(NamedTuple):
     length: int | None  # this shard's rows in one epoch, if known
-    rows: Callable[[tf.Tensor], tf.data.Dataset]  # of an epoch
+    rows: Callable[[tf.Tensor], tf.data.Dataset]  # gives the rows of an epoch
     open: Callable[[Row], SampleDict]
-    # Makes a sample like the source's own, of any size, whose pixels cost nothing.
+    # Makes a sample like the source's own, of any size, with pixels made only if read.
     blank: Callable[[tf.Tensor], SampleDict]
     examples: Callable[[], Sequence[Sequence[Any]]]  # some (height, width, name) of its images
     name_files: Callable[[Row], tf.Tensor] | None = None  # for messages, if `open` decodes files
@@ -37,7 +37,7 @@ class Source(NamedTuple):
     slice_rows: Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.data.Dataset] | None = None
     pool: Callable[[Row], RowPool] | None = None
     guessed: Sequence[str] = ()  # the targets that were found under another name
-    size_of: Callable[[Row], tf.Tensor] | None = None  # where that needs no decoding
+    size_of: Callable[[Row], tf.Tensor] | None = None  # if the size is known without decoding
     size_counts: Callable[[], Sequence[Sequence[int]]] | None = None  # all (height, width, count)
 
 
@@ -50,7 +50,7 @@ def order_seed(epoch: Any, options: Options) -> tf.Tensor:
 
 
 def shuffle_places(places: tf.Tensor, count: int, epoch: Any, options: Options) -> tf.Tensor:
-    """Where each place goes in the epoch's permutation of 0..count-1, without listing all."""
+    """Returns where each place goes in this epoch's permutation of 0..count-1."""
     if not options.shuffle or count < 2:
         return places
     seed = order_seed(epoch, options)
@@ -72,7 +72,7 @@ def shuffle_places(places: tf.Tensor, count: int, epoch: Any, options: Options) 
 def rows_in_any_order(
     total: int, options: Options, rows_at: Callable[[tf.Tensor], Row]
 ) -> tuple[int, Callable[..., tf.data.Dataset], Callable[..., tf.data.Dataset]]:
-    """`length`, `rows` and `slice_rows` of a source that can give the rows at any of its places."""
+    """Returns the `length`, `rows` and `slice_rows` of a source that has random access."""
     own, count = shard_sizes(total, options)
 
     def slice_rows(epoch: tf.Tensor, start: Any, stop: Any) -> tf.data.Dataset:

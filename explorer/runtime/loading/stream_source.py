@@ -13,9 +13,10 @@ from ..core.schema import nest_fields
 from ..targets.box_formats import to_xyxy
 from ..targets.image_checks import refuse_unit_range_dataset
 from ..targets.opening import COLUMN_KINDS, PLANE_KINDS
-from .keys import OBJECT_ROLES, KeyPlan, check_tuple_guesses, flatten_element, plan_keys
+from .keys import KeyPlan, check_tuple_guesses, plan_keys
 from .options import Options, evens_out_shards, given_facts, shard_sizes, warn_unused
 from .photos import DataFacts, decode_photo
+from .roles import OBJECT_ROLES, flatten_element, usual_box_format
 from .source import DECODED_SHUFFLE_BUFFER, Row, Source, parallel_calls, shuffle_in_buffer
 
 
@@ -27,9 +28,9 @@ def as_plain_tensor(part: Any) -> tf.Tensor:
 
 def read_own_boxes(row: Row, plan: KeyPlan, options: Options) -> tf.Tensor:
     boxes, path = tf.reshape(row["boxes"], [-1, 4]), plan.roles["boxes"]
-    box_format, checks = options.source_box_format or "xyxy", []
-    if not options.source_box_format and path.split("/")[-1] == "bbox" and boxes.dtype.is_floating:
-        box_format = "rel_yxyx"
+    usual, checks = usual_box_format(path, boxes), []
+    box_format = options.source_box_format or usual or "xyxy"
+    if usual and not options.source_box_format:
         problem = (
             f"{path} is read as TFDS writes it, from 0 to 1. Pass source_box_format=, or "
             "keys={'boxes': None} to leave the boxes out. It has:"
@@ -116,7 +117,7 @@ def refuse_class_order(rows: tf.data.Dataset) -> tf.data.Dataset:
 
 
 def blank_like(spec: Row, size: tf.Tensor) -> SampleDict:
-    """A row of this spec with no objects, and with pixels that cost nothing until asked for."""
+    """Returns a row of this spec with no objects, whose pixels are made only if read."""
 
     def blank(name: str, part: tf.TensorSpec) -> tf.Tensor | LazyPixels:
         shape = [length or 0 for length in part.shape] if part.shape else []

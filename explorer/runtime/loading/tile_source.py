@@ -23,11 +23,11 @@ BYTES_OF_OPEN_IMAGES = 400_000_000
 OPEN_IMAGES = (2, 32)
 COUNT_TRIALS = 16
 
-CountTiles = Callable[[tf.Tensor], tf.Tensor]  # of an image with this height and width
+CountTiles = Callable[[tf.Tensor], tf.Tensor]  # from an image's size to its number of tiles
 
 
 def make_tile_counter(augment: Augment, source: Source, options: Options) -> CountTiles | None:
-    """Returns None if the recipe cuts no tiles from this source."""
+    """Returns a function that counts an image's tiles, or None if the recipe cuts none."""
     traced = trace_geometry(augment, source, options)
     if "tile_count" not in traced.structured_outputs:
         return None
@@ -59,7 +59,7 @@ def read_size(source: Source, row: Row) -> tf.Tensor:
 
 
 def count_all_tiles(source: Source, count: CountTiles) -> int:
-    """Reads the whole source once, unless it has a list of its sizes."""
+    """Counts the tiles of all images. That reads the source once, unless it lists its sizes."""
     if source.size_counts is not None:
         table = tf.reshape(tf.constant(source.size_counts(), tf.int64), [-1, 3])
         rows = tf.data.Dataset.from_tensor_slices(table)
@@ -76,8 +76,8 @@ def take_own_tiles(
 ) -> tf.data.Dataset:
     """Shares the tiles out evenly, and keeps the images of which this worker gets some.
 
-    Each image goes to the worker that has the fewest so far. Only what that one has no room for
-    goes to the next, so few images are decoded by two.
+    Each image goes to the worker that has the fewest tiles so far. Only the tiles that exceed that
+    worker's share go to the next one, so few images are decoded twice.
     """
     workers = [options._replace(shard_index=at) for at in range(options.num_shards)]
     quotas = tf.constant([shard_sizes(total, worker)[0] for worker in workers], tf.int64)
@@ -99,14 +99,14 @@ def take_own_tiles(
 
 
 def is_fixed_entry(value: Any) -> bool:
-    """Whether an entry of a sample is a plain Python value, which all samples have alike."""
+    """Whether an entry of a sample is a plain Python value, and so the same in all samples."""
     if isinstance(value, dict):
         return all(map(is_fixed_entry, value.values()))
     return not (tf.is_tensor(value) or isinstance(value, LazyPixels))
 
 
 def decode_sample(sample: SampleDict) -> dict[str, Any]:
-    """A sample's tensors, after all the work that needs the whole image."""
+    """Returns a sample's tensors, with its planes decoded and its object masks as regions."""
     size = sample_size(sample)
 
     def decode(part: Any) -> Any:
@@ -122,7 +122,7 @@ def decode_sample(sample: SampleDict) -> dict[str, Any]:
 
 
 def restore_sample(decoded: dict[str, Any], blank: SampleDict) -> SampleDict:
-    """Undoes `decode_sample`. A blank sample has what a tensor cannot say."""
+    """Undoes `decode_sample`. The plain Python values, shapes and zooms come from `blank`."""
 
     def restore(part: Any, like: Any) -> Any:
         if not isinstance(part, dict) or tf.is_tensor(like):
@@ -136,7 +136,7 @@ def restore_sample(decoded: dict[str, Any], blank: SampleDict) -> SampleDict:
 
 
 def tile_source(source: Source, count: CountTiles, options: Options) -> Source:
-    """`source` has all images, whichever worker this is."""
+    """Returns this worker's tiles as a source. `source` must have all images, not one shard."""
     is_listed = source.size_counts is not None or options.num_shards > 1
     total = count_all_tiles(source, count) if is_listed else None
     open_images = count_open_images(source, options)

@@ -1,4 +1,4 @@
-"""Partners for mixing from a source that can only be read in sequence."""
+"""Finds partners for mixing steps in a source that can only be read in sequence."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ WINDOW_BLOCK = 32
 
 
 def with_window(source: Source) -> Source:
-    """The same rows in the same order, each with its neighbours as its pool."""
+    """Returns the same rows in the same order, each with its neighbours as its partners."""
 
     def pack(row: Row) -> tf.Tensor:
         # As strings, rows of unequal sizes can be stacked.
         return tf.stack([tf.io.serialize_tensor(part) for part in tf.nest.flatten(row)])
 
     def unpack(window: tf.Tensor, place: tf.Tensor, like: Row) -> Row:
-        """`like` is a row, or its specs."""
+        """Parses one row of the window. `like` is a row, or its specs."""
         flat = tf.nest.flatten(like)
         parts = zip(tf.unstack(tf.gather(window, place), len(flat)), flat, strict=True)
         tensors = [tf.ensure_shape(tf.io.parse_tensor(p, s.dtype), s.shape) for p, s in parts]

@@ -14,7 +14,7 @@ BOX_FORMATS = SETTING_CHOICES["box_format"]
 
 
 def relative_units(box_format: str, size_hw: tf.Tensor) -> tf.Tensor:
-    """Returns the four lengths in pixels that a relative format's numbers are shares of."""
+    """Returns the four lengths in pixels by which a relative format divides its numbers."""
     size = float64(size_hw)
     pair = size if box_format == "rel_yxyx" else tf.reverse(size, [-1])
     return tf.concat([pair, pair], -1)[..., None, :]
@@ -51,7 +51,7 @@ def to_xyxy(boxes: tf.Tensor, box_format: str, size_hw: tf.Tensor) -> tf.Tensor:
 
 
 def read_matrix(geometry: Mapping[str, tf.Tensor]) -> tf.Tensor:
-    """The float64 matrices of a batch's geometry. Fails on those that `elastic` made NaN."""
+    """Returns a batch's matrices as float64. It fails if `elastic` has set one to NaN."""
     matrix = float64(geometry["matrix"])
     is_known = tf.reduce_all(tf.equal(matrix, matrix))
     problem = "Elastic has bent this image, so no matrix leads back. Use a batch without Elastic."

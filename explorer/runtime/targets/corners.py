@@ -11,10 +11,9 @@ from ..core.motion import Motion
 from ..core.numbers import float64
 from ..core.rectangles import as_xyxy, bounds_of, share_inside
 from ..core.scene import Column, ColumnKind, Extents, Region, SampleDict, Scene
-from ..core.settings import SETTING_CHOICES, Settings
+from ..core.settings import Settings
 from .boxes import as_dense
 
-CORNERS_FORMATS = SETTING_CHOICES["corners_format"]
 # Enough for a quadrilateral that was cut by three rectangles at different angles.
 POLYGON_POINTS = 16
 
@@ -76,7 +75,7 @@ def fit_rotated(corners_xy: tf.Tensor) -> tf.Tensor:
 
 
 def with_long_side_first(rotated: tf.Tensor) -> tf.Tensor:
-    """Ultralytics' form: the width is the longer side, and the angle is from -π/4 up to 3π/4."""
+    """Converts to Ultralytics' form: the longer side as the width, and an angle of -π/4 to 3π/4."""
     x, y, width, height, angle = tf.unstack(rotated, 5, axis=-1)
     angle += float64(width + 1e-9 < height) * (math.pi / 2)
     angle = (angle + math.pi / 4 + 1e-9) % math.pi - math.pi / 4 - 1e-9

@@ -40,33 +40,39 @@ def as_rgb(image: Numbers) -> tf.Tensor:
 
 
 def shift_and_scale(
-    image: tf.Tensor, line: tf.Tensor, coverage: tf.Tensor | None = None
+    image: tf.Tensor, scaling: tf.Tensor, coverage: tf.Tensor | None = None
 ) -> tf.Tensor:
     """Returns (image - shift) * gain, with the fill where `coverage` is 0.
 
-    `line` holds the shift, the gain and the fill, as three rows with a value for each channel.
+    `scaling` holds the shift, the gain and the fill, as three rows with a value for each channel.
     """
-    shift, gain, fill = tf.split(tf.cast(line, tf.float32), 3, -2)
+    shift, gain, fill = tf.split(tf.cast(scaling, tf.float32), 3, -2)
     image = tf.cast(image, tf.float32)
     return ((image if coverage is None else tf.where(coverage > 0, image, fill)) - shift) * gain
 
 
-def cast_image(image: tf.Tensor, *line: tf.Tensor, precision: str, first: bool) -> tf.Tensor:
-    image = shift_and_scale(image, *line) if line else image
+def cast_image(
+    image: tf.Tensor, *scaling: tf.Tensor, precision: str, channels_first: bool
+) -> tf.Tensor:
+    image = shift_and_scale(image, *scaling) if scaling else image
     image = tf.cast(to_uint8(image) if precision == "uint8" else image, OUTPUT_DTYPES[precision])
-    if first:
+    if channels_first:
         return tf.transpose(image, [2, 0, 1] if image.shape.rank == 3 else [0, 3, 1, 2])
     return image
 
 
-def convert_image(image: tf.Tensor, *line: tf.Tensor, precision: str, first: bool) -> tf.Tensor:
+def convert_image(
+    image: tf.Tensor, *scaling: tf.Tensor, precision: str, channels_first: bool
+) -> tf.Tensor:
     """Normalises and casts one image or a batch. A fixed shape is compiled as it is."""
-    if not line:
-        return cast_image(image, precision=precision, first=first)
+    if not scaling:
+        return cast_image(image, precision=precision, channels_first=channels_first)
     if image.shape.rank == 4 or image.shape.is_fully_defined():
-        return compile_kernel(cast_image)(image, *line, precision=precision, first=first)
-    normalised = tf.ensure_shape(normalise_any_size(image, *line), image.shape)
-    return cast_image(normalised, precision=precision, first=first)
+        return compile_kernel(cast_image)(
+            image, *scaling, precision=precision, channels_first=channels_first
+        )
+    normalised = tf.ensure_shape(normalise_any_size(image, *scaling), image.shape)
+    return cast_image(normalised, precision=precision, channels_first=channels_first)
 
 
 normalise_any_size = pointwise(shift_and_scale)
@@ -174,18 +180,20 @@ class Image(PlaneKind):
             message = "Normalised values do not fit precision uint8, so the image is float32."
             warnings.warn(f"{message} Take the normaliser out to get bytes.", stacklevel=2)
             precision = "float32"
-        line = self.shift_and_gain(scene, precision)
+        scaling = self.shift_and_gain(scene, precision)
         # One pass fills and normalises.
-        fills = line is not None and needs_fill_by_coverage(scene, name) and settings.channels == 3
+        fills = (
+            scaling is not None and needs_fill_by_coverage(scene, name) and settings.channels == 3
+        )
         image = frame_plane(scene, name) if fills else output_channels(scene, name)
         sides = [side and side * self.zoom for side in static_size(size)]
         parts = [tf.ensure_shape(image, [*sides, image.shape[2]])]
-        if line is not None:
+        if scaling is not None:
             fill = tf.cast(float64(self.padding), image.dtype) if fills else 0
-            rows = (*line, line[0] if settings.zero_padding else fill)
+            rows = (*scaling, scaling[0] if settings.zero_padding else fill)
             parts.append(float64([[tf.broadcast_to(float64(r), [image.shape[2]]) for r in rows]]))
             if fills or settings.zero_padding:
                 parts.append(tf.ensure_shape(whole_coverage(scene, self.zoom), [*sides, 1]))
         first = settings.channels_first
-        widen = functools.partial(convert_image, precision=precision, first=first)
-        return Output(widen, tuple(parts), row_axis=int(first))
+        widen = functools.partial(convert_image, precision=precision, channels_first=first)
+        return Output(widen, tuple(parts), row_axis=1 if first else 0)

@@ -77,7 +77,7 @@ def describe_precision_loss(low: float, high: float, precision: str) -> str | No
 def describe_normalize_loss(
     low: Iterable[float], high: Iterable[float], precision: str
 ) -> str | None:
-    """The message for a Normalize that sends black to `low` and white to `high`."""
+    """Returns an error message if 16 bits cannot hold Normalize's output, from `low` to `high`."""
     for black, white in zip(low, high, strict=True):
         if loss := describe_precision_loss(black, white, precision):
             return (
@@ -88,7 +88,7 @@ def describe_normalize_loss(
 
 
 def describe_raw_loss(low: float, high: float, precision: str) -> str | None:
-    """The message for images that keep a `value_range`, with no normaliser."""
+    """Returns an error message if 16 bits cannot hold images that keep their `value_range`."""
     loss = describe_precision_loss(low, high, precision)
     return loss and f"The images have {loss}. Add Normalize, or use precision float32."
 

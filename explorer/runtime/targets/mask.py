@@ -1,4 +1,4 @@
-"""The mask of ids. They stay in one byte for as long as they can, and end as int32."""
+"""The mask of ids. It stays uint8 during the steps if its ids fit, and ends as int32."""
 
 from __future__ import annotations
 

@@ -54,20 +54,23 @@ def read_tiles(geometry: Geometry, **predictions: tf.Tensor) -> dict[str, tf.Ten
 
 
 def tile_windows(tiles: Geometry) -> tf.Tensor:
-    """Tx4 xyxy: the part of the source that each tile shows."""
+    """Returns the part of the source that each tile shows, as Tx4 xyxy."""
     whole = tf.pad(tf.reverse(float64(tiles["size"]), [1]), [[0, 0], [2, 0]])
     return map_boxes_back(whole[:, None], tiles)[:, 0]
 
 
 def place_tile(mask: tf.Tensor, tile: Geometry, window: tf.Tensor, shape: tf.Tensor) -> Any:
-    """Returns the numbers of the source pixels that a tile covers, and its values for them."""
+    """Returns the flat indices of the source pixels under a tile, and its values for them.
+
+    The index is -1 for a pixel that the tile does not show.
+    """
     low, high = tf.floor(float64(window[:2])), tf.math.ceil(float64(window[2:]))
     shift = tf.concat([tf.eye(3, 2, dtype=tf.float64), tf.concat([low, [1]], 0)[:, None]], 1)
     size = tf.cast(tf.maximum(tf.reverse(high - low, [0]), 1), tf.int32)
     part = {**tile, "matrix": tf.matmul(tile["matrix"], shift), "source_size": size}
     values = sample_back(mask, part, shape)
     x, y = (float64(tf.range(size[1 - axis])) + low[axis] for axis in (0, 1))
-    # A pixel whose centre lies right on a seam belongs to both tiles, and so never to none.
+    # A pixel whose centre lies exactly on a seam belongs to both tiles, so that none is left out.
     across, down, depth = (
         (y[:, None] + 0.5) * row[1] + ((x + 0.5) * row[0] + row[2])
         for row in tf.unstack(tile["matrix"])
@@ -85,7 +88,7 @@ def place_tile(mask: tf.Tensor, tile: Geometry, window: tf.Tensor, shape: tf.Ten
 def merge_tile_masks(
     masks: Any, geometry: Geometry, channels_first: bool | None, fill: Any
 ) -> tf.Tensor:
-    """Averages scores where tiles overlap. Of ids, the first tile's counts."""
+    """Joins the masks of tiles. In an overlap, scores are averaged and the first tile's ids win."""
     given, count = tf.convert_to_tensor(masks), count_images(geometry)
     if given.shape.rank not in (3, 4):
         wanted = "[T, H, W] or [T, H, W, C] ([T, C, H, W] with channels_first), a row for each tile"
@@ -130,10 +133,10 @@ def merge_tile_masks(
 def rate_pairs(
     boxes: tf.Tensor, windows: tf.Tensor, margin: tf.Tensor, iou: tf.Tensor
 ) -> tf.Tensor:
-    """How surely two boxes of different tiles show one object; 0 where they do not.
+    """Scores pairs of boxes from different tiles: above 0 if both show the same object.
 
     `boxes` and their tiles' `windows` are 2xPx4. Only the strip that both tiles show is compared.
-    Across a seam without overlap there is none, and it is enough that both boxes reach the seam.
+    Tiles that do not overlap have no such strip. Then it is enough that both boxes reach the seam.
     """
     low, high = tf.reduce_max(windows[..., :2], 0), tf.reduce_min(windows[..., 2:], 0)
     starts, ends = boxes[..., :2], boxes[..., 2:]
@@ -153,7 +156,7 @@ def rate_pairs(
     of_smaller = tf.math.divide_no_nan(shared, tf.reduce_min(areas, 0))
     matches = (shared > 0) & (tf.where(tf.reduce_any(is_cut, [0, 2]), of_smaller, overlap) >= iou)
 
-    # Any two boxes that fill the strip agree in it. Edges that lie within it say more.
+    # Any two boxes that cross the whole strip agree, so prefer pairs with edges inside it.
     within = tf.concat([starts > low + margin, ends < high - margin], -1)
     evidence = tf.reduce_sum(tf.cast(within & ~tf.tile(is_seam, [1, 2]), tf.float32), [0, 2])
     return tf.where(matches, overlap + 1e-3 * evidence, 0)
@@ -162,7 +165,10 @@ def rate_pairs(
 def find_pairs(
     boxes: tf.Tensor, labels: tf.Tensor, owners: tf.Tensor, windows: tf.Tensor, *limits: tf.Tensor
 ) -> tf.Tensor:
-    """Px2: the boxes that may show one object, the surest first. `owners` has each box's tile."""
+    """Returns Px2 indices of boxes that may show one object, the best pair first.
+
+    `owners` has each box's tile, and `limits` are the margin and the IoU for `rate_pairs`.
+    """
 
     def add_tile(tile: tf.Tensor, pairs: Any, ratings: Any) -> list[Any]:
         low = tf.maximum(windows[:, :2], windows[tile, :2])
@@ -230,7 +236,7 @@ def join_pieces(
 
 @functools.cache
 def traced_join() -> Any:
-    """`join_pieces` as a graph. Its loops would take a hundred times as long eagerly."""
+    """Returns `join_pieces` as a graph. Eagerly, its loops would take a hundred times as long."""
     shapes = [[None, None, 4], [None, None], [None, None], [None, 4], [], []]
     dtypes = [tf.float32, tf.float32, tf.int32, tf.float32, tf.float32, tf.float32]
     signature = list(map(tf.TensorSpec, shapes, dtypes))

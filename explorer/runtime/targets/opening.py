@@ -40,7 +40,7 @@ PLANE_KINDS: dict[str, type[PlaneKind]] = {
     "flow": Flow,
     "object_masks": Regions,
 }
-# By their keys in a sample. Each knows the objects' shapes better than those before it.
+# The order matters: a later kind gives the objects' outlines more exactly than an earlier one.
 COLUMN_KINDS: dict[str, type[ColumnKind]] = {
     "boxes": Boxes,
     "labels": Labels,
@@ -53,7 +53,7 @@ COLUMN_KINDS: dict[str, type[ColumnKind]] = {
 
 
 def sample_size(sample: SampleDict) -> tf.Tensor:
-    """int32 height and width; a constant where the image's shape is."""
+    """Returns the int32 height and width, as a constant if the image's shape is known."""
     if sample.get("image") is None or isinstance(sample["image"], LazyPixels):
         return tf.cast(sample["size"], tf.int32)
     image = tf.convert_to_tensor(sample["image"])

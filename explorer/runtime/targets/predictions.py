@@ -29,7 +29,7 @@ def count_images(geometry: Geometry) -> int | None:
 
 
 def read_format(geometry: Geometry, name: str) -> tf.Tensor:
-    """One of the int32 entries that all samples of a batch have alike."""
+    """Returns an int32 entry of `geometry` that is the same for all samples of a batch."""
     if name not in geometry:
         raise ValueError(
             f"geometry has no {name}. Pass the whole of batch['geometry'], or say the format with "
@@ -142,7 +142,7 @@ def sample_back(mask: tf.Tensor, geometry: Geometry, shape: tf.Tensor) -> tf.Ten
 
 
 def return_mask(mask: tf.Tensor, geometry: Geometry, fill: Any, shape: tf.Tensor) -> tf.Tensor:
-    """Maps one HxWxC mask back to the source, with `fill` where it has nothing to say."""
+    """Maps one HxWxC mask back to the source. Pixels that the output does not show get `fill`."""
     values = sample_back(mask, geometry, shape)
     matrix, size = read_matrix(geometry), geometry["source_size"]
     shown = tf.ones(geometry["size"], tf.uint8)[..., None]
@@ -152,7 +152,7 @@ def return_mask(mask: tf.Tensor, geometry: Geometry, fill: Any, shape: tf.Tensor
 
 
 def transpose_when(condition: bool | tf.Tensor, values: tf.Tensor, order: list[int]) -> tf.Tensor:
-    """Keeps the static shape where the condition is known while the graph is built."""
+    """Transposes if `condition` holds. A condition that is known keeps the static shape."""
     known = tf.get_static_value(condition) if tf.is_tensor(condition) else condition
     if known is None:
         return tf.cond(condition, lambda: tf.transpose(values, order), lambda: values)
