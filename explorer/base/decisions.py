@@ -1,4 +1,4 @@
-"""A decision of loading as a value, from which its note and its control are both derived."""
+"""A choice that loading made. Both its note and its control in the app are derived from it."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Decision:
     chosen: Any  # None where no value of the argument says what was done
     why: str  # whole sentences: what was done, and for what reason
     alternatives: tuple[Any, ...] = ()
-    noted: bool = True  # False where nothing was in doubt, so that it has no line in the notes
+    noted: bool = True  # False for an obvious choice, which gets no line in the notes
 
     @classmethod
     def among(
@@ -33,7 +33,7 @@ class Decision:
         *,
         noted: bool = True,
     ) -> Decision:
-        """The alternatives are the other `values`; by default, the argument's fixed ones."""
+        """Makes a decision whose alternatives are the other `values`, by default the fixed ones."""
         others: list[Any] = []
         for value in LOAD_ARGUMENTS[argument].values if values is None else values:
             if value not in (None, chosen, *others) and len(others) < _MOST_ALTERNATIVES:
@@ -46,11 +46,11 @@ class Decision:
 
     @property
     def takes(self) -> Takes:
-        """Anything but "choice" also takes values that are not among the alternatives."""
+        """The kind of value. All kinds but "choice" allow values beyond the alternatives."""
         return LOAD_ARGUMENTS[self.argument].takes
 
     def describe(self, value: Any) -> str:
-        """A value in words, for a list to choose from."""
+        """Returns a value in words, for a drop-down list."""
         if isinstance(value, list | tuple):
             return printable(some(value, 8)) or "none"
         if isinstance(value, dict):
@@ -69,7 +69,7 @@ class Decision:
         return fixed.get(value, "") if isinstance(value, str | bool) else ""
 
     def joined(self, later: Decision) -> Decision:
-        """One decision for one argument, where several parts of loading had a say."""
+        """Merges this decision with a later one on the same argument."""
         both = [each for each in (self, later) if each.noted] or [later]
         why = both[0].why if both[-1].why in both[0].why else f"{both[0].why} {both[-1].why}"
         chosen = self.chosen if later.chosen is None else later.chosen

@@ -24,7 +24,7 @@ class AlreadyExistsError(ExplorerError):
 
 
 def local_path(path: PathLike) -> Path:
-    """A place to write to. `Path` would take a URL for a folder with a colon in its name."""
+    """Returns a path to write to, and refuses a URL, which `Path` would take for a folder."""
     if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", os.fspath(path)):
         raise ExplorerError(
             f"{os.fspath(path)} is a URL, and only local files can be written safely. Write to a "
@@ -45,17 +45,17 @@ def _host() -> str:
     return f"{zlib.crc32(platform.node().encode()):08x}"
 
 
-def sibling_draft(path: Path) -> Path:
-    """A hidden, unused name beside `path`, from which a rename is atomic.
+def temporary_sibling(path: Path) -> Path:
+    """Returns a hidden, unused name beside `path`, from which a rename is atomic.
 
-    It names this process, so that what a killed one left behind can be told and cleared.
+    The name holds this process's id. What processes that have ended left there is removed.
     """
-    for draft in path.parent.glob(f".draft-{_host()}-*"):
-        process = draft.name.split("-")[2]
+    for temporary in path.parent.glob(f".draft-{_host()}-*"):
+        process = temporary.name.split("-")[2]
         if process.isdecimal() and not psutil.pid_exists(int(process)):
-            shutil.rmtree(draft, ignore_errors=True)
+            shutil.rmtree(temporary, ignore_errors=True)
             with suppress(OSError):
-                draft.unlink()
+                temporary.unlink()
     return path.with_name(f".draft-{_host()}-{os.getpid()}-{secrets.token_hex(4)}{path.suffix}")
 
 
@@ -70,39 +70,39 @@ def atomic_path(path: str | os.PathLike[str], *, overwrite: bool = False) -> Ite
     if target.is_dir():
         raise ExplorerError(f"{target} is a folder. Give the name of a file to write.")
     refuse_existing(target, overwrite)
-    draft = sibling_draft(target)
+    temporary = temporary_sibling(target)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
+        yield temporary
         refuse_existing(target, overwrite)
-        os.replace(draft, target)
+        os.replace(temporary, target)
     except OSError as error:
         raise _unwritable(target, error) from error
     finally:
-        if os.path.lexists(draft):
-            draft.unlink()
+        if os.path.lexists(temporary):
+            temporary.unlink()
 
 
 @contextmanager
 def atomic_folder(target: Path, *, overwrite: bool = False) -> Iterator[Path]:
-    """The same for a folder. If nothing is put in it, `target` stays as it is."""
+    """Like `atomic_path`, for a folder. If nothing is put in it, `target` stays as it is."""
     target = local_path(target).resolve()
     if target.exists() and not target.is_dir():
         raise ExplorerError(f"{target} is a file. Move it, or choose another name.")
     if target.is_dir() and any(target.iterdir()):
         refuse_existing(target, overwrite)
-    draft = sibling_draft(target)
-    # Not a draft: between the two renames it is the only copy, which nothing may clear.
-    replaced = draft.with_name(draft.name.replace("draft", "replaced", 1))
+    temporary = temporary_sibling(target)
+    # Between the two renames this is the only copy, so its name must not look temporary.
+    replaced = temporary.with_name(temporary.name.replace("draft", "replaced", 1))
     try:
-        draft.mkdir(parents=True)
-        yield draft
-        if any(draft.iterdir()):
+        temporary.mkdir(parents=True)
+        yield temporary
+        if any(temporary.iterdir()):
             if target.exists():
                 target.rename(replaced)
-            draft.rename(target)
+            temporary.rename(target)
             shutil.rmtree(replaced, ignore_errors=True)
     except OSError as error:
         raise _unwritable(target, error) from error
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        shutil.rmtree(temporary, ignore_errors=True)

@@ -54,7 +54,10 @@ class FileError(LoadError):
 
 @dataclass
 class Log:
-    """An argument of `load` counts as obeyed only once a decision on it is logged."""
+    """Collects the problems, notes and decisions of one load.
+
+    An argument of `load` counts as used only once a decision on it is logged.
+    """
 
     problems: list[Problem] = field(default_factory=list)
     failures: list[FileError] = field(default_factory=list)
@@ -82,7 +85,7 @@ class Log:
             self.enter(decision)
 
     def note(self, line: str) -> None:
-        """A fact that no argument changes."""
+        """Logs a fact that no argument changes."""
         self.enter(printable(line))
 
     def decide(
@@ -109,7 +112,7 @@ class Log:
         self._entries[entry.argument] = joined
 
     def pass_over(self, file: str, parts: Iterable[str]) -> None:
-        """Parts of a file that hold something, and that no reader takes."""
+        """Logs parts of a file that hold data and were not read."""
         for part in parts:
             self._unread_parts.setdefault(part, {})[file] = None
 

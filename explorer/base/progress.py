@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def ticker(task: str) -> Callable[[], object]:
-    """Progress for work that is not a loop of ours: each call counts one."""
+    """Returns a function that advances a progress bar by one with each call."""
     return iter(progress(itertools.count(), task)).__next__
 
 

@@ -35,7 +35,7 @@ def free_names(node: ast.AST) -> frozenset[str]:
 
 
 def assigned_value(module: ast.Module, name: str) -> ast.expr | None:
-    """What the module's top level first assigns to a name."""
+    """Returns the first expression that the module's top level assigns to a name."""
     for node in module.body:
         if isinstance(node, ast.Assign | ast.AnnAssign):
             target = node.targets[0] if isinstance(node, ast.Assign) else node.target

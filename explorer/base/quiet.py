@@ -1,4 +1,4 @@
-"""TensorFlow without its start-up chatter, and off the GPU: import `tf` from here."""
+"""Imports TensorFlow without its start-up messages. Other modules import `tf` from here."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ import tensorflow as tf  # noqa: E402
 
 
 def on_cpu(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """For all that traces or runs a graph. tf.data is on the CPU, and a GPU rounds otherwise."""
+    """Makes a function run its ops on the CPU, as tf.data does. A GPU would round differently."""
 
     @wraps(function)
     def placed(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:

@@ -13,7 +13,7 @@ def printable(text: str) -> str:
 
 
 def brief(value: object) -> str:
-    """A value from a user's file, short enough for a message."""
+    """Returns the repr of a value from a user's file, shortened for a message."""
     text = repr(value)
     return text if len(text) <= 80 else text[:77] + "..."
 
@@ -23,5 +23,6 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
 
 
 def some(names: Sequence[object], most: int = 3, between: str = ", ") -> str:
+    """Lists the first few names, as in "a, b, c and 4 more"."""
     listed = between.join(str(name) for name in names[:most])
     return listed if len(names) <= most else f"{listed} and {len(names) - most:,} more"

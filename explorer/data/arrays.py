@@ -31,7 +31,7 @@ def sample_schema(sample: Sample, partners: Schema | None) -> Schema:
     none.
     """
     planes = []
-    for name, pixels in _fed_planes(sample).items():
+    for name, pixels in _planes_for_steps(sample).items():
         dtype = "uint8" if pixels.dtype == np.uint8 else "float32"
         planes.append(Field(name, dtype, pixels.shape[2:], len(pixels) // len(sample.image)))
     label = None
@@ -52,7 +52,7 @@ def sample_schema(sample: Sample, partners: Schema | None) -> Schema:
     )
 
 
-def _fed_planes(sample: Sample) -> Arrays:
+def _planes_for_steps(sample: Sample) -> Arrays:
     """The planes as the steps take them: a gray image becomes RGB, unless it keeps its values."""
     planes = sample_planes(sample)
     for name, pixels in planes.items():
@@ -84,7 +84,7 @@ def region_arrays(masks: Iterable[np.ndarray], size: tuple[int, ...]) -> Arrays:
 
 
 def _sample_regions(sample: Sample, masks: np.ndarray) -> Arrays:
-    """Read-only masks are gone through once, not at every move of a slider."""
+    """Returns `region_arrays` of a sample's masks, cached if the masks are read-only."""
     if masks.flags.writeable or _regions.get(sample, (None,))[0] is not masks:
         _regions[sample] = masks, region_arrays(masks, masks.shape[1:])
     return _regions[sample][1]
@@ -104,7 +104,7 @@ def _plain_columns(owner: Sample | Record) -> Arrays:
 
 
 def sample_arrays(sample: Sample, schema: Schema, ignore_id: int) -> Arrays:
-    held = _plain_columns(sample) | _fed_planes(sample) | held_by(sample, COLUMN_KINDS)
+    held = _plain_columns(sample) | _planes_for_steps(sample) | held_by(sample, COLUMN_KINDS)
     optional = {"mask": sample.mask, "label": sample.label}
     held |= {name: values for name, values in optional.items() if values is not None}
     if sample.mask is None and MASK in schema.planes:

@@ -1,4 +1,4 @@
-"""All of a dataset's boxes in one table: the numbers as written, and their cleaned reading."""
+"""All of a dataset's boxes in one table: the numbers as written, and the boxes after cleaning."""
 
 from __future__ import annotations
 

@@ -46,7 +46,10 @@ class Catalogue(Sequence[Record]):
 
     @classmethod
     def of(cls, records: Sequence[Record]) -> Catalogue:
-        """Takes whole records, whose boxes then count as the numbers that were written."""
+        """Makes a catalogue of complete records.
+
+        Their boxes count as the numbers that were written.
+        """
         if isinstance(records, Catalogue):
             return records
         boxes = np.concatenate([np.zeros((0, 4), np.float32), *(r.boxes for r in records)])

@@ -1,4 +1,4 @@
-"""Tells images apart by their content, whatever they are called."""
+"""Identifies images by their content, and finds files that are copies of each other."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def find_copies(records: Sequence[Record], root: Path | None) -> list[list[int]]
     """The positions of samples whose image files have the same bytes, in groups of two or more."""
     files = (image_file(record, root) for record in records)
     paths = {at: os.path.join(root or "", file) for at, file in enumerate(files) if file}
-    # Each test costs more than the one before, and sees only what that one could not tell apart.
+    # The cheapest test comes first. Each runs only on the files that are still alike.
     tests: list[Callable[[int], Hashable]] = [
         lambda at: (records[at].height, records[at].width),
         lambda at: os.stat(paths[at]).st_size,

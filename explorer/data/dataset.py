@@ -30,7 +30,7 @@ from explorer.data.origin import Origin
 from explorer.data.records import Record
 from explorer.data.sample import Sample
 from explorer.data.schema import LabelForm, target_names
-from explorer.data.splitting import SplitRequest, checked_shares, deal
+from explorer.data.splitting import SplitRequest, assign_splits, checked_shares
 from explorer.runtime.core.schema import Schema
 
 
@@ -54,7 +54,7 @@ class Dataset:
     annotation_files: Sequence[str] = ()
     # The files of masks and other planes, also where they are converted as they are read.
     plane_files: Sequence[str] = ()
-    # Set when the records are only a bounded look: Python lines that pass the whole as `source`.
+    # Set if the records are only the start of a stream: Python that passes all of it as `source`.
     source_hint: str | None = None
     # What loading decided, assumed and left unread, one readable line each.
     notes: list[str] = field(default_factory=list)
@@ -66,7 +66,7 @@ class Dataset:
     unread: list[str] = field(default_factory=list)
     keypoint_names: list[str] = field(default_factory=list)
     skeleton: list[tuple[int, int]] = field(default_factory=list)  # positions to join by lines
-    # The ids as the files have them, by label. Where they have none, the labels themselves.
+    # Each class's id in the annotation files, or its label if the files have no ids.
     class_ids: list[int | str] = field(default_factory=list)
     origin: Origin = field(default_factory=Origin)
     # An export refuses the data if a file has changed since then.
@@ -228,7 +228,7 @@ class Dataset:
             positions = [i for i in positions if _named(self._catalogue.entry(i).name, wanted)]
         if classes is not None:
             classes = [classes] if isinstance(classes, str | int | np.integer) else list(classes)
-            positions = self._showing(classes, positions)
+            positions = self._with_classes(classes, positions)
         records = self._catalogue.select(positions)
         left = {records.entry(position).split for position in range(len(records))}
         files = {records.table.frames[at].file for at in records.chosen if self.class_ids_by_file}
@@ -242,7 +242,7 @@ class Dataset:
             origin=self.origin.then("filter", **{k: v for k, v in given.items() if v is not None}),
         )
 
-    def _showing(self, classes: Sequence[str | int], positions: Sequence[int]) -> list[int]:
+    def _with_classes(self, classes: Sequence[str | int], positions: Sequence[int]) -> list[int]:
         labels: list[int] = []
         mask_ids: list[int] = []
         for wanted in classes:
@@ -280,13 +280,13 @@ class Dataset:
         earlier = None if keep is None else export_to_keep(keep)
         asked = SplitRequest(shares, seed, stratify, group, earlier)
         pool = self._split_to_divide([name for name, share in shares.items() if share])
-        dealt = deal(self._catalogue, pool, self.root, self.classes, asked)
-        records = self._catalogue.with_splits(dealt)
+        assigned = assign_splits(self._catalogue, pool, self.root, self.classes, asked)
+        records = self._catalogue.with_splits(assigned)
         splits = [records.entry(at).split for at in range(len(self))]
         names = sorted(set(splits), key=split_rank)
         ranks = [names.index(split) for split in splits]
-        sizes = Counter(dealt.values())
-        note = f"{counted(len(dealt), 'sample')} split with seed {seed}: " + ", ".join(
+        sizes = Counter(assigned.values())
+        note = f"{counted(len(assigned), 'sample')} split with seed {seed}: " + ", ".join(
             f"{name} {sizes[name]:,}" for name in sorted(sizes, key=split_rank)
         )
         if keep is not None:

@@ -27,7 +27,7 @@ class HistoryError(ExplorerError):
 
 
 class Member(NamedTuple):
-    """A sample of an export."""
+    """One sample as an export remembers it."""
 
     name: str
     digest: str | None  # of its image; an index before version 3 has none
@@ -51,7 +51,7 @@ class Export:
 
     @property
     def classes(self) -> list[str]:
-        """By label, with any that earlier exports to this place had after them."""
+        """The class names by label, followed by those that only earlier exports here had."""
         return [*self.header["classes"], *self.header.get("former_classes", [])]
 
     @property
@@ -60,7 +60,7 @@ class Export:
 
     @cached_property
     def members(self) -> list[Member]:
-        """Its samples, and those that earlier exports to this place had and it has not."""
+        """The export's samples, and those that only earlier exports to this place had."""
         try:
             if "members" in self.header:
                 return list(map(Member, *unpack_json(self.header["members"])))
@@ -77,7 +77,7 @@ class Export:
 
     @cached_property
     def _by_key(self) -> dict[Any, Member]:
-        """Where members share a key, one that trains has it."""
+        """Members by name, by digest and by both. Of two with one key, the one that trains wins."""
         found: dict[Any, Member] = {}
         for member in sorted(self.members, key=lambda member: member.trains):
             found[member.name, member.digest] = found[None, member.digest] = member
@@ -88,7 +88,7 @@ class Export:
         return found
 
     def find(self, name: str, digest: str | None) -> Member | None:
-        """The member that a sample is, though it was renamed, moved or retouched since."""
+        """Returns the member for a sample, even if it has been renamed, moved or edited since."""
         known = self._by_key
         exact = known.get((name, digest)) or known.get((None, digest)) or known.get((name, None))
         return exact or known.get(original_name(name))
@@ -127,7 +127,7 @@ def find_export(path: str | os.PathLike[str]) -> Export | None:
 
 
 def export_to_keep(path: str | os.PathLike[str]) -> Export:
-    """The export that `keep=` names."""
+    """Returns the export that `keep=` names, or raises if it cannot be used."""
     if not isinstance(path, str | os.PathLike) or (export := find_export(path)) is None:
         raise ExplorerError(
             f"keep is {path!r}, which is no export with an index. Name the package, file or "

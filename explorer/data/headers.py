@@ -65,7 +65,10 @@ def _check_size(name: str, height: int, width: int) -> None:
 
 @contextmanager
 def opened(source: str | Path | bytes, name: str) -> Iterator[Image.Image]:
-    """A Pillow image under our size limit. Whatever its decoder raises becomes a `FileError`."""
+    """Opens an image with Pillow, within our size limit.
+
+    Any decoding error becomes a `FileError`.
+    """
     Image.init()
     formats = [format for format in _FORMATS if format in Image.OPEN]
     with _pillow_lock, warnings.catch_warnings():

@@ -76,7 +76,7 @@ def is_image(field_name: str) -> bool:
 
 
 def held_by(owner: object, kinds: Mapping[str, Kind]) -> dict[str, Any]:
-    """What a sample has of these kinds, by the names of its fields, such as "maps/depth"."""
+    """Returns a sample's arrays of these kinds, by field name, such as "maps/depth"."""
     held: dict[str, Any] = {}
     for name, kind in kinds.items():
         value = getattr(owner, name)

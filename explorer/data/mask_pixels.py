@@ -1,4 +1,4 @@
-"""A record's mask through Pillow, for questions that should not wait for TensorFlow."""
+"""Reads a record's mask with Pillow, so that the caller need not import TensorFlow."""
 
 from __future__ import annotations
 

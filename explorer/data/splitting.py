@@ -1,7 +1,7 @@
-"""Deals samples out to splits, so that they stay there as the data grows.
+"""Assigns samples to splits, so that they stay there as the data grows.
 
 Samples that must stay together form a group. A hash of the seed and the group's name gives it a
-lot from 0 to 1. Validation takes the lowest lots and test the highest, so that changing one share
+rank from 0 to 1. Validation takes the lowest ranks and test the highest, so that changing one share
 leaves the other split alone.
 """
 
@@ -36,7 +36,7 @@ class SplitRequest(NamedTuple):
 @dataclass(slots=True)
 class Group:
     positions: list[int]
-    lot: float
+    rank: float
     split: str | None = None
 
 
@@ -50,20 +50,23 @@ def checked_shares(val: float, test: float, may_be_zero: bool) -> dict[str, floa
     return shares
 
 
-def draw_lot(seed: int, name: str) -> float:
+def hash_to_rank(seed: int, name: str) -> float:
     digest = hashlib.sha256(f"{seed} {name}".encode("utf-8", "replace")).digest()
     return int.from_bytes(digest[:6], "big") / 2**48
 
 
-def deal(
+def assign_splits(
     records: Catalogue, pool: range, root: Path | None, classes: Sequence[str], asked: SplitRequest
 ) -> dict[int, str]:
-    """The split of each position in `pool`, and of any other that an export has trained on."""
+    """Returns the split of each position in `pool`.
+
+    A sample outside `pool` is included if it has to move, because the kept export trained on it.
+    """
     entries = [records.entry(at) for at in range(len(records))]
     copies = find_copies(entries, root)
     groups = _form_groups({at: entries[at].name for at in pool}, copies, asked)
 
-    # What is settled before any lot counts: by a copy in a split that stays, or by the export.
+    # A copy in an existing val or test split, or the kept export, settles a split before the hash.
     settled: dict[int, str] = {}
     for same in copies:
         for split in SCORED_SPLITS:
@@ -89,10 +92,13 @@ def deal(
         for group in groups:
             strata[_stratum(group, records, classes)].append(group)
         for stratum, members in strata.items():
-            _deal_exact_shares(members, stratum, asked)
+            _assign_exact_shares(members, stratum, asked)
     else:
         for group in free:
-            is_val, is_test = group.lot < asked.shares["val"], 1 - group.lot <= asked.shares["test"]
+            is_val, is_test = (
+                group.rank < asked.shares["val"],
+                1 - group.rank <= asked.shares["test"],
+            )
             group.split = "val" if is_val else "test" if is_test else "train"
     _fill_empty_splits(groups, free, asked)
     return splits | {at: str(group.split) for group in groups for at in group.positions}
@@ -130,7 +136,9 @@ def _form_groups(
         joined = sorted({leader(keys[at]) for at in positions}, key=lambda k: (len(str(k)), str(k)))
         leaders |= dict.fromkeys(joined[1:], joined[0])
     members = _positions_by_key({at: leader(key) for at, key in keys.items()} if leaders else keys)
-    return [Group(positions, draw_lot(asked.seed, str(key))) for key, positions in members.items()]
+    return [
+        Group(positions, hash_to_rank(asked.seed, str(key))) for key, positions in members.items()
+    ]
 
 
 def _positions_by_key(keys: Mapping[int, Hashable]) -> dict[Hashable, list[int]]:
@@ -141,7 +149,7 @@ def _positions_by_key(keys: Mapping[int, Hashable]) -> dict[Hashable, list[int]]
 
 
 def _stratum(group: Group, records: Catalogue, classes: Sequence[str]) -> tuple[str, ...]:
-    """The group's classes, or the band that its number is in. No other sample can change it."""
+    """Returns the group's classes, or a bin of its numeric label. No other sample affects it."""
     labels: set[int] = set()
     numbers = []
     for at in group.positions:
@@ -154,13 +162,15 @@ def _stratum(group: Group, records: Catalogue, classes: Sequence[str]) -> tuple[
     return tuple(sorted(classes[label] for label in labels))
 
 
-def _deal_exact_shares(groups: list[Group], stratum: tuple[str, ...], asked: SplitRequest) -> None:
-    free = sorted((group for group in groups if group.split is None), key=lambda group: group.lot)
+def _assign_exact_shares(
+    groups: list[Group], stratum: tuple[str, ...], asked: SplitRequest
+) -> None:
+    free = sorted((group for group in groups if group.split is None), key=lambda group: group.rank)
     is_only_example = len(groups) == len(stratum) == 1
     for name, order in {} if is_only_example else {"val": free, "test": free[::-1]}.items():
         exact = asked.shares[name] * len(groups)
-        # Many small strata would all round to nothing, so chance rounds those.
-        half = 0.5 if exact >= 1 else draw_lot(asked.seed, repr((name, stratum)))
+        # Small strata would all round down to 0, so they are rounded up or down by a hash.
+        half = 0.5 if exact >= 1 else hash_to_rank(asked.seed, repr((name, stratum)))
         wanted = math.floor(exact + half + 1e-9) - sum(group.split == name for group in groups)
         for group in [group for group in order if group.split is None][: max(wanted, 0)]:
             group.split = name
@@ -169,14 +179,14 @@ def _deal_exact_shares(groups: list[Group], stratum: tuple[str, ...], asked: Spl
 
 
 def _fill_empty_splits(groups: list[Group], free: list[Group], asked: SplitRequest) -> None:
-    """An empty split takes the lowest lot of those that another split can spare."""
+    """Gives each empty split one group: the lowest in rank that another split can spare."""
     for name in [*(name for name, share in asked.shares.items() if share), "train"]:
         if any(group.split == name for group in groups):
             continue
         sizes = {split: sum(g.split == split for g in groups) for split in {g.split for g in free}}
         if not (spare := [group for group in free if sizes[group.split] > 1]):
             raise _empty_split(name, groups, len(free), asked)
-        min(spare, key=lambda group: (group.split != "train", group.lot)).split = name
+        min(spare, key=lambda group: (group.split != "train", group.rank)).split = name
 
 
 def _empty_split(name: str, groups: list[Group], free: int, asked: SplitRequest) -> ExplorerError:

@@ -58,7 +58,7 @@ def _first_page(source: str | bytes, name: str) -> Iterator[tuple[TiffFile, Tiff
 
 
 def tiff_layout(source: str | bytes, name: str) -> TiffLayout | None:
-    """None for CMYK, YCbCr and Lab, whose bands need a conversion that tifffile does not make."""
+    """Reads a TIFF's layout. None for CMYK, YCbCr and Lab, which tifffile does not convert."""
     with _first_page(source, name) as (file, page):
         ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
         if max(ends, default=0) > file.filehandle.size:
@@ -89,14 +89,14 @@ def tiff_layout(source: str | bytes, name: str) -> TiffLayout | None:
 
 
 def _layers(page: TiffPage) -> np.ndarray:
-    """Depth x height x width x bands."""
+    """Returns a page's values as depth x height x width x bands."""
     # Its five axes are: separate bands, depth, rows, columns, interleaved bands.
     stored = page.asarray().reshape(page.shaped)
     return np.moveaxis(stored, 0, -1).reshape(*page.shaped[1:4], -1)
 
 
 def tiff_bands(source: str | bytes, name: str) -> np.ndarray:
-    """HxWxC, with alpha. Pages of one band each are the bands."""
+    """Returns all bands, with alpha, as HxWxC. Pages of one band each count as bands."""
     with _first_page(source, name) as (file, first):
         if first.samplesperpixel > 1:
             return _layers(first)[0]
