@@ -76,7 +76,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 @contextmanager
 def _sigterm_as_interrupt() -> Iterator[None]:
-    """Python's own way is to die at once, which leaves the drafts of unfinished files."""
+    """Turns SIGTERM into KeyboardInterrupt, so that temporary files are still removed."""
 
     def interrupt(number: int, _: object) -> NoReturn:
         raise KeyboardInterrupt(number)

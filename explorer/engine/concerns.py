@@ -1,4 +1,4 @@
-"""What is wrong with a pipeline for some data, before any training finds out."""
+"""Finds what is wrong with a pipeline for some data, before training starts."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Concern(NamedTuple):
 
 
 def find_concerns(pipeline: PipelineSpec, data: Dataset | None) -> list[Concern]:
-    """Everything that is wrong or idle, for `make_dataset()` with no arguments."""
+    """Returns all errors and useless steps, for `make_dataset()` with no arguments."""
     concerns = [*_training_faults(pipeline, data), *_loader_refusals(pipeline, data)]
     if data is not None:
         concerns += _channel_refusals(pipeline, data.schema.planes[0].channels)

@@ -1,4 +1,4 @@
-"""Hands samples from Python to a graph, for the preview and the scan. Exports never do this."""
+"""Passes samples from Python into a graph, for the preview and the scan. Exports never do this."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ _tensors: dict[int, tf.Tensor] = {}
 
 
 def as_tensor(array: np.ndarray) -> tf.Tensor:
-    """Read-only arrays are copied into TensorFlow once, not at every move of a slider."""
+    """Converts an array. A read-only one is copied only once, not at every move of a slider."""
     if array.flags.writeable:
         return tf.convert_to_tensor(array)
     if id(array) not in _tensors:
@@ -52,9 +52,10 @@ def as_tensor(array: np.ndarray) -> tf.Tensor:
 
 
 class Feeder:
-    """A row is a dict of tensors, as in `specs`. Partners, and planes on demand, are fetched.
+    """Makes the runtime's sample from a row, which is a dict of tensors as in `specs`.
 
-    TensorFlow prunes what no result depends on, so a plane on demand is read only if it matters.
+    The graph calls back into Python for partners, and with `planes_on_demand` for planes too.
+    TensorFlow prunes what no result depends on, so such a plane is read only if it is needed.
     """
 
     def __init__(
@@ -64,7 +65,7 @@ class Feeder:
         planes_on_demand: bool = False,
         jpeg: bool = False,
     ) -> None:
-        """`has_located_labels` is about the data, of which `schema` may have more or less."""
+        """`has_located_labels` describes the dataset, whose fields may differ from `schema`."""
         self.schema, self._has_located_labels = schema, has_located_labels
         specs = {f.name: tf.TensorSpec([None, *f.shape], f.dtype) for f in schema.columns}
         for field in schema.planes:

@@ -1,4 +1,4 @@
-"""Graphs whose numbers are inputs, kept by their structure, so that no slider retraces."""
+"""Caches graphs by a pipeline's structure. Its numbers are inputs, so that no slider retraces."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ Graph = TypeVar("Graph")
 
 
 def swap_numbers(value: Any, swap: Callable[[float], Any]) -> Any:
-    """A plan, or a list of settings, with each number swapped. Tables stay as they are."""
+    """Returns a plan, or a list of settings, with `swap` applied to each number outside a dict."""
     if isinstance(value, Call):
         arguments = {name: swap_numbers(item, swap) for name, item in value.arguments.items()}
         return value._replace(
@@ -43,7 +43,7 @@ def numbers_of(value: Any) -> np.ndarray:
 
 
 def with_inputs(value: Any, numbers: tf.Tensor) -> Any:
-    """`value`, taking its numbers from a tensor that is fed with `numbers_of`."""
+    """Returns `value` with each number read from a tensor, in the order of `numbers_of`."""
     places = count()
     return swap_numbers(value, lambda _: tf.gather(numbers, next(places)))
 
@@ -55,7 +55,7 @@ def _state_of(value: Any) -> Hashable:
 
 
 def structure_of(plan: Plan, *more: Any) -> tuple[Any, ...]:
-    """All but the numbers. A graph also freezes the variables that an own step reads."""
+    """Returns a cache key: the plan without its numbers, and the variables that own steps read."""
     types = tuple(call.step_type for call in walk_plan(plan))
     outside = [kind.own.outside_values() for kind in types if kind.own is not None]
     states = tuple(_state_of(value) for values in outside for value in values.values())
@@ -119,7 +119,7 @@ class GraphCache(Generic[Graph]):
             except Exception as error:
                 entry.fault = str(error), getattr(error, "step_key", None)
                 return False
-            # What fails on one sample is told when that sample is shown.
+            # What fails on one sample is reported when that sample is shown.
             with suppress(Exception):
                 warm_up(graph)
             entry.graph = graph

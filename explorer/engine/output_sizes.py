@@ -32,7 +32,7 @@ _graphs: GraphCache[Any] = GraphCache()
 _examples: WeakKeyDictionary[Dataset, dict[range, tuple[Example, ...]]] = WeakKeyDictionary()
 
 
-def telling_sizes(names: dict[tuple[int, int], str]) -> tuple[Example, ...]:
+def pick_example_sizes(names: dict[tuple[int, int], str]) -> tuple[Example, ...]:
     """Picks the extremes of height, width and aspect ratio, and then other sizes in order."""
     measures = (lambda size: size[0], lambda size: size[1], lambda size: size[0] / size[1])
     extremes = [pick(names, key=measure) for measure in measures for pick in (min, max)]
@@ -45,7 +45,7 @@ def find_unequal_sizes(pipeline: PipelineSpec, data: Dataset, positions: range) 
     known = _examples.setdefault(data, {})
     if positions not in known:
         entries = map(Catalogue.of(data.records).entry, reversed(positions))
-        known[positions] = telling_sizes({(e.height, e.width): e.name for e in entries})
+        known[positions] = pick_example_sizes({(e.height, e.width): e.name for e in entries})
     # The other steps keep the size, so their sliders cost nothing here.
     steps = tuple(step for step in pipeline.steps if any(map(_can_resize, walk([step]))))
     plan = make_plan(steps, training=True)

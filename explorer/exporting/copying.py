@@ -44,7 +44,7 @@ def read_module(path: Path) -> Module:
         if isinstance(node, ast.Import):
             module.imports.update({n.asname or n.name: Import(n.name, None) for n in node.names})
         elif isinstance(node, ast.ImportFrom) and node.module:
-            origin = f"{path.parent.name}." * (node.level == 1) + node.module
+            origin = f"{path.parent.name}.{node.module}" if node.level == 1 else node.module
             is_ours = node.level or origin.startswith(RUNTIME_PACKAGE)
             origin = origin.removeprefix(RUNTIME_PACKAGE)
             imports = module.runtime_imports if is_ours else module.imports
@@ -74,7 +74,7 @@ def runtime_files() -> list[Path]:
 
 @cache
 def runtime_modules() -> list[Module]:
-    """Each after those that it imports."""
+    """Returns the runtime's modules, each after those that it imports."""
     paths = [path for path in runtime_files() if path.stem != "__init__"]
     modules = {f"{path.parent.name}.{path.stem}": read_module(path) for path in paths}
     needs = {n: sorted({i.module for i in m.runtime_imports.values()}) for n, m in modules.items()}
@@ -93,7 +93,7 @@ def find_reached(names: Iterable[str]) -> set[str]:
 
 
 def join_definitions(definitions: Iterable[Definition]) -> str:
-    """Constants stand line by line, and everything else two lines apart."""
+    """Joins source code, with two blank lines between definitions and none between constants."""
     text, was_constant = "", False
     for definition in definitions:
         gap = "\n" if definition.is_constant and was_constant else "\n\n\n"
@@ -113,7 +113,7 @@ def runtime_source(names: frozenset[str]) -> str:
 
 
 def import_source(imports: Mapping[str, Import]) -> str:
-    """Sorted and grouped as ruff would."""
+    """Returns import statements, sorted and grouped as ruff would."""
 
     def group(origin: Import) -> int:
         package = origin.module.partition(".")[0]
@@ -125,7 +125,7 @@ def import_source(imports: Mapping[str, Import]) -> str:
         plain, taken = [], {}  # type: list[str], dict[str, list[str]]
         for name, origin in sorted(imports.items(), key=lambda item: item[1].module):
             module, member = origin
-            alias = f" as {name}" * (name != (member or module))
+            alias = "" if name == (member or module) else f" as {name}"
             if group(origin) == number and member is None:
                 plain.append(f"import {module}{alias}")
             elif group(origin) == number:

@@ -155,11 +155,11 @@ def make_dataset_fn(
 
 
 def preprocess(image: Any, *, whole: bool | None = None) -> dict[str, Any]:
-    """`image` and `geometry` as evaluation would give them, with a row for each tile.
+    """Returns `image` and `geometry` as evaluation would, with a row for each tile.
 
     It takes a file's path, its bytes, or decoded pixels, and also works in a tf.function.
-    whole: whether random crops give way to tiles or the whole image, and not to the centre.
-        By default they do if the exported data has boxes, masks, points, maps or pairs.
+    whole: if true, a random crop becomes tiles or the whole image; if false, a centre crop.
+        The default is true if the exported data has boxes, masks, points, maps or pairs.
     """
     facts = data_facts() if whole is None else data_facts()._replace(has_located_labels=whole)
     return preprocess_image(augment, image, resolve_options(CONFIG, training=False), facts)

@@ -26,7 +26,7 @@ from explorer.runtime.loading.freshness import (
     find_unlisted,
 )
 
-# Their annotation files say which images there are, so another image in the folder changes nothing.
+# In these formats an annotation file lists the images, so a new image file changes nothing.
 _LISTING_FORMATS = (
     *("coco", "csv", "table", "run_lengths", "cvat", "label_studio"),
     *("tfrecord", "createml", "via", "npz"),
@@ -65,13 +65,13 @@ def _watched_folders(data: Dataset, files: list[tuple[str, int]]) -> dict[str, l
 
 
 def list_files(data: Dataset, *, digests: bool = True) -> tuple[FileList, list[FileChange]]:
-    """Also returns what has changed since loading, which the list will never find current."""
+    """Returns the list of the data's files, and the changes to them since it was loaded."""
     if data.root is None:
         return FileList([], [], [], [], [], {}, []), []
     root, now = os.fspath(data.root), time.time_ns()
     owned = list(dict.fromkeys(_owned_files(data)))
-    # Of the planes' files, only the converted ones are left. Those of a sample that was filtered
-    # out are watched too, which does no harm.
+    # The planes' files that are not listed yet are those that get converted. They include the
+    # files of samples that were filtered out, which does no harm.
     listed = {path for path, _ in owned}
     owned += [(path, CONVERTED) for path in data.plane_files if path not in listed]
     files, changes = FileList([], [], [], [], [], _watched_folders(data, owned), []), []

@@ -44,7 +44,7 @@ def has_index(data: Dataset | None) -> bool:
 
 
 def training_lines(pipeline: PipelineSpec, data: Dataset | None) -> list[str]:
-    """Lines that make `train` as `model.fit` takes it; none where the data has no target."""
+    """Returns lines of Python that make `train` for `model.fit`; none for data without targets."""
     if data is None or not has_index(data) or not (targets := batch_targets(pipeline, data)):
         return []
     arguments: dict[str, object] = {"layout": "tuple"}
@@ -96,7 +96,7 @@ def data_facts(data: Dataset | None) -> DataFacts:
 
 
 def _mask_classes(pipeline: PipelineSpec, data: Dataset) -> dict[int, str]:
-    """By the ids that batches have, which RemapLabels changes."""
+    """Returns the class names by the mask ids that batches have, that is, after RemapLabels."""
     names = {int(id_): name for id_, name in data.mask_classes.items()}
     ids = np.array([list(names)], np.int32)
     if not names or (changed := relabel(pipeline, ids, data.ignore_id, training=True)) is None:

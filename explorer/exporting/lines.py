@@ -21,7 +21,7 @@ from explorer.data.names import UNLABELLED
 from explorer.data.pixels import encode_mask, encoding_for
 from explorer.data.records import Encoded, Record
 from explorer.data.schema import REGIONS
-from explorer.engine.output_sizes import telling_sizes
+from explorer.engine.output_sizes import pick_example_sizes
 from explorer.runtime.loading.decode import mask_dtype
 from explorer.runtime.loading.digests import pack_json
 from explorer.runtime.loading.header import ABSOLUTE_PATH, INDEX_FORMAT, INDEX_VERSION, has_own_key
@@ -214,7 +214,7 @@ class LineWriter:
         }
 
     def _stored_schema(self) -> dict[str, Any]:
-        """The schema as it is stored. Ids stay in one byte where all their files do."""
+        """Returns the schema for the header. A plane of ids is uint8 if all its files are."""
         planes = [
             field._replace(dtype=mask_dtype(self.encodings[field.name]).name)
             if field.dtype == "int32"
@@ -226,7 +226,7 @@ class LineWriter:
 
 def _stored_split(split: Mapping[str, Any]) -> dict[str, Any]:
     counts = [[*size, count] for size, count in split["size_counts"].items()]
-    return {**split, "sizes": telling_sizes(split["sizes"]), "size_counts": pack_json(counts)}
+    return {**split, "sizes": pick_example_sizes(split["sizes"]), "size_counts": pack_json(counts)}
 
 
 def _list(items: Any) -> str:

@@ -45,7 +45,10 @@ def _parts(value: dict[Any, Any] | Sequence[Any]) -> tuple[str, list[tuple[str, 
 
 
 def _bracketed(opening: str, items: list[tuple[str, Any]], closing: str, depth: int) -> list[str]:
-    """On one line if that fits, else an item a line; an inner dict fills its lines."""
+    """Prints items on one line if they fit, and else one per line.
+
+    A nested dict fills its lines.
+    """
     margin = INDENT * depth
     texts = [lead + literal(item) for lead, item in items]
     if len(line := f"{margin}{opening}{', '.join(texts)}{closing}") <= WIDTH:

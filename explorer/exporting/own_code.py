@@ -29,7 +29,7 @@ class OwnCode(NamedTuple):
 
 
 def copy_own_code(plan: Plan, imported: dict[str, Import], defined: Collection[str]) -> OwnCode:
-    """`imported` and `defined` are the names that the file has already."""
+    """Returns the source of the plan's own steps. `imported` and `defined` names are taken."""
     code = OwnCode({}, {}, [])
     types = dict.fromkeys(call.step_type for call in walk_plan(plan))
     for step_type in [kind for kind in types if kind not in STEP_TYPES.values()]:
@@ -64,7 +64,7 @@ def _without_our_decorator(own: OwnFunction) -> str:
         )
     lines, decorators = own.source.splitlines(), own.definition.decorator_list
     starts = [decorator.lineno for decorator in decorators] + [own.definition.lineno]
-    # Ours made a class of the function, so it is the outermost, unless it was called by hand.
+    # Our decorator returns a class, so it is the outermost one, unless it was called by hand.
     return "\n".join(lines[starts[bool(decorators) and _is_ours(own, decorators[0])] - 1 :])
 
 
@@ -99,7 +99,7 @@ def _imports(own: OwnFunction, definition: ast.AST) -> Iterator[tuple[str, Impor
 
 
 def _origin(value: Any, own: OwnFunction) -> Import | None:
-    """How to import a module, or a module's function or class. None for anything else."""
+    """Returns how to import a module, or a module's function or class; None for anything else."""
     if inspect.ismodule(value):
         origin = Import(value.__name__, None)
     else:

@@ -100,7 +100,7 @@ def write_code(sources: dict[str, str], folder: Path) -> None:
 
 
 def _digest(path: Path) -> str:
-    """Of a file or a folder's files, whatever their line ends, and without the mark itself."""
+    """Hashes a file or a folder's files, ignoring line endings and the EXPORT entry itself."""
     files = [f for f in sorted(path.rglob("*")) if f.is_file() and "__pycache__" not in f.parts]
     texts = [file.read_bytes().replace(b"\r\n", b"\n") for file in files or [path]]
     mark = re.compile(rb"\n\n" + re.escape(MARK_COMMENT.encode()) + rb"EXPORT = .*?\n}\n", re.S)
@@ -108,7 +108,7 @@ def _digest(path: Path) -> str:
 
 
 def read_mark(folder: Path) -> dict[str, Any] | None:
-    """None for a folder that is not an export."""
+    """Returns the EXPORT entry of a package, or None for a folder that is not an export."""
     try:
         value = assigned_value(ast.parse((folder / "__init__.py").read_bytes()), "EXPORT")
         mark = None if value is None else ast.literal_eval(value)

@@ -26,8 +26,8 @@ def save_pipeline(pipeline: PipelineSpec, path: PathLike, overwrite: bool) -> No
             f"{file} is not a saved pipeline, and may hold annotations, so it is never replaced. "
             "Choose another name."
         )
-    with atomic_path(file, overwrite=overwrite) as draft:
-        draft.write_text(json.dumps(pipeline.to_dict(), indent=2) + "\n", encoding="utf-8")
+    with atomic_path(file, overwrite=overwrite) as temporary:
+        temporary.write_text(json.dumps(pipeline.to_dict(), indent=2) + "\n", encoding="utf-8")
 
 
 def _holds_other_work(file: Path) -> bool:

@@ -39,7 +39,7 @@ def _contents(record: Record, data: Dataset) -> dict[str, bytes]:
 
 @contextmanager
 def _shard_writer(path: Path) -> Iterator[tf.io.TFRecordWriter]:
-    """Its failures, such as a full disk, come as the system's own."""
+    """Opens a TFRecord file. Failures, such as a full disk, are raised as OSError."""
     try:
         with tf.io.TFRecordWriter(str(path)) as writer:
             yield writer
@@ -48,7 +48,7 @@ def _shard_writer(path: Path) -> Iterator[tf.io.TFRecordWriter]:
 
 
 def _file_count(writer: LineWriter, positions: Sequence[int]) -> int:
-    """A power of two, so that the usual numbers of workers each read whole files."""
+    """Returns the number of shard files: a power of two, so that most workers read whole files."""
     some = positions[:: max(len(positions) // 16, 1)]
     contents = (_contents(writer.as_stored(writer.data.records[at]), writer.data) for at in some)
     size = sum(len(part) for parts in contents for part in parts.values())
@@ -108,7 +108,7 @@ def pack(
         progress.update()
         return example_bytes(parts)
 
-    with atomic_folder(folder, overwrite=overwrite) as draft, progress:
+    with atomic_folder(folder, overwrite=overwrite) as temporary, progress:
         while len(members) < len(data):
             split = data.records[len(members)].split
             positions = list(data.split_range(split))
@@ -121,11 +121,11 @@ def pack(
             names = [f"{stem}-{n:05}-of-{count:05}.tfrecord" for n in range(count)]
             about_splits.append({"files": names, "shuffled": is_shuffled})
             for number, name in enumerate(names):
-                with _shard_writer(draft / name) as shard:
+                with _shard_writer(temporary / name) as shard:
                     for position in positions[number::count]:
                         shard.write(example(position))
         header = writer.header() | history.record(members)
         for listed, about in zip(header["splits"], about_splits, strict=True):
             listed |= about
-        (draft / MANIFEST).write_text(json.dumps(header) + "\n", encoding="utf-8")
+        (temporary / MANIFEST).write_text(json.dumps(header) + "\n", encoding="utf-8")
     return folder

@@ -1,4 +1,4 @@
-"""What all imports share: errors that name their part, chances, and one report at the end."""
+"""What all importers share: errors that name their transform, probabilities, and one report."""
 
 from __future__ import annotations
 

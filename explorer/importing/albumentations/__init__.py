@@ -159,7 +159,7 @@ def _some_of(t: Transform) -> list[Step]:
     inner, count = _inner(t), t.number("n", 1)
     t.get("replace")
     chances = [Transform(saved, t.state).probability for saved in inner]
-    # Earlier versions take p as a weight. Later ones choose evenly, and then ask p.
+    # Earlier versions take p as a weight. Later ones choose uniformly, and then apply it with p.
     is_weighted = t.is_before(2, 0, 6)
     if count == 1 and is_weighted:
         return _one_of(t)
