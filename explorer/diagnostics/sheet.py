@@ -26,7 +26,7 @@ from explorer.pipeline import Pipeline
 from explorer.readers.loading import as_dataset
 
 SAMPLES, EPOCHS = 8, 4
-TILE, GAP = (280, 240), 10
+CELL, GAP = (280, 240), 10
 
 
 def _facts(sample: Sample, data: Dataset) -> str:
@@ -40,11 +40,11 @@ def _facts(sample: Sample, data: Dataset) -> str:
     return ", ".join(facts)
 
 
-def _tile(pictures: list[tuple[str, Image.Image]], title: str, facts: str) -> Image.Image:
+def _cell(pictures: list[tuple[str, Image.Image]], title: str, facts: str) -> Image.Image:
     """Stacks the captions and the image, and below them any views, paired images and maps."""
-    parts = [caption(title, TILE[0]), caption(facts, TILE[0], 11, PALE_INK)]
+    parts = [caption(title, CELL[0]), caption(facts, CELL[0], 11, PALE_INK)]
     for name, picture in pictures:
-        parts += [caption(name, TILE[0], 11, PALE_INK), picture] if name else [picture]
+        parts += [caption(name, CELL[0], 11, PALE_INK), picture] if name else [picture]
     return stacked(parts)
 
 
@@ -56,9 +56,9 @@ def draw_sheet(pipeline: Pipeline, data: Dataset, seed: int | None, training: bo
     shift = 0.5 if pipeline.keypoints_at == "centers" else 0.0
     for position in positions:
         sample = data[position]
-        pictures, found = sample_tiles(sample, before, TILE, shift=shift)
+        pictures, found = sample_tiles(sample, before, CELL, shift=shift)
         name = f"{position}: {sample.name.rpartition('/')[2]}"
-        tiles = [_tile(pictures, name, _facts(sample, data))]
+        cells = [_cell(pictures, name, _facts(sample, data))]
         keys += found
         for epoch in range(EPOCHS if training else 1):
             last = preview(pipeline, sample, seed=seed, epoch=epoch, training=training, data=data)[
@@ -66,12 +66,12 @@ def draw_sheet(pipeline: Pipeline, data: Dataset, seed: int | None, training: bo
             ]
             assert last.sample is not None
             pictures, found = sample_tiles(
-                last.sample, after, TILE, stage=last, source=sample, shift=shift
+                last.sample, after, CELL, stage=last, source=sample, shift=shift
             )
             title = f"epoch {epoch}" if training else "evaluation"
-            tiles.append(_tile(pictures, title, _facts(last.sample, data)))
+            cells.append(_cell(pictures, title, _facts(last.sample, data)))
             keys += found
-        rows.append(stacked(tiles, GAP, across=True))
+        rows.append(stacked(cells, GAP, across=True))
     if not training:
         rows = [stacked(rows[at : at + 2], 3 * GAP, across=True) for at in range(0, len(rows), 2)]
     width = rows[0].width

@@ -104,7 +104,7 @@ def audit(
                 findings.add_policy(policy, runner.judge_under(policy, assumptions.verdicts))
             step("comparing epochs")
             findings.add_repetition()
-            findings.add_twin_seeds()
+            findings.add_duplicate_seeds()
             findings.add_mixing()
             found += findings.found
             notes += [

@@ -13,13 +13,13 @@ DTYPE_MISMATCH = re.compile(r"(?i)\bd?type\b.*(float|int)\d+")
 HALF = re.compile(r"\b(b?float16|half)\b")
 
 
-def culprit(error: Exception) -> str | None:
+def failing_layer(error: Exception) -> str | None:
     """Returns the class name of the innermost layer that failed."""
     names = LAYER_NAMES.findall(str(error))
     return "".join(names[-1]) if names else None
 
 
-def gist(error: Exception) -> str:
+def error_summary(error: Exception) -> str:
     """Returns the error's own sentence, without the tracebacks and arguments around it."""
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(getattr(error, "message", None) or error))
     text = re.split(r"\n\s*(?:Call arguments|Arguments) received|\n\s*\[\[", text)[0]
@@ -40,7 +40,7 @@ def missing_key(error: Exception) -> str | None:
 
 def cause_of(run: Run, *, works_in_float32: bool, works_at: list[tuple[int, int]]) -> str:
     assert run.error is not None
-    who, text = culprit(run.error) or "It", gist(run.error)
+    who, text = failing_layer(run.error) or "It", error_summary(run.error)
     half = run.policy.removeprefix("mixed_")
     if run.policy != "float32" and (works_in_float32 or HALF.search(text)):
         if "map_fn" in str(run.error):

@@ -10,7 +10,7 @@ import numpy as np
 from explorer.diagnostics.audit.locating import ProbeMatch, project
 from explorer.diagnostics.audit.probes import Probe
 
-# Resampling conventions and honest rounding each differ by half a pixel; a slip by a whole one.
+# In pixels. Resampling conventions and rounding differ by half a pixel, and a bug by a whole one.
 TOLERANCE = 0.7
 # Multiplying xyxy by this makes "greater" mean "further out" for all four edges.
 OUTWARD = np.array([-1, -1, 1, 1])

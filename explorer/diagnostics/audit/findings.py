@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from explorer.diagnostics.audit.assumptions import DRIFTS, AssumptionCheck, OpenQuestion
-from explorer.diagnostics.audit.crashes import DTYPE_MISMATCH, cause_of, gist
+from explorer.diagnostics.audit.crashes import DTYPE_MISMATCH, cause_of, error_summary
 from explorer.diagnostics.audit.faults import HEADINGS, Fault
 from explorer.diagnostics.audit.judging import Verdict
 from explorer.diagnostics.audit.like_dataset import SAMPLES
@@ -15,8 +15,8 @@ from explorer.diagnostics.audit.locating import describe_geometry
 from explorer.diagnostics.audit.mixing import MIXING_REMEDY, find_mixing_faults
 from explorer.diagnostics.audit.outputs import UnreadableOutputError
 from explorer.diagnostics.audit.pictures import illustrate_draw, illustrate_fault, illustrate_probe
-from explorer.diagnostics.audit.randomness import find_repetition, has_twin_seeds
-from explorer.diagnostics.audit.remedies import Diagnostician
+from explorer.diagnostics.audit.randomness import find_repetition, has_duplicate_seeds
+from explorer.diagnostics.audit.remedies import CauseFinder
 from explorer.diagnostics.audit.report import Finding
 from explorer.diagnostics.audit.runner import ProbeRunner
 from explorer.diagnostics.audit.running import Run
@@ -36,7 +36,7 @@ class Findings:
     def __init__(self, runner: ProbeRunner, assumptions: AssumptionCheck) -> None:
         self.runner, self.baseline = runner, assumptions.verdicts
         self.policies = runner.subject.policies
-        self._diagnostician, self._stages = Diagnostician(runner), Stages(runner)
+        self._causes, self._stages = CauseFinder(runner), Stages(runner)
         self.found: list[Finding] = []
         self.add_policy(self.policies[0], self.baseline)
         self.found += [
@@ -68,11 +68,11 @@ class Findings:
             details = (fault.message, "", MIXING_REMEDY, False, illustrate_fault(fault))
             self.found.append(Finding(fault.kind, self.policies, *details))
 
-    def add_twin_seeds(self) -> None:
+    def add_duplicate_seeds(self) -> None:
         run = self.baseline[0].run
         if run.error or run.inputs.eager or not run.inputs.targets or not self._is_aligned:
             return
-        if run.mapped and has_twin_seeds(run.mapped):
+        if run.mapped and has_duplicate_seeds(run.mapped):
             target = "mask" if "mask" in run.inputs.targets else run.inputs.targets[0]
             message = (
                 f"The image and the {target} each have a random op of their own, with one seed. "
@@ -120,7 +120,7 @@ class Findings:
         if self._merge_with_baseline(kind, run.policy, fault):
             return
         by_policy = not any(kind in verdict.kinds for verdict in self.baseline)
-        found = self._diagnostician.diagnose(kind, verdicts, by_policy=by_policy)
+        found = self._causes.diagnose(kind, verdicts, by_policy=by_policy)
         if kind in (*DRIFTS.values(), "box_kept", "box_lost", "keypoints_not_swapped"):
             faulty = {f.draw for v in verdicts for f in v.faults if f.kind == kind}
             moved = describe_geometry(
@@ -138,7 +138,7 @@ class Findings:
         passed, by_policy = self.runner.settings.passed, run.policy != self.policies[0]
         assert run.error is not None
         sizes = [verdict.run.probe.size_hw for verdict in verdicts if not verdict.run.error]
-        mend = self._diagnostician.diagnose("crash", verdicts, by_policy=by_policy)
+        mend = self._causes.diagnose("crash", verdicts, by_policy=by_policy)
         cause, call = cause_of(run, works_in_float32=by_policy, works_at=sizes), ""
         if by_policy or (mend.tried and mend.cause):
             pass  # half precision is to blame, whatever the data
@@ -157,13 +157,13 @@ class Findings:
             call = "" if has_boxes else f"{mend.remedy} If you have no boxes, pass targets='mask'."
         elif not (run.count or ("pixels" in passed and ("roles" in passed or "layout" in passed))):
             cause, call = f"No way to call it was found. It got furthest in {run.inputs}.", SAY_HOW
-        elif DTYPE_MISMATCH.search(gist(run.error)):
+        elif DTYPE_MISMATCH.search(error_summary(run.error)):
             cause = "It fails on the dtypes that the audit chose for the targets."
             call = "Pass like= with the dataset that it is mapped over."
         return Finding(
             "unchecked" if call else "crash",
             (run.policy,) if by_policy else self.policies,
-            *(gist(run.error), cause, call or mend.remedy),
+            *(error_summary(run.error), cause, call or mend.remedy),
             mend.tried or bool(call and sizes and "like" not in passed),
             illustrate_probe(run.probe),
             not_enough=mend.not_enough,

@@ -94,9 +94,9 @@ def _rounding(draw: DrawResult, baseline: Run | None) -> Iterator[Fault]:
     rows = [] if boxes is None else box_rows(draw)
     if raw is None or boxes is None or not rows:
         return
-    for twin in baseline.draws if baseline else []:
-        exact = twin.output.boxes
-        if exact is None or exact.shape != boxes.shape or not _same_geometry(draw, twin):
+    for in_float32 in baseline.draws if baseline else []:
+        exact = in_float32.output.boxes
+        if exact is None or exact.shape != boxes.shape or not _same_geometry(draw, in_float32):
             continue
         misses = np.abs(boxes - exact)[rows]
         if misses.max() > 0.1:
@@ -113,10 +113,10 @@ def _rounding(draw: DrawResult, baseline: Run | None) -> Iterator[Fault]:
         yield Fault("box_drift", message, draw, rows=rows[-1:])
 
 
-def _same_geometry(draw: DrawResult, twin: DrawResult) -> bool:
-    if not twin.matches or twin.output.size_hw != draw.output.size_hw:
+def _same_geometry(draw: DrawResult, in_float32: DrawResult) -> bool:
+    if not in_float32.matches or in_float32.output.size_hw != draw.output.size_hw:
         return False
-    first, second = draw.matches[0], twin.matches[0]
+    first, second = draw.matches[0], in_float32.matches[0]
     _, here, there = np.intersect1d(first.found, second.found, return_indices=True)
     if len(here) < 0.7 * len(first.found):
         return False

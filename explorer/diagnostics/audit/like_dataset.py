@@ -14,7 +14,7 @@ import numpy as np
 from explorer.base.errors import ExplorerError
 from explorer.base.quiet import tf
 from explorer.data.box_formats import to_xyxy
-from explorer.diagnostics.audit.crashes import gist
+from explorer.diagnostics.audit.crashes import error_summary
 from explorer.diagnostics.audit.inputs import TARGETS, Ids, Slot
 from explorer.diagnostics.audit.outputs import expected_roles, has_key, role_named, roles_by_path
 from explorer.diagnostics.audit.probes import OBJECTS
@@ -54,7 +54,7 @@ def settings_like(settings: AuditSettings, parameters: Iterable[str]) -> AuditSe
     if rows := examples.parts.get("boxes") or examples.parts.get("keypoints"):
         shape, padded = examples.specs[rows.path].shape, passed.get("padding", "padding" in found)
         fixed = (shape[int(bool(examples.batch))] if shape.rank else None) if examples.counts else 1
-        count = fixed or OBJECTS + 2 * padded
+        count = fixed or (OBJECTS + 2 if padded else OBJECTS)
         real = min(OBJECTS, max(1, count - 1)) if padded else count
         found["objects"] = tuple(row % OBJECTS if row < real else -1 for row in range(count))
     if "mask" in own:
@@ -187,7 +187,9 @@ class _Examples:
             return Slot("cycled", "", (), spec, values=values[0])
         per_sample = not self.batch or values[0].shape[:1] == [self.batch]
         arrays = self.own.get(role) or (self._samples(path) if per_sample else [])
-        form = _form(arrays, self.images, None if role in ("image", "mask") else self.counts)
+        form = _symbolic_shape(
+            arrays, self.images, None if role in ("image", "mask") else self.counts
+        )
         if role == "mask" and form[:2] != ("H", "W"):
             raise ExplorerError(
                 f"like's mask has the shape {list(arrays[0].shape)}, not one id for each pixel of "
@@ -255,7 +257,9 @@ def read_examples(
         ).cache()
         return start, list(start), parts
     except tf.errors.OpError as error:
-        raise ExplorerError(f"like failed while it was read. Mend it: {gist(error)}") from error
+        raise ExplorerError(
+            f"like failed while it was read. Mend it: {error_summary(error)}"
+        ) from error
 
 
 def _columns_of_flat(vectors: list[np.ndarray]) -> int:
@@ -307,7 +311,9 @@ def _is_encoded(value: Any) -> bool:
     return is_text and np.ravel(value)[:1].astype("S3").tolist() in ([b"\xff\xd8\xff"], [b"\x89PN"])
 
 
-def _form(arrays: list[np.ndarray], images: list[np.ndarray], counts: Any) -> tuple[int | str, ...]:
+def _symbolic_shape(
+    arrays: list[np.ndarray], images: list[np.ndarray], counts: Any
+) -> tuple[int | str, ...]:
     """Returns the arrays' shape, with H and W for the image's sides and N for the object count."""
     form: list[Any] = list(max(arrays, key=np.size).shape) if arrays else []
     for at in range(len(form) - 1):

@@ -36,7 +36,7 @@ def check_mask(draw: DrawResult) -> tuple[list[Fault], int]:
 
 
 def wrong_share(draw: DrawResult, match: ProbeMatch) -> float:
-    """Where the match shows: the share of the objects' pixels, true or marked, with a wrong id."""
+    """Returns the share of object pixels, true or marked, that have a wrong id within a match."""
     comparison, ids = _Comparison(draw, match), draw.inputs.mask_ids.expected
     values, wanted = comparison.values, ids[comparison.regions]
     counted = comparison.interior & np.isin(values, ids) & ((values != ids[0]) | (wanted != ids[0]))

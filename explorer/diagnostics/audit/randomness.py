@@ -156,7 +156,7 @@ def _find_restart(mapped: MappedFunction, run: Run) -> Repetition | None:
     )
 
 
-def has_twin_seeds(mapped: MappedFunction) -> bool:
+def has_duplicate_seeds(mapped: MappedFunction) -> bool:
     """Whether two outputs each have a stateful random op of their own, with the same seed.
 
     Such ops agree only while they are called in turn, which a parallel map does not do.

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from explorer.base.quiet import tf
 from explorer.data.box_formats import BOX_FORMATS
 from explorer.diagnostics.audit.assumptions import retry_with_other_box_formats
-from explorer.diagnostics.audit.crashes import culprit
+from explorer.diagnostics.audit.crashes import failing_layer
 from explorer.diagnostics.audit.faults import HEADINGS
 from explorer.diagnostics.audit.judging import Verdict, judge
 from explorer.diagnostics.audit.mistakes import named_mistake
@@ -93,20 +93,22 @@ def _with(**settings: Any) -> Builder:
     return partial(_rebuilt, **settings)
 
 
-class Diagnostician:
+class CauseFinder:
     def __init__(self, runner: ProbeRunner) -> None:
         self.runner, self.layers = runner, layers_in(runner.subject.example)
         self._again: dict[Any, Verdict] = {}
 
-    def diagnose(self, kind: str, peers: list[Verdict], *, by_policy: bool) -> Diagnosis:
-        """Explains a fault in `peers`, one policy's verdicts. `by_policy`: float32 is fine."""
-        faulty = [v for v in peers if (v.run.error if kind == "crash" else kind in v.kinds)]
+    def diagnose(self, kind: str, verdicts: list[Verdict], *, by_policy: bool) -> Diagnosis:
+        """Explains a fault in `verdicts`, one policy's verdicts. `by_policy`: float32 is fine."""
+        faulty = [v for v in verdicts if (v.run.error if kind == "crash" else kind in v.kinds)]
         # One run can show that a remedy mends several kinds of fault.
         faulty.sort(
             key=lambda v: not any(key[1:3] == (v.run.probe, v.run.policy) for key in self._again)
         )
         run = faulty[0].run
-        dtypes = [layer.compute_dtype for layer in self.layers] + [run.policy] * by_policy
+        dtypes = [layer.compute_dtype for layer in self.layers]
+        if by_policy:
+            dtypes.append(run.policy)
         half = next((name.removeprefix("mixed_") for name in dtypes[::-1] if name != "float32"), "")
         what = {
             "box": "Coordinates",
@@ -124,7 +126,7 @@ class Diagnostician:
             and self.layers
             and self._run_again(faulty[0], kind, dtype_policy="float32").clears(kind)
         ):
-            return Diagnosis(rounding, FLOAT32, True, self._one_layer(run, peers))
+            return Diagnosis(rounding, FLOAT32, True, self._one_layer(run, verdicts))
         if by_policy:
             return Diagnosis(
                 rounding,
@@ -146,14 +148,14 @@ class Diagnostician:
         draws = [fault.draw for v in faulty for fault in v.faults if fault.kind == kind]
         if mistake := named_mistake(kind, draws):
             return Diagnosis(*mistake)
-        if crop_hw := _crop_size(run, [peer.run for peer in peers if peer.clears(kind)]):
+        if crop_hw := _crop_size(run, [peer.run for peer in verdicts if peer.clears(kind)]):
             size = "{}x{}".format(*crop_hw)
             return Diagnosis(
                 f"The image is smaller than the {size} crop.",
                 f"Pad images to at least {size} first.",
             )
         return (
-            self._box_drift(peers, faulty)
+            self._box_drift(verdicts, faulty)
             if kind == "box_drift"
             else Diagnosis(cause if kind == "mask_blended" else "", ADVICE[kind])
         )
@@ -170,20 +172,20 @@ class Diagnostician:
             self._again[key] = judge(self.runner.run(*key))
         return self._again[key]
 
-    def _one_layer(self, run: Run, peers: list[Verdict]) -> tuple[str, ...]:
+    def _one_layer(self, run: Run, verdicts: list[Verdict]) -> tuple[str, ...]:
         """Says what still goes wrong if only the crashing layer is mended, as people try first."""
-        name = culprit(run.error) if run.error else None
+        name = failing_layer(run.error) if run.error else None
         if name is None or len(self.layers) < 2:
             return ()
         remedy = f'dtype="float32" on {name} alone'
-        alone = self._run_again(peers[-1], "crash", dtype_policy="float32", only=name)
+        alone = self._run_again(verdicts[-1], "crash", dtype_policy="float32", only=name)
         if alone.run.error:
             return (f"{remedy} still crashes.",)
-        left = alone.kinds - self._run_again(peers[-1], "crash", dtype_policy="float32").kinds
+        left = alone.kinds - self._run_again(verdicts[-1], "crash", dtype_policy="float32").kinds
         rest = "; ".join(heading.lower() for kind, heading in HEADINGS.items() if kind in left)
         return (f"{remedy} ends the crash, but after the other layers: {rest}.",) if left else ()
 
-    def _box_drift(self, peers: list[Verdict], faulty: list[Verdict]) -> Diagnosis:
+    def _box_drift(self, verdicts: list[Verdict], faulty: list[Verdict]) -> Diagnosis:
         settings = self.runner.settings
         fault = next(fault for fault in faulty[-1].faults if fault.kind == "box_drift")
         raw = fault.draw.output.raw_boxes
@@ -193,7 +195,7 @@ class Diagnostician:
                 cause = f"Coordinates pass through {dtype.name}, which rounds them."
                 return Diagnosis(cause, "Keep the boxes in float32 throughout.")
         others = [name for name in BOX_FORMATS if name not in settings.box_formats]
-        if found := retry_with_other_box_formats(self.runner, peers, others, [None]):
+        if found := retry_with_other_box_formats(self.runner, verdicts, others, [None]):
             name = found[0].run.inputs.box_format
             remedy = f"Give it boxes as {name}; if your data has them so, pass box_format={name!r}."
             return Diagnosis(f"It takes the boxes for {name}.", remedy, True)

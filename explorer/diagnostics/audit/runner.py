@@ -31,7 +31,7 @@ MOST_MISSES = 4
 MOST_DOTS = 25_000
 
 
-def as_written(subject: Subject) -> AbstractContextManager[Any]:
+def build_unchanged(subject: Subject) -> AbstractContextManager[Any]:
     return nullcontext(subject.make())
 
 
@@ -51,7 +51,7 @@ class ProbeRunner:
         inputs: InputFormat,
         probe: Probe,
         policy: str = "",
-        builder: Builder = as_written,
+        builder: Builder = build_unchanged,
         count: int | None = None,
     ) -> Run:
         """Returns the draws, and any error that ended them. The policy defaults to the first."""

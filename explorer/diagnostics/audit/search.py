@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from explorer.diagnostics.audit import layouts
-from explorer.diagnostics.audit.crashes import UNKNOWN_SIZE, gist, missing_key
+from explorer.diagnostics.audit.crashes import UNKNOWN_SIZE, error_summary, missing_key
 from explorer.diagnostics.audit.inputs import InputFormat
 from explorer.diagnostics.audit.outputs import UnreadableOutputError
 from explorer.diagnostics.audit.runner import ProbeRunner, usual_probe
@@ -57,7 +57,7 @@ def _search(runner: ProbeRunner, candidates: list[InputFormat]) -> Run:
         if run.error is None:
             return _best_pixels(runner, _as_numpy(runner, run))
         failures.append(run)
-        error = inputs.layout, inputs.eager, re.sub(r"\d+|None|\?", "", gist(run.error))
+        error = inputs.layout, inputs.eager, re.sub(r"\d+|None|\?", "", error_summary(run.error))
         if error in errors:
             continue
         errors.add(error)
@@ -66,7 +66,7 @@ def _search(runner: ProbeRunner, candidates: list[InputFormat]) -> Run:
             continue
         forms = [(other, size) for other in layouts.other_forms(inputs, subject, settings)]
         queue.extend(forms)
-        if UNKNOWN_SIZE.search(gist(run.error)):
+        if UNKNOWN_SIZE.search(error_summary(run.error)):
             queue.extendleft(one for one in forms[::-1] if one[0].static or one[0].eager)
         same_trace = [(other, size) for other in layouts.other_values(inputs, settings)]
         same_trace += [

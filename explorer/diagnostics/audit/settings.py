@@ -43,7 +43,10 @@ class AuditSettings:
         return name in self.passed or "like" in self.passed
 
     def draws_at(self, size_hw: tuple[int, int]) -> int:
-        """Rare branches are caught on the smallest probe, where a draw costs least."""
+        """Returns the number of draws for a probe.
+
+        The smallest gets most, since they cost least.
+        """
         pixels = 0 if size_hw == self.sizes[0] else size_hw[0] * size_hw[1]
         return -(-self.draws // (1 if pixels < 100_000 else 6 if pixels < 1_000_000 else 24))
 

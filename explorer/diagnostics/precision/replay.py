@@ -16,7 +16,7 @@ class Tracks(NamedTuple):
     """Where N boxes truly are at the source and after each step: S positions in all."""
 
     boxes: np.ndarray  # SxNx4 xyxy; a partner's box waits where it will first appear
-    matrices: np.ndarray  # SxNx3x3, from the stage before
+    matrices: np.ndarray  # SxNx3x3, from the position before
     bounds: np.ndarray  # SxNx4, what a box is clipped to
     sizes: np.ndarray  # Nx2, height and width of the output
 
@@ -26,7 +26,7 @@ class Ghosts(NamedTuple):
 
     truth: np.ndarray  # SxNx4
     boxes: np.ndarray  # DxSxNx4
-    overflowed: np.ndarray  # DxSxN, at this stage or before
+    overflowed: np.ndarray  # DxSxN, at this step or before
 
 
 def step_matrices(from_source: np.ndarray) -> np.ndarray:
@@ -42,9 +42,9 @@ def replay(tracks: Tracks, box_format: str, dtypes: Dtypes) -> Ghosts:
     truth = list(tracks.boxes)
     boxes = np.stack([truth[0]] * len(dtypes))
     found: list[list[np.ndarray]] = []
-    for stage, (after, matrices, bounds) in enumerate(zip(*tracks[:3], strict=True)):
-        before = truth[max(stage - 1, 0)]
-        if stage and np.array_equal(before, after) and (matrices == np.eye(3)).all():
+    for step, (after, matrices, bounds) in enumerate(zip(*tracks[:3], strict=True)):
+        before = truth[max(step - 1, 0)]
+        if step and np.array_equal(before, after) and (matrices == np.eye(3)).all():
             found.append(found[-1])
         else:
             found.append(arithmetic.moved(dtypes, boxes, matrices, bounds, before, after))
