@@ -1,4 +1,4 @@
-"""From a reader's samples to a `Dataset`: opens each image's header, joins masks, cleans boxes."""
+"""Makes a `Dataset` of a reader's samples: reads image headers, joins masks and cleans boxes."""
 
 from __future__ import annotations
 
@@ -81,7 +81,7 @@ def _open_images(search: Search, found: Found) -> list[ImageFile]:
 
 
 def _frame(sample: RawSample, header: ImageHeader, log: Log) -> BoxFrame:
-    """The picture that the coordinates refer to: the upright one, unless the size says not."""
+    """Returns the frame of the coordinates: the upright image, unless the declared size differs."""
     if sample.declared in (None, header.upright):
         return BoxFrame(*header.upright, 1, sample.source, sample.name)
     what = f"declares the size that {sample.name} has before its EXIF rotation"
@@ -106,7 +106,7 @@ def _uses_mask_files(search: Search, found: Found, pairing: Pairing) -> bool:
     return 2 * count >= outlined
 
 
-def _note_the_rest(search: Search, used: set[str], headers: Sequence[ImageHeader]) -> None:
+def _note_images(search: Search, used: set[str], headers: Sequence[ImageHeader]) -> None:
     if turned := sum(header.orientation > 1 for header in headers):
         search.log.note(
             f"EXIF orientation is applied to {counted(turned, 'image')}. Annotations are taken to "
@@ -118,7 +118,7 @@ def _note_the_rest(search: Search, used: set[str], headers: Sequence[ImageHeader
         search.log.decide("format", None, why, ["images"])
 
 
-def _settle_the_rest(search: Search, found: Found, table: BoxTable, has_masks: bool) -> None:
+def _log_obvious_decisions(search: Search, found: Found, table: BoxTable, has_masks: bool) -> None:
     """Logs a decision for each argument that bears on the data but needed no guess."""
     options, log = search.options, search.log
     others = ["images"] if search.photos else []
@@ -242,9 +242,9 @@ def assemble(search: Search, found: Found, pairing: Pairing) -> Dataset:
     box_format = options.box_format or found.box_format or "xyxy"
     records = Catalogue.build(entries, table, box_format, own_masks)
     log.problems += records.cleaned.problems
-    _note_the_rest(search, opened | found.pictures, headers)
+    _note_images(search, opened | found.pictures, headers)
     has_masks = any(entry.mask for entry in entries)
-    _settle_the_rest(search, found, records.table, has_masks)
+    _log_obvious_decisions(search, found, records.table, has_masks)
     _name_samples(log, samples, pairing)
     sources = [file for file in dict.fromkeys(found.files) if file in search.tree.files]
     kind = next((each.chosen for each in log.decisions if each.argument == "mask_kind"), None)

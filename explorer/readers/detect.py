@@ -54,7 +54,7 @@ _READERS: dict[str, Any] = {
     "kitti": object_lines.KITTI,
 }
 # If no file of these formats can be used, the images open alone, and the fault is a problem.
-_YIELDING = ("cvat", "label_studio", "createml", "via", "supervisely", "dota", "kitti")
+_FALL_BACK_TO_IMAGES = ("cvat", "label_studio", "createml", "via", "supervisely", "dota", "kitti")
 # A table may only repeat, or add to, what mask files or class folders say.
 _TABLE_READERS: dict[str, Any] = {"run_lengths": run_lengths, "table": label_table}
 _PET_TRIMAP = re.compile(r"annotations/trimaps/|trimaps/[a-z_]+_\d+\.png")
@@ -62,7 +62,7 @@ _ARCHIVES = ("zip", "tar", "gz", "tgz", "7z", "rar")
 
 
 def _read_annotations(search: Search, readers: dict[str, Any]) -> Found | None:
-    """The first format that covers most of the images; failing that, the one that covers most."""
+    """Reads the first format that covers most of the images, or else the one that covers most."""
     asked = search.options.format
     attempts: list[tuple[Found, Log]] = []
     unread = []
@@ -139,7 +139,7 @@ def _find(search: Search, pairing: Pairing) -> Found | None:
         return found
     if pairing.masks and (asked not in {*_READERS, *_TABLE_READERS} or asked == "voc"):
         return folders.read_pairs(search, pairing)
-    if found and asked is None and found.format in _YIELDING:
+    if found and asked is None and found.format in _FALL_BACK_TO_IMAGES:
         found = None
     if found or asked not in (None, "images", "class_folders"):
         return found

@@ -30,7 +30,7 @@ from explorer.readers.ranking import check_box_format
 from explorer.readers.unlabelled import set_aside_unlabelled
 
 _CLOCK_TICK_NS = 10_000_000
-_NO_DEMANDS = (("split", "all"), *((name, False) for name in ("object_masks", *PLANE_KINDS)))
+_ALWAYS_MET = (("split", "all"), *((name, False) for name in ("object_masks", *PLANE_KINDS)))
 
 
 def load(
@@ -79,7 +79,7 @@ def load(
         given = {name: plain_value(name, value) for name, value in given.items()}
         data, log = _read(source, given)
         check_box_format(data, log, is_asked="box_format" in given)
-        log.warnings += _not_obeyed(given, data, log)
+        log.warnings += _unused_arguments(given, data, log)
     except ExplorerError as error:
         raise _with_decisions(error, given) from error.__cause__
     except RecursionError:  # a document that its parser could only just take
@@ -96,13 +96,13 @@ def load(
         notes=log.notes,
         decisions=log.decisions,
         unread=log.unread,
-        origin=Origin(_lasting(source), given),
+        origin=Origin(_reloadable(source), given),
         loaded_ns=started,
     )
 
 
-def _lasting(source: Any) -> Any:
-    """The source in a form that can be loaded again later, or None."""
+def _reloadable(source: Any) -> Any:
+    """Returns the source in a form that can be loaded again later, or None."""
     if isinstance(source, str | os.PathLike) and not _is_tensorflow_source(source):
         return os.path.abspath(os.path.expanduser(source))
     return None if isinstance(source, Iterator) else source
@@ -124,7 +124,7 @@ def remake(origin: Origin) -> Dataset:
 def _read(source: Any, given: Mapping[str, Any]) -> tuple[Dataset, Log]:
     settings, log = dict(given), Log()
     if not isinstance(source, str | os.PathLike) or _is_tensorflow_source(source):
-        # They mean nothing for data in memory, and `_not_obeyed` says so.
+        # They mean nothing for data in memory, and `_unused_arguments` says so.
         settings = {k: value for k, value in given.items() if k not in ("format", "images")}
     if _is_tensorflow_source(source):
         from explorer.readers.memory.tf_dataset import look_into
@@ -147,11 +147,11 @@ def _read(source: Any, given: Mapping[str, Any]) -> tuple[Dataset, Log]:
     return _only(set_aside_unlabelled(data, log), split, log), log
 
 
-def _not_obeyed(given: Mapping[str, Any], data: Dataset, log: Log) -> Iterator[str]:
+def _unused_arguments(given: Mapping[str, Any], data: Dataset, log: Log) -> Iterator[str]:
     """Yields a warning for each argument that no logged decision has followed."""
     chosen = {each.argument: each.chosen for each in log.decisions}
     for name, value in given.items():
-        if name not in FILE_ARGUMENTS or (name, value) in _NO_DEMANDS:
+        if name not in FILE_ARGUMENTS or (name, value) in _ALWAYS_MET:
             continue
         is_fixed = FILE_ARGUMENTS[name].takes == "choice" and name != "format"
         is_place = name == "masks" and not isinstance(value, bool)
@@ -181,7 +181,7 @@ def _asks_for_other_labels(name: str, value: Any, data: Dataset) -> bool:
 
 
 def _with_decisions(error: ExplorerError, given: Mapping[str, Any]) -> LoadError:
-    """The error with a decision for each given argument, since any of them may be the cause."""
+    """Adds a decision to the error for each given argument, since any of them may be the cause."""
     failure = error if isinstance(error, LoadError) else LoadError(str(error))
     decisions = {each.argument: each for each in failure.decisions}
     for name in filter(given.__contains__, FILE_ARGUMENTS):

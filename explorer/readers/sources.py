@@ -1,4 +1,4 @@
-"""From the paths that the user gave to the files in which the readers look."""
+"""Turns the paths that the user gave into the files in which the readers look."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def _real(path: Path) -> Path:
 
 
 def _beside(folder: Path, place: Any, argument: str) -> Any:
-    """A relative path is looked for from the working folder first, then from the source."""
+    """Resolves a relative path: from the working folder first, and then from the source's."""
     if not isinstance(place, str | os.PathLike):
         return place
     found = []

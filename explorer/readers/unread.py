@@ -25,7 +25,7 @@ def _may_hold_labels(file: str) -> bool:
 
 
 def _other_masks(search: Search, pairing: Pairing) -> set[str]:
-    """Where the user chose neither images nor masks: the masks of the kinds that lost."""
+    """Returns the mask files that detection did not choose, unless the user named the folders."""
     if search.options.images is not None or search.options.masks is not None:
         return set()
     used = {*search.photos, *pairing.masks.values(), *pairing.class_masks.values()}

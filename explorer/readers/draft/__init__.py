@@ -1,1 +1,1 @@
-"""What a format's reader is given, and what it hands back."""
+"""The input of a format's reader, and its raw result, before that becomes a `Dataset`."""

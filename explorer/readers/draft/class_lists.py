@@ -68,7 +68,7 @@ def _colour(value: Any) -> int | None:
 
 
 def _legend(entries: Iterable[tuple[Any, Any, Any]], file: str) -> Legend | None:
-    """From (id, name, colour) triples; an entry without an id takes its position."""
+    """Makes a legend of (id, name, colour) triples. An entry without an id takes its position."""
     legend = Legend({}, {}, file)
     for position, (written_id, name, written_colour) in enumerate(entries):
         id = whole_number(written_id)
@@ -100,7 +100,7 @@ def _entry(key: Any, value: Any) -> tuple[Any, Any, Any]:
 
 
 def legend_of(value: Any, file: str) -> Legend | None:
-    """From a list of names, or a mapping between names and ids or colours, either way round."""
+    """Makes a legend of a list of names, or of a mapping between names and ids or colours."""
     if isinstance(value, Mapping):
         for key in ("names", "classes", "labels", "categories", "id2label"):
             if isinstance(value.get(key), list | dict):
@@ -251,7 +251,10 @@ def find_legends(tree: Tree, besides: Iterable[str] = ()) -> list[Legend]:
 
 
 def declared_classes(search: Search, found: Found) -> None:
-    """For formats that name each object's class: takes the order, or the names, from a list."""
+    """Takes the classes' order, or their names, from a class list.
+
+    For formats that name classes.
+    """
     used = {str(each.label) for sample in found.samples for each in sample.objects}
     used |= {name for sample in found.samples for name in sample.classes}
     given = given_legend(search.options, "classes", search.log)

@@ -15,7 +15,8 @@ from explorer.readers.files.text import plain_name
 _UNNAMED = "unnamed"
 
 
-def as_counted(name: str) -> list[str]:
+def natural_key(name: str) -> list[str]:
+    """A sort key that puts "class2" before "class10"."""
     return [part.zfill(30) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
@@ -24,14 +25,14 @@ def _note_sorted(names: Sequence[str], log: Log) -> None:
     for name in names:
         alike[plain_name(name)].append(name)
     joined = [min(group, key=len) for group in alike.values()]
-    counted = sorted(joined, key=as_counted)
-    doubts = []
-    if twins := [" and ".join(map(brief, group)) for group in alike.values() if len(group) > 1]:
-        doubts.append(f"{some(twins)} are kept apart")
+    counted = sorted(joined, key=natural_key)
+    caveats = []
+    if variants := [" and ".join(map(brief, group)) for group in alike.values() if len(group) > 1]:
+        caveats.append(f"{some(variants)} are kept apart")
     if counted != sorted(joined):
-        doubts.append(f"numbers sort as text: {some(names, 6)}")
-    why = "; ".join(["The classes are the names that occur, sorted", *doubts]) + "."
-    log.decide("classes", list(names), why, [counted] if doubts else [], noted=bool(doubts))
+        caveats.append(f"numbers sort as text: {some(names, 6)}")
+    why = "; ".join(["The classes are the names that occur, sorted", *caveats]) + "."
+    log.decide("classes", list(names), why, [counted] if caveats else [], noted=bool(caveats))
 
 
 def class_positions(search: Search, found: Found, objects: Columns) -> dict[int | str | None, int]:
@@ -78,6 +79,9 @@ def class_positions(search: Search, found: Found, objects: Columns) -> dict[int 
 
 
 def file_ids(classes: Sequence[str], known: Mapping[int, int | str]) -> list[int | str]:
-    """Each label's id in the files. Without one it is the label, or the name if that is taken."""
+    """Returns each label's id in the files.
+
+    The default is the label, or the name if that is taken.
+    """
     taken = set(known.values())
     return [known.get(at, name if at in taken else at) for at, name in enumerate(classes)]

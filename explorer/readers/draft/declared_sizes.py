@@ -41,7 +41,7 @@ _ACTIONS = {
 }
 
 
-class _Misfit(NamedTuple):
+class _Mismatch(NamedTuple):
     sample: RawSample
     declared: Size
     actual: Size
@@ -79,8 +79,8 @@ def _in_pixels(each: Annotation, box_format: str) -> bool:
     return not (each.fixed_format or box_format).startswith("rel_")
 
 
-def _rescaled(each: Annotation, misfit: _Misfit, box_format: str, found: Found) -> Annotation:
-    down, across = np.divide(misfit.actual, misfit.declared)
+def _rescaled(each: Annotation, mismatch: _Mismatch, box_format: str, found: Found) -> Annotation:
+    down, across = np.divide(mismatch.actual, mismatch.declared)
     if each.box and _in_pixels(each, box_format):
         is_y_first = (each.fixed_format or box_format) == "yxyx"
         gains = [down, across] if is_y_first else [across, down]
@@ -92,11 +92,11 @@ def _rescaled(each: Annotation, misfit: _Misfit, box_format: str, found: Found) 
             for values, gains in ((keypoints, [across, down, 1]), (corners, [across, down]))
         )
         each = each._replace(points=RawPoints(keypoints, names, corners))
-    return each._replace(shape=_AtSize(each.shape, misfit.declared)) if each.shape else each
+    return each._replace(shape=_AtSize(each.shape, mismatch.declared)) if each.shape else each
 
 
-def _misfit(sample: RawSample, header: ImageHeader, box_format: str) -> _Misfit | None:
-    """None where the size fits the image, upright or as it is stored."""
+def _mismatch(sample: RawSample, header: ImageHeader, box_format: str) -> _Mismatch | None:
+    """Returns None if the declared size is the image's, upright or as it is stored."""
     if sample.declared is None or sample.declared in (
         header.upright,
         (header.height, header.width),
@@ -107,20 +107,22 @@ def _misfit(sample: RawSample, header: ImageHeader, box_format: str) -> _Misfit 
         for each in sample.objects
         if each.box and _in_pixels(each, box_format)
     ]
-    return _Misfit(sample, sample.declared, header.upright, np.reshape(corners, (-1, 4))[:, :1:-1])
-
-
-def _is_harmless(misfit: _Misfit, box_format: str) -> bool:
-    """Whether nothing depends on the declared size, or no image could have had it."""
-    return (
-        not any(_in_pixels(each, box_format) for each in misfit.sample.objects)
-        or np.allclose(misfit.declared, misfit.actual, rtol=0.005, atol=1)
-        or min(misfit.declared) <= 1
-        or math.prod(misfit.declared) > MAX_IMAGE_PIXELS
+    return _Mismatch(
+        sample, sample.declared, header.upright, np.reshape(corners, (-1, 4))[:, :1:-1]
     )
 
 
-def _judge(alike: Sequence[_Misfit]) -> str | None:
+def _is_harmless(mismatch: _Mismatch, box_format: str) -> bool:
+    """Whether nothing depends on the declared size, or no image could have had it."""
+    return (
+        not any(_in_pixels(each, box_format) for each in mismatch.sample.objects)
+        or np.allclose(mismatch.declared, mismatch.actual, rtol=0.005, atol=1)
+        or min(mismatch.declared) <= 1
+        or math.prod(mismatch.declared) > MAX_IMAGE_PIXELS
+    )
+
+
+def _judge(alike: Sequence[_Mismatch]) -> str | None:
     beyond_image = sum(each.count_beyond(each.actual) for each in alike)
     beyond_declared = sum(each.count_beyond(each.declared) for each in alike)
     # A few faulty boxes do not outvote many.
@@ -133,16 +135,19 @@ def _judge(alike: Sequence[_Misfit]) -> str | None:
 
 
 def settle_declared_sizes(search: Search, found: Found, headers: Sequence[ImageHeader]) -> None:
-    """Afterwards a sample declares no size but its image's, upright or as it is stored."""
+    """Rescales, keeps or sets aside the annotations that declare another size than their image."""
     log, asked = search.log, search.options.declared_size
     box_format = search.options.box_format or found.box_format or "xyxy"
-    # Images that misfit in one way are judged together. The harmless ones have the key ().
-    groups: dict[tuple[bool, ...], list[_Misfit]] = defaultdict(list)
+    # Images with the same kind of mismatch are judged together. The harmless ones have the key ().
+    groups: dict[tuple[bool, ...], list[_Mismatch]] = defaultdict(list)
     for sample, header in zip(found.samples, headers, strict=True):
-        if misfit := _misfit(sample, header, box_format):
+        if mismatch := _mismatch(sample, header, box_format):
             kind: tuple[bool, ...]
-            kind = same_shape(misfit.declared, misfit.actual), misfit.declared < misfit.actual
-            groups[() if _is_harmless(misfit, box_format) else kind].append(misfit)
+            kind = (
+                same_shape(mismatch.declared, mismatch.actual),
+                mismatch.declared < mismatch.actual,
+            )
+            groups[() if _is_harmless(mismatch, box_format) else kind].append(mismatch)
     readings = {
         kind: (asked or _judge(alike)) if kind else "ignore" for kind, alike in groups.items()
     }
@@ -158,13 +163,13 @@ def settle_declared_sizes(search: Search, found: Found, headers: Sequence[ImageH
         )
         raise LoadError(f"{why} {remedy}", [Decision.among("declared_size", None, why)])
     for kind, alike in groups.items():
-        for misfit in alike:
-            sample, reading = misfit.sample, readings[kind]
+        for mismatch in alike:
+            sample, reading = mismatch.sample, readings[kind]
             action = _ACTIONS[reading]
-            log.add("declared_size", sample.source, str(misfit), action, sample.row, sample.name)
+            log.add("declared_size", sample.source, str(mismatch), action, sample.row, sample.name)
             sample.declared = None
             if reading == "rescale":
-                sample.objects = [_rescaled(o, misfit, box_format, found) for o in sample.objects]
+                sample.objects = [_rescaled(o, mismatch, box_format, found) for o in sample.objects]
             elif reading is None:
                 sample.objects, sample.is_annotated = [], False
     if found.paint and "rescale" in readings.values():

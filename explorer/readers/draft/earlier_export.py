@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import replace
 from pathlib import Path
 
 from explorer.base.errors import ExplorerError
 from explorer.base.problems import Log
 from explorer.base.wording import counted, some
 from explorer.data.exports import Export, find_export
-from explorer.readers.draft.options import EarlierExport, LoadOptions, OptionsWithExport
+from explorer.readers.draft.options import EarlierExport, LoadOptions
 from explorer.readers.files.text import plain_name
 
 _UNNAMED_IDS = ("background", "foreground")
@@ -28,9 +28,7 @@ def with_export(options: LoadOptions, folders: Iterable[Path] = ()) -> LoadOptio
         if os.path.isfile(place) and not place.endswith(".py"):
             return options  # a list of classes
         if export := find_export(place):
-            settings = {each.name: getattr(options, each.name) for each in fields(LoadOptions)}
-            settings["classes"] = None
-            return OptionsWithExport(**settings, export=EarlierExport(place, export))
+            return replace(options, classes=None, earlier=EarlierExport(place, export))
     fault = "is no export with data" if os.path.exists(places[0]) else "does not exist"
     raise ExplorerError(
         f"{places[0]} {fault}. Give classes= a list, a file of names, or an earlier export. "
@@ -41,7 +39,7 @@ def with_export(options: LoadOptions, folders: Iterable[Path] = ()) -> LoadOptio
 def match_classes(
     names: Sequence[str], export: Export, counts_from_zero: bool = True
 ) -> tuple[list[str], list[int]]:
-    """The export's classes followed by the new ones, and the label of each of `names` in them."""
+    """Returns the export's classes followed by the new ones, and the label of each of `names`."""
     classes = export.classes
     are_numbers = all(map(str.isdecimal, names)) and not set(names).issubset(classes)
     if are_numbers and not all(map(str.isdecimal, classes)):
@@ -72,9 +70,10 @@ def match_classes(
 def match_mask_ids(
     names: Mapping[int, str], export: Export, known: Mapping[int, int] = {}
 ) -> tuple[dict[int, str], dict[int, int]]:
-    """For masks whose ids loading assigns: all names by id, and the new id for each of `names`.
+    """Renumbers masks whose ids loading assigns, so that they agree with the export.
 
-    `known` has the new ids that are settled already. 255 is left free for ignored pixels.
+    Returns all names by id, and the new id for each id of `names`. `known` has the new ids that are
+    settled already. 255 is left free for ignored pixels.
     """
     classes, new_ids = export.mask_classes, {}
     by_name = {name: id for id, name in classes.items()}
@@ -88,7 +87,7 @@ def match_mask_ids(
 
 
 def name_own_ids(names: Mapping[int, str], export: Export) -> dict[int, str]:
-    """For masks whose ids are the user's own: the export names those that the data does not."""
+    """Returns `names`, with the export's name for each mask id that the data leaves unnamed."""
     kept = {
         id: name
         for id, name in export.mask_classes.items()

@@ -17,7 +17,7 @@ _COCO_COUNT = 17
 
 
 def pairs_by_name(names: Sequence[str]) -> list[tuple[int, int]]:
-    """left_eye and right_eye, LEye and REye, ear.l and ear.r, lefteye and righteye."""
+    """Pairs keypoints by their names: left_eye and right_eye, LEye and REye, ear.l and ear.r."""
     sides: dict[tuple[str, ...], dict[int, int]] = defaultdict(dict)
     for at, name in enumerate(names):
         named = words(re.sub("(left|right)", r"_\1_", name))
@@ -60,8 +60,8 @@ def choose_flip_pairs(
         log.decide("flip_pairs", None, why, offers)
         return None
     why = f"A mirror exchanges {counted(len(pairs), 'pair')} of keypoints, {reason}."
-    in_doubt = (
+    is_uncertain = (
         given is None and len(names) > 1 and (declared is None or pairs != (by_name or pairs))
     )
-    log.decide("flip_pairs", [list(pair) for pair in pairs], why, offers, noted=in_doubt)
+    log.decide("flip_pairs", [list(pair) for pair in pairs], why, offers, noted=is_uncertain)
     return pairs

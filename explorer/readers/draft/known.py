@@ -20,5 +20,5 @@ VOID_NAMES = frozenset(["void", "ignore", "ignored", "__ignore__", "unlabeled", 
 
 
 def voc_colour(id: int) -> int:
-    """VOC's colour map deals an id's bits out to red, green and blue, from the top down."""
+    """Returns an id's colour in VOC, whose map spreads its bits over red, green and blue."""
     return sum((id >> bit & 1) << (23 - 8 * (bit % 3) - bit // 3) for bit in range(8))

@@ -1,4 +1,4 @@
-"""Points that were clicked one by one, and the objects whose keypoints they are."""
+"""Joins points that were annotated one by one to the objects whose keypoints they are."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from explorer.base.problems import Log
 from explorer.base.wording import brief
 from explorer.data.box_formats import to_xyxy
-from explorer.readers.draft.class_order import as_counted
+from explorer.readers.draft.class_order import natural_key
 from explorer.readers.draft.raw_samples import Annotation, Found, RawPoints, RawSample
 
 
@@ -31,7 +31,7 @@ class Clicked(NamedTuple):
 
 
 def point_object(clicks: Sequence[Click], label: str, box_format: str, row: int) -> Annotation:
-    """An object that is only its points."""
+    """Makes an object that has only points. Its box is their bounds."""
     labelled = [click for click in clicks if click.visibility] or clicks
     xs, ys = [click.x for click in labelled], [click.y for click in labelled]
     box = [min(xs), min(ys), max(xs), max(ys)]
@@ -44,7 +44,7 @@ def _values_and_names(clicks: Sequence[Click]) -> tuple[list[float], tuple[str, 
 
 
 def _owner(image: Clicked, boxes: Sequence[Sequence[float] | None], click: Click) -> Hashable:
-    """The position of its object, or else its group in a tuple."""
+    """Returns the position of the point's object, or else its group in a tuple."""
     if click.group is not None:
         return image.groups.get(click.group, (click.group,))
     around = [
@@ -85,9 +85,10 @@ def _join(
 
 
 def join_points(found: Found, images: Sequence[Clicked], log: Log, *, keeps_strays: bool) -> None:
-    """A point joins its group, or else the smallest box around it, or else the other strays.
+    """Makes keypoints of single points.
 
-    Where names repeat within those, as when cells are counted, each point is an object.
+    A point joins its group, or else the smallest box around it, or else the other points that have
+    neither. Where names repeat within those, as when cells are counted, each point is an object.
     """
     own_format = found.box_format or "xyxy"
     owned = [(i.sample, *each) for i in images for each in _by_owner(i, own_format).items()]
@@ -112,6 +113,6 @@ def join_points(found: Found, images: Sequence[Clicked], log: Log, *, keeps_stra
         return
     log.note("Points are the keypoints of their group, or else of the smallest box around them.")
     names = {click.name for *_, clicks in owned for click in clicks}
-    found.keypoint_names += sorted(names.difference(found.keypoint_names), key=as_counted)
+    found.keypoint_names += sorted(names.difference(found.keypoint_names), key=natural_key)
     for sample, owner, clicks in owned:
         _join(sample, owner, clicks, found, log)

@@ -49,11 +49,7 @@ class LoadOptions:
     value_range: Sequence[float] | None = None
     run_order: str | None = None
     declared_size: str | None = None
-
-    @property
-    def earlier(self) -> EarlierExport | None:
-        """The export that `classes` named, once it has been read."""
-        return None
+    earlier: EarlierExport | None = None  # the export that `classes` named, once it has been read
 
     def __post_init__(self) -> None:
         if isinstance(self.format, str):
@@ -97,7 +93,7 @@ class LoadOptions:
         return cls(**settings, planes=planes)
 
     def plane_places(self) -> dict[str, PathLike]:
-        """Where the user says that planes are, by the names of their fields."""
+        """Returns the folder or glob that the user gave for each plane, by field name."""
         places: dict[str, PathLike] = {}
         for kind, given in self.planes.items():
             if isinstance(given, Mapping):
@@ -105,12 +101,3 @@ class LoadOptions:
             elif given:
                 places[kind] = given
         return places
-
-
-@dataclass(frozen=True, kw_only=True)
-class OptionsWithExport(LoadOptions):
-    export: EarlierExport
-
-    @property
-    def earlier(self) -> EarlierExport:
-        return self.export

@@ -23,7 +23,10 @@ class PointColumns(NamedTuple):
 
 
 def _upright(points: np.ndarray, frames: np.ndarray, relative: bool) -> np.ndarray:
-    """NxKx2, with the height, width and EXIF turn of each row's image."""
+    """Turns NxKx2 points upright.
+
+    `frames` has the height, width and EXIF orientation of each row.
+    """
     sizes, turn = frames[:, None, 1::-1].astype(np.float32), frames[:, 2]
     points = points * sizes if relative else points.copy()
     swap = turn > 4

@@ -60,7 +60,7 @@ class RawSample:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """Those of the whole image."""
+        """The classes of the whole image."""
         if isinstance(self.label, str):
             return (self.label,)
         return self.label if isinstance(self.label, tuple) else ()
@@ -111,6 +111,8 @@ class DeclaredMasks(NamedTuple):
 
 @dataclass
 class Found:
+    """Everything that a format's reader has found."""
+
     format: str
     samples: list[RawSample]
     classes: list[str] = field(default_factory=list)  # the declared ones, in order
@@ -136,9 +138,10 @@ class Found:
     ids_by_file: dict[str, dict[str, int | str]] = field(default_factory=dict)
 
     def settle_tags(self) -> None:
-        """Tags are one class for each image, unless an image has several.
+        """Turns tags into one class for each image, unless some image has several.
 
-        An image without a tag is unlabelled. Beside objects it is not: it has none of the tags.
+        An image without a tag is unlabelled. If the data has objects too, it counts as having none
+        of the tags.
         """
         tagged = [sample for sample in self.samples if isinstance(sample.label, tuple)]
         has_tags = any(sample.label for sample in tagged)
@@ -194,7 +197,10 @@ class Search:
         *,
         and_end: bool = False,
     ) -> list[str]:
-        """For formats with a file per image: whole folders, judged by a few files with text."""
+        """Finds the files of a format that has one for each image.
+
+        A folder's files are all taken if `has_sign` is true for the start of one that is sampled.
+        """
         folders = defaultdict(list)
         for file in self.documents(*suffixes):
             folders[folder_of(file)].append(file)
@@ -206,7 +212,7 @@ class Search:
         return [file for files in folders.values() if shows_sign(files) for file in files]
 
     def image_for(self, file: str, written: str) -> str | None:
-        """The image of a file that describes one: by its own stem, else by the name inside."""
+        """Returns the image that an annotation file describes: by its stem, else by `written`."""
         beside = self.finder.beside(file)
         if len(beside) == 1:
             return beside[0]
@@ -221,7 +227,7 @@ class Search:
     def unannotated(
         self, samples: Sequence[RawSample], *, expected: bool = False
     ) -> list[RawSample]:
-        """Samples for the neighbours, in formats that have one annotation file per image."""
+        """Returns samples for the neighbours, in formats with one annotation file per image."""
         paths = [] if self.named is not None else self.neighbours(samples)
         for path in [] if expected else paths:
             self.log.add("missing_annotation", path, "has no annotation file", "kept as unlabelled")

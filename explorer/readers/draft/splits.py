@@ -16,7 +16,7 @@ _LIST_WORDS = {"list", "set", "split", "files", "ids", "images", "names", "id", 
 
 
 def is_split_list(file: str) -> bool:
-    """train.txt and val2017_list.txt are; VOC's per-class aeroplane_train.txt is not."""
+    """Whether a file lists a split, as train.txt does and VOC's aeroplane_train.txt does not."""
     named = [word for word in words(stem_of(file)) if word.isalpha() and word not in _LIST_WORDS]
     return len(named) == 1 and split_in(named[0]) is not None
 

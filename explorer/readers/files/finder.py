@@ -27,13 +27,16 @@ from explorer.data.names import (
 )
 from explorer.readers.files.tree import IMAGE_SUFFIXES, relative_path
 
-_MANY_NAMESAKES = 100  # comparing with each of them would take quadratic time
+_MOST_WITH_ONE_NAME = 100  # comparing with each of them would take quadratic time
 _LABEL_FOLDER_WORDS = ROLE_WORDS | {"xml", "xmls", "json", "jsons", "txt", "yolo", "voc"}
 
 
 @lru_cache(maxsize=65536)
 def context(folder: str) -> tuple[str, ...]:
-    """A folder without the words that tell images from labels: 'valid/labels' is 'images/val'."""
+    """Returns a folder's words without those that tell images from labels.
+
+    So 'valid/labels' and 'images/val' give the same result.
+    """
     kept = [word for word in words(folder) if word not in _LABEL_FOLDER_WORDS]
     return tuple(map(split_name, kept))
 
@@ -100,7 +103,7 @@ class Finder:
         return self.matches(stem_of(annotation), annotation)
 
     def matches(self, written: str, near: str) -> list[str]:
-        """The best matches for a path that stands in the file `near`: one, unless in doubt."""
+        """Returns the best matches for a path in the file `near`: several if it is ambiguous."""
         literal, written = written, written.strip().replace("\\", "/")
         if literal != written:  # a file's own name may hold a backslash, or begin with a space
             own, folder = name_of(literal), fold(folder_of(literal))
@@ -112,7 +115,7 @@ class Finder:
                     return [path]
         name, written_folder = fold(name_of(written)), fold(folder_of(written))
         found = self._by_name.get(name) or self._by_stem.get(name)
-        if found and len(found) > _MANY_NAMESAKES:
+        if found and len(found) > _MOST_WITH_ONE_NAME:
             parts = written.split("/")
             for start in range(1, len(parts) - 1):
                 if (path := "/".join(parts[start:])) in self._paths:
@@ -127,7 +130,10 @@ class Finder:
         return self._closest(possible, written_folder, near)
 
     def _may_be(self, folder: str, written_folder: str, near: str) -> bool:
-        """A missing val/1.jpg is not train/1.jpg, and a missing cats/1.jpg is not dogs/1.jpg."""
+        """Whether an image in `folder` can be the one meant.
+
+        A missing val/1.jpg is not train/1.jpg.
+        """
         last = name_of(written_folder)
         if last and last in self._folder_names and last != fold(name_of(folder)):
             return False
@@ -141,7 +147,7 @@ class Finder:
         return [path for path, score in zip(paths, scores, strict=True) if score == best]
 
     def find(self, written: str, near: str, log: Log, row: int | None = None) -> str | None:
-        """The one image meant, or None and a problem."""
+        """Returns the one image that is meant. Otherwise it logs a problem and returns None."""
         found = self.matches(written, near) or self._outside(written, near)
         if len(found) == 1:
             return found[0]

@@ -1,4 +1,4 @@
-"""Gives each image a form that TensorFlow decodes correctly, and scales deep images."""
+"""Gives each image a form that TensorFlow decodes correctly, and scales 16-bit and float ones."""
 
 from __future__ import annotations
 
@@ -48,13 +48,13 @@ class ImageFile(NamedTuple):
 
 
 def spread(items: Sequence[T]) -> Iterator[T]:
-    """All the items, in an order whose every beginning covers the whole sequence evenly."""
+    """Yields all items, in an order in which any first few are spread over the whole sequence."""
     order = np.argsort(np.arange(len(items)) * 0.6180339887498949 % 1, kind="stable")
     return (items[position] for position in order)
 
 
 def same_shape(first: tuple[int, int], second: tuple[int, int]) -> bool:
-    """Whether two sizes have one shape, give or take the rounding of the smaller one's sides."""
+    """Whether two sizes have the same aspect ratio, allowing for rounding."""
     return abs(first[0] * second[1] - first[1] * second[0]) <= 1.5 * max(*first, *second)
 
 
@@ -64,7 +64,7 @@ def survey_size(pictures: Sequence[ImageFile]) -> int:
 
 
 def _low_bytes(picture: ImageFile) -> np.ndarray:
-    """Pillow keeps the high byte of 16-bit colour; with the byte order swapped, the low one."""
+    """Returns the low bytes of 16-bit colour, which Pillow gives if the byte order is swapped."""
 
     def swapped(raw_mode: str) -> str:
         return re.sub(r";16[BLN]", lambda m: ";16L" if m[0] == ";16B" else ";16B", raw_mode)
@@ -89,7 +89,7 @@ def _shown_bands(picture: ImageFile) -> np.ndarray:
 
 
 def note_left_out(pictures: Sequence[ImageFile], log: Log) -> None:
-    """The bands and pages of TIFF files that do not reach the pipeline."""
+    """Logs the bands and pages of TIFF files that are not read."""
     files: dict[str, list[str]] = {}
     for picture in pictures:
         if layout := picture.header.tiff:
@@ -142,7 +142,7 @@ def measure_scale(pictures: Sequence[ImageFile], given: int | None, log: Log) ->
 
 
 def choose_white(pictures: Sequence[ImageFile], given: int | None, log: Log) -> int:
-    """The 16-bit value that becomes 255: one for the dataset, so brightness stays comparable."""
+    """Returns the 16-bit value that becomes 255. It is the same for the whole dataset."""
     deep = [picture for picture in pictures if picture.is_deep]
     if not deep:
         return 255

@@ -57,7 +57,7 @@ def list_arrays(root: Path, file: str) -> list[StoredArray]:
 
 
 def read_shape(root: Path, stored: StoredArray) -> tuple[int, ...]:
-    """From the array's header, which must agree with the archive's."""
+    """Reads an array's shape from its header, and checks it against the size in the archive."""
     name, key = f"{stored.key}.npy", brief(stored.key)
     with _archive(root, stored.file, f"has a damaged array {key}") as archive:
         with archive.open(name) as stream:

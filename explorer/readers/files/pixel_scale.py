@@ -24,7 +24,7 @@ class PixelScale(NamedTuple):
     is_asked: bool = False  # the user gave it
 
     def eight_bits(self, values: np.ndarray) -> np.ndarray:
-        """Missing pixels become black."""
+        """Scales values to uint8. Missing pixels become black."""
         values = np.where(_is_present(values), values, self.black).astype(np.float64)
         scaled = (values - self.black) * (255 / (self.white - self.black))
         return np.rint(scaled.clip(0, 255)).astype(np.uint8)
@@ -44,7 +44,7 @@ def _is_present(values: np.ndarray) -> np.ndarray:
 def choose_scale(
     measured: Iterable[np.ndarray], count: int, white_level: int | None, log: Log
 ) -> PixelScale:
-    """From the values of some or all of `count` images."""
+    """Chooses the scale from the values of some or all of `count` images."""
     low, high, has_fractions = 0.0, 0.0, False
     for values in measured:
         has_fractions |= values.dtype.kind not in "iu"

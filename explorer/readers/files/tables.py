@@ -91,13 +91,20 @@ def rows_of(
     return islice(rows, 1, None) if re.match(r'"?sep=', text) else rows
 
 
+def row_fault(cells: Sequence[str], width: int, image_column: int) -> str | None:
+    """Says why a row of a table with `width` columns cannot be used; None if it can."""
+    if any(cells[width:]):
+        return f"{brief(cells)} has more cells than there are columns"
+    return None if cells[image_column] else f"{brief(cells)} names no image"
+
+
 def heading(cell: str) -> str:
-    """'X Min', 'x_min' and 'xmin (px)' are one heading."""
+    """Normalises a heading, so that 'X Min', 'x_min' and 'xmin (px)' are equal."""
     return re.sub(r"\(.*\)|[\W_]", "", fold(cell))
 
 
 def find_columns(cells: Sequence[str], synonyms: Mapping[str, str]) -> dict[str, int]:
-    """Where each meaning stands. Of several headings for one meaning, the first listed wins."""
+    """Returns the column of each key of `synonyms`. The synonym that is listed first wins."""
     headings = [heading(cell) for cell in cells]
     columns = {}
     for meaning, names in synonyms.items():
@@ -107,18 +114,18 @@ def find_columns(cells: Sequence[str], synonyms: Mapping[str, str]) -> dict[str,
 
 
 def decimal_mark(cells: Iterable[tuple[int, str]], delimiter: str, file: str) -> str:
-    """The mark that the numbers use. 1,234 alone does not show it."""
-    doubtful = None
+    """Returns the decimal mark that the numbers use. A number such as 1,234 does not tell."""
+    ambiguous = None
     for row, cell in cells:
         if _GROUPED.fullmatch(cell):
             if (delimiter, cell[-4]) in ((",", ","), (";", "."), ("\t", ",")):
-                doubtful = doubtful or (row, cell)
+                ambiguous = ambiguous or (row, cell)
         elif mark := re.fullmatch(r"[-+]?[\d.,' ]*([.,])\d+([eE][-+]?\d+)?", cell):
             return mark[1] if cell.count(mark[1]) == 1 else ".,"[mark[1] == "."]
-    if doubtful:
-        what = f"{brief(doubtful[1])} may hold a decimal mark or a thousands separator"
+    if ambiguous:
+        what = f"{brief(ambiguous[1])} may hold a decimal mark or a thousands separator"
         choice = Decision.among("decimal", None, f"In {file}, {what}.")
-        raise FileError(file, what, 'Pass decimal="," or decimal=".".', doubtful[0], [choice])
+        raise FileError(file, what, 'Pass decimal="," or decimal=".".', ambiguous[0], [choice])
     return "," if delimiter == ";" else "."
 
 

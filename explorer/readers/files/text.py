@@ -61,7 +61,7 @@ def read_bytes(root: Path, file: str, limit: int = MAX_FILE_BYTES) -> bytes:
 
 @dataclass
 class TextFiles:
-    """Reads the text files below a folder, and remembers those whose encoding is in doubt."""
+    """Reads the text files below a folder, and remembers those whose encoding was guessed."""
 
     root: Path
     encoding: str | None = None  # as the user gave it; a byte-order mark goes before it
@@ -176,7 +176,7 @@ def is_true(value: object) -> bool:
 
 
 def filled_keys(entry: Mapping[str, object], known: Container[str]) -> Iterator[str]:
-    """The other keys that hold something; those of a nested mapping, as 'attributes.rotation'."""
+    """Yields the keys that are not `known` and hold a value. Nested ones come as 'outer.inner'."""
     for key, value in entry.items():
         if key in known:
             continue
@@ -208,6 +208,6 @@ def as_name(value: object) -> str:
 
 
 def plain_name(name: str) -> str:
-    """One spelling for 'Cat' and 'cat', and one for '1' and '1.0'."""
+    """Returns a name in a form to compare, so that 'Cat' equals 'cat' and '1.0' equals '1'."""
     is_number = re.fullmatch(r"[\d.,]+", name) and math.isfinite(number(name))
     return as_name(number(name)) if is_number else name.casefold()

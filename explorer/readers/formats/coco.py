@@ -38,7 +38,7 @@ class _Category(NamedTuple):
 
 
 def _may_be_coco(search: Search, file: str) -> bool:
-    """A telling name is enough to parse it, so that a damaged file is reported."""
+    """Whether to parse a file. A usual name is enough, so that a damaged file is reported."""
     text = search.texts.peek(file, and_end=True)
     if format_of(text) and search.options.format != "coco":
         return False
@@ -129,7 +129,7 @@ class _CocoReader:
         return samples
 
     def _labels(self, entries: list[Any]) -> dict[int | str, int]:
-        """Each id's position. Files may number the same names differently, so names decide."""
+        """Returns the label of each category id. It goes by name, since files may differ in ids."""
         known = defaultdict(list)
         for position, category in enumerate(self.categories):
             known[category.name].append(position)
@@ -219,7 +219,7 @@ class _CocoReader:
                     if isinstance(packed, tuple):
                         yield row, (*packed[:4], raster or packed[4], *packed[5:])
             elif isinstance(entry, dict) and ("category_id" in entry or "bbox" in entry):
-                entry.pop("file_name", None)  # it made it look like an image while it was parsed
+                entry.pop("file_name", None)  # this key made `pack` take it for an image
                 yield row, pack(unread, {"image_id": None, **entry})
             elif isinstance(entry, dict) and "caption" in entry:
                 unread["caption"] = None
@@ -227,7 +227,7 @@ class _CocoReader:
                 self.log.add("bad_row", file, "an annotation has no category_id", "left out", row)
 
     def classes(self, samples: Sequence[RawSample]) -> list[str]:
-        """The names, without the unused parent that Roboflow puts first."""
+        """Returns the class names, without the unused parent that Roboflow puts first."""
         names = [category.name for category in self.categories]
         first, others = self.categories[:1], self.categories[1:]
         if not first or first[0].id != "0":

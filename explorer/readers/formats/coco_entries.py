@@ -10,7 +10,7 @@ from typing import Any
 from explorer.readers.files.text import filled_keys, is_true, number
 
 CROWD = ("crowd",)
-# Those that are read, and those that say nothing more.
+# The keys that are read, and those that add no information.
 _KNOWN_KEYS = frozenset(
     ["id", "image_id", "category_id", "bbox", "segmentation", "iscrowd", "area", "file_name"]
 )
@@ -44,7 +44,7 @@ def _flat(points: list) -> list:
 
 
 def _shape(segmentation: Any) -> tuple[Any, str | None]:
-    """What can be drawn of a segmentation, and what is wrong with the rest."""
+    """Returns the part of a segmentation that can be drawn, and what is wrong with the rest."""
     if isinstance(segmentation, dict):
         return segmentation, None
     if not isinstance(segmentation, list):

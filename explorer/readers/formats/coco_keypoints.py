@@ -33,7 +33,7 @@ class Skeletons:
 
     def points(self, label: int, values: Sequence[float]) -> RawPoints:
         names = self._names.get(label, ())
-        # Two numbers for each, unless they are too few points with their visibility.
+        # Twice as many numbers as names are x and y, unless every third looks like a visibility.
         if len(values) == 2 * len(names) and (len(values) % 3 or not {*values[2::3]} <= {0, 1, 2}):
             pairs = zip(values[::2], values[1::2], strict=True)
             values = [number for x, y in pairs for number in (x, y, 2 * (x > 0 or y > 0))]

@@ -22,7 +22,7 @@ def candidates(search: Search) -> list[str]:
 
 
 def _annotate(search: Search, sample: RawSample, listed: Any, row: int) -> None:
-    """An annotation is a box, or for a classifier the name of a class."""
+    """Adds a sample's annotations: boxes, or for a classifier the names of classes."""
     if isinstance(listed, dict) and "coordinates" in listed:
         listed = [listed]  # Turi Create, whose form this is, allows one without a list
     if not isinstance(listed, list):

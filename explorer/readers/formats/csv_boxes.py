@@ -19,6 +19,7 @@ from explorer.readers.files.tables import (
     decimal_mark,
     delimiter_of,
     heading,
+    row_fault,
     rows_of,
     without_grouping,
 )
@@ -118,7 +119,7 @@ class _Table:
         self.search.log.add("bad_row", self.file, what, "left out", line)
 
     def rows(self, open_quote: Callable[[int], None] | None = None) -> Iterator[Row]:
-        """Without the header, which files that were joined repeat."""
+        """Yields the rows of data. It skips the header, which concatenated files repeat."""
         for line, cells in rows_of(self.text, self.file, open_quote):
             if line >= self.layout.first_row and cells != self.layout.header:
                 yield line, cells
@@ -147,15 +148,8 @@ class _Table:
             if cells[0].startswith("# "):
                 continue
             cells += [""] * (width - len(cells))
-            if any(cells[width:]) or not cells[columns["file"]]:
-                what = (
-                    "has more cells than there are columns"
-                    if any(cells[width:])
-                    else "names no image"
-                )
-                self.search.log.add(
-                    "bad_row", self.file, f"{brief(cells)} {what}", "left out", line
-                )
+            if what := row_fault(cells, width, columns["file"]):
+                self.search.log.add("bad_row", self.file, what, "left out", line)
                 continue
             if (written := cells[columns["file"]]) not in by_spelling:
                 sample = self._sample(line, cells)
@@ -171,7 +165,7 @@ class _Table:
 
 
 def _box_format(layout: Layout, samples: Sequence[RawSample]) -> str:
-    """Fractions of the image, where nearly all boxes would otherwise lie within one pixel."""
+    """Returns the box format. It is relative if nearly all boxes would else fit in one pixel."""
     small = [max(each.box or ()) <= 1.5 for sample in samples for each in sample.objects]
     return f"rel_{layout.box_format}" if sum(small) > 0.9 * len(small) else layout.box_format
 

@@ -90,14 +90,14 @@ def flag_named(name: str) -> str | None:
 
 
 def spare_columns(layout: Layout) -> dict[str, int]:
-    """By heading, the columns that give no image, box, size, split or flag."""
+    """Returns the columns that give no image, box, size, split or flag, by heading."""
     roles = (layout.columns.get(name) for name in ("file", "split", *FLAGS))
     taken = {*layout.box, *layout.size, *roles}
     return {name: at for at, name in enumerate(layout.header) if name and at not in taken}
 
 
 def likely_class_column(layout: Layout, rows: Sequence[Row]) -> int | None:
-    """Where no heading says so: the column of words that has the fewest different ones."""
+    """Guesses the column of classes: the column of text with the fewest distinct values."""
     kinds = {}
     for name, at in spare_columns(layout).items():
         cells = [row[at] for _, row in rows if at < len(row) and row[at]]
@@ -143,7 +143,7 @@ def _box_numbers(layout: Layout, rows: Sequence[Row]) -> list[list[float]]:
     return [box for box in boxes if len(box) == 4 and all(map(math.isfinite, box))]
 
 
-def _are_ticks(layout: Layout, rows: Sequence[Row]) -> bool:
+def _are_booleans(layout: Layout, rows: Sequence[Row]) -> bool:
     """Whether the four columns say yes or no, as classes called left, top and so on would."""
     boxes = _box_numbers(layout, rows)
     is_whole_image = bool(layout.header) and all(box == [0, 0, 1, 1] for box in boxes)
@@ -152,7 +152,7 @@ def _are_ticks(layout: Layout, rows: Sequence[Row]) -> bool:
 
 
 def _shows_boxes(layout: Layout, rows: Sequence[Row]) -> bool:
-    """For columns that are only known by position. A header would have named them."""
+    """Whether the values of a table without a header fit this order of columns."""
     width = len(layout.columns)
     if any(sum(map(bool, cells)) >= width - 1 for line, cells in rows if line < layout.first_row):
         return False
@@ -161,15 +161,15 @@ def _shows_boxes(layout: Layout, rows: Sequence[Row]) -> bool:
         number(c[at]) for line, c in rows if line >= layout.first_row and any(c[at : at + 1])
     ]
     if any(map(math.isnan, classes)):
-        return not _are_ticks(layout, rows)
+        return not _are_booleans(layout, rows)
     boxes = _box_numbers(layout, rows)
     ordered = sum(x0 < x1 and y0 < y1 for x0, y0, x1, y1 in boxes)
     are_classes = all(each.is_integer() for each in classes)
-    return are_classes and ordered >= 0.8 * len(boxes) and not _are_ticks(layout, rows)
+    return are_classes and ordered >= 0.8 * len(boxes) and not _are_booleans(layout, rows)
 
 
 def find_layout(rows: Sequence[Row], is_asked: bool) -> Layout | None:
-    """From a file's first rows, after any title. `is_asked`: the user says that it has boxes."""
+    """Finds the columns from a file's first rows. `is_asked`: the user says it has boxes."""
     # Rows without a box fit any order of columns, so they are asked last.
     is_rejected = False
     for line, cells in sorted(rows, key=lambda row: not any(row[1][1:])):
@@ -180,7 +180,7 @@ def find_layout(rows: Sequence[Row], is_asked: bool) -> Layout | None:
         if files and ("file" not in columns or heading(cells[columns["file"]]) == "id"):
             columns["file"] = files[0]
         if layout := _layout(columns, line + 1, cells):
-            return layout if is_asked or not _are_ticks(layout, rows) else None
+            return layout if is_asked or not _are_booleans(layout, rows) else None
         for order in map(str.split, _HEADERLESS):
             if _fits(cells, order):
                 first = next(at for at, row in rows if suffix_of(row[0]) in IMAGE_SUFFIXES)

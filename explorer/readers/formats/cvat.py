@@ -62,7 +62,7 @@ def _rotation(element: Element) -> float:
 
 
 def _paste(runs: np.ndarray, box: Sequence[int], height: int, width: int) -> np.ndarray:
-    """Runs go along the rows of the mask's own box, and start with background."""
+    """Draws a mask from runs that go along the rows of its own box, starting with background."""
     left, top, right, bottom = box
     patch = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(bottom - top, right - left)
     return shapes.pasted(patch, left, top, height, width)
@@ -137,7 +137,7 @@ def _layered(each: Annotation, element: Element) -> Annotation:
 
 
 def _join_parts(grouped: Sequence[Grouped]) -> list[Grouped]:
-    """Shapes with one group and label are one object. Holes are cut from what lies under them."""
+    """Joins shapes with one group and label into one object, and cuts the holes out."""
     holes = [each.shape[0] for _, each in grouped if each.shape and each.shape[0].is_hole]
     objects: dict[object, Grouped] = {}
     for at, (group, each) in enumerate(grouped):
@@ -159,7 +159,7 @@ def _join_parts(grouped: Sequence[Grouped]) -> list[Grouped]:
 
 
 def _join_groups(grouped: Sequence[Grouped]) -> list[Annotation]:
-    """Keypoints that are grouped with a shape are that object's."""
+    """Gives keypoints to the object that they are grouped with."""
     objects = dict(enumerate(each for _, each in grouped))
     hosts = {group: at for at, (group, each) in enumerate(grouped) if not each.points}
     for at, (group, each) in enumerate(grouped):
@@ -207,7 +207,7 @@ def _image_id(image: Element) -> int | None:
 
 
 def _read_labels(root: Element, found: Found) -> None:
-    """A skeleton's points are labels that have a parent; its lines are in a drawing."""
+    """Reads classes and skeletons. Keypoints are labels with a parent; lines are in an SVG."""
     for label in root.iterfind("meta//labels/label"):
         listed = found.keypoint_names if label.findtext("parent") else found.classes
         if (name := as_name(label.findtext("name") or "")) not in listed:

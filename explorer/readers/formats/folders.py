@@ -87,7 +87,7 @@ def read_folders(search: Search) -> Found:
 
 
 def read_pairs(search: Search, pairing: Pairing) -> Found:
-    """Images in folders that have masks, and in other splits of the same kind."""
+    """Takes the images in folders that have masks, and those of splits that have none."""
     folders = set(map(folder_of, search.photos))
     with_masks = set(map(folder_of, pairing.masks))
     splits = split_folders(folders)

@@ -13,7 +13,7 @@ from explorer.base.problems import Log
 from explorer.base.wording import brief
 from explorer.data.names import fold, name_of, split_along, split_name, stem_of, suffix_of
 from explorer.readers.draft.raw_samples import RawSample, Search
-from explorer.readers.files.tables import Row, heading, rows_of
+from explorer.readers.files.tables import Row, heading, row_fault, rows_of
 from explorer.readers.files.text import lines_of
 from explorer.readers.files.tree import IMAGE_SUFFIXES
 
@@ -51,7 +51,7 @@ def _json_rows(text: str, file: str, log: Log) -> list[Row]:
 
 
 def rows_in(text: str, file: str, log: Log | None = None) -> Iterator[Row]:
-    """Without a log, faults pass in silence: the text is only the start of the file."""
+    """Parses a table or JSON lines. Pass no log for a file's start: faults are then ignored."""
     if suffix_of(file) == "jsonl":
         return iter(_json_rows(text, file, log or Log()))
     if log is None:
@@ -94,9 +94,9 @@ class ImageIds:
 @dataclass(frozen=True)
 class ImageTable:
     file: str
-    header: list[str]  # "2" and the like, where the file has none
+    header: list[str]  # "1", "2" and so on, if the file has none
     first_line: int
-    images: int  # the column that names them
+    images: int  # the column that names the images
     start: list[list[str]]  # the first rows that name an image
     has_header: bool
 
@@ -110,7 +110,7 @@ class ImageTable:
 
     @property
     def spare(self) -> dict[str, int]:
-        """By heading, the columns that give neither the image nor its split."""
+        """The columns that give neither the image nor its split, by heading."""
         taken = (self.images, self.split_column)
         return {
             name: at
@@ -124,13 +124,8 @@ class ImageTable:
             if line < self.first_line or cells == self.header or cells[0].startswith("# "):
                 continue
             cells += [""] * (width - len(cells))
-            if any(cells[width:]) or not cells[self.images]:
-                what = (
-                    "has more cells than there are columns"
-                    if any(cells[width:])
-                    else "names no image"
-                )
-                search.log.add("bad_row", self.file, f"{brief(cells)} {what}", "left out", line)
+            if what := row_fault(cells, width, self.images):
+                search.log.add("bad_row", self.file, what, "left out", line)
             else:
                 rows.append((line, cells))
         return rows
@@ -138,7 +133,7 @@ class ImageTable:
     def samples(
         self, ids: ImageIds, rows: Sequence[Row]
     ) -> Iterator[tuple[RawSample, int, list[str]]]:
-        """Each row whose image is there, with that image's sample."""
+        """Yields the sample, the line number and the cells of each row whose image exists."""
         by_spelling: dict[str, RawSample | None] = {}
         by_path: dict[str, RawSample] = {}
         column, usual_split = self.split_column, split_along(self.file)
@@ -156,7 +151,7 @@ class ImageTable:
 
 
 def find_table(file: str, rows: Sequence[Row], ids: ImageIds) -> ImageTable | None:
-    """From a file's first rows, of which some may be a title."""
+    """Finds the header and the column of images in a file's first rows, skipping any title."""
     width = max((len(cells) for _, cells in rows), default=0)
     rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
 
@@ -165,14 +160,14 @@ def find_table(file: str, rows: Sequence[Row], ids: ImageIds) -> ImageTable | No
             len(cell) < 500 and ids.matches(cell, file)
         )
 
-    def worth(at: int) -> tuple[bool, int]:
-        """Classes 0 and 1 also name 0.png and 1.png, so it is different names that count."""
+    def score_column(at: int) -> tuple[bool, int]:
+        """Counts distinct image names, since the classes 0 and 1 also match 0.png and 1.png."""
         cells = {cells[at] for _, cells in rows[1:] or rows if names_image(cells[at])}
         return any(suffix_of(cell) in IMAGE_SUFFIXES for cell in cells), len(cells)
 
     columns = [at for at in range(min(width, 50)) if rows[0][1][at] or not rows[0][1][-1]]
-    column = max(columns, key=worth, default=None)
-    if column is None or not worth(column)[1]:
+    column = max(columns, key=score_column, default=None)
+    if column is None or not score_column(column)[1]:
         return None
     first = next(at for at, (_, cells) in enumerate(rows) if names_image(cells[column]))
     # The header is the first full row: those below it may name images that are missing.

@@ -34,7 +34,7 @@ _EVIDENCE = (
 
 
 def format_of(text: str) -> str | None:
-    """From a file's start and end. None for COCO, whose keys other formats have too."""
+    """Tells the format from a file's start and end. COCO has no keys of its own, and gives None."""
     fitting = (name for name, patterns in _EVIDENCE if all(p.search(text) for p in patterns))
     return next(fitting, None)
 

@@ -17,7 +17,7 @@ from explorer.readers.files.tree import IMAGE_SUFFIXES
 from explorer.readers.formats.csv_layout import NOT_CLASSES
 
 # The headings of labels; of several, the first listed is taken.
-TELLING = tuple(
+LABEL_HEADINGS = tuple(
     "label labels class classes classname labelname category categories tags tag target "  # noqa: SIM905
     "targets diagnosis dx breed species classid labelid categoryid attributeids y score".split()
 )
@@ -37,12 +37,12 @@ def class_name(cell: str) -> str:
     return as_name(re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell))
 
 
-def is_tick(cell: str) -> bool:
+def is_boolean(cell: str) -> bool:
     return cell.lower() in _YES_OR_NO or number(cell) in (0, 1, -1)
 
 
-def are_ticks(rows: Sequence[Sequence[str]], at: int) -> bool:
-    return 3 * sum(is_tick(row[at]) for row in rows) >= 2 * len(rows)
+def is_boolean_column(rows: Sequence[Sequence[str]], at: int) -> bool:
+    return 3 * sum(is_boolean(row[at]) for row in rows) >= 2 * len(rows)
 
 
 def named_columns(given: str | Sequence[str], spare: Mapping[str, int], file: str) -> list[int]:
@@ -60,14 +60,14 @@ def named_columns(given: str | Sequence[str], spare: Mapping[str, int], file: st
 
 
 def possible_columns(spare: Mapping[str, int], rows: Sequence[Sequence[str]]) -> dict[str, int]:
-    """By heading, those that hold neither prose, paths nor bookkeeping."""
+    """Returns the columns that hold neither prose, paths nor bookkeeping, by heading."""
     possible = {}
     for name, at in spare.items():
         cells = [row[at] for row in rows if not is_missing(row[at])]
         is_prose = 2 * sum(cell.count(" ") > 8 for cell in cells) > len(cells)
         is_other = any(suffix_of(cell) in IMAGE_SUFFIXES or cell[0] == "{" for cell in cells)
         may_be_label = not is_prose and _NO_LABELS.isdisjoint(words(name))
-        if cells and not is_other and (heading(name) in TELLING or may_be_label):
+        if cells and not is_other and (heading(name) in LABEL_HEADINGS or may_be_label):
             possible[name] = at
     return possible
 
@@ -75,13 +75,16 @@ def possible_columns(spare: Mapping[str, int], rows: Sequence[Sequence[str]]) ->
 def likely_columns(
     spare: Mapping[str, int], rows: Sequence[Sequence[str]]
 ) -> tuple[list[int], bool]:
-    """One column of labels, or one of 0 and 1 for each class; and whether a heading says so."""
+    """Returns the columns that probably hold the labels, and whether a heading says so.
+
+    That is either one column, or a column of 0 and 1 for each class.
+    """
     headings = {heading(name): at for name, at in spare.items()}
     possible = list(possible_columns(spare, rows).values())
-    for name in TELLING:
+    for name in LABEL_HEADINGS:
         if headings.get(name) in possible:
             return [headings[name]], True
-    ticked = [at for at in possible if are_ticks(rows, at)]
+    ticked = [at for at in possible if is_boolean_column(rows, at)]
     if len(ticked) == len(possible) > 1:  # then "text" and "video" are classes like the others
         others = (at for name, at in spare.items() if heading(name) not in ("id", "fold"))
         ticked = sorted({*ticked, *(at for at in others if all(r[at] in ("0", "1") for r in rows))})
@@ -125,7 +128,11 @@ def likely_form(name: str, cells: Sequence[str]) -> tuple[str, str]:
     if 2 * len(values) > len(cells) and not all(value.is_integer() for value in values):
         return "number", "has fractions"
     if 10 * len(values) >= 9 * len(cells) > 0:
-        says_class = heading(name) in TELLING and heading(name) not in ("target", "y", "score")
+        says_class = heading(name) in LABEL_HEADINGS and heading(name) not in (
+            "target",
+            "y",
+            "score",
+        )
         says_number = {"age", "count", "score", "price", "weight", "angle"} & set(words(name))
         if says_number or (not says_class and len(distinct) > _MOST_UNNAMED_CLASSES):
             return "number", "has amounts"

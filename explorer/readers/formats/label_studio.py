@@ -110,7 +110,7 @@ def _names(value: Entry, *keys: str) -> list[str]:
 
 
 def _class_names(tasks: Sequence[Task]) -> dict[tuple[str, str], str]:
-    """Each control has its own classes, so a name that several share gains its control's name."""
+    """Returns "control: name" for each class name that several controls share."""
     controls = defaultdict(set)
     for result in (result for task in tasks for result in task.results or ()):
         kind = as_name(result.get("type"))
@@ -125,7 +125,7 @@ def _class_names(tasks: Sequence[Task]) -> dict[tuple[str, str], str]:
 
 
 def _choose_control(search: Search, tasks: Sequence[Task]) -> str | None:
-    """The control of choices that label= names. Without it, all of them give the labels."""
+    """Returns the control that label= names, or None if all controls give labels."""
     results = (result for task in tasks for result in task.results or ())
     controls = sorted({as_name(r.get("from_name")) for r in results if r.get("type") in _TAGS})
     given = search.options.label

@@ -39,7 +39,7 @@ def _images(data: Entry) -> dict[str, str]:
 
 
 def _full_results(task: Entry, file: str, log: Log) -> list[Entry] | None:
-    """Those of the ground truth, or else of the last annotation."""
+    """Returns the results of a task's ground truth, or else of its last annotation."""
     log.pass_over(file, [key for key in ("predictions", "drafts") if task.get(key)])
     listed = dicts_in(task.get("annotations") or task.get("completions"))
     listed = [each for each in listed if not is_true(each.get("was_cancelled"))]
@@ -72,7 +72,7 @@ def _choice_controls(rows: Sequence[Entry]) -> set[str]:
 
 
 def _short_results(row: Entry, choices: Container[str]) -> Iterator[Entry]:
-    """JSON-MIN has the values alone, under the names of their controls."""
+    """Makes results of a JSON-MIN row, which has only values, under their controls' names."""
     for key, listed in row.items():
         for value in dicts_in(listed):
             kind = next((k for k in value if k.removesuffix("labels") in SHAPE_KINDS), key)
@@ -87,7 +87,7 @@ def _short_results(row: Entry, choices: Container[str]) -> Iterator[Entry]:
 def _by_image(
     images: dict[str, str], results: list[Entry] | None, targets: set[str], file: str
 ) -> dict[str, list[Entry] | None]:
-    """A result names its image with to_name. `targets` has every to_name in the file."""
+    """Sorts results by the image that their to_name names. `targets` are all to_name values."""
     keys = {target: _key_named(target, images) for target in sorted(targets)}
     if len(images) == 1 or not targets or list(keys.values()) == [None]:
         return {next(iter(images.values())): results}

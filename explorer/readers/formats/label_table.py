@@ -88,7 +88,7 @@ def _objects(cell: str, file: str, line: int, search: Search) -> list[Annotation
 
 
 class _TableReader:
-    """The first table decides the columns and the form of the labels for all."""
+    """Reads tables. The first one decides the columns and the form of the labels for all."""
 
     def __init__(self, search: Search, found: Found) -> None:
         self.search, self.log, self.found = search, search.log, found
@@ -147,20 +147,22 @@ class _TableReader:
         return read
 
     def _meaning_of_minus_one(self, values: set[str]) -> str:
-        """CheXpert writes -1 for uncertain, beside 0 and empty cells. CelebA writes it for no."""
+        """Returns what -1 means. In CheXpert it is "uncertain", and in CelebA it is "no"."""
         given, numbers = self.search.options.uncertain, set(map(number, values))
         if -1 in numbers:
             meaning = LOAD_ARGUMENTS["uncertain"].values[given or "negative"]
-            in_doubt = given is None and (0 in numbers or "" in values)
+            is_ambiguous = given is None and (0 in numbers or "" in values)
             why = f"The labels have -1, and loading {meaning}."
-            self.log.decide("uncertain", given or "negative", why, noted=in_doubt)
+            self.log.decide("uncertain", given or "negative", why, noted=is_ambiguous)
         return given or "negative"
 
-    def _tick_reader(
+    def _multi_hot_reader(
         self, table: ImageTable, rows: Sequence[Row], chosen: list[int]
     ) -> Callable[..., Any]:
-        """For a column of 0 and 1 for each class."""
-        if odd := [table.header[at] for at in chosen if not columns.are_ticks(table.start, at)]:
+        """Returns a function that reads a row's classes from a column of 0 and 1 for each."""
+        if odd := [
+            table.header[at] for at in chosen if not columns.is_boolean_column(table.start, at)
+        ]:
             what = f"has other values than 0 and 1 in the column {brief(odd[0])}"
             raise FileError(table.file, what, "For a number, give label= one column.")
         names = {at: as_name(table.header[at]) for at in chosen}
@@ -168,15 +170,17 @@ class _TableReader:
         values = {cells[at] for _, cells in rows for at in chosen}
         uncertain = self._meaning_of_minus_one(values)
         minus_ones = {value for value in values if number(value) == -1}
-        unusable = {value for value in values if not columns.is_tick(value)}
+        unusable = {value for value in values if not columns.is_boolean(value)}
         ticks = set(filter(is_true, values))
         if uncertain != "negative":
             (ticks if uncertain == "positive" else unusable).update(minus_ones)
-        # An empty cell is a 0 where the row has another tick, also in a column that is not taken.
-        all_ticks = [at for at in table.spare.values() if columns.are_ticks(table.start, at)]
+        # An empty cell is a 0 if any boolean column of the row is filled, even an unused one.
+        boolean_columns = [
+            at for at in table.spare.values() if columns.is_boolean_column(table.start, at)
+        ]
 
         def ticked(cells: Sequence[str]) -> tuple[str, ...] | None:
-            is_empty = all(columns.is_missing(cells[at]) for at in all_ticks)
+            is_empty = all(columns.is_missing(cells[at]) for at in boolean_columns)
             if is_empty or any(cells[at] in unusable for at in chosen):
                 return None
             return tuple(name for at, name in names.items() if cells[at] in ticks)
@@ -192,7 +196,7 @@ class _TableReader:
         self, table: ImageTable, rows: Sequence[Row], chosen: list[int]
     ) -> Callable[..., Any]:
         if len(chosen) > 1:
-            return self._tick_reader(table, rows, chosen)
+            return self._multi_hot_reader(table, rows, chosen)
         at, name = chosen[0], table.header[chosen[0]]
         filled = [cells[at] for _, cells in rows if not columns.is_missing(cells[at])]
         form, reason = columns.likely_form(name, filled)
@@ -251,7 +255,7 @@ class _TableReader:
 
 
 def _number_the_classes(search: Search, found: Found) -> None:
-    """Classes that are small whole numbers are their own labels."""
+    """Makes class names that are small whole numbers their own labels."""
     names = {name for sample in found.samples for name in sample.classes}
     names |= {str(each.label) for sample in found.samples for each in sample.objects}
     ids = {whole_number(name) for name in names}

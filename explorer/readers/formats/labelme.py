@@ -106,7 +106,7 @@ def _bounds(shape: _Shape) -> np.ndarray:
 
 
 def _annotate(sample: RawSample, entries: Sequence[Any], log: Log) -> Clicked:
-    """Shapes with the same label and group are one object."""
+    """Adds a sample's objects. Shapes with the same label and group are one object."""
     file, clicks = sample.source, []
     groups: dict[object, Annotation] = {}
     for row, entry in enumerate(entries, 1):
@@ -154,7 +154,7 @@ def _annotate(sample: RawSample, entries: Sequence[Any], log: Log) -> Clicked:
 def _paint(
     objects: Sequence[tuple[int, Any, int]], height: int, width: int, _: Callable[[int, str], None]
 ) -> np.ndarray:
-    """Later shapes cover earlier ones, and an outline belongs to its shape."""
+    """Draws the mask. Later shapes cover earlier ones, and an outline belongs to its shape."""
     canvas = Image.new("I", (width, height))
     draw = ImageDraw.Draw(canvas)
     layers = [(value, shape) for value, shapes, _row in objects for shape in shapes]

@@ -23,7 +23,7 @@ _KITTI_NUMBERS = 14
 
 
 def _dota(fields: Sequence[str], row: int) -> Parsed:
-    """x1 y1 ... x4 y4 class, and 1 if it is difficult; 2 where cutting into tiles made it so."""
+    """Parses "x1 y1 ... x4 y4 class difficult". A 2 marks an object that DOTA's tools have cut."""
     corners, rest = [number(field) for field in fields[:8]], list(fields[8:])
     if not rest or not all(map(math.isfinite, corners)) or not math.isnan(number(rest[0])):
         return None
@@ -34,7 +34,7 @@ def _dota(fields: Sequence[str], row: int) -> Parsed:
 
 
 def _kitti(fields: Sequence[str], row: int) -> Parsed:
-    """class truncated occluded alpha, the box, seven numbers in 3D, and perhaps a score."""
+    """Parses "class truncated occluded alpha", the box, seven 3D numbers and an optional score."""
     values = [number(field) for field in fields]
     start = max((at + 1 for at, value in enumerate(values) if math.isnan(value)), default=0)
     if not start or len(values) - start not in (_KITTI_NUMBERS, _KITTI_NUMBERS + 1):
@@ -57,7 +57,7 @@ def _is_turned(each: Annotation) -> bool:
 
 
 def _prefer_oriented(found: Found) -> None:
-    """DOTA has two folders of labels. The one for its second task only has the others' bounds."""
+    """Drops DOTA's second folder of labels, which has only the bounds of the oriented boxes."""
     folders = {folder_of(d.source) for d in found.samples if any(map(_is_turned, d.objects))}
     described = {sample.name for sample in found.samples if folder_of(sample.source) in folders}
     upright = {

@@ -30,7 +30,7 @@ class SegmentFile:
         return partial(self._holding, [id], False)
 
     def void(self, ids: Collection[int]) -> Raster:
-        """All that is in none of these segments."""
+        """Returns the shape of the pixels that are in none of these segments."""
         return partial(self._holding, list(ids), True)
 
     def _holding(self, ids: list[int], invert: bool, height: int, width: int) -> np.ndarray:
@@ -55,7 +55,7 @@ class SegmentFiles:
         return Finder(tree.root, [path for path in tree.images if path.lower().endswith(".png")])
 
     def _find(self, written: str, file: str, photo: str) -> str | None:
-        """By custom the PNGs are in a folder that is named like the JSON."""
+        """Finds a PNG of segments. It is usually in a folder that is named like the JSON."""
         usual = join(join(folder_of(file), stem_of(file)), written)
         if usual in self._search.tree.files:
             return usual
@@ -78,7 +78,7 @@ class SegmentFiles:
         return [picture.segment(id) for id in ids]
 
     def finish(self, found: Found) -> None:
-        """What lies in no segment is unlabelled, and so ignored rather than background."""
+        """Marks the pixels that lie in no segment as ignored, since they are not background."""
         found.pictures = self._used
         for sample, void in self._voids:
             sample.objects.append(void)

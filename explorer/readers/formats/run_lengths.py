@@ -90,9 +90,9 @@ def _table(search: Search, file: str, ids: ImageIds) -> tuple[ImageTable, bool] 
     (line, header), body = rows[head], rows[head + 1 :]
     at = find_columns(header, _COLUMNS)["runs"]
     cells = [row[at] for _, row in body if at < len(row) and row[at].lower() not in _NO_RUNS]
-    is_telling = "rle" in heading(header[at]) or "pixels" in heading(header[at])
+    heading_says_rle = "rle" in heading(header[at]) or "pixels" in heading(header[at])
     if 2 * sum(bool(_RUNS.match(cell)) for cell in cells) <= len(cells) and (
-        cells or not is_telling
+        cells or not heading_says_rle
     ):
         return None
     if is_joined := heading(header[0]) in _JOINED:
@@ -158,7 +158,7 @@ def _read_table(
 
 
 def _are_relative(masks: Sequence[_Runs]) -> bool:
-    """SIIM counts each start from the end of the run before. Absolute starts would only rise."""
+    """Whether each start counts from the end of the run before, as in SIIM's tables."""
     several = [runs.starts for runs in masks if len(runs.starts) > 1]
     return 2 * sum(bool((np.diff(starts) <= 0).any()) for starts in several) > len(several)
 
@@ -176,7 +176,7 @@ def _continued(runs: _Runs, stride: int) -> float:
 
 
 def _order_by_shapes(masks: Sequence[_Runs]) -> str | None:
-    """In the wrong order, an oblong image's mask falls into stripes."""
+    """Tells the order from the masks: the wrong one breaks an oblong mask into stripes."""
     oblong = [each for each in masks if each.size[0] != each.size[1] and len(each.starts) > 2]
     judged = list(islice(spread(oblong), _ROWS_JUDGED))
     lead = sum(_continued(r, r.size[1]) - _continued(r, r.size[0]) for r in judged)
@@ -198,7 +198,7 @@ def _outline_contrast(image: np.ndarray, inside: np.ndarray) -> float:
 
 
 def _order_by_images(search: Search, masks: Sequence[_Runs], first: int) -> str | None:
-    """In the right order, the outlines of the masks lie on edges in the images."""
+    """Tells the order from the images: in the right one, outlines lie on their edges."""
     leads = []
     small = [
         each for each in masks if math.prod(max(each.size, each.image_size)) <= _MOST_JUDGED_PIXELS

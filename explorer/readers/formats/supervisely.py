@@ -142,7 +142,10 @@ class _ProjectReader:
             sample.objects.append(Annotation(box, label, row, (*flags,), shape, "xyxy"))
 
     def _label_images(self) -> None:
-        """Tags give splits and classes. Beside objects, a tag with a value is only a remark."""
+        """Reads splits and classes from tags.
+
+        In data with objects, a tag with a value is skipped.
+        """
         has_objects = any(sample.objects for sample in self.found.samples)
         names = {name for _, tags in self.images for name, _ in tags}
         is_one_tag = len({name for name in names if split_name(name) not in _SPLITS}) == 1

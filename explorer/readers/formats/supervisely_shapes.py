@@ -39,7 +39,7 @@ def exterior(entry: Entry, fewest: int) -> np.ndarray:
 
 
 def kind_of(entry: Entry) -> str:
-    """For an object of an early version, which does not say."""
+    """Guesses the kind of shape, which early versions of the format do not store."""
     if entry.get("bitmap"):
         return "bitmap"
     return {1: "point", 2: "rectangle"}.get(len(exterior(entry, 1)), "polygon")

@@ -71,7 +71,7 @@ def _features(record: bytes, file: str, row: int) -> Features:
 
 
 class _Spool:
-    """A compressed file cannot be read from the middle, so its records wait in a temporary one."""
+    """Keeps the records of compressed files in a temporary file, for random access."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the dataset)
@@ -165,7 +165,7 @@ class _RecordReader:
     def _names(
         self, ids: Sequence[Any], texts: Sequence[Any], count: int, sample: RawSample
     ) -> list[str]:
-        """As in TensorFlow Object Detection with a label map, the text goes before the id."""
+        """Returns class names. A text wins over an id, as in TensorFlow Object Detection."""
         names = []
         for at in range(count):
             id = ids[at] if at < len(ids) else "object"
@@ -261,7 +261,7 @@ class _RecordReader:
 
 
 def _classes_by_id(search: Search, ids: dict[str, float]) -> list[str]:
-    """Ids that no record has get a class too, so that every file gives an id the same label."""
+    """Returns a class for each id, also for unused ones, so that all files agree on labels."""
     by_id = {int(id): name for name, id in ids.items() if 0 <= id < _MOST_IDS}
     every_id = range(min(1, *by_id), max(by_id) + 1) if by_id else range(0)
     names = [by_id.get(id, str(id)) for id in every_id]

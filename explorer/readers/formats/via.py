@@ -51,7 +51,7 @@ def candidates(search: Search) -> list[str]:
 
 
 def _table_entries(search: Search, file: str) -> list[tuple[int, Any]]:
-    """The CSV has a row for each region, with JSON in its cells."""
+    """Reads the CSV export, which has a row for each region, with JSON in its cells."""
     entries: dict[str, tuple[int, Entry]] = {}
     header: list[str] = []
     for line, cells in rows_in(search.texts.read(file), file, search.log):

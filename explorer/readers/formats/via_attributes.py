@@ -16,9 +16,9 @@ from explorer.readers.files.documents import as_dict
 from explorer.readers.files.tables import heading
 from explorer.readers.files.text import as_name, is_true
 from explorer.readers.formats.csv_layout import NOT_CLASSES, flag_named
-from explorer.readers.formats.label_columns import TELLING
+from explorer.readers.formats.label_columns import LABEL_HEADINGS
 
-_CLASS_HEADINGS = (*TELLING[:-2], "type", "object", "objects", "name", "names")
+_CLASS_HEADINGS = (*LABEL_HEADINGS[:-2], "type", "object", "objects", "name", "names")
 _NO_CLASSES = NOT_CLASSES | {"quality", "caption", "text", "transcription", "score", "confidence"}
 
 
@@ -43,7 +43,7 @@ def _names(key: str, value: Any) -> tuple[str, ...]:
 
 
 def flag_states(attributes: Mapping[str, Any]) -> dict[str, bool]:
-    """A flag such as `truncated` is an attribute, or an option of a checkbox attribute."""
+    """Returns the flags, such as `truncated`: attributes, or options of a checkbox attribute."""
     states = {}
     for key, value in attributes.items():
         if flag := flag_named(key):
@@ -77,11 +77,11 @@ class ClassAttribute:
 
 
 def _likely_keys(counts: Mapping[str, Counter[str]], total: int) -> tuple[list[str], bool]:
-    """The attributes of the class, and whether a name says so."""
+    """Returns the attributes that probably hold the class, and whether their name says so."""
     usual = [key for key in counts if 2 * counts[key].total() >= total]
     headings = {heading(key): key for key in usual}
-    if telling := next((headings[name] for name in _CLASS_HEADINGS if name in headings), None):
-        return [telling], True
+    if usual_key := next((headings[name] for name in _CLASS_HEADINGS if name in headings), None):
+        return [usual_key], True
     possible = [key for key in counts if _NO_CLASSES.isdisjoint(words(key))]
     is_one_each = sum(counts[key].total() for key in possible) <= total
     if len(possible) > 1 and is_one_each and all(len(counts[key]) == 1 for key in possible):
@@ -95,7 +95,10 @@ def _likely_keys(counts: Mapping[str, Counter[str]], total: int) -> tuple[list[s
 def choose(
     search: Search, file: str, entries: Sequence[Mapping[str, Any]], declared: Any
 ) -> ClassAttribute:
-    """`entries` are the attributes of every region or image; `declared` describes them."""
+    """Picks the attribute that holds the class.
+
+    `entries` are the attributes of every region or image, and `declared` describes them.
+    """
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for attributes in entries:
         for key, value in attributes.items():

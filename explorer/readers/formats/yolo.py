@@ -181,7 +181,7 @@ def _unlabelled(search: Search, config: Config, samples: Sequence[RawSample]) ->
 
 
 def _mask_paths(search: Search, config: Config, photos: Sequence[str]) -> dict[str, str]:
-    """A mask has its image's path, with masks_dir for the last folder called images."""
+    """Finds each image's mask: its path, with masks_dir for the last folder called images."""
     by_stem: dict[str, str] = {}
     for path in sorted(search.tree.images, key=lambda path: suffix_of(path) != "png"):
         by_stem.setdefault(join(folder_of(path), stem_of(path)), path)

@@ -83,7 +83,7 @@ def _split_entries(settings: dict[str, Any]) -> list[tuple[str, str]]:
 
 
 def _place(base: str, entry: str) -> str | None:
-    """Roboflow writes ../train/images for train/images, and Ultralytics forgives it."""
+    """Resolves a split's path. Like Ultralytics, it forgives the ../ that Roboflow puts first."""
     places = (os.path.join(base, each) for each in (entry, entry.removeprefix("../")))
     return next((os.path.normpath(place) for place in places if os.path.exists(place)), None)
 
@@ -109,7 +109,7 @@ def _bases(config: Path, settings: dict[str, Any]) -> list[str]:
 
 
 def data_folder(config: Path, encoding: str | None) -> Path | None:
-    """Where a YAML that is kept apart from its data says that the data is."""
+    """Returns the data's folder, for a YAML that is kept apart from its data."""
     try:
         settings = _settings(TextFiles(config.parent, encoding), config.name)
     except FileError:
@@ -131,7 +131,7 @@ def _parts(path: str) -> list[str]:
 
 
 def _locate(base: str, entry: str, near: str, places: Iterable[str]) -> str | None:
-    """The place that the longest possible end of another computer's path names."""
+    """Finds the place that matches the longest end of a path from another computer."""
     by_fold = {fold(place): place for place in places}
     parts, own_start = _parts(base) + _parts(entry), len(_parts(base))
     for start in range(len(parts)):

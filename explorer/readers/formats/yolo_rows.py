@@ -1,4 +1,4 @@
-"""What a YOLO dataset's long rows are. It is decided once, since one row can be read any way."""
+"""Decides what a YOLO dataset's long rows are: once for all, since a single row is ambiguous."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ def guess_rows(long_rows: Sequence[Sequence[float]]) -> tuple[str, str]:
 
 
 def guess_keypoints(long_rows: Sequence[Sequence[float]]) -> tuple[int, int]:
-    """How many a row has, and how many numbers each of them."""
+    """Returns the number of keypoints in a row, and how many numbers each has."""
     rows, _ = _usual_rows(long_rows)
     length = rows.shape[1] - 4
     fitting = (form for form in _KEYPOINT_FORMS if _points_fill_boxes(rows, *form))
@@ -88,7 +88,7 @@ def guess_keypoints(long_rows: Sequence[Sequence[float]]) -> tuple[int, int]:
 
 
 def _keypoints(values: array, count: int, step: int) -> tuple[Sequence[float], bool]:
-    """As x, y, visibility, and whether numbers are left over. A row of another length stays so."""
+    """Returns x, y, visibility triples, and whether the row had numbers left over."""
     is_longer = len(values) - count * step in (1, step - 1)
     values = values[: count * step] if is_longer else values
     if step == 3:

@@ -23,7 +23,7 @@ from explorer.readers.masks.scheme import (
     colour_text,
     restore_levels,
 )
-from explorer.readers.masks.survey import GRAY, WHITE, MaskSighting, survey
+from explorer.readers.masks.survey import GRAY, WHITE, MaskHistogram, survey
 
 _VOC_IDS = {voc_colour(id): id for id in (*range(64), 255)}
 _CHANNELS = {RED: "red", GREEN: "green", BLUE: "blue", ALPHA: "alpha"}
@@ -36,29 +36,31 @@ def _total(counts: Iterable[dict[int, int]]) -> Counter[int]:
     return total
 
 
-def _palettes_hold_ids(sightings: Sequence[MaskSighting]) -> bool:
-    """False where an encoder made the palettes, so that only the colours mean anything."""
-    entries = {entry for sighting in sightings for entry in sighting.palette.items()}
+def _palettes_hold_ids(histograms: Sequence[MaskHistogram]) -> bool:
+    """Whether palette indices are ids. They are not if an encoder chose the palettes."""
+    entries = {entry for histogram in histograms for entry in histogram.palette.items()}
     colours = {colour for _, colour in entries}
     if len({index for index, _ in entries}) < len(entries):
         return False
     if colours == {0, WHITE} and len(entries) == 2:
         return False
-    others = [sighting for sighting in sightings if not sighting.palette and not sighting.is_blank]
-    if any(colour % GRAY for sighting in others for colour in sighting.colours):
+    others = [
+        histogram for histogram in histograms if not histogram.palette and not histogram.is_blank
+    ]
+    if any(colour % GRAY for histogram in others for colour in histogram.colours):
         return False
     return not (others and all(colour % GRAY == 0 for colour in colours))
 
 
-def _id_channel(sightings: Sequence[MaskSighting], colours: Counter[int]) -> int | None:
+def _id_channel(histograms: Sequence[MaskHistogram], colours: Counter[int]) -> int | None:
     """The channel that holds the numbers, or None where the masks are in colour."""
-    if len(colours) == 1 and any(len(sighting.alpha) > 1 for sighting in sightings):
+    if len(colours) == 1 and any(len(histogram.alpha) > 1 for histogram in histograms):
         return ALPHA
     coloured = [colour for colour in colours if colour % GRAY]
     if not coloured:
         return RED
     levels = unpack_colours(np.array(list(colours)))
-    if all(sighting.picture.header.format == "JPEG" for sighting in sightings):
+    if all(histogram.picture.header.format == "JPEG" for histogram in histograms):
         tinted = np.ptp(levels, axis=1) > 24
         if np.array(list(colours.values()))[tinted].sum() < 0.001 * colours.total():
             return RED
@@ -78,9 +80,9 @@ def _main_colours(colours: Counter[int]) -> list[int]:
     return main
 
 
-def _by_colour(sightings: Sequence[MaskSighting], legend: Legend | None, log: Log) -> MaskScheme:
-    seen = _total(sighting.all_colours for sighting in sightings)
-    snap = any(sighting.picture.header.format == "JPEG" for sighting in sightings)
+def _by_colour(histograms: Sequence[MaskHistogram], legend: Legend | None, log: Log) -> MaskScheme:
+    seen = _total(histogram.all_colours for histogram in histograms)
+    snap = any(histogram.picture.header.format == "JPEG" for histogram in histograms)
     if legend and legend.colours:
         table, names = legend.colours, legend.names
         log.decide("mask_classes", None, f"Mask colours become ids through {legend.file}.")
@@ -109,7 +111,7 @@ def _by_colour(sightings: Sequence[MaskSighting], legend: Legend | None, log: Lo
 
 
 def _threshold(levels: Counter[int], each: Sequence[dict[int, int]]) -> int | None:
-    """Where 0 and one bright value are all that the masks mean, the level that parts them."""
+    """Returns the level that separates foreground from background, if the masks are binary."""
     present = set(levels) - {0}
     if present == {65535}:
         return 32768
@@ -143,12 +145,12 @@ def _meaning_of_255(levels: Counter[int], legend: Legend | None) -> tuple[str, s
 
 def _by_level(
     scheme: MaskScheme,
-    sightings: Sequence[MaskSighting],
+    histograms: Sequence[MaskHistogram],
     legend: Legend | None,
     mask_255: str | None,
     log: Log,
 ) -> MaskScheme:
-    each = [scheme.levels(sighting) for sighting in sightings]
+    each = [scheme.levels(histogram) for histogram in histograms]
     levels = _total(each)
     many_classes = legend is not None and len(legend.names) > 2
     threshold = _threshold(levels, each)
@@ -160,7 +162,7 @@ def _by_level(
         why = f"Masks are binary: 255 means foreground, and values from {scheme.threshold} up"
         log.decide("mask_255", "foreground", f"{why} become 1.{mixed}")
         return scheme
-    if jpegs := [each.picture.name for each in sightings if each.picture.header.format == "JPEG"]:
+    if jpegs := [each.picture.name for each in histograms if each.picture.header.format == "JPEG"]:
         scheme.mapping = restore_levels(levels, legend.names if legend else ()) or {}
         if not scheme.mapping:
             raise LoadError(
@@ -210,30 +212,30 @@ def _table_fits(legend: Legend | None, seen: Counter[int], holds_numbers: bool) 
 
 def decide(
     pictures: Sequence[ImageFile], legend: Legend | None, mask_255: str | None, log: Log
-) -> tuple[MaskScheme, list[MaskSighting]]:
+) -> tuple[MaskScheme, list[MaskHistogram]]:
     first_look = Log()
-    sightings = survey(pictures, first_look)
-    if not sightings:
+    histograms = survey(pictures, first_look)
+    if not histograms:
         log.extend(first_look)
         return MaskScheme(), []
-    indices = _palettes_hold_ids(sightings)
-    in_colour = [each for each in sightings if each.colours and not (each.palette and indices)]
+    indices = _palettes_hold_ids(histograms)
+    in_colour = [each for each in histograms if each.colours and not (each.palette and indices)]
     channel = _id_channel(in_colour, _total(each.colours for each in in_colour))
-    seen = _total(sighting.all_colours for sighting in sightings)
-    deep = any(sighting.picture.header.bits > 8 and sighting.values for sighting in sightings)
+    seen = _total(histogram.all_colours for histogram in histograms)
+    deep = any(histogram.picture.header.bits > 8 and histogram.values for histogram in histograms)
     by_table = not deep and _table_fits(legend, seen, channel is not None)
-    if by_table and legend and channel is not None and all(each.palette for each in sightings):
-        listed = (pair for each in sightings for pair in each.palette.items())
+    if by_table and legend and channel is not None and all(each.palette for each in histograms):
+        listed = (pair for each in histograms for pair in each.palette.items())
         by_table = any(legend.colours.get(colour, index) != index for index, colour in listed)
-    if channel is None and not by_table and len(sightings) < len(pictures) and len(seen) < 256:
+    if channel is None and not by_table and len(histograms) < len(pictures) and len(seen) < 256:
         # A colour that is not seen now would get no id.
-        sightings = survey(pictures, first_look := Log(), complete=True)
+        histograms = survey(pictures, first_look := Log(), complete=True)
     log.extend(first_look)
     if channel is None or by_table:
         if legend and legend.colours and not by_table:
             log.add("unknown_colour", legend.file, "lists none of the masks' colours", "not used")
         scheme = _by_colour(
-            sightings, None if legend and legend.colours and not by_table else legend, log
+            histograms, None if legend and legend.colours and not by_table else legend, log
         )
         if mask_255 in ("ignore", "class"):
             scheme.ignore_id = 255 if mask_255 == "ignore" else -1
@@ -244,11 +246,11 @@ def decide(
         if channel != RED or any(colour % GRAY for each in in_colour for colour in each.colours):
             log.note(f"Masks are read from their {_CHANNELS[channel]} channel.")
         scheme = _by_level(
-            MaskScheme(indices=indices, channel=channel), sightings, legend, mask_255, log
+            MaskScheme(indices=indices, channel=channel), histograms, legend, mask_255, log
         )
-    if len(sightings) + len(first_look.failures) < len(pictures):
+    if len(histograms) + len(first_look.failures) < len(pictures):
         log.note(
-            f"That was decided from {len(sightings):,} of {len(pictures):,} masks; "
+            f"That was decided from {len(histograms):,} of {len(pictures):,} masks; "
             "`augmentation-explorer check` tests it against all."
         )
-    return scheme, sightings
+    return scheme, histograms

@@ -62,7 +62,7 @@ class DrawnMasks:
         log: Log,
         gives_mask: bool,
     ) -> DrawnMasks | None:
-        """None where no object has a shape. The label -1 marks an area to ignore."""
+        """Returns None if no object has a shape. The label -1 marks an area to ignore."""
         bare = np.flatnonzero([shape is None for shape in objects.shapes])
         if len(bare) == len(labels) or found.paint is None:
             return None

@@ -31,7 +31,7 @@ from explorer.readers.draft.class_lists import (
     given_legend,
     note_legend,
 )
-from explorer.readers.draft.class_order import as_counted
+from explorer.readers.draft.class_order import natural_key
 from explorer.readers.draft.earlier_export import match_mask_ids, name_own_ids
 from explorer.readers.draft.raw_samples import Annotation, Found, RawSample, Search
 from explorer.readers.files.images import ImageFile, note_left_out, same_shape
@@ -40,13 +40,13 @@ from explorer.readers.masks.layers import merged, read_layer, stacked
 from explorer.readers.masks.objects import masks_of_boxes
 from explorer.readers.masks.pairing import Pairing
 from explorer.readers.masks.scheme import MaskScheme, colour_distance
-from explorer.readers.masks.survey import MaskSighting, survey
+from explorer.readers.masks.survey import MaskHistogram, survey
 
 _WITHOUT = "its image is kept without a mask"
 
 
 class Fitted(NamedTuple):
-    """A mask, and how it comes to lie on its upright image."""
+    """A mask file, with the turn and the resizing that align it with its upright image."""
 
     picture: ImageFile
     orientation: int
@@ -75,7 +75,7 @@ def _fit(mask: ImageFile, image: ImageHeader, log: Log) -> Fitted | None:
 def _open(
     search: Search, path: str | None, image: ImageHeader, join: Callable[..., bytes] | None = None
 ) -> Fitted | None:
-    """`join` makes the mask from several files, at a height and a width."""
+    """Opens a mask. `join`, if given, makes it from several files at a height and a width."""
     if path is None:
         return None
     try:
@@ -134,13 +134,13 @@ def _legend(search: Search, found: Found, first: ImageFile) -> Legend | None:
 
 
 def _voc_legend(
-    found: Found, scheme: MaskScheme, sightings: Sequence[MaskSighting]
+    found: Found, scheme: MaskScheme, histograms: Sequence[MaskHistogram]
 ) -> Legend | None:
-    """VOC's names, only on evidence: anyone's data may use its folders and its palette."""
+    """Returns VOC's names if the labels confirm them. Other data uses its folders too."""
     boxes = {each.label for sample in found.samples for each in sample.objects}
     if found.format != "voc" or not boxes or not boxes.issubset(known.VOC_NAMES):
         return None
-    ids = {id for sighting in sightings for id in scheme.levels(sighting)} - {0, 255}
+    ids = {id for histogram in histograms for id in scheme.levels(histogram)} - {0, 255}
     if scheme.colours or not ids.issubset(known.VOC_NAMES.index(str(name)) for name in boxes):
         return None
     return Legend(dict(enumerate(known.VOC_NAMES)), {}, "Pascal VOC")
@@ -148,7 +148,7 @@ def _voc_legend(
 
 def _class_scheme(
     search: Search, found: Found, masks: Sequence[ImageFile]
-) -> tuple[MaskScheme, list[MaskSighting]]:
+) -> tuple[MaskScheme, list[MaskHistogram]]:
     legend, log = _legend(search, found, masks[0]), Log()
     if found.masks and found.masks.mapping:
         search.log.note(f"Mask values become ids through label_mapping in {found.masks.file}.")
@@ -156,9 +156,9 @@ def _class_scheme(
         highest = max(255, *found.masks.mapping.values())
         scheme = MaskScheme(names, highest=highest, listed=bool(names), mapping=found.masks.mapping)
         return scheme, survey(masks, search.log)
-    scheme, sightings = decide(masks, legend, search.options.mask_255, log)
-    if legend is None and (legend := _voc_legend(found, scheme, sightings)):
-        scheme, sightings = decide(masks, legend, search.options.mask_255, log := Log())
+    scheme, histograms = decide(masks, legend, search.options.mask_255, log)
+    if legend is None and (legend := _voc_legend(found, scheme, histograms)):
+        scheme, histograms = decide(masks, legend, search.options.mask_255, log := Log())
     search.log.extend(log)
     if (
         legend
@@ -172,16 +172,16 @@ def _class_scheme(
         )
     elif not scheme.colours:
         search.log.decide("mask_classes", None, "No file names the masks' ids.", noted=False)
-    return scheme, sightings
+    return scheme, histograms
 
 
 def _layer_ids(search: Search, pairing: Pairing) -> dict[str, int]:
-    """Classes that have a folder of binary masks each count from 1."""
+    """Returns ids from 1 for classes that each have a folder of binary masks."""
     if not pairing.layers:
         return {}
     given = given_legend(search.options, "mask_classes", search.log)
     names = [name for name in given.by_position() if name != "background"] if given else []
-    names += sorted(set(pairing.layers.values()).difference(names), key=as_counted)
+    names += sorted(set(pairing.layers.values()).difference(names), key=natural_key)
     ids = {name: id for id, name in enumerate(names, 1)}
     if earlier := search.options.earlier:
         own = dict(enumerate(["background", *names]))
@@ -191,7 +191,7 @@ def _layer_ids(search: Search, pairing: Pairing) -> dict[str, int]:
 
 
 def _keep_ids(scheme: MaskScheme, export: Export) -> None:
-    """Colours get the ids that they have in the export. Stored ids stay as they are."""
+    """Gives colours the ids that they have in the export. Stored ids stay as they are."""
     if not scheme.colours:
         scheme.names = name_own_ids(scheme.names, export)
         return
@@ -242,16 +242,16 @@ class MaskFiles:
             self.scheme.names = {0: "background", **{id: name for name, id in layer_ids.items()}}
             self.scheme.ignore_id = 255 if max(self.scheme.names) < 255 else -1
         elif pairing.instances:
-            self.scheme, sightings = decide(pictures, None, search.options.mask_255, search.log)
+            self.scheme, histograms = decide(pictures, None, search.options.mask_255, search.log)
             self._name_instances(pairing, images)
         else:
-            self.scheme, sightings = _class_scheme(search, found, pictures)
+            self.scheme, histograms = _class_scheme(search, found, pictures)
             if search.options.earlier:
                 _keep_ids(self.scheme, search.options.earlier.export)
             unnamed = not (self.scheme.listed or self.scheme.colours) and len(self.scheme.names) > 2
             search.log.decide("mask_kind", "class", "Mask ids are taken as classes.", noted=unnamed)
-            for sighting in sightings:
-                search.log.problems += self.scheme.faults(sighting)
+            for histogram in histograms:
+                search.log.problems += self.scheme.faults(histogram)
         failed = {error.file for error in search.log.failures}
         self.fitted = [None if f and f.picture.name in failed else f for f in self.fitted]
 

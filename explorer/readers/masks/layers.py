@@ -17,8 +17,8 @@ from explorer.data.pixels import encode_png, resize_nearest
 from explorer.readers.files.images import ImageFile, spread
 from explorer.readers.masks.survey import read_stored
 
-# Folders with these words hold other opinions on one class.
-_OPINIONS = frozenset(
+# Folders with these words hold alternative masks of one class, such as a second annotator's.
+_ALTERNATIVE_WORDS = frozenset(
     "st nd rd th annotator expert rater observer reader grader labeler pred prediction "  # noqa: SIM905
     "predictions predicted old new backup copy v version fov roi".split()
 )
@@ -63,7 +63,7 @@ def _is_binary(root: Path, file: str) -> bool:
 
 
 def class_layers(root: Path, pairs: Sequence[Mapping[str, str]]) -> dict[str, dict[str, str]]:
-    """By class and photograph, where several folders have binary masks for the same images."""
+    """Returns mask files by class and image, if each class has a folder of binary masks."""
     pairs = [each for each in pairs if each]
     examples = [tuple(map(folder_of, next(iter(each.items())))) for each in pairs]
     shared = set.intersection(*(set(words(folder)) for _, folder in examples)) if pairs else set()
@@ -73,7 +73,7 @@ def class_layers(root: Path, pairs: Sequence[Mapping[str, str]]) -> dict[str, di
         plain = {*ROLE_WORDS, *shared, *words(photos)}
         own = [w for w in words(folder) if w not in plain and not split_in(w)]
         is_numbered = "class" in words(folder)
-        if not own or not _OPINIONS.isdisjoint(words(folder)):
+        if not own or not _ALTERNATIVE_WORDS.isdisjoint(words(folder)):
             return {}
         if not (is_numbered or any(map(str.isalpha, own))):
             return {}

@@ -20,7 +20,7 @@ def _overlaps(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def _matching_ids(ids: np.ndarray, boxes: np.ndarray, no_objects: Sequence[int]) -> dict[int, int]:
-    """By box, the id whose bounds fit it best. Files do not agree on any order of the ids."""
+    """Returns the id whose bounds fit each box best, since the ids have no agreed order."""
     bounds = {id: box for id, box in bounds_by_id(ids).items() if id not in no_objects}
     overlaps = _overlaps(boxes, np.reshape(list(bounds.values()), (-1, 4)))
     rows, columns = np.nonzero(overlaps > _LEAST_OVERLAP)
@@ -38,7 +38,7 @@ def masks_of_boxes(
     ignore_id: int,
     whole: Callable[[int], np.ndarray] | None = None,
 ) -> Iterator[np.ndarray]:
-    """`whole` gives an id's own mask where there is one, with the parts that others cover."""
+    """Yields each box's mask. `whole`, if given, reads an id's mask with its covered parts."""
     matches = _matching_ids(ids, boxes, (0, ignore_id))
     for at in range(len(boxes)):
         if at not in matches:

@@ -40,7 +40,7 @@ class Pairing:
     instances: bool = False
     # Where each object has a file of its own: all of them, by the first one's path.
     stacks: dict[str, list[str]] = field(default_factory=dict)
-    # Where those are one for each class instead: each file's class.
+    # If those files are one for each class, and not for each object: each file's class.
     layers: dict[str, str] = field(default_factory=dict)
 
     def files(self) -> set[str]:
@@ -49,7 +49,7 @@ class Pairing:
 
 
 def _keys(path: str, series: Series | None = None) -> Iterator[str]:
-    """What may identify the scene, from the strictest reading of a name to the loosest."""
+    """Yields keys that may identify a file's scene, from the strictest to the loosest."""
     stem = stem_of(path)
     yield fold(stem)
     named = list(words(stem))
@@ -86,7 +86,7 @@ class _Matcher:
         )
 
     def _photos_for(self, mask: str, series: Series) -> tuple[tuple[bool, bool, int], list[str]]:
-        """How loosely they match, and the photographs: several where a scene has several."""
+        """Returns how loose the match is, and the photographs that the mask belongs to."""
         keys = list(enumerate(_keys(mask, series)))
         for part in (keys[:_STRICT_KEYS], keys[_STRICT_KEYS:]):
             for level, key in part:
@@ -142,7 +142,7 @@ def _choose(pairs: Pairs, wants_instances: bool) -> tuple[dict[str, str], list[S
 
 
 def _stacks(series: dict[Series, list[str]], photos: list[str]) -> Pairing | None:
-    """Where each image has a folder to itself, with a mask file for each object."""
+    """Pairs data in which each image has its own folder, with a mask file for each object."""
     places = {context(folder_of(photo)): photo for photo in photos}
     pairing = Pairing(photos, instances=True)
     for each, files in series.items():
@@ -193,7 +193,7 @@ def _report(
                 log.add("unused_mask", mask, "has no image, or is its second mask", "left out")
 
 
-def _rivals(tree: Tree, images: Sequence[str], given: set[str]) -> dict[Series, list[str]]:
+def _other_masks(tree: Tree, images: Sequence[str], given: set[str]) -> dict[Series, list[str]]:
     """The masks that the user did not name, so that they are not taken for photographs."""
     marked = {s: f for s, f in marked_masks(tree).items() if s.is_explicit and given.isdisjoint(f)}
     masks = given.union(*marked.values())
@@ -204,16 +204,16 @@ def _rivals(tree: Tree, images: Sequence[str], given: set[str]) -> dict[Series, 
 def pair(
     tree: Tree, images: Sequence[str], given: Sequence[str] | None, options: LoadOptions
 ) -> Pairing:
-    """`given` holds the masks where the user named them."""
+    """Pairs images with masks. `given` has the mask files, if the user named them."""
     series = find_masks(tree, images) if given is None else series_of(given, all_masks=True)
     if not series:
         return Pairing(list(images))
-    if given is not None and (rivals := _rivals(tree, images, set(given))):
-        kinds = {each.role for each in rivals}
-        alike = ([p for s in rivals if s.role == kind for p in rivals[s]] for kind in kinds)
+    if given is not None and (unnamed := _other_masks(tree, images, set(given))):
+        kinds = {each.role for each in unnamed}
+        alike = ([p for s in unnamed if s.role == kind for p in unnamed[s]] for kind in kinds)
         globs = sorted(glob_for(tree.root, files) for files in alike)
         tree.log.decide("masks", None, "There are other masks too.", globs, noted=False)
-        other_masks = set().union(*rivals.values())
+        other_masks = set().union(*unnamed.values())
         images = [path for path in images if path not in other_masks]
     suspects = {path for files in series.values() for path in files}
     others = [path for path in images if path not in suspects and not is_preview(path)]

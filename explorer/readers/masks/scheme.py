@@ -1,4 +1,4 @@
-"""One dataset's way from the pixels in its mask files to ids."""
+"""How one dataset's mask files are turned into ids."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from explorer.data.pixels import (
 )
 from explorer.data.records import Encoded, MaskEncoding
 from explorer.readers.files.images import ImageFile
-from explorer.readers.masks.survey import GRAY, MaskSighting, read_stored, sight
+from explorer.readers.masks.survey import GRAY, MaskHistogram, histogram_of, read_stored
 
 RED, GREEN, BLUE, ALPHA = range(4)
 _JPEG_ERROR = 40  # in levels, beside a sharp edge
@@ -77,14 +77,14 @@ class MaskScheme:
     two_valued: bool = False  # a guess that only background and foreground occur
     mapping: dict[int, int] = field(default_factory=dict)  # from stored values to other ids
 
-    def levels(self, sighting: MaskSighting) -> dict[int, int]:
+    def levels(self, histogram: MaskHistogram) -> dict[int, int]:
         """Pixels per stored number, before any threshold."""
-        if self.channel == ALPHA and sighting.alpha:
-            return sighting.alpha
-        if sighting.values and (self.indices or not sighting.palette):
-            return sighting.values
+        if self.channel == ALPHA and histogram.alpha:
+            return histogram.alpha
+        if histogram.values and (self.indices or not histogram.palette):
+            return histogram.values
         counts: dict[int, int] = {}
-        for colour, count in sighting.colours.items():
+        for colour, count in histogram.colours.items():
             level = colour >> 8 * (2 - self.channel % ALPHA) & 255
             counts[level] = counts.get(level, 0) + count
         return counts
@@ -153,24 +153,24 @@ class MaskScheme:
         return encode_mask(resize_nearest(ids, *size) if size else ids, encoding)
 
     def inspect(self, picture: ImageFile) -> Iterator[Problem]:
-        return self.faults(sight(picture))
+        return self.faults(histogram_of(picture))
 
-    def faults(self, sighting: MaskSighting) -> Iterator[Problem]:
-        """Where one mask does not fit the scheme."""
-        file = sighting.picture.name
+    def faults(self, histogram: MaskHistogram) -> Iterator[Problem]:
+        """Yields a problem for each way in which one mask does not fit the scheme."""
+        file = histogram.picture.name
         if self.colours:
-            colours = sighting.all_colours
+            colours = histogram.all_colours
             if not self.snap and (unknown := [c for c in colours if c not in self.colours]):
                 pixels = counted(sum(colours[colour] for colour in unknown), "pixel")
                 what = f"{pixels} of {some(list(map(colour_text, unknown)))}, not in the table"
                 yield Problem("unknown_colour", file, None, what, f"read as {self.ignore_id}")
             return
-        levels = self.levels(sighting)
-        by_channel = not (sighting.values and (self.indices or not sighting.palette))
+        levels = self.levels(histogram)
+        by_channel = not (histogram.values and (self.indices or not histogram.palette))
         in_channel = 255 << 8 * (2 - self.channel % ALPHA)
         if by_channel and self.threshold is None and self.channel != ALPHA:
-            odd = [c for c in sighting.colours if c % GRAY and c & ~in_channel]
-            if odd and sighting.picture.header.format != "JPEG":
+            odd = [c for c in histogram.colours if c % GRAY and c & ~in_channel]
+            if odd and histogram.picture.header.format != "JPEG":
                 what = f"holds the colour {colour_text(odd[0])}, where other masks hold ids"
                 yield Problem("unknown_colour", file, None, what, "read by one channel")
         if self.two_valued and (others := [n for n in levels if 0 < n < (self.threshold or 0)]):

@@ -43,29 +43,29 @@ class Series(NamedTuple):
     """Files in one folder that are named alike."""
 
     folder: str
-    telling: str  # the end of the folder's path, without what all images share
+    own_path: str  # the end of the folder's path, without what all images share
     marks: tuple[str, ...]  # the mask words in the stem
     marks_end: bool  # they end the stem
 
     @property
     def role(self) -> frozenset[str]:
-        return frozenset(self.marks) | ROLE_WORDS.intersection(words(self.telling))
+        return frozenset(self.marks) | ROLE_WORDS.intersection(words(self.own_path))
 
     @property
     def in_mask_folder(self) -> bool:
-        return _is_mask_folder(self.telling)
+        return _is_mask_folder(self.own_path)
 
     @property
     def is_explicit(self) -> bool:
-        """'masks' and '1_mask' are; 'with_mask' and 'mask_wearer_1' are not."""
+        """Whether the name clearly says mask, as 'masks' does and 'with_mask' does not."""
         if self.marks:
             return (self.marks_end and not MASK_WORDS.isdisjoint(self.marks)) or self.in_mask_folder
-        return any(map(_only_says_masks, self.telling.split("/"))) and self.in_mask_folder
+        return any(map(_only_says_masks, self.own_path.split("/"))) and self.in_mask_folder
 
     @property
     def holds_instances(self) -> bool:
         # The innermost word decides: 'instance_task/SegmentationClass' holds classes.
-        for word in reversed((*words(self.telling), *self.marks)):
+        for word in reversed((*words(self.own_path), *self.marks)):
             if word in INSTANCE_WORDS or word in ("class", "semantic", "label"):
                 return word in INSTANCE_WORDS
         return False
@@ -78,7 +78,7 @@ def _only_says_masks(name: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _is_mask_folder(folder: str) -> bool:
-    """The innermost name that says either decides, so 'segmentation/images' holds photographs."""
+    """Whether the innermost folder with a role says masks. 'segmentation/images' does not."""
     for name in reversed(folder.split("/")):
         named = set(words(name))
         if named & MASK_WORDS and "dataset" not in named:
@@ -135,15 +135,15 @@ def series_of(paths: Sequence[str], *, all_masks: bool = False) -> dict[Series, 
     """The files whose names or folders say that they may be masks."""
     folders = {folder: folder.split("/") for folder in set(map(folder_of, paths))}
     shared = 0 if all_masks else shared_length(*folders.values())
-    telling = {folder: "/".join(parts[shared:]) for folder, parts in folders.items()}
+    own_path = {folder: "/".join(parts[shared:]) for folder, parts in folders.items()}
     found = defaultdict(list)
     for path in paths:
         folder, _, name = path.rpartition("/")
         marks, marks_end = _marks(name)
-        if not marks_end and telling[folder].lower().endswith("images"):
+        if not marks_end and own_path[folder].lower().endswith("images"):
             marks = ()  # images/target_1.png is a photograph, however flat
-        if marks or all_masks or _is_mask_folder(telling[folder]):
-            found[Series(folder, telling[folder], marks, marks_end)].append(path)
+        if marks or all_masks or _is_mask_folder(own_path[folder]):
+            found[Series(folder, own_path[folder], marks, marks_end)].append(path)
     return found
 
 
@@ -182,7 +182,7 @@ def _unmarked(tree: Tree, paths: Sequence[str]) -> dict[Series, list[str]]:
 
 
 def glob_for(root: Path, files: Sequence[str]) -> str:
-    """A value of `masks` for files named alike: what their paths do not share is a star."""
+    """Returns a glob for files that are named alike, with a star for each part that differs."""
     folders = [folder.split("/") for folder in set(map(folder_of, files))]
     parts = [column[0] if len(set(column)) == 1 else "*" for column in zip(*folders, strict=False)]
     if len(set(map(len, folders))) > 1:

@@ -1,4 +1,4 @@
-"""What is really stored in mask files."""
+"""Reads mask files, and counts the values and colours that they hold."""
 
 from __future__ import annotations
 
@@ -84,7 +84,7 @@ def read_stored(picture: ImageFile) -> MaskContents:
 
 
 @dataclass
-class MaskSighting:
+class MaskHistogram:
     """Pixel counts of one mask."""
 
     picture: ImageFile
@@ -102,7 +102,7 @@ class MaskSighting:
         return self.colours or {level * GRAY: count for level, count in self.values.items()}
 
 
-def sight(picture: ImageFile) -> MaskSighting:
+def histogram_of(picture: ImageFile) -> MaskHistogram:
     stored = read_stored(picture)
     values = {} if stored.values is None else count_values(stored.values)
     colours = Counter({} if stored.packed is None else count_values(stored.packed))
@@ -110,24 +110,24 @@ def sight(picture: ImageFile) -> MaskSighting:
     for index, colour in palette.items():
         colours[colour] += values[index]
     alpha = {} if stored.alpha is None else count_values(stored.alpha)
-    return MaskSighting(picture, values, dict(colours), palette, alpha)
+    return MaskHistogram(picture, values, dict(colours), palette, alpha)
 
 
 def survey(
     pictures: Sequence[ImageFile], log: Log, *, complete: bool = False
-) -> list[MaskSighting]:
-    """Looks at masks from all over the dataset; blank ones say little, and count a tenth."""
+) -> list[MaskHistogram]:
+    """Counts the values of masks from all over the dataset. A blank mask counts as a tenth."""
     wanted = len(pictures) if complete else survey_size(pictures)
-    sightings: list[MaskSighting] = []
+    histograms: list[MaskHistogram] = []
     seen = 0.0
     for picture in progress(spread(pictures), "Reading masks", wanted):
         try:
-            sightings.append(sight(picture))
+            histograms.append(histogram_of(picture))
         except FileError as error:
             own = FileError(picture.name, error.what, error.remedy)
             log.fail("unreadable_mask", own, "its image is kept without a mask")
             continue
-        seen += 0.1 if sightings[-1].is_blank else 1
+        seen += 0.1 if histograms[-1].is_blank else 1
         if seen >= wanted:
             break
-    return sorted(sightings, key=lambda sighting: sighting.picture.name)
+    return sorted(histograms, key=lambda histogram: histogram.picture.name)

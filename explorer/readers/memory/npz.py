@@ -41,7 +41,10 @@ class _Part(NamedTuple):
 
 
 def _role(stored: StoredArray, count: int) -> str | None:
-    """np.savez numbers unnamed arrays: a pair is (x, y), and a lone one is what its file says."""
+    """Returns an array's role.
+
+    Of unnamed arrays, two are (x, y), and one goes by its file's name.
+    """
     if stored.key.startswith("arr_"):
         if count == 1:
             return next((_ROLES[w] for w in words(stem_of(stored.file))[::-1] if w in _ROLES), None)
@@ -150,7 +153,7 @@ def _labels(search: Search, parts: Sequence[_Part]) -> tuple[Iterator[object], l
 
 
 def read_npz(search: Search) -> Dataset | None:
-    """None where the files hold no images. The log then says why."""
+    """Reads the files, or logs why they hold no images and returns None."""
     listed, options = _listed(search), search.options
     if not (parts := list(_parts(search, listed))):
         for file, arrays in listed.items() if not search.log.failures else ():

@@ -32,7 +32,7 @@ class SamplePlanes(NamedTuple):
 
 
 def the_same(what: str, values: Sequence[Value], names: Sequence[str]) -> Value:
-    """The value that all these samples must share."""
+    """Returns the value that all these samples share, and raises if they differ."""
     for name, value in zip(names, values, strict=True):
         if value != values[0]:
             raise ExplorerError(
@@ -73,7 +73,7 @@ def encode_planes(
 
 
 def _finite(values: np.ndarray, name: str, low: float, log: Log) -> np.ndarray:
-    """NaN and infinity would spread through resizing and training."""
+    """Replaces NaN and infinity with `low`, since they would spread in resizing and training."""
     if values.dtype.kind in "biu":
         return values
     with np.errstate(over="ignore"):

@@ -51,7 +51,7 @@ def _encode_map(plane: ImageFile, size: tuple[int, int], divisor: float) -> Enco
 
 
 class Planes:
-    """`kept` are the positions of the samples that have every plane, in a fitting shape."""
+    """The planes of all samples. `kept` lists the samples that have each one in a fitting shape."""
 
     def __init__(
         self, search: Search, names: Sequence[str], images: Sequence[ImageFile], depth_scale: float

@@ -31,7 +31,7 @@ from explorer.readers.planes.values import open_plane, value_form
 _DEPTH = frozenset(["depth", "depths", "depthmap", "depthmaps"])
 # The words that mark an image, and those that mark its pair.
 _PAIRS = (({"lr"}, {"hr"}), ({"input", "inputs"}, {"target", "targets"}), ({"low"}, {"high"}))
-_TELLING = _DEPTH.union(*(side for pair in _PAIRS for side in pair))
+_PLANE_WORDS = _DEPTH.union(*(side for pair in _PAIRS for side in pair))
 _LOW_WORDS = frozenset(["low", "res", "resolution", "light", "train", "val", "test"])
 _MOST = 2 / 3  # of the images must have one, for a guess
 
@@ -45,7 +45,7 @@ class PlaneFiles:
 
 def _plain_words(path: str) -> tuple[str, ...]:
     stem = re.sub(r"(?<=[\d_-])[xX]\d$", "", stem_of(path))  # DIV2K's 0001x4
-    named = (word for word in words(stem) if word not in ROLE_WORDS and word not in _TELLING)
+    named = (word for word in words(stem) if word not in ROLE_WORDS and word not in _PLANE_WORDS)
     return tuple(word.lstrip("0") or "0" for word in named)
 
 
@@ -57,7 +57,7 @@ _KEYS: tuple[Callable[[str], object], ...] = (
 
 
 def _place(path: str) -> tuple[str, ...]:
-    return tuple(word for word in context(folder_of(path)) if word not in _TELLING)
+    return tuple(word for word in context(folder_of(path)) if word not in _PLANE_WORDS)
 
 
 def _match_by(key: Callable[[str], object], photos: Sequence[str], files: Sequence[str]) -> dict:
@@ -81,7 +81,7 @@ def _match_by(key: Callable[[str], object], photos: Sequence[str], files: Sequen
 
 
 def _match(photos: Sequence[str], files: Sequence[str]) -> dict[str, str]:
-    """By the reading of the names that uses the most files; the strictest, among equals."""
+    """Pairs files by the rule for names that matches most, and the strictest among equals."""
     best: dict[str, str] = {}
     for key in _KEYS:
         matches = _match_by(key, photos, files)
@@ -192,7 +192,7 @@ def find_planes(
     masks: Sequence[str],
     options: LoadOptions,
 ) -> PlaneFiles:
-    """`given` has the files of the planes that the user named, and `masks` those of the masks."""
+    """Finds the maps and paired images. `given` and `masks` have the files that the user named."""
     finder = _Finder(tree, images, set() if set(masks).issuperset(images) else set(masks))
     finder.found.files.update(*given.values())
     for key, files in given.items():

@@ -72,7 +72,7 @@ def value_form(picture: ImageFile) -> ValueForm:
 
 
 def read_values(picture: ImageFile) -> np.ndarray:
-    """Upright, HxWxC."""
+    """Returns the stored values, upright, as HxWxC."""
     header, channels = picture.header, value_form(picture).channels
     if header.format == "NPY":
         values = np.array(_mapped_array(str(picture.content), picture.name))
