@@ -100,7 +100,8 @@ def assign_splits(
                 1 - group.rank <= asked.shares["test"],
             )
             group.split = "val" if is_val else "test" if is_test else "train"
-    _fill_empty_splits(groups, free, asked)
+    if groups:
+        _fill_empty_splits(groups, free, asked)
     return splits | {at: str(group.split) for group in groups for at in group.positions}
 
 

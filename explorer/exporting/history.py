@@ -1,4 +1,4 @@
-"""Keeps an export that replaces another from renumbering classes or scoring what has trained."""
+"""Refuses an export that would renumber the classes of an earlier one, or score what it trained."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ _AFRESH = "If you mean to start anew, with no model from before, pass afresh=Tru
 
 
 def _moved_labels(old: Mapping[int, str], new: Mapping[int, str]) -> list[str]:
-    """With no name in common it is another dataset, of which no old model has an opinion."""
+    """Describes each class whose label changes.
+
+    Data with no class in common counts as unrelated.
+    """
     labels = {name: label for label, name in new.items()}
     if labels.keys().isdisjoint(set(old.values()) - {"background"}):
         return []
@@ -36,6 +39,17 @@ def moved_classes(earlier: Export, data: Dataset) -> list[str]:
     if moved or data.has_instance_ids:
         return moved
     return _moved_labels(earlier.mask_classes, data.mask_classes)
+
+
+def _left_behind(old: Sequence[Member], new: Sequence[Member]) -> list[Member]:
+    """Returns the old members that are gone, and those that trained and no longer do."""
+    present, training = set(), set()
+    for member in new:
+        keys = [(member.name, member.digest), (member.name, None)]  # old indexes have no digests
+        present.update(keys)
+        if member.trains:
+            training.update(keys)
+    return [m for m in old if (m.name, m.digest) not in (training if m.trains else present)]
 
 
 class History:
@@ -63,10 +77,7 @@ class History:
         if (earlier := self.earlier) is not None:
             self._refuse_leaks(earlier, members)
             # A sample or a class that is gone may come back, perhaps under another name.
-            present = {member[:2] for member in members} | {(m.name, None) for m in members}
-            gone = [member for member in earlier.members if member[:2] not in present]
-            trained = {member[:2] for member in members if member.trains}
-            members = [*members, *(member for member in gone if member[:2] not in trained)]
+            members = [*members, *_left_behind(earlier.members, members)]
             if earlier.classes[: len(self.data.classes)] == self.data.classes:
                 remembered["former_classes"] = earlier.classes[len(self.data.classes) :]
         columns = [[member[at] for member in members] for at in range(len(Member._fields))]

@@ -41,8 +41,8 @@ def test_samples_keep_their_index_and_the_seed_decides():
 def test_a_split_is_a_matter_of_the_seed_and_the_name_alone():
     """Users' splits depend on this hash, so it is written out here."""
     for name, split in split_of(labelled([0, 1] * 200).with_splits(0.2, 0.1, seed=3)).items():
-        lot = int(hashlib.sha256(f"3 {name}".encode()).hexdigest()[:12], 16) / 16**12
-        assert split == ("val" if lot < 0.2 else "test" if lot >= 0.9 else "train")
+        rank = int(hashlib.sha256(f"3 {name}".encode()).hexdigest()[:12], 16) / 16**12
+        assert split == ("val" if rank < 0.2 else "test" if rank >= 0.9 else "train")
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -149,3 +149,37 @@ def test_other_splits_stay_and_take_in_their_copies(tmp_path):
 def test_what_cannot_be_split_is_refused(arguments, message):
     with pytest.raises(ex.ExplorerError, match=message):
         labelled([0] * 4).with_splits(**arguments)
+
+
+def export_to(path, data):
+    ex.export(ex.Pipeline([ex.Resize(8, 8)]), path, data=data, overwrite=True)
+
+
+def test_a_sample_that_has_trained_is_never_scored_though_it_was_unlabelled_between(tmp_path):
+    root, path = tmp_path / "data", tmp_path / "exported.py"
+
+    def load_with(last_row):
+        rows = ["image,label,split", "0.png,cat,train", "1.png,dog,train", "2.png,cat,val"]
+        (root / "labels.csv").write_text("\n".join([*rows, last_row]))
+        return ex.load(root)
+
+    for number in range(4):
+        put(root / f"{number}.png", noise(seed=number))
+    export_to(path, load_with("3.png,dog,train"))
+    between = load_with("3.png,,train")
+    assert split_of(between)["3.png"] == "unlabelled"
+    export_to(path, between)
+    with pytest.raises(ex.ExplorerError, match=r"would now be scored, such as '3\.png'"):
+        export_to(path, load_with("3.png,dog,val"))
+
+
+def test_keep_mends_a_leak_in_data_that_has_no_train_split_left(tmp_path):
+    root, path = tmp_path / "data", tmp_path / "exported.py"
+    for number, split in enumerate(["train", "val", "test"]):
+        put(root / f"{split}/{number}.png", noise(seed=number))
+    export_to(path, ex.load(root))
+    (root / "train/0.png").rename(root / "test/0.png")
+    with pytest.raises(ex.ExplorerError, match=r"with_splits\(val=0, keep="):
+        export_to(path, ex.load(root))
+    data = ex.load(root).with_splits(val=0, keep=path)
+    assert split_of(data) == {"test/0.png": "train", "val/1.png": "val", "test/2.png": "test"}
