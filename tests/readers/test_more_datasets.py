@@ -68,7 +68,7 @@ def assert_same_objects(data, sample, image):
             assert sample.flags[key.removeprefix("is")][at] == (0 < each[key] < 3)
 
 
-def assert_same_planes(data, sample, image):
+def assert_same_planes(data, sample, image, keeps_bands):
     if paired := image.get("paired"):
         [plane] = {**sample.maps, **sample.paired}.values()
         with Image.open(data.root / paired["file"]) as stored:
@@ -83,7 +83,8 @@ def assert_same_planes(data, sample, image):
         for id, count in mask["counts"].items():
             counts[labels.get(int(id), data.ignore_id) if labels else int(id)] += count
         assert dict(zip(*np.unique(sample.mask, return_counts=True), strict=True)) == counts
-    if data.value_range:
+    assert (data.value_range is not None) == keeps_bands
+    if keeps_bands:
         stored = (image["channels"], image["dtype"], image["min"], image["max"])
         assert (
             sample.image.shape[2],
@@ -116,7 +117,7 @@ def test_a_dataset_is_found_with_no_arguments_and_agrees(shared, expected, name)
         assert sample.image.shape[:2] == (image["height"], image["width"])
         assert record.source_id == source_id(name, image)
         assert_same_objects(data, sample, image)
-        assert_same_planes(data, sample, image)
+        assert_same_planes(data, sample, image, keeps_bands="bands" in asked)
         assert "text" not in image or data.unread == ["train/metadata.jsonl"]
 
 

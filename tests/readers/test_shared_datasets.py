@@ -82,7 +82,9 @@ def test_a_dataset_loads_with_no_arguments_and_agrees(shared, expected, name):
         data = ex.load(root)
     assert data.format == FORMATS.get(wanted["format"], wanted["format"])
     assert Counter(problem.kind for problem in data.problems) == PROBLEMS.get(name, {})
-    if data.has_boxes or data.has_label:
+    has_boxes = any(image["boxes"] for image in wanted["images"])
+    assert data.has_boxes == has_boxes
+    if has_boxes or any(image["label"] for image in wanted["images"]):
         assert data.classes == [each for each in wanted["class_names"] if each != "__ignore__"]
     if wanted["mask_names"] and name not in ("carvana", "rgb_masks_hangul"):
         named = {int(id): each for id, each in wanted["mask_names"].items() if id != "255"}
