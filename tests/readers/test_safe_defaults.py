@@ -179,3 +179,14 @@ def test_each_coco_split_has_its_own_class_ids(tmp_path):
     assert data.filter(split="val").class_ids == ex.load(tmp_path, split="val").class_ids == [2, 1]
     with pytest.raises(ex.ExplorerError, match="one glob"):
         data.filter(name=["a", "b"])
+
+
+@pytest.mark.parametrize("last", ["", None])
+def test_a_class_called_none_in_an_array_is_trained_on(last):
+    data = ex.load((np.zeros((3, 8, 8, 3), np.uint8), np.array(["None", "crack", last])))
+    assert data.classes == ["None", "crack"]
+    assert [(r.label, r.split) for r in data.records] == [
+        (0, None),
+        (1, None),
+        (None, "unlabelled"),
+    ]

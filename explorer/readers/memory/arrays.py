@@ -56,9 +56,10 @@ def _labels(y: np.ndarray, options: LoadOptions, log: Log) -> tuple[list[Any], l
 
 
 def _is_labelled(y: np.ndarray) -> np.ndarray:
-    """False for NaN, None and empty text."""
+    """False for NaN, None and empty text. The text "None" is a class, as it is in a table."""
     if y.dtype.kind in "OSU":
-        missing = np.isin(y.astype(str), ["", "None", "nan", "<NA>"])
+        is_none = np.reshape([each is None for each in y.flat], y.shape)
+        missing = is_none | np.isin(y.astype(str), ["", "nan", "<NA>"])
     else:
         missing = np.isnan(y) if y.dtype.kind == "f" else np.zeros(len(y), bool)
     return missing.reshape(len(y), -1).sum(axis=1) == 0
