@@ -122,7 +122,7 @@ def _keep_keypoints(t: Transform) -> None:
     t.note("a flip swaps left and right keypoints, where the data says which they are")
 
 
-def _choose(t: Transform, choices: list[list[Step]], weights: list[float]) -> list[Step]:
+def _choose(choices: list[list[Step]], weights: list[float]) -> list[Step]:
     """Returns a OneOf. The weight of a choice without steps becomes the chance of no step."""
     if any(step.stage == "output" for steps in choices for step in steps):
         raise ExplorerError("a normaliser cannot be left to chance. Put it after the choice.")
@@ -152,7 +152,7 @@ def _one_of(t: Transform) -> list[Step]:
     weights = [Transform(saved, t.state).probability for saved in inner]
     if t.name == "OneOrOther":
         inner, weights = [inner[0], inner[-1]], [t.probability, 1 - t.probability]
-    return _choose(t, [_translate(saved, t.state, True) for saved in inner], weights)
+    return _choose([_translate(saved, t.state, True) for saved in inner], weights)
 
 
 def _some_of(t: Transform) -> list[Step]:
@@ -164,7 +164,7 @@ def _some_of(t: Transform) -> list[Step]:
     if count == 1 and is_weighted:
         return _one_of(t)
     if count == 1:
-        return _choose(t, [_translate(saved, t.state) for saved in inner], [1] * len(inner))
+        return _choose([_translate(saved, t.state) for saved in inner], [1] * len(inner))
     t.note(f"runs {count:g} on average, in the listed order, each by its own chance")
     total = sum(chances) if is_weighted else len(inner)
     return [
