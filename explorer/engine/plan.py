@@ -155,7 +155,8 @@ def _run_call(
 ) -> Scene:
     """`outer` are the keys of the steps that hold this one."""
     # The Sequence that carries a step's `until_epoch` has no key, and notes under that step's.
-    path = (*outer, call.key or call.arguments["steps"][0].key)
+    wrapped = [] if call.key else call.arguments.get("steps", [])
+    path = (*outer, wrapped[0].key if wrapped else call.key)
     scene = note_draws(scene, path=path)
     step_type, own = call.step_type, draws.of(call.key)
     if call.when == "eval":
@@ -169,7 +170,7 @@ def _run_call(
         leading.append(step_type.own.function)
     arguments = {
         name: [
-            partial(_run_call, inner, path if call.key else outer, own, partner) for inner in value
+            partial(_run_call, inner, outer if wrapped else path, own, partner) for inner in value
         ]
         if isinstance(value, list)
         else value

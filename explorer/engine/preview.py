@@ -171,7 +171,7 @@ def _stage(
         visibility=arrays["visibility"],
         fates=[FATES[fate] for fate in arrays["fates"].tolist()],
         columns=arrays.get("columns", {}),
-        drawn=[] if step is None else name_choices(step, noted[key]),
+        drawn=[] if step is None else name_choices(step, noted.get(key, {})),
         draws={} if step is None else drawn_values([step], noted).get(key, {}),
         tile_count=int(arrays["tile_count"]),
         **pixels,
