@@ -56,7 +56,8 @@ class Export:
 
     @property
     def mask_classes(self) -> dict[int, str]:
-        return dict(self.header["mask_classes"])
+        """The names by mask id, with those that only earlier exports here had."""
+        return dict([*self.header.get("former_mask_classes", []), *self.header["mask_classes"]])
 
     @cached_property
     def members(self) -> list[Member]:

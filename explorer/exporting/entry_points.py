@@ -194,7 +194,7 @@ def masks_to_source(
 
     What a crop has cut away is `fill`: by default the ignore id, or 0 for scores.
     """
-    return return_masks(masks, geometry, channels_first, fill, None)
+    return return_masks(masks, geometry, channels_first, fill)
 
 
 def merge_masks(

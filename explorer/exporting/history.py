@@ -80,6 +80,12 @@ class History:
             members = [*members, *_left_behind(earlier.members, members)]
             if earlier.classes[: len(self.data.classes)] == self.data.classes:
                 remembered["former_classes"] = earlier.classes[len(self.data.classes) :]
+            names = self.data.mask_classes
+            if not set(names.values()).isdisjoint(
+                set(earlier.mask_classes.values()) - {"background"}
+            ):
+                gone = [item for item in earlier.mask_classes.items() if item[0] not in names]
+                remembered["former_mask_classes"] = gone
         columns = [[member[at] for member in members] for at in range(len(Member._fields))]
         return {"former_classes": [], **remembered, "members": pack_json(columns)}
 

@@ -15,7 +15,7 @@ def describe_stored_data(export: Export) -> Dataset:
         [],
         read_schema(header),
         classes=header["classes"],
-        mask_classes=export.mask_classes,
+        mask_classes=dict(export.header["mask_classes"]),
         ignore_id=header["ignore_id"],
         decisions=[Decision("white_level", header.get("white_level"), "", noted=False)],
     )

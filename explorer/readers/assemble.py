@@ -22,20 +22,20 @@ from explorer.data.dataset import Dataset
 from explorer.data.headers import ImageHeader, read_header
 from explorer.data.records import Label, Record
 from explorer.data.schema import LabelForm, label_field, make_schema
-from explorer.readers.draft import splits
-from explorer.readers.draft.box_rows import box_table
-from explorer.readers.draft.class_order import class_positions, file_ids
-from explorer.readers.draft.declared_sizes import settle_declared_sizes
-from explorer.readers.draft.earlier_export import note_export
-from explorer.readers.draft.keypoints import choose_flip_pairs
-from explorer.readers.draft.options import LoadOptions
-from explorer.readers.draft.point_columns import point_columns
-from explorer.readers.draft.raw_samples import Columns, Found, RawSample, Search
 from explorer.readers.files.images import ImageFile
 from explorer.readers.masks.drawn import DrawnMasks
 from explorer.readers.masks.joining import MaskFiles
 from explorer.readers.masks.pairing import Pairing
 from explorer.readers.planes.joining import Planes
+from explorer.readers.raw import splits
+from explorer.readers.raw.box_rows import box_table
+from explorer.readers.raw.class_order import class_positions, file_ids
+from explorer.readers.raw.declared_sizes import settle_declared_sizes
+from explorer.readers.raw.earlier_export import note_export
+from explorer.readers.raw.keypoints import choose_flip_pairs
+from explorer.readers.raw.options import LoadOptions
+from explorer.readers.raw.point_columns import point_columns
+from explorer.readers.raw.raw_samples import Columns, Found, RawSample, Search
 
 _TIMED_FILES = 200
 _SLOW_DISK_SECONDS = 0.001  # for one header

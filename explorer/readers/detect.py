@@ -13,8 +13,6 @@ from explorer.base.wording import some
 from explorer.data.dataset import Dataset
 from explorer.data.names import fold, split_along, suffix_of
 from explorer.readers.assemble import assemble
-from explorer.readers.draft.options import LoadOptions
-from explorer.readers.draft.raw_samples import Found, Search
 from explorer.readers.formats import (
     coco,
     createml,
@@ -34,6 +32,8 @@ from explorer.readers.formats import (
 )
 from explorer.readers.masks.pairing import Pairing
 from explorer.readers.memory import npz
+from explorer.readers.raw.options import LoadOptions
+from explorer.readers.raw.raw_samples import Found, Search
 from explorer.readers.sources import searches
 from explorer.readers.unread import mention_unread
 

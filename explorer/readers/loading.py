@@ -22,11 +22,11 @@ from explorer.data.dataset import Dataset
 from explorer.data.kinds import PLANE_KINDS
 from explorer.data.origin import Origin
 from explorer.readers.detect import read_files
-from explorer.readers.draft.options import LoadOptions
-from explorer.readers.draft.typed import plain_value
 from explorer.readers.memory.arrays import is_arrays, read_arrays
 from explorer.readers.memory.samples import read_samples
 from explorer.readers.ranking import check_box_format
+from explorer.readers.raw.options import LoadOptions
+from explorer.readers.raw.typed import plain_value
 from explorer.readers.unlabelled import set_aside_unlabelled
 
 _CLOCK_TICK_NS = 10_000_000

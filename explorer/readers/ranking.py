@@ -15,8 +15,8 @@ from explorer.data.box_table import AS_WRITTEN
 from explorer.data.catalogue import Catalogue
 from explorer.data.mask_pixels import mask_ids
 from explorer.data.pixels import count_values
-from explorer.readers.draft.shapes import mask_bounds
 from explorer.readers.files.images import spread
+from explorer.readers.raw.shapes import mask_bounds
 
 if TYPE_CHECKING:
     from explorer.data.dataset import Dataset

@@ -13,16 +13,16 @@ from explorer.base.files import PathLike
 from explorer.base.problems import Log
 from explorer.base.wording import some
 from explorer.data.names import is_role, split_in, suffix_of, words
-from explorer.readers.draft.class_lists import given_legend, is_class_list
-from explorer.readers.draft.earlier_export import with_export
-from explorer.readers.draft.options import LoadOptions
-from explorer.readers.draft.raw_samples import Search
 from explorer.readers.files.tree import IMAGE_SUFFIXES, Tree, locate, matches_images
 from explorer.readers.formats.supervisely import renderings
 from explorer.readers.formats.yolo_config import data_folder
 from explorer.readers.masks.pairing import Pairing, pair
 from explorer.readers.planes.matching import find_planes
 from explorer.readers.planes.values import ARRAY_READERS
+from explorer.readers.raw.class_lists import given_legend, is_class_list
+from explorer.readers.raw.earlier_export import with_export
+from explorer.readers.raw.options import LoadOptions
+from explorer.readers.raw.raw_samples import Search
 from explorer.runtime.core.schema import nest_fields
 
 _PART_WORDS = {"xml", "xmls", "json", "jsons", "csv", "coco", "yolo", "cfg", "config", "configs"}

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from explorer.base.wording import counted, some
 from explorer.data.names import fold, folder_of, is_prose, join, name_of, suffix_of
-from explorer.readers.draft.class_lists import is_class_list
-from explorer.readers.draft.raw_samples import Found, Search
 from explorer.readers.masks.pairing import Pairing, is_preview
+from explorer.readers.raw.class_lists import is_class_list
+from explorer.readers.raw.raw_samples import Found, Search
 
 _LIST_SUFFIXES = ("txt", "names", "labels", "pbtxt")
 _NEVER_LABELS = frozenset(

@@ -14,7 +14,7 @@ from explorer.engine.concerns import find_concerns, refuse_concerns
 from explorer.engine.preview import preview
 from explorer.exporting.writing import import_export
 from explorer.presets import NAMES
-from explorer.readers.draft.known import CITYSCAPES_NAMES, CITYSCAPES_TRAIN_NAMES
+from explorer.readers.raw.known import CITYSCAPES_NAMES, CITYSCAPES_TRAIN_NAMES
 from explorer.runtime.targets.image_checks import refuse_unit_range_dataset
 from tests.core.support import bounds, mixed_samples, painted, run_standalone
 

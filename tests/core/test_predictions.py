@@ -45,8 +45,8 @@ def test_a_saved_model_follows_the_formats_of_each_batch(module, tmp_path):
         return (
             return_boxes(boxes, geometry, None),
             return_points(points, geometry, None),
-            return_masks(ids, geometry, None, None, None)[0],
-            return_masks(scores, geometry, None, None, None)[0],
+            return_masks(ids, geometry, None, None)[0],
+            return_masks(scores, geometry, None, None)[0],
         )
 
     def inputs(batch, axis):

@@ -160,6 +160,19 @@ def test_a_class_that_was_gone_for_a_while_keeps_its_label(farm):
     assert import_export(farm.export(keeps=True)).CLASSES == ["cow", "pig", "yak", "zebu"]
 
 
+def test_the_id_of_a_mask_class_that_is_gone_is_not_given_to_another(tmp_path):
+    def export(*names):
+        sample = ex.Sample(np.zeros((4, 4, 3), np.uint8), mask=np.eye(4, dtype=int))
+        data = ex.load([sample], mask_classes=["background", *names])
+        ex.export(ex.Pipeline(), tmp_path / "out", data, overwrite=True)
+
+    export("cat", "dog")
+    export("cat")
+    with pytest.raises(ex.ExplorerError, match="2 would mean 'bird' in place of 'dog'"):
+        export("cat", "bird")
+    export("cat", "dog", "bird")
+
+
 def test_a_trained_image_that_was_moved_to_the_val_folder_goes_back_with_keep(tmp_path):
     farm = Farm(tmp_path, ["train/cow", "train/pig", "val/cow", "val/pig"], 2)
     ex.export(PLAIN, farm.path, farm.photos)

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import explorer as ex
-from explorer.readers.draft.keypoints import pairs_by_name
+from explorer.readers.raw.keypoints import pairs_by_name
 from tests.readers.scenes import kinds, noise, put, voc_xml
 
 PERSON = {"id": 5, "name": "person", "keypoints": ["nose", "l_eye", "r_eye"], "skeleton": [[1, 3]]}

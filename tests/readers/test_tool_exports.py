@@ -13,9 +13,9 @@ from PIL import Image
 
 import explorer as ex
 from explorer.readers.detect import _READERS
-from explorer.readers.draft.options import LoadOptions
 from explorer.readers.formats import run_lengths
 from explorer.readers.memory import npz
+from explorer.readers.raw.options import LoadOptions
 from explorer.readers.sources import searches
 from tests.readers.scenes import WRITERS, kinds, noise, put, random_scenes, table
 

@@ -19,7 +19,7 @@ from explorer.base.load_arguments import FILE_ARGUMENTS
 from explorer.bundled import sample_data
 from explorer.cli import main
 from explorer.data.kinds import PLANE_KINDS
-from explorer.readers.draft.options import LoadOptions
+from explorer.readers.raw.options import LoadOptions
 
 SCRIPT = Path(sys.executable).with_name("augmentation-explorer")
 

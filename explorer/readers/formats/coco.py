@@ -13,15 +13,15 @@ from explorer.base.problems import FileError, Log
 from explorer.base.progress import progress
 from explorer.base.wording import brief, counted, some
 from explorer.data.names import fold, name_of, split_along, words
-from explorer.readers.draft import shapes
-from explorer.readers.draft.class_lists import declared_classes
-from explorer.readers.draft.raw_samples import Annotation, Found, RawSample, Search
 from explorer.readers.files.documents import dicts_in, read_json
 from explorer.readers.files.text import as_name, declared_size, is_true
 from explorer.readers.formats.coco_entries import CROWD, pack
 from explorer.readers.formats.coco_keypoints import Skeletons, bounds_of
 from explorer.readers.formats.json_formats import format_of
 from explorer.readers.formats.panoptic import SegmentFiles
+from explorer.readers.raw import shapes
+from explorer.readers.raw.class_lists import declared_classes
+from explorer.readers.raw.raw_samples import Annotation, Found, RawSample, Search
 
 _SIGNS = re.compile(r'"(images|annotations|file_name|category_id)"\s*:')
 _NAME_WORDS = {"annotations", "annotation", "instances", "coco", "train", "val", "valid", "test"}

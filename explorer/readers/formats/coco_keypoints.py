@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from explorer.data import bounds
-from explorer.readers.draft.raw_samples import Found, RawPoints
 from explorer.readers.files.text import as_name, whole_number
+from explorer.readers.raw.raw_samples import Found, RawPoints
 
 
 class Skeletons:

@@ -8,11 +8,11 @@ from typing import Any
 from explorer.base.problems import FileError
 from explorer.base.progress import progress
 from explorer.data.names import split_along
-from explorer.readers.draft.class_lists import declared_classes
-from explorer.readers.draft.raw_samples import Annotation, Found, RawSample, Search
 from explorer.readers.files.documents import read_json
 from explorer.readers.files.text import as_name, filled_keys, number
 from explorer.readers.formats.json_formats import files_of
+from explorer.readers.raw.class_lists import declared_classes
+from explorer.readers.raw.raw_samples import Annotation, Found, RawSample, Search
 
 _SIDES = ("x", "y", "width", "height")
 

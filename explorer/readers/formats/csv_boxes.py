@@ -12,8 +12,6 @@ from explorer.base.problems import FileError
 from explorer.base.progress import progress
 from explorer.base.wording import brief, some
 from explorer.data.names import fold, split_along, split_name
-from explorer.readers.draft.class_lists import declared_classes, is_class_list
-from explorer.readers.draft.raw_samples import Annotation, Found, RawSample, Search
 from explorer.readers.files.tables import (
     Row,
     decimal_mark,
@@ -31,6 +29,8 @@ from explorer.readers.formats.csv_layout import (
     likely_class_column,
     spare_columns,
 )
+from explorer.readers.raw.class_lists import declared_classes, is_class_list
+from explorer.readers.raw.raw_samples import Annotation, Found, RawSample, Search
 
 _FIRST_ROWS = 200
 _IDS = ("id", "index", "imageid", "annotationid", "unnamed0", "area")

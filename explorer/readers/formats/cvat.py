@@ -15,10 +15,6 @@ from explorer.base.progress import progress
 from explorer.base.wording import brief
 from explorer.data.bounds import corners_of
 from explorer.data.names import split_along, split_name
-from explorer.readers.draft import shapes
-from explorer.readers.draft.class_lists import declared_classes
-from explorer.readers.draft.loose_points import Click, point_object
-from explorer.readers.draft.raw_samples import Annotation, Found, RawPoints, RawSample, Search
 from explorer.readers.files.documents import read_xml
 from explorer.readers.files.text import (
     as_name,
@@ -28,6 +24,10 @@ from explorer.readers.files.text import (
     number,
     whole_number,
 )
+from explorer.readers.raw import shapes
+from explorer.readers.raw.class_lists import declared_classes
+from explorer.readers.raw.loose_points import Click, point_object
+from explorer.readers.raw.raw_samples import Annotation, Found, RawPoints, RawSample, Search
 
 _SIGN = re.compile(
     r"<(\w+:)?annotations[\s>].*<(\w+:)?(meta|image|track)\b", re.DOTALL | re.IGNORECASE

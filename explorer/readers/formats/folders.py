@@ -14,10 +14,10 @@ from explorer.data.names import (
     split_folders,
     words,
 )
-from explorer.readers.draft.class_lists import declared_classes
-from explorer.readers.draft.raw_samples import Found, RawSample, Search
 from explorer.readers.files.finder import context
 from explorer.readers.masks.pairing import Pairing
+from explorer.readers.raw.class_lists import declared_classes
+from explorer.readers.raw.raw_samples import Found, RawSample, Search
 
 _ASIDES = ("docs", "doc", "assets", "figures", "examples", "samples", "screenshots", "results")
 

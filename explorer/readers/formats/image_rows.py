@@ -12,10 +12,10 @@ from typing import Any
 from explorer.base.problems import Log
 from explorer.base.wording import brief
 from explorer.data.names import fold, name_of, split_along, split_name, stem_of, suffix_of
-from explorer.readers.draft.raw_samples import RawSample, Search
 from explorer.readers.files.tables import Row, heading, row_fault, rows_of
 from explorer.readers.files.text import lines_of
 from explorer.readers.files.tree import IMAGE_SUFFIXES
+from explorer.readers.raw.raw_samples import RawSample, Search
 
 FIRST_ROWS = 200
 _SPLIT_HEADINGS = ("split", "set", "subset", "dataset", "partition")

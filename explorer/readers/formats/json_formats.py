@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from explorer.readers.draft.raw_samples import Search
+from explorer.readers.raw.raw_samples import Search
 
 
 def _keys(*names: str) -> re.Pattern[str]:

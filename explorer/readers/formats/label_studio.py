@@ -17,13 +17,13 @@ from explorer.base.wording import brief, some
 from explorer.data.bounds import corners_of
 from explorer.data.names import split_along
 from explorer.data.pixels import resize_nearest
-from explorer.readers.draft import shapes
-from explorer.readers.draft.class_lists import declared_classes
-from explorer.readers.draft.loose_points import Click, Clicked, join_points
-from explorer.readers.draft.raw_samples import Annotation, Found, RawPoints, RawSample, Search
 from explorer.readers.files.text import as_name, declared_size, number
 from explorer.readers.formats.json_formats import files_of
 from explorer.readers.formats.label_studio_tasks import SHAPE_KINDS, Task, read_tasks
+from explorer.readers.raw import shapes
+from explorer.readers.raw.class_lists import declared_classes
+from explorer.readers.raw.loose_points import Click, Clicked, join_points
+from explorer.readers.raw.raw_samples import Annotation, Found, RawPoints, RawSample, Search
 
 _TAGS = ("choices", "taxonomy")
 Entry = dict[str, Any]

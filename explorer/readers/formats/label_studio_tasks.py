@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from explorer.base.problems import FileError, Log
 from explorer.base.wording import brief, some
 from explorer.data.names import suffix_of
-from explorer.readers.draft.raw_samples import Search
 from explorer.readers.files.documents import as_dict, dicts_in, read_json
 from explorer.readers.files.text import is_true
 from explorer.readers.files.tree import IMAGE_SUFFIXES
+from explorer.readers.raw.raw_samples import Search
 
 SHAPE_KINDS = ("rectangle", "polygon", "ellipse", "keypoint", "brush")
 _OF_ANNOTATION = ("annotator", "annotation_id", "lead_time")

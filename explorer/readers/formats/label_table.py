@@ -12,8 +12,6 @@ from explorer.base.problems import FileError
 from explorer.base.progress import progress
 from explorer.base.wording import brief, some
 from explorer.data.names import split_along, split_rank
-from explorer.readers.draft.class_lists import declared_classes, is_class_list
-from explorer.readers.draft.raw_samples import Annotation, Found, RawSample, Search
 from explorer.readers.files.tables import Row, decimal_mark, delimiter_of, heading, without_grouping
 from explorer.readers.files.text import as_name, filled_keys, is_true, number, whole_number
 from explorer.readers.formats import label_columns as columns
@@ -24,6 +22,8 @@ from explorer.readers.formats.image_rows import (
     first_rows,
     table_files,
 )
+from explorer.readers.raw.class_lists import declared_classes, is_class_list
+from explorer.readers.raw.raw_samples import Annotation, Found, RawSample, Search
 
 _HIGHEST_OWN_LABEL = 10_000
 _CLASS_KEYS = ("category", "categories", "label", "labels", "category_id")

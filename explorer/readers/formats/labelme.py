@@ -16,10 +16,6 @@ from explorer.base.progress import progress
 from explorer.base.wording import brief
 from explorer.data.headers import opened, read_header
 from explorer.data.names import folder_of, join, name_of, stem_of
-from explorer.readers.draft.class_lists import given_classes, is_class_list
-from explorer.readers.draft.loose_points import Click, Clicked, join_points
-from explorer.readers.draft.raw_samples import Annotation, Found, RawPoints, RawSample, Search
-from explorer.readers.draft.shapes import ShapeError, mask_bounds
 from explorer.readers.files.documents import read_json
 from explorer.readers.files.images import ImageFile
 from explorer.readers.files.text import (
@@ -31,6 +27,10 @@ from explorer.readers.files.text import (
     number,
 )
 from explorer.readers.formats.json_formats import folders_of
+from explorer.readers.raw.class_lists import given_classes, is_class_list
+from explorer.readers.raw.loose_points import Click, Clicked, join_points
+from explorer.readers.raw.raw_samples import Annotation, Found, RawPoints, RawSample, Search
+from explorer.readers.raw.shapes import ShapeError, mask_bounds
 
 _POINTS_NEEDED = {"rectangle": 2, "circle": 2, "mask": 2, "polygon": 3, "point": 1}
 _ORIENTED = ("oriented_rectangle", "rotation")

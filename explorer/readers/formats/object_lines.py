@@ -11,10 +11,10 @@ from explorer.base.problems import FileError
 from explorer.base.progress import progress
 from explorer.base.wording import brief
 from explorer.data.names import folder_of, is_prose, stem_of
-from explorer.readers.draft.class_lists import declared_classes, is_class_list
-from explorer.readers.draft.raw_samples import Annotation, Found, RawPoints, RawSample, Search
-from explorer.readers.draft.splits import is_split_list
 from explorer.readers.files.text import as_name, fields_of, lines_of, number
+from explorer.readers.raw.class_lists import declared_classes, is_class_list
+from explorer.readers.raw.raw_samples import Annotation, Found, RawPoints, RawSample, Search
+from explorer.readers.raw.splits import is_split_list
 
 # A line's object, and what else it holds; or None if it is not such a line.
 Parsed = tuple[Annotation, str | None] | None

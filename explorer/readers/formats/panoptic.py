@@ -15,10 +15,10 @@ from explorer.base.wording import brief
 from explorer.data.headers import opened
 from explorer.data.names import folder_of, join, name_of, stem_of
 from explorer.data.pixels import pack_colours, resize_nearest
-from explorer.readers.draft.raw_samples import Annotation, Found, RawSample, Search
-from explorer.readers.draft.shapes import Raster
 from explorer.readers.files.finder import Finder
 from explorer.readers.files.text import as_name, whole_number
+from explorer.readers.raw.raw_samples import Annotation, Found, RawSample, Search
+from explorer.readers.raw.shapes import Raster
 
 
 @dataclass(frozen=True, eq=False)

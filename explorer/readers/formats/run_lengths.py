@@ -23,9 +23,6 @@ from explorer.base.progress import progress
 from explorer.base.wording import brief
 from explorer.data.headers import read_header
 from explorer.data.pixels import resize_nearest
-from explorer.readers.draft import shapes
-from explorer.readers.draft.class_lists import declared_classes
-from explorer.readers.draft.raw_samples import Annotation, Found, RawSample, Search
 from explorer.readers.files.images import spread
 from explorer.readers.files.tables import Row, find_columns, heading
 from explorer.readers.files.text import declared_size
@@ -37,6 +34,9 @@ from explorer.readers.formats.image_rows import (
     table_files,
 )
 from explorer.readers.formats.label_columns import class_name, named_columns
+from explorer.readers.raw import shapes
+from explorer.readers.raw.class_lists import declared_classes
+from explorer.readers.raw.raw_samples import Annotation, Found, RawSample, Search
 
 _COLUMNS = {
     "runs": "encodedpixels rlemask rle maskrle segmentation annotation encoding mask",

@@ -11,16 +11,16 @@ from explorer.base.problems import FileError
 from explorer.base.progress import progress
 from explorer.base.wording import brief
 from explorer.data.names import fold, folder_of, join, name_of, split_name, stem_of
-from explorer.readers.draft import shapes
-from explorer.readers.draft.class_lists import declared_classes
-from explorer.readers.draft.loose_points import Click, Clicked, join_points, point_object
-from explorer.readers.draft.raw_samples import Annotation, Found, RawSample, Search
 from explorer.readers.files.documents import as_dict, dicts_in, read_json
 from explorer.readers.files.text import as_name, declared_size, is_true
 from explorer.readers.files.tree import Tree
 from explorer.readers.formats import supervisely_shapes as geometry
 from explorer.readers.formats.csv_layout import flag_named
 from explorer.readers.formats.json_formats import folders_of
+from explorer.readers.raw import shapes
+from explorer.readers.raw.class_lists import declared_classes
+from explorer.readers.raw.loose_points import Click, Clicked, join_points, point_object
+from explorer.readers.raw.raw_samples import Annotation, Found, RawSample, Search
 
 _META = "meta.json"
 _RENDERINGS = ("masks_machine", "masks_human", "masks_instances")

@@ -15,10 +15,10 @@ from explorer.base.limits import MAX_BITMAP_BYTES
 from explorer.base.problems import FileError
 from explorer.base.wording import brief
 from explorer.data.headers import PNG_SIGNATURE, opened
-from explorer.readers.draft.loose_points import Click
-from explorer.readers.draft.shapes import Raster, ShapeError, mask_bounds, pasted
 from explorer.readers.files.documents import as_dict
 from explorer.readers.files.text import as_name, is_true, number
+from explorer.readers.raw.loose_points import Click
+from explorer.readers.raw.shapes import Raster, ShapeError, mask_bounds, pasted
 
 Entry = dict[str, Any]
 

@@ -22,11 +22,11 @@ from explorer.base.progress import progress
 from explorer.base.wording import brief, some
 from explorer.data.headers import opened, read_header
 from explorer.data.names import name_of, split_along
-from explorer.readers.draft.class_lists import declared_classes
-from explorer.readers.draft.raw_samples import Annotation, Found, RawSample, Search
-from explorer.readers.draft.shapes import paint_shapes
 from explorer.readers.files.images import ImageFile
 from explorer.readers.files.text import as_name, declared_size
+from explorer.readers.raw.class_lists import declared_classes
+from explorer.readers.raw.raw_samples import Annotation, Found, RawSample, Search
+from explorer.readers.raw.shapes import paint_shapes
 
 _NAME = re.compile(r"\.(tfrec|tfrecords?|records?)(?![a-z])|-\d+-of-\d+(\.gz)?$", re.IGNORECASE)
 _FLAGS = {

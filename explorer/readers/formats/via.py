@@ -14,16 +14,16 @@ from explorer.base.problems import FileError
 from explorer.base.progress import progress
 from explorer.base.wording import brief
 from explorer.data.names import split_along, suffix_of
-from explorer.readers.draft import shapes
-from explorer.readers.draft.class_lists import declared_classes
-from explorer.readers.draft.loose_points import Click, Clicked, join_points
-from explorer.readers.draft.raw_samples import Annotation, Found, RawSample, Search
 from explorer.readers.files.documents import as_dict, read_json
 from explorer.readers.files.tables import heading
 from explorer.readers.files.text import as_name, number
 from explorer.readers.formats import via_attributes
 from explorer.readers.formats.image_rows import rows_in
 from explorer.readers.formats.json_formats import files_of
+from explorer.readers.raw import shapes
+from explorer.readers.raw.class_lists import declared_classes
+from explorer.readers.raw.loose_points import Click, Clicked, join_points
+from explorer.readers.raw.raw_samples import Annotation, Found, RawSample, Search
 
 _TABLES = ("csv", "tsv")
 _SHAPE_COLUMN = "regionshapeattributes"

@@ -11,12 +11,12 @@ from explorer.base.decisions import Decision
 from explorer.base.problems import LoadError
 from explorer.base.wording import brief, some
 from explorer.data.names import words
-from explorer.readers.draft.raw_samples import Search
 from explorer.readers.files.documents import as_dict
 from explorer.readers.files.tables import heading
 from explorer.readers.files.text import as_name, is_true
 from explorer.readers.formats.csv_layout import NOT_CLASSES, flag_named
 from explorer.readers.formats.label_columns import LABEL_HEADINGS
+from explorer.readers.raw.raw_samples import Search
 
 _CLASS_HEADINGS = (*LABEL_HEADINGS[:-2], "type", "object", "objects", "name", "names")
 _NO_CLASSES = NOT_CLASSES | {"quality", "caption", "text", "transcription", "score", "confidence"}

@@ -10,10 +10,10 @@ from xml.etree.ElementTree import Element
 from explorer.base.problems import FileError
 from explorer.base.progress import progress
 from explorer.data.names import stem_of, suffix_of
-from explorer.readers.draft.class_lists import declared_classes
-from explorer.readers.draft.raw_samples import Annotation, Found, RawSample, Search
 from explorer.readers.files.documents import read_xml
 from explorer.readers.files.text import as_name, declared_size, is_filled, is_true, lines_of, number
+from explorer.readers.raw.class_lists import declared_classes
+from explorer.readers.raw.raw_samples import Annotation, Found, RawSample, Search
 
 _FLAGS = ("difficult", "truncated", "occluded")
 _READ = frozenset(["name", "bndbox", "pose", *_FLAGS])

@@ -12,19 +12,19 @@ from explorer.base.problems import FileError, Log
 from explorer.base.progress import progress
 from explorer.base.wording import brief, counted
 from explorer.data.names import fold, folder_of, is_prose, join, split_folders, stem_of, suffix_of
-from explorer.readers.draft import shapes
-from explorer.readers.draft.class_lists import (
+from explorer.readers.files.text import fields_of, lines_of, number, whole_number
+from explorer.readers.formats.object_lines import DOTA, KITTI
+from explorer.readers.formats.yolo_config import Config, find_config, has_dense_labels, is_config
+from explorer.readers.formats.yolo_rows import LONG, guess_keypoints, guess_rows, read_row
+from explorer.readers.raw import shapes
+from explorer.readers.raw.class_lists import (
     find_legends,
     given_classes,
     is_class_list,
     note_legend,
 )
-from explorer.readers.draft.raw_samples import Annotation, DeclaredMasks, Found, RawSample, Search
-from explorer.readers.draft.splits import is_split_list
-from explorer.readers.files.text import fields_of, lines_of, number, whole_number
-from explorer.readers.formats.object_lines import DOTA, KITTI
-from explorer.readers.formats.yolo_config import Config, find_config, has_dense_labels, is_config
-from explorer.readers.formats.yolo_rows import LONG, guess_keypoints, guess_rows, read_row
+from explorer.readers.raw.raw_samples import Annotation, DeclaredMasks, Found, RawSample, Search
+from explorer.readers.raw.splits import is_split_list
 
 
 def _is_label_text(text: str, may_be_pixels: bool) -> bool:

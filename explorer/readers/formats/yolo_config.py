@@ -14,11 +14,11 @@ from explorer.base.limits import MAX_CLASSES, MAX_KEYPOINTS
 from explorer.base.problems import FileError, Log
 from explorer.base.wording import brief, some
 from explorer.data.names import fold, folder_of, join, split_name, split_rank, stem_of
-from explorer.readers.draft.class_lists import legend_of
-from explorer.readers.draft.raw_samples import Search
-from explorer.readers.draft.splits import listed_images
 from explorer.readers.files.documents import as_dict, read_yaml
 from explorer.readers.files.text import TextFiles, as_name, filled_keys, number, whole_number
+from explorer.readers.raw.class_lists import legend_of
+from explorer.readers.raw.raw_samples import Search
+from explorer.readers.raw.splits import listed_images
 
 _SIGN = re.compile(r"""(^|[{,\r])\s*["']?(names|nc|train)["']?\s*:""", re.MULTILINE | re.IGNORECASE)
 _DENSE_SIGN = re.compile(

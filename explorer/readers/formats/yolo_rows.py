@@ -9,9 +9,9 @@ from itertools import islice
 
 import numpy as np
 
-from explorer.readers.draft import shapes
-from explorer.readers.draft.raw_samples import Annotation, RawPoints
 from explorer.readers.files.images import spread
+from explorer.readers.raw import shapes
+from explorer.readers.raw.raw_samples import Annotation, RawPoints
 
 LONG = 6  # from this many numbers after the class, a row may be a polygon
 _ROWS_JUDGED = 500

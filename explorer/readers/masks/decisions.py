@@ -11,8 +11,6 @@ from explorer.base.decisions import Decision
 from explorer.base.problems import LoadError, Log
 from explorer.base.wording import counted
 from explorer.data.pixels import unpack_colours
-from explorer.readers.draft.class_lists import Legend
-from explorer.readers.draft.known import VOID_NAMES, voc_colour
 from explorer.readers.files.images import ImageFile
 from explorer.readers.masks.scheme import (
     ALPHA,
@@ -24,6 +22,8 @@ from explorer.readers.masks.scheme import (
     restore_levels,
 )
 from explorer.readers.masks.survey import GRAY, WHITE, MaskHistogram, survey
+from explorer.readers.raw.class_lists import Legend
+from explorer.readers.raw.known import VOID_NAMES, voc_colour
 
 _VOC_IDS = {voc_colour(id): id for id in (*range(64), 255)}
 _CHANNELS = {RED: "red", GREEN: "green", BLUE: "blue", ALPHA: "alpha"}

@@ -16,10 +16,10 @@ from explorer.data.box_formats import to_xyxy
 from explorer.data.box_table import BoxFrame
 from explorer.data.pixels import encode_mask, encoding_for, turn_upright
 from explorer.data.records import Encoded, MaskEncoding
-from explorer.readers.draft.options import LoadOptions
-from explorer.readers.draft.raw_samples import Columns, Found, Painter
 from explorer.readers.files.text import declared_size
 from explorer.readers.masks.scheme import MaskScheme
+from explorer.readers.raw.options import LoadOptions
+from explorer.readers.raw.raw_samples import Columns, Found, Painter
 
 
 def _report_other_sizes(objects: Columns, frames: Sequence[BoxFrame], log: Log) -> None:

@@ -23,17 +23,6 @@ from explorer.data.pixels import (
     turn_upright,
 )
 from explorer.data.records import Encoded
-from explorer.readers.draft import known
-from explorer.readers.draft.class_lists import (
-    Legend,
-    find_legends,
-    given_classes,
-    given_legend,
-    note_legend,
-)
-from explorer.readers.draft.class_order import natural_key
-from explorer.readers.draft.earlier_export import match_mask_ids, name_own_ids
-from explorer.readers.draft.raw_samples import Annotation, Found, RawSample, Search
 from explorer.readers.files.images import ImageFile, note_left_out, same_shape
 from explorer.readers.masks.decisions import decide
 from explorer.readers.masks.layers import merged, read_layer, stacked
@@ -41,6 +30,17 @@ from explorer.readers.masks.objects import masks_of_boxes
 from explorer.readers.masks.pairing import Pairing
 from explorer.readers.masks.scheme import MaskScheme, colour_distance
 from explorer.readers.masks.survey import MaskHistogram, survey
+from explorer.readers.raw import known
+from explorer.readers.raw.class_lists import (
+    Legend,
+    find_legends,
+    given_classes,
+    given_legend,
+    note_legend,
+)
+from explorer.readers.raw.class_order import natural_key
+from explorer.readers.raw.earlier_export import match_mask_ids, name_own_ids
+from explorer.readers.raw.raw_samples import Annotation, Found, RawSample, Search
 
 _WITHOUT = "its image is kept without a mask"
 

@@ -19,11 +19,11 @@ from explorer.data.names import (
     stem_of,
     words,
 )
-from explorer.readers.draft.options import LoadOptions
 from explorer.readers.files.finder import context, splits_differ
 from explorer.readers.files.tree import Tree
 from explorer.readers.masks.layers import class_layers
 from explorer.readers.masks.series import Series, find_masks, glob_for, marked_masks, series_of
+from explorer.readers.raw.options import LoadOptions
 
 _NOT_IDENTITY = ROLE_WORDS | {"training", "test"}
 _STRICT_KEYS = 3

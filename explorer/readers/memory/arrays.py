@@ -11,10 +11,10 @@ from explorer.base.errors import ExplorerError
 from explorer.base.problems import Log
 from explorer.data.dataset import Dataset
 from explorer.data.sample import Sample
-from explorer.readers.draft.class_lists import given_classes
-from explorer.readers.draft.earlier_export import with_export
-from explorer.readers.draft.options import LoadOptions
 from explorer.readers.memory.samples import read_samples
+from explorer.readers.raw.class_lists import given_classes
+from explorer.readers.raw.earlier_export import with_export
+from explorer.readers.raw.options import LoadOptions
 
 
 def is_arrays(source: Any) -> bool:

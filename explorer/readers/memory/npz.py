@@ -16,10 +16,10 @@ from explorer.base.wording import brief, some
 from explorer.data.dataset import Dataset
 from explorer.data.names import folder_of, split_along, split_in, split_rank, stem_of, words
 from explorer.data.sample import Sample
-from explorer.readers.draft.raw_samples import Search
 from explorer.readers.files.npz import StoredArray, list_arrays, read_array, read_shape
 from explorer.readers.memory.arrays import kept_range, whole_labels
 from explorer.readers.memory.samples import read_samples
+from explorer.readers.raw.raw_samples import Search
 
 _ROLES = {
     **dict.fromkeys(["x", "image", "images", "img", "imgs", "data", "inputs"], "images"),

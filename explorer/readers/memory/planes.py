@@ -16,10 +16,10 @@ from explorer.data.pixels import encode_array, encode_png, stored_dtype
 from explorer.data.records import Encoded
 from explorer.data.sample import Sample
 from explorer.data.schema import RGB
-from explorer.readers.draft.options import LoadOptions
 from explorer.readers.files.images import WHITE_LEVELS, white_for
 from explorer.readers.files.pixel_scale import PixelScale, choose_scale
 from explorer.readers.planes.bands import nan_problem
+from explorer.readers.raw.options import LoadOptions
 from explorer.runtime.core.schema import Field
 
 Value = TypeVar("Value")

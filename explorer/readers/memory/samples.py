@@ -21,17 +21,17 @@ from explorer.data.pixels import count_values, encode_mask, encoding_for
 from explorer.data.records import Encoded, Label, Record
 from explorer.data.sample import Sample
 from explorer.data.schema import LabelForm, label_field, make_schema
-from explorer.readers.draft.class_lists import given_classes, given_legend
-from explorer.readers.draft.earlier_export import (
+from explorer.readers.memory.planes import encode_planes, the_same
+from explorer.readers.raw.class_lists import given_classes, given_legend
+from explorer.readers.raw.earlier_export import (
     match_classes,
     name_own_ids,
     note_export,
     with_export,
 )
-from explorer.readers.draft.keypoints import choose_flip_pairs
-from explorer.readers.draft.options import LoadOptions
-from explorer.readers.draft.splits import names_of
-from explorer.readers.memory.planes import encode_planes, the_same
+from explorer.readers.raw.keypoints import choose_flip_pairs
+from explorer.readers.raw.options import LoadOptions
+from explorer.readers.raw.splits import names_of
 
 
 def read_samples(

@@ -15,7 +15,6 @@ from explorer.base.problems import Log
 from explorer.base.quiet import tf
 from explorer.data.dataset import Dataset
 from explorer.data.sample import Sample
-from explorer.readers.draft.options import LoadOptions
 from explorer.readers.memory.elements import (
     CHANNELS,
     Part,
@@ -29,6 +28,7 @@ from explorer.readers.memory.pixel_range import guess_range
 from explorer.readers.memory.samples import read_samples
 from explorer.readers.memory.source_hint import SourceHint
 from explorer.readers.memory.tfds import Opened, open_tfds
+from explorer.readers.raw.options import LoadOptions
 from explorer.runtime.loading.keys import find_training_roles
 from explorer.runtime.loading.roles import FLAG_KEYS, GivenRoles, usual_box_format
 

@@ -16,9 +16,9 @@ from explorer.base.progress import progress
 from explorer.base.wording import counted, some
 from explorer.data.pixels import encode_array, stored_dtype
 from explorer.data.records import Encoded
-from explorer.readers.draft.options import LoadOptions
 from explorer.readers.files.images import SURVEY_FILES, ImageFile, spread, survey_size, white_for
 from explorer.readers.planes.values import read_values, value_form
+from explorer.readers.raw.options import LoadOptions
 from explorer.runtime.core.schema import Field
 
 

@@ -13,7 +13,6 @@ from explorer.data.kinds import is_image, kind_of
 from explorer.data.pixels import encode_array, resize_nearest
 from explorer.data.records import Encoded
 from explorer.data.schema import RGB
-from explorer.readers.draft.raw_samples import Search
 from explorer.readers.files.images import (
     ImageFile,
     choose_white,
@@ -26,6 +25,7 @@ from explorer.readers.files.images import (
 from explorer.readers.files.pixel_scale import PixelScale
 from explorer.readers.planes.bands import Bands, choose_range, offer_bands
 from explorer.readers.planes.values import open_plane, read_values, value_form
+from explorer.readers.raw.raw_samples import Search
 from explorer.runtime.core.schema import Field
 
 Inspections = tuple[Callable[[], Iterable[Problem]], ...]

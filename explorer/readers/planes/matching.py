@@ -21,12 +21,12 @@ from explorer.data.names import (
     suffix_of,
     words,
 )
-from explorer.readers.draft.options import LoadOptions
 from explorer.readers.files.finder import context, splits_differ
 from explorer.readers.files.images import same_shape, spread
 from explorer.readers.files.tree import Tree
 from explorer.readers.masks.series import glob_for, look_like_masks, series_of
 from explorer.readers.planes.values import open_plane, value_form
+from explorer.readers.raw.options import LoadOptions
 
 _DEPTH = frozenset(["depth", "depths", "depthmap", "depthmaps"])
 # The words that mark an image, and those that mark its pair.

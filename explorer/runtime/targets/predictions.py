@@ -161,7 +161,7 @@ def transpose_when(condition: bool | tf.Tensor, values: tf.Tensor, order: list[i
 
 @tf.autograph.experimental.do_not_convert
 def return_masks(
-    masks: Any, geometry: Geometry, channels_first: bool | None, fill: Any, ignore_id: int | None
+    masks: Any, geometry: Geometry, channels_first: bool | None, fill: Any
 ) -> list[tf.Tensor]:
     """Maps a batch of ids or scores back, to one tensor at the size of each source."""
     count, given = count_images(geometry), tf.convert_to_tensor(masks)
@@ -171,10 +171,8 @@ def return_masks(
     if masks.shape.rank not in (3, 4) or len({masks.shape[0], count} - {None}) != 1:
         wanted = "[B, H, W, C] ([B, C, H, W] with channels_first)"
         refuse_shape("masks", given, count, f"[B, H, W] or {wanted}, with a known B")
-    if fill is None and masks.dtype.is_integer:
-        fill = read_format(geometry, "ignore_id") if ignore_id is None else ignore_id
-    elif fill is None:
-        fill = 0
+    if fill is None:
+        fill = read_format(geometry, "ignore_id") if masks.dtype.is_integer else 0
     is_first = channels_first
     if is_first is None and masks.shape.rank == 4:
         is_first = read_format(geometry, "channels_first") > 0

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from explorer.base.problems import FileError, Log
 from explorer.base.wording import brief, counted, some
 from explorer.data.names import folder_of, split_folders, split_in, split_rank, stem_of, words
-from explorer.readers.draft.raw_samples import Found, RawSample, Search
 from explorer.readers.files.text import lines_of
+from explorer.readers.raw.raw_samples import Found, RawSample, Search
 
 _LIST_WORDS = {"list", "set", "split", "files", "ids", "images", "names", "id", "img", "filenames"}
 

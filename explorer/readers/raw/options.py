@@ -12,7 +12,7 @@ from explorer.base.files import PathLike
 from explorer.base.load_arguments import FILE_ARGUMENTS
 from explorer.data.exports import Export
 from explorer.data.kinds import PLANE_KINDS, check_plane_names
-from explorer.readers.draft.typed import plain_value
+from explorer.readers.raw.typed import plain_value
 
 
 class EarlierExport(NamedTuple):

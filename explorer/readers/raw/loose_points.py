@@ -9,8 +9,8 @@ from typing import NamedTuple
 from explorer.base.problems import Log
 from explorer.base.wording import brief
 from explorer.data.box_formats import to_xyxy
-from explorer.readers.draft.class_order import natural_key
-from explorer.readers.draft.raw_samples import Annotation, Found, RawPoints, RawSample
+from explorer.readers.raw.class_order import natural_key
+from explorer.readers.raw.raw_samples import Annotation, Found, RawPoints, RawSample
 
 
 class Click(NamedTuple):

@@ -14,11 +14,11 @@ import numpy as np
 
 from explorer.base.problems import Log
 from explorer.data.names import folder_of, suffix_of
-from explorer.readers.draft.options import LoadOptions
 from explorer.readers.files.finder import Finder
 from explorer.readers.files.images import ImageFile, spread
 from explorer.readers.files.text import TextFiles
 from explorer.readers.files.tree import Tree
+from explorer.readers.raw.options import LoadOptions
 
 
 class RawPoints(NamedTuple):

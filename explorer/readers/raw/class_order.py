@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 
 from explorer.base.problems import Log
 from explorer.base.wording import brief, some
-from explorer.readers.draft.earlier_export import match_classes
-from explorer.readers.draft.raw_samples import Columns, Found, Search
 from explorer.readers.files.text import plain_name
+from explorer.readers.raw.earlier_export import match_classes
+from explorer.readers.raw.raw_samples import Columns, Found, Search
 
 _UNNAMED = "unnamed"
 

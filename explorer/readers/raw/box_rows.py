@@ -8,8 +8,8 @@ import numpy as np
 
 from explorer.data.box_formats import BOX_FORMATS
 from explorer.data.box_table import AS_WRITTEN, BoxFrame, BoxTable
-from explorer.readers.draft.options import LoadOptions
-from explorer.readers.draft.raw_samples import Columns, Found
+from explorer.readers.raw.options import LoadOptions
+from explorer.readers.raw.raw_samples import Columns, Found
 
 _OFFSETS = {"minima": (-1, -1, 0, 0), "all": (-1, -1, -1, -1)}
 

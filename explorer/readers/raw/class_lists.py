@@ -13,12 +13,12 @@ from explorer.base.limits import MAX_CLASSES
 from explorer.base.problems import FileError, Log
 from explorer.base.wording import brief
 from explorer.data.names import folder_of, split_in, stem_of, suffix_of, words
-from explorer.readers.draft.options import LoadOptions
-from explorer.readers.draft.raw_samples import Found, Search
 from explorer.readers.files.documents import read_json, read_yaml
 from explorer.readers.files.tables import find_columns, rows_of
 from explorer.readers.files.text import TextFiles, as_name, lines_of, whole_number
 from explorer.readers.files.tree import IMAGE_SUFFIXES, Tree
+from explorer.readers.raw.options import LoadOptions
+from explorer.readers.raw.raw_samples import Found, Search
 
 _LIST_WORDS = {"class", "classes", "classnames", "labels", "label", "labelmap", "names", "codes"}
 _LIST_WORDS |= {"categories", "colors", "colours", "colormap", "palette", "legend", "meta"}

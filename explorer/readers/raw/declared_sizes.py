@@ -21,7 +21,8 @@ from explorer.base.wording import counted
 from explorer.data.box_formats import to_xyxy
 from explorer.data.headers import ImageHeader
 from explorer.data.pixels import resize_nearest
-from explorer.readers.draft.raw_samples import (
+from explorer.readers.files.images import same_shape
+from explorer.readers.raw.raw_samples import (
     Annotation,
     Found,
     Painter,
@@ -29,7 +30,6 @@ from explorer.readers.draft.raw_samples import (
     RawSample,
     Search,
 )
-from explorer.readers.files.images import same_shape
 
 Size = tuple[int, int]  # height and width
 

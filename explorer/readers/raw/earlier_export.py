@@ -12,8 +12,8 @@ from explorer.base.errors import ExplorerError
 from explorer.base.problems import Log
 from explorer.base.wording import counted, some
 from explorer.data.exports import Export, find_export
-from explorer.readers.draft.options import EarlierExport, LoadOptions
 from explorer.readers.files.text import plain_name
+from explorer.readers.raw.options import EarlierExport, LoadOptions
 
 _UNNAMED_IDS = ("background", "foreground")
 

@@ -12,7 +12,7 @@ from explorer.base.limits import MAX_KEYPOINT_SLOTS
 from explorer.base.problems import LoadError, Log
 from explorer.base.wording import counted
 from explorer.data.box_table import BoxFrame
-from explorer.readers.draft.raw_samples import Columns, Found
+from explorer.readers.raw.raw_samples import Columns, Found
 
 _FARTHEST = 1e9  # keeps a damaged number finite in float32
 
