@@ -8,6 +8,7 @@ from tests.notebooks import run_notebook
 
 @pytest.mark.slow
 def test_the_tour_runs_from_loading_to_the_exported_module(tmp_path):
+    (tmp_path / "my_pipeline.py").write_text("raise ImportError('another one')")
     shown = run_notebook("explore", tmp_path)
     assert "application/vnd.jupyter.widget-view+json" in shown["app"]
     for cell in ("look", "apply", "scan", "worst"):
@@ -21,5 +22,6 @@ def test_the_tour_runs_from_loading_to_the_exported_module(tmp_path):
     assert len(module) >= 4
     np.testing.assert_allclose(module, preview, atol=1e-3)
     assert shown["back"]["text/plain"] == "True"
-    assert "warning" not in "".join(out.get("stderr", "") for out in shown.values()).lower()
-    assert not list(tmp_path.iterdir())
+    noise = "".join(out.get("stderr", "") for out in shown.values()).lower()
+    assert "warning" not in noise and "cuda" not in noise
+    assert [file.name for file in tmp_path.iterdir()] == ["my_pipeline.py"]
