@@ -16,7 +16,7 @@ run: .venv/.installed
 test: .venv/.installed-test
 	.venv/bin/python $(PYTEST) -m 'not slow' $(ARGS)
 
-test-all: .venv/.installed-test
+test-all: .venv/.installed-test .venv/ipywidgets7/.installed
 	.venv/bin/python $(PYTEST) $(ARGS)
 
 test-oldest: .venv-oldest/.installed-test
@@ -50,6 +50,12 @@ constraints:
 .venv/.installed-test: pyproject.toml constraints/newest.txt | .venv/bin/pip
 	.venv/bin/python -m pip install -c constraints/newest.txt -r constraints/newest.in -e '.[test]'
 	touch $@ .venv/.installed
+
+# Not on Python's path: one test puts it in front, in place of ipywidgets 8.
+.venv/ipywidgets7/.installed: constraints/ipywidgets7.txt | .venv/bin/pip
+	rm -rf $(@D)
+	.venv/bin/python -m pip install --no-deps --target $(@D) -r $<
+	touch $@
 
 .venv-oldest/.installed-test: pyproject.toml constraints/oldest.txt | .venv-oldest/bin/pip
 	.venv-oldest/bin/python -m pip install -c constraints/oldest.txt -r constraints/oldest.in -e '.[test]'

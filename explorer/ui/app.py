@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import ipywidgets as w
+from IPython.display import display
 
 from explorer.base.errors import ExplorerError
 from explorer.base.wording import printable
@@ -58,6 +59,14 @@ _PANELS = {
     "Loader": "Batches, shuffling and caching",
     "Export": "Write the package, save or load the pipeline, and measure it",
 }
+# Stands above the app until the viewer's style sheet hides it.
+_UNLOADED = (
+    "The app is loading. If it does not appear, run this cell again. If it still does not, this "
+    "page cannot load anywidget's JavaScript: install anywidget where the Jupyter server runs, "
+    "restart the server and reload the page. In VS Code, allow the download of widget scripts "
+    "(jupyter.widgetScriptSources). Kaggle starts its server without anywidget: there, use the "
+    "rest of the package, which needs no widgets."
+)
 
 
 def _checked(pipeline: Any) -> Pipeline:
@@ -78,12 +87,6 @@ class Explorer(w.Box):
     """The app. `data` is anything that `load` takes or returns; without it, the sample data."""
 
     def __init__(self, data: Any = None, pipeline: Pipeline | None = None) -> None:
-        if int(w.__version__.partition(".")[0]) < 8:
-            raise ExplorerError(
-                f"The app needs ipywidgets 8, and this kernel runs {w.__version__}, as Colab's "
-                "does. Run it in JupyterLab with the command augmentation-explorer. "
-                "Loading, pipelines, reports and exports need no widgets."
-            )
         self._views: dict[str, BaseView] = {}
         self._session = session = _start(
             data, _FIRST_PIPELINE if pipeline is None else _checked(pipeline)
@@ -92,17 +95,20 @@ class Explorer(w.Box):
         self._memory = Memory(session)
         self._redefinitions = Redefinitions(session)
         self._picker = PickerPlace()
-        self._panels = Tabs({"": _PANELS}, self._make_panel, self._picker.close)
+        panels = {name: f"{about} ({key})" for key, (name, about) in enumerate(_PANELS.items(), 1)}
+        self._panels = Tabs({"": panels}, self._make_panel, self._picker.close)
         self._export = ExportPanel(session, lambda: self._panels.open("Export"))
         self._throughput = ThroughputPanel(session)
         self._toolbar = Toolbar(session, self._export.export)
         groups = {
-            heading: {view.title: view.help for view in views}
+            heading: {view.title: f"{view.help} (V, Shift+V)" for view in views}
             for heading, views in _VIEW_GROUPS.items()
         }
         self._tabs = Tabs(groups, self._make_view, session.changed)
         self._viewer = self._make_viewer()
-        self._show = parts.column(self._tabs.body, self._viewer, classes="ax-show")
+        self._sign = parts.text("Not current: the last picture that worked", "ax-sign")
+        self._picture = parts.column(self._viewer, self._sign, classes="ax-picture-place")
+        self._show = parts.column(self._tabs.body, self._picture, classes="ax-show")
         session.watch("any", self._refresh)
         session.watch("draft", self._picker.close)  # the list that it would add to may be gone
         self._panels.open("Data" if session.data_failure else "Steps")
@@ -146,6 +152,14 @@ class Explorer(w.Box):
     def __repr__(self) -> str:
         return f"<Explorer of {self.data!r}>"
 
+    def _ipython_display_(self, **_: Any) -> None:
+        line = f'<p class="ax-unloaded">{_UNLOADED}</p>'
+        display({"text/html": line, "text/plain": _UNLOADED}, raw=True)
+        view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
+        display(
+            {"application/vnd.jupyter.widget-view+json": view, "text/plain": repr(self)}, raw=True
+        )
+
     def _make_view(self, title: str) -> w.Widget | None:
         self._views[title] = _VIEWS[title](self._session, self._tabs)
         return self._views[title].controls
@@ -184,7 +198,7 @@ class Explorer(w.Box):
     def _renew_viewer(self) -> None:
         self._viewer = self._make_viewer()
         self._session.changed()
-        parts.set_children(self._show, [self._tabs.body, self._viewer])
+        parts.set_children(self._picture, [self._viewer, self._sign])
 
     def _traced(self, succeeded: bool) -> None:
         """A new graph serves the next picture. Only a fault has to be shown now."""
@@ -196,7 +210,7 @@ class Explorer(w.Box):
         failure = ""
         try:
             with (
-                parts.busy(self._tabs.bar),
+                parts.busy(self._picture),
                 session.notices.showing_warnings(),
                 self._graphs.collecting(),
             ):
@@ -204,6 +218,7 @@ class Explorer(w.Box):
                 self._viewer.show(self._views[title].frame(), title, subject)
         except Exception as error:
             failure = f"{explain(error)} The picture is the last one that worked."
+        parts.set_class(self._picture, "ax-stale", bool(failure or session.impossibilities))
         faults = session.faults
         problems = [fault.words for fault in faults if fault.is_fatal]
         if session.data_failure:

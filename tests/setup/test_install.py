@@ -46,7 +46,7 @@ def test_the_installed_command_opens_the_app_and_exports(source, tmp_path, start
 
     lab = start_command(command=[command], env=env)
     python(command, "export", data, "--preset", "detection", "-o", "work/pipeline.py", **options)
-    [shown] = lab.api(f"contents/{lab.notebook.name}")["content"]["cells"][0]["outputs"]
+    [_, shown] = lab.api(f"contents/{lab.notebook.name}")["content"]["cells"][0]["outputs"]
     assert "application/vnd.jupyter.widget-view+json" in shown["data"]
     assert "def make_dataset(" in (lab.folder / "pipeline.py").read_text()
     index = (lab.folder / "pipeline.index.jsonl").read_text()

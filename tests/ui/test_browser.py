@@ -141,6 +141,70 @@ def test_keys_step_draw_and_undo(ui):
     expect(ui.panes.nth(1)).to_contain_text("[200, 300, 3]")
 
 
+def test_keys_reach_the_panels_the_cards_the_views_and_the_picker(ui):
+    press = ui.page.keyboard.press
+    ui.find(".ax-stage").first.click()
+    press("3")
+    ui.find(".ax-setting-precision").wait_for()
+    press("Tab")
+    expect(ui.find(".ax-side > .ax-pages :focus")).to_be_visible()
+    press("Escape")
+    press("2")
+    ui.find(".ax-step-Gamma").wait_for()
+    for key, name in [("j", "Resize"), ("j", "Gamma"), ("k", "Resize")]:
+        press(key)
+        expect(ui.button(name)).to_be_focused()
+    for key, view in [("v", "Draws"), ("Shift+V", "Preview")]:
+        press(key)
+        ui.find(f'.ax-viewer[data-view="{view}"]').wait_for()
+    press("a")
+    expect(ui.find(".ax-picker input")).to_be_focused()
+    press("Escape")
+    expect(ui.find(".ax-picker")).to_have_count(0)
+
+
+def test_the_picker_knows_other_names_and_adds_the_step_set_up_that_way(ui):
+    ui.button("Add a step").click()
+    meant = {
+        "pad": "Pad",
+        "flip horizontal": "Flip",
+        "translate": "Affine",
+        "rotate": "Affine",
+        "cutout": "Erase",
+        "greyscale": "Grayscale",
+        "blur": "GaussianBlur",
+        "sliding window": "Tiles",
+        "sahi": "Tiles",
+        "A.PadIfNeeded(512, 512)": "Pad",
+        "keras.layers.RandomZoom": "Affine",
+        "center_crop": "Crop",
+        "letterb": "Resize",
+    }
+    for typed, name in meant.items():
+        ui.find(".ax-picker input").fill(typed)
+        assert (typed, ui.find(".ax-best b").text_content()) == (typed, name)
+    expect(ui.find(".ax-best")).to_contain_text("fit pad")
+    with ui.redrawn():
+        ui.page.keyboard.press("Enter")
+    assert ui.python("print(app.pipeline.steps[1].fit)") == "pad"
+
+
+def test_a_picture_says_when_it_is_being_drawn_or_is_not_current(ui):
+    sign, high = ui.find(".ax-sign"), ui.setting("Gamma", "high").locator("input[type=text]")
+    expect(sign).to_be_hidden()
+    ui.enter(high, "much")
+    expect(sign).to_be_visible()
+    ui.python(
+        "import time; view = app._views['Preview']\n"
+        "view.frame = lambda: (time.sleep(1.5), vars(view).pop('frame'), view.frame())[2]"
+    )
+    ui.enter(high, 2)
+    words = "place => getComputedStyle(place, '::after').content"
+    wait_until(lambda: "Drawing" in ui.find(".ax-picture-place").evaluate(words), "the sign")
+    expect(ui.find(".ax-busy")).to_have_count(0)
+    expect(sign).to_be_hidden()
+
+
 def cells(ui):
     return ui.page.evaluate(
         "jupyterapp.shell.currentWidget.content.widgets.map(cell => cell.model.type)"
@@ -155,7 +219,7 @@ def test_keys_pressed_in_the_app_stay_in_it(ui):
     before, fit = cells(ui), ui.setting("Resize", "align").locator("select")
     for control in (fit, ui.button("Draw again"), ui.find(".ax-enabled input").first):
         control.focus()
-        for key in "mxdda":
+        for key in "mxddb":
             ui.page.keyboard.press(key)
         expect(control).to_be_focused()
     fit.press("ArrowDown")

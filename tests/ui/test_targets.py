@@ -30,6 +30,15 @@ def everything():
     )
 
 
+def test_an_object_has_one_number_in_the_source_and_the_result(start):
+    masks = np.zeros((2, 20, 30), bool)
+    masks[0, 2:8, 2:8] = masks[1, 2:8, 22:28] = True
+    sample = ex.Sample(np.zeros((20, 30, 3), np.uint8), object_masks=masks)
+    source, result = start(ex.Crop(20, 10, (1, 0)), data=[sample]).frame.panes
+    assert len(result.boxes.xyxy) == 1
+    assert read_out(source, 25, 5)[1] == read_out(result, 5, 5)[1] == "object 1: 0"
+
+
 def test_every_kind_is_shown_and_read_out(start):
     ui = start(ex.Flip(1), data=[everything()])
     source, _, _, result, sharp, depth = ui.frame.panes

@@ -208,7 +208,7 @@ def test_what_is_no_height_stays_in_its_box_with_a_message(start, typed):
     assert typed in ui.words("setting-height refusal")
     assert "Give a whole number" in ui.problem and ui.app.pipeline.steps[0].height == 100
     ui.type("epoch", typed)
-    assert "Type a whole number" in ui.message and ui.one("epoch").value == "0"
+    assert "Type a whole number" in ui.words("toolbar refusal") and ui.one("epoch").value == "0"
 
 
 def test_a_folded_card_and_its_tab_are_marked_for_a_fault_within(start, undrawn):

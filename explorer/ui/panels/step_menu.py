@@ -6,7 +6,8 @@ import base64
 import inspect
 import io
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -17,6 +18,7 @@ from explorer.engine.preview import preview
 from explorer.pipeline import Pipeline
 from explorer.steps import STEP_TYPES, Step
 from explorer.steps.settings import settings_of
+from explorer.ui.panels.step_aliases import aliases_of
 from explorer.ui.state.session import Session
 from explorer.ui.widgets.picker import PickerPlace, Thumbnail
 
@@ -77,6 +79,24 @@ def _effect(step_type: type[Step], sample: Sample, data: Dataset) -> Thumbnail:
     )
 
 
+@dataclass(frozen=True)
+class _SetUp:
+    """A type of step whose example has other settings."""
+
+    step_type: type[Step]
+    settings: dict[str, Any]
+
+    def example(self) -> Step:
+        return replace(self.step_type.example(), **self.settings)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.step_type, name)
+
+
+def _in_words(settings: dict[str, Any]) -> str:
+    return ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in settings.items())
+
+
 class StepMenu:
     def __init__(self, session: Session, place: PickerPlace) -> None:
         self._session, self._place = session, place
@@ -87,11 +107,18 @@ class StepMenu:
         self, allows: Callable[[type[Step]], bool], add: Callable[[type[Step]], object]
     ) -> None:
         offered = {name: one for name, one in self._session.step_types.items() if allows(one)}
+        aliases = {name: aliases_of(one) for name, one in offered.items()}
+        meant: dict[str, Any] = {
+            alias: _SetUp(offered[name], settings) if settings else offered[name]
+            for name, known in aliases.items()
+            for alias, settings in known.items()
+        }
         self._place.open(
             "Add a step",
             _grouped(offered.values()),
-            lambda name: add(offered[name]),
+            lambda name: add(offered.get(name) or meant[name]),
             lambda name: self.picture(offered[name]),
+            {name: {a: _in_words(s) for a, s in known.items()} for name, known in aliases.items()},
         )
 
     def picture(self, step_type: type[Step]) -> Thumbnail:

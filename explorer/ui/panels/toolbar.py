@@ -16,13 +16,16 @@ class Toolbar:
     def __init__(self, session: Session, export: Callable[[], object]) -> None:
         self._session = session
         self._inputs = inputs = parts.Inputs()
+        self._refusal = parts.text(classes="ax-refusal ax-hidden")
 
         def number(name: str, tooltip: str, action: Callable[[int], object]) -> w.Text:
             def typed(text: str) -> None:
                 value = parse_number(text)
                 if isinstance(value, str) or value % 1:
-                    session.notices.say(f"The {name} is {text!r}. Type a whole number.", "warning")
                     self.refresh()
+                    parts.set_words(
+                        self._refusal, f"The {name} is {text!r:.60}. Type a whole number."
+                    )
                 else:
                     action(int(value))
 
@@ -70,6 +73,7 @@ class Toolbar:
                 ),
                 classes="ax-end",
             ),
+            self._refusal,
             classes="ax-toolbar",
         )
 
@@ -96,6 +100,8 @@ class Toolbar:
             self._epoch.value = str(session.draw.epoch)
             self._seed.value = str(session.draft["seed"])
             self._mode.value = session.draw.training
+        faults = [f for f in session.impossibilities if f.owner is session.draft]
+        parts.set_words(self._refusal, " ".join(f.words for f in faults if f.setting == "seed"))
         filtered = " matching" if len(session.shown) < len(session.data) else ""
         self._count.value = parts.markup(f"of {len(session.shown):,}{filtered}")
         self._again.disabled = not session.draw.training

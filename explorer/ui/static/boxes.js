@@ -60,10 +60,12 @@ function nameBoxes(context, boxes, width) {
   }
 }
 
-export function drawBoxes(context, boxes, view, layers, width, height) {
+/** `drawUnderNames` paints what lies over the boxes and must not cover their names. */
+export function drawBoxes(context, boxes, view, layers, width, height, drawUnderNames) {
   const visible = onScreen(boxes, view, width, height);
   context.globalAlpha = layers.boxes;
   if (layers.boxes) strokeBoxes(context, visible);
+  drawUnderNames();
   context.globalAlpha = layers.names;
   if (layers.names) nameBoxes(context, visible, width);
   context.globalAlpha = 1;

@@ -10,8 +10,42 @@ function commandFor({ key, target, altKey, ctrlKey, metaKey, shiftKey }) {
   if (ctrlKey || metaKey) return { z: shiftKey ? "redo" : "undo", y: "redo" }[key.toLowerCase()];
   if (target.closest(`${TEXT_FIELD}, select, .ax-picker`)) return null;
   // A slider needs the arrow keys itself.
-  if (target.closest("[role=slider], input[type=range]")) return { n: "again" }[key];
+  if (target.closest("[role=slider], .ui-slider, input[type=range]")) return { n: "again" }[key];
   return { ArrowLeft: "previous", ArrowRight: "next", n: "again" }[key];
+}
+
+/** The keys that lead to a part of the app. Returns whether it was one of them. */
+function goTo(app, viewer, { key, target, altKey, ctrlKey, metaKey }) {
+  if (altKey || ctrlKey || metaKey || target.closest(".ax-picker")) return false;
+  const all = (selector) => [...app.querySelectorAll(selector)];
+  if (target.closest(`${TEXT_FIELD}, select`)) {
+    if (key === "Escape") focusOn(target.closest(".ax-field") ?? viewer);
+    return key === "Escape";
+  }
+  const panels = all(".ax-side > .ax-tabs button");
+  if (/^[1-9]$/.test(key) && panels[key - 1]) {
+    panels[key - 1].click();
+    focusOn(app.querySelector(".ax-side > .ax-pages"));
+  } else if (key === "a") {
+    panels.find((tab) => tab.textContent.trim() === "Steps").click();
+    app.querySelector(".ax-menus .ax-add")?.click();
+  } else if (key === "v" || key === "V") {
+    const views = all(".ax-main > .ax-tabs button");
+    const current = views.findIndex((tab) => tab.matches(".ax-current"));
+    views.at((current + (key === "v" ? 1 : -1)) % views.length).click();
+    focusOn(app.querySelector(".ax-show > .ax-pages"));
+  } else if (key === "j" || key === "k") {
+    const titles = all(".ax-card .ax-title").filter((title) => title.offsetParent);
+    const at = titles.indexOf(target.closest(".ax-card")?.querySelector(".ax-title"));
+    titles.at(key === "j" ? (at + 1) % titles.length : Math.max(at, 0) - 1)?.focus();
+  } else return false;
+  return true;
+}
+
+/** Focuses what is no control, so that the next Tab enters it. */
+function focusOn(node) {
+  if (!node.hasAttribute("tabindex")) node.tabIndex = -1;
+  node.focus({ preventScroll: true });
 }
 
 /** ↑ and ↓ in a number box, whose step is in its class. */
@@ -41,6 +75,11 @@ export function listenForKeys(root, run, signal) {
       // Only on the focused element does this stop all of JupyterLab's shortcuts. Saving stays.
       target.toggleAttribute(SUPPRESS, !(hasControl && event.key === "s"));
       stepNumber(event);
+      if (goTo(app, root, event)) {
+        event.preventDefault();
+        event.stopPropagation();
+        return;
+      }
     } else if (hasControl || !app.matches(":hover") || target.closest(".ax-app")) {
       return; // Ctrl+Z outside the app is the notebook's, wherever the pointer is
     }
@@ -68,7 +107,7 @@ export function listenForKeys(root, run, signal) {
 
   // One drag is one change, however long it rests.
   listen("pointerdown", ({ target }) => {
-    if (!isInApp(target) || !target.closest(".noUi-target")) return;
+    if (!isInApp(target) || !target.closest(".noUi-target, .ui-slider")) return;
     run("grab");
     window.addEventListener("pointerup", () => run("release"), { capture: true, once: true });
   });

@@ -1,12 +1,26 @@
 // A searchable sheet of grouped entries. Pictures are asked for only as they come into sight.
 import { element } from "./dom.js";
 
-function entryButton({ name, about }, group, hasPicture) {
-  const words = element("span", "", element("b", "", name), element("span", "", about));
+const plain = (words) => words.toLowerCase().replace(/[^\p{L}\p{N}]/gu, "");
+
+function entryButton({ name, about, aliases }, group, hasPicture) {
+  const found = element("em", "ax-alias");
+  const words = element("span", "", element("b", "", name), element("span", "", about), found);
   const picture = hasPicture ? [element("span", "ax-thumbnail")] : [];
   const button = element("button", "ax-entry", ...picture, words);
   button.dataset.name = name;
-  return { button, name: name.toLowerCase(), text: `${name} ${about} ${group}`.toLowerCase() };
+  return { button, found, names: [[name, ""], ...aliases], text: `${name} ${about} ${group}` };
+}
+
+/** How well the words fit an entry, and under which of its names. A lower rank is better. */
+function match({ names, text }, words) {
+  const [typed, holdsAll] = [words.join(""), (name) => words.every((w) => name.includes(w))];
+  const tests = [(name) => name === typed, (name) => name.startsWith(typed), holdsAll];
+  for (const [level, fits] of tests.entries()) {
+    const at = names.findIndex(([name]) => fits(plain(name)));
+    if (at >= 0) return { rank: 2 * level + (at > 0), name: names[at][0], sets: names[at][1] };
+  }
+  return holdsAll(text.toLowerCase()) ? { rank: 2 * tests.length, name: names[0][0] } : null;
 }
 
 export default {
@@ -28,24 +42,30 @@ export default {
 
     let best;
     function filter() {
-      const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-      for (const { button, text } of entries) button.hidden = !words.every((w) => text.includes(w));
+      // A pasted call, such as A.HorizontalFlip(p=0.5), counts by its name.
+      const typed = search.value.replace(/\(.*/, "").replace(/^\s*(\w+\.)+(?=[A-Z])/, "");
+      const words = typed.split(/[\s_-]+/).map(plain).filter(Boolean);
+      for (const entry of entries) {
+        const { name, sets } = (entry.match = match(entry, words)) ?? {};
+        entry.button.hidden = !name;
+        const isAlias = name && name !== entry.button.dataset.name;
+        entry.found.textContent = isAlias ? `For “${name}”${sets ? `: ${sets}` : ""}` : "";
+      }
       for (const group of groups) group.root.hidden = group.entries.every((e) => e.button.hidden);
-      const left = entries.filter(({ button }) => !button.hidden);
-      const typed = words.join("");
-      const named = left.filter(({ name }) => name.includes(typed));
-      best = typed && (named.find(({ name }) => name === typed) ?? named[0] ?? left[0]);
+      const left = entries.filter((entry) => entry.match);
+      best = words.length ? left.sort((a, b) => a.match.rank - b.match.rank)[0] : null;
+      best?.button.scrollIntoView({ block: "nearest" });
       for (const entry of entries) entry.button.classList.toggle("ax-best", entry === best);
       nothing.hidden = left.length > 0;
     }
     search.oninput = filter;
     close.onclick = () => choose(null);
-    for (const { button } of entries) button.onclick = () => choose(button.dataset.name);
+    for (const entry of entries) entry.button.onclick = () => choose(entry.match.name);
     root.onkeydown = (event) => {
       const stops = [search, ...entries.map(({ button }) => button).filter((b) => !b.hidden)];
       const by = { ArrowDown: 1, ArrowUp: -1 }[event.key];
       if (event.key === "Escape") choose(null);
-      else if (event.key === "Enter" && event.target === search) best?.button?.click();
+      else if (event.key === "Enter" && event.target === search) best?.button.click();
       else if (by) stops[stops.indexOf(event.target) + by]?.focus();
       else return;
       event.preventDefault();

@@ -124,8 +124,8 @@ export class PicturePane extends Pane {
         pane.clickable ? { ...layers, names: 0 } : layers,
         width,
         height,
+        () => pane.shapes && drawShapes(context, pane.shapes, view, layers.shapes, width),
       );
-      if (pane.shapes) drawShapes(context, pane.shapes, view, layers.shapes, width);
       if (pane.scale) {
         const right = Math.min(width, view.x + pane.width * view.scale);
         drawScale(context, pane.scale, right, Math.min(height, view.y + pane.height * view.scale));

@@ -11,6 +11,8 @@ import { decodeTile } from "./tiles.js";
 
 const PANE_TYPES = { picture: PicturePane, chart: ChartPane, figure: FigurePane };
 const GREETING_MS = 2000;
+const POLL_MS = 700;
+const POLLS_AFTER_INPUT = 2500; // half an hour, so that a page left open lets its kernel go idle
 const LINE_HEIGHT = 21; // of a pane's title, and of its caption
 
 /** The number of columns that gives the pictures the most area, and leaves few cells empty. */
@@ -194,6 +196,16 @@ class Viewer {
   }
 }
 
+/** Asks for what threads have sent. See widgets/relay.py. */
+function poll(model, signal) {
+  let left = POLLS_AFTER_INPUT;
+  for (const type of ["pointerdown", "keydown"]) {
+    window.addEventListener(type, () => (left = POLLS_AFTER_INPUT), { capture: true, signal });
+  }
+  const timer = setInterval(() => left-- > 0 && model.send({ kind: "poll" }), POLL_MS);
+  signal.addEventListener("abort", () => clearInterval(timer));
+}
+
 export default {
   render({ model, el }) {
     const viewer = new Viewer(model);
@@ -203,6 +215,7 @@ export default {
     model.on("msg:custom", (answer, buffers) => viewer.hear(answer, buffers));
     listenForKeys(viewer.root, (name) => model.send({ kind: "command", name }), removed.signal);
     keepFocus(viewer.root, removed.signal);
+    if (model.get("polls")) poll(model, removed.signal);
     viewer.greet();
     viewer.catchUp();
     return () => {

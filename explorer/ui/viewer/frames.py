@@ -24,6 +24,7 @@ class Raster:
     objects: np.ndarray | None = None  # HxW, from `object_ids`
     object_masks: np.ndarray | None = None  # NxHxW, for the read-out
     scale: Scale | None = None  # of a map
+    object_rows: Sequence[int] | None = None  # of a result: each object's number in the source
 
 
 class BoxStyle(NamedTuple):

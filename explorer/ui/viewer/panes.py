@@ -190,6 +190,7 @@ def _finished_pane(
     sample: Sample, levels: np.ndarray, stage: Stage | None, palette: Palette, look: Look
 ) -> PicturePane:
     """The pane of a result, or of one of its views. Only the first view has a `stage`."""
+    rows = None if stage is None else kept_rows(stage.fates)
     picture = Raster(
         image_plane("", sample.image, None, levels, look.bands).display,
         sample.image,
@@ -197,8 +198,9 @@ def _finished_pane(
         None if stage is None else stage.padding,
         palette,
         sample.ignore_id,
-        object_ids(sample, None if stage is None else kept_rows(stage.fates)),
+        object_ids(sample, rows),
         sample.object_masks,
+        object_rows=rows,
     )
     names = ["image", "mask", "boxes", "labels"] if look.data.has_boxes else ["image", "mask"]
     arrays = {n: getattr(sample, n) for n in [*names, "keypoints", "corners", "object_masks"]}

@@ -55,7 +55,8 @@ def read_out(pane: PicturePane, x: float, y: float, reach: float = 0) -> list[st
             lines.append(f"mask {mask_id}" + ("" if name == str(mask_id) else f": {name}"))
         if picture.object_masks is not None:
             for owner in np.flatnonzero(picture.object_masks[:, row, column]).tolist():
-                lines.append(f"object {owner}: {pane.boxes.styles[owner].name}")
+                number = owner if picture.object_rows is None else picture.object_rows[owner]
+                lines.append(f"object {number}: {pane.boxes.styles[owner].name}")
     lines += _shape_lines(pane, x, y, reach)
     x0, y0, x1, y1 = pane.boxes.xyxy.T
     under = np.flatnonzero((x0 <= x) & (x <= x1) & (y0 <= y) & (y <= y1))

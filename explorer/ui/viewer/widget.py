@@ -27,6 +27,7 @@ from explorer.ui.viewer.frames import (
     Row,
 )
 from explorer.ui.viewer.readout import read_out
+from explorer.ui.widgets import relay
 
 DEAF_AFTER_SECONDS = 3
 # The longest side of an overview. The browser asks for more where it can show more.
@@ -84,9 +85,11 @@ class Viewer(anywidget.AnyWidget):
     frame = traitlets.Dict().tag(sync=True)
     # The tiles of source images, apart from the frame, so that a slider does not send them again.
     stills = traitlets.Dict().tag(sync=True)
+    polls = traitlets.Bool().tag(sync=True)
 
     def __init__(self, commands: Mapping[str, Callable[[], object]]) -> None:
-        super().__init__(_dom_classes=["ax-viewer-widget"])
+        super().__init__(_dom_classes=["ax-viewer-widget"], polls=relay.needs_polling())
+        relay.watch(self)
         self.shown = Frame()
         self._commands = commands
         self._serial = 0
@@ -180,6 +183,8 @@ class Viewer(anywidget.AnyWidget):
         elif kind == "press":
             if button := getattr(self._target(message), "button", None):
                 button[1]()
+        elif kind == "poll":
+            relay.answer_poll()
         elif kind == "hello":
             self._greet(message["request"])
         elif kind == "probe":

@@ -11,7 +11,9 @@ import ipywidgets as w
 
 from explorer.steps import settings as kinds
 from explorer.ui.widgets import parts
-from explorer.ui.widgets.numbers import format_number, parse_number
+from explorer.ui.widgets.numbers import format_number, parse_number, parse_numbers
+
+MOST_BANDS = 512  # that can be typed into one box: each gets a row of controls
 
 
 class Changed(Protocol):
@@ -160,7 +162,7 @@ class _Numbers:
 
 class PerChannelControl(Control):
     def build(self) -> None:
-        self.one = NumberControl(self.kind, self.enter)
+        self.one = NumberControl(self.kind, self.entered)
         self.several = _Numbers(self.kind, ("red", "green", "blue"), self.changed)
         self.apart = self.checkbox(self.split, description="RGB", tooltip="One value per channel")
         self.named = {
@@ -170,11 +172,24 @@ class PerChannelControl(Control):
         self.widgets = [*self.one.widgets, self.apart, *self.named.values()]
         self.below = [parts.column(self.several.widget)]
 
+    def entered(self, value: Any, slider: object = None) -> None:
+        """The one box also takes a number for each channel."""
+        numbers = parse_numbers(value) if isinstance(value, str) else None
+        if numbers and len(numbers) == 1:
+            value = numbers[0]
+        elif numbers and (len(numbers) == 3 or (self.kind.bands and len(numbers) <= MOST_BANDS)):
+            value = tuple(numbers)
+        self.enter(value, slider)
+
+    def last_number(self) -> Any:
+        last = self.one.value
+        return last if isinstance(last, int | float) else self.kind.usual[0]
+
     def choose(self, name: str, is_on: bool) -> None:
-        self.enter(name if is_on else self.one.value)
+        self.enter(name if is_on else self.last_number())
 
     def split(self, apart: bool) -> None:
-        self.enter((self.one.value,) * 3 if apart else self.several.values[0])
+        self.enter((self.last_number(),) * 3 if apart else self.several.values[0])
 
     def write(self, value: Any) -> None:
         self.apart.value = apart = isinstance(value, list | tuple)
@@ -186,10 +201,10 @@ class PerChannelControl(Control):
         self.several.show(value if apart else None)
         for name, box in self.named.items():
             box.value = value == name
-        is_number = not apart and not isinstance(value, str)
+        has_one_box = not apart and value not in self.kind.choices
         for widget in self.one.widgets:
-            parts.set_visible(widget, is_number)
-        if is_number:
+            parts.set_visible(widget, has_one_box)
+        if has_one_box:
             self.one.show(value)
 
 
@@ -259,10 +274,8 @@ class NamesControl(TextControl):
 class WeightsControl(TextControl):
     def parse(self, typed: str) -> Any:
         """Numbers such as `3, 1`. Other text goes on as it is, and is refused by name."""
-        try:
-            return [float(word) for word in typed.strip("[]()").replace(",", " ").split()]
-        except ValueError:
-            return typed
+        numbers = parse_numbers(typed.replace(",", " "))
+        return typed if numbers is None else [float(number) for number in numbers]
 
     def write(self, value: Any) -> None:
         super().write(value if isinstance(value, str) else ", ".join(f"{n:g}" for n in value))
@@ -274,8 +287,9 @@ class TableControl(TextControl):
     def parse(self, typed: str) -> Any:
         """Pairs such as `7: 0, 8: 1`. Other text goes on as it is, and is refused by name."""
         entries = [entry for entry in re.split(r"[,\n]", typed.strip("{} \n")) if entry.strip()]
-        pairs = [re.fullmatch(r"\s*(-?\d+)\s*:\s*(-?\d+)\s*", entry) for entry in entries]
-        return {pair[1]: int(pair[2]) for pair in pairs if pair} if all(pairs) else typed
+        pairs = [re.fullmatch(r"\s*(-?\d{1,30})\s*:\s*(-?\d{1,30})\s*", entry) for entry in entries]
+        table = {str(int(pair[1])): int(pair[2]) for pair in pairs if pair}
+        return table if len(table) == len(entries) else typed
 
     def write(self, value: Any) -> None:
         if not isinstance(value, str):

@@ -24,6 +24,17 @@ def parse_number(typed: str) -> int | float | str:
     return above / below if below and math.isfinite(above / below) else typed
 
 
+def parse_numbers(typed: str) -> list[int | float] | None:
+    """Reads several numbers, such as `114,114,114`, `(0.5, 0.4)` or `0,5; 0,4`. Else None."""
+    text = typed.strip().strip("[]()").strip()
+    has_decimal_commas = re.search(r"[;\s]", text) and not re.search(r",\s|\.", text)
+    if re.fullmatch(_THOUSANDS_OR_DECIMAL, text):
+        return None
+    words = re.split(r"[;\s]+" if has_decimal_commas else r"[,;\s]+", text.rstrip(",;"))
+    numbers = [one for one in map(parse_number, words) if not isinstance(one, str)]
+    return numbers if len(numbers) == len(words) else None
+
+
 def format_number(value: Any) -> str:
     """Text that `parse_number` reads as the very same value."""
     text = str(value)

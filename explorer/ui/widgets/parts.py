@@ -12,6 +12,7 @@ from typing import Any
 import ipywidgets as w
 
 from explorer.engine.tracer import tracer
+from explorer.ui.widgets import relay
 
 _shared: dict[type, w.Widget] = {}
 _serials = itertools.count()
@@ -28,7 +29,9 @@ def make(kind: type, classes: str = "", **traits: Any) -> Any:
     traits["layout"] = shared_model(w.Layout)
     if style := getattr(kind, "style", None):
         traits["style"] = shared_model(style.klass)
-    return kind(_dom_classes=classes.split(), **traits)
+    if not hasattr(kind, "tooltip"):  # in ipywidgets 7, only buttons have one
+        traits.pop("tooltip", None)
+    return relay.watch(kind(_dom_classes=classes.split(), **traits))
 
 
 def row(*children: w.Widget, classes: str = "") -> w.HBox:

@@ -13,10 +13,11 @@ import traitlets
 
 from explorer.engine.tracer import tracer
 from explorer.ui import scripts
-from explorer.ui.widgets import parts
+from explorer.ui.widgets import parts, relay
 from explorer.ui.widgets.notices import explain
 
 Groups = Mapping[str, Mapping[str, str]]  # by title, each entry's name and sentence
+Aliases = Mapping[str, Mapping[str, str]]  # by entry, its other names and what each one sets
 
 
 class Thumbnail(NamedTuple):
@@ -25,7 +26,7 @@ class Thumbnail(NamedTuple):
 
 
 class Picker(anywidget.AnyWidget):
-    """`chosen` gets a name, or None. `picture` runs in a thread, and may be slow."""
+    """`chosen` gets a name, an alias or None. `picture` runs in a thread, and may be slow."""
 
     _esm = scripts.bundle("picker.js")
 
@@ -39,14 +40,19 @@ class Picker(anywidget.AnyWidget):
         groups: Groups,
         chosen: Callable[[str | None], object],
         picture: Callable[[str], Thumbnail] | None,
+        aliases: Aliases,
     ) -> None:
         self._chosen, self._picture = chosen, picture
         self._in_sight: list[str] = []
         self._drawn: set[str] = set()
         self._closed = threading.Event()
         self._painter = ThreadPoolExecutor(1)
+
+        def describe(name: str, about: str) -> dict[str, Any]:
+            return {"name": name, "about": about, "aliases": list(aliases.get(name, {}).items())}
+
         listed = [
-            (group, [{"name": name, "about": about} for name, about in entries.items()])
+            (group, [describe(*entry) for entry in entries.items()])
             for group, entries in groups.items()
             if entries
         ]
@@ -71,9 +77,9 @@ class Picker(anywidget.AnyWidget):
                 return
             self._drawn.add(name)
             try:
-                self.send({"name": name, **self._picture(name)._asdict()})
+                relay.send(self, {"name": name, **self._picture(name)._asdict()})
             except Exception as error:
-                self.send({"name": name, "failure": explain(error)})
+                relay.send(self, {"name": name, "failure": explain(error)})
 
     def close(self) -> None:
         self._closed.set()
@@ -93,13 +99,14 @@ class PickerPlace:
         groups: Groups,
         action: Callable[[str], object],
         picture: Callable[[str], Thumbnail] | None = None,
+        aliases: Aliases | None = None,
     ) -> None:
         def chosen(name: str | None) -> None:
             self.close()
             if name is not None:
                 action(name)
 
-        parts.set_children(self.widget, [Picker(title, groups, chosen, picture)])
+        parts.set_children(self.widget, [Picker(title, groups, chosen, picture, aliases or {})])
 
     def close(self) -> None:
         parts.set_children(self.widget, [])
