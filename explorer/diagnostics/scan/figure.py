@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from explorer.drawing.fonts import shortened
 from explorer.drawing.markup import percent
 
 PANEL_WIDTH, PANEL_HEIGHT, COLUMNS = 3.8, 3.1, 3
+Plot = Callable[[ScanMeasures, Axes], None]
 
 
 def _legend(axes: Axes) -> None:
@@ -77,7 +77,11 @@ def _vanishing(report: ScanMeasures, axes: Axes) -> None:
     classes = every[:ROWS_SHOWN]
     names = [f"{shortened(c.name, 16)} ({c.samples:,})" for c in classes]
     _class_bars(axes, names, {("", WARNING): [c.vanished / c.samples for c in classes]})
-    tidy(axes, _worst_of("Lost from masks", len(every)), "share of the samples with the class")
+    tidy(
+        axes,
+        _worst_of("Lost from masks", len(every)),
+        f"share of the {report.output}s with the class",
+    )
 
 
 def _log_axis(axes: Axes, edges: np.ndarray, counts: np.ndarray) -> None:
@@ -112,22 +116,39 @@ def _padding(report: ScanMeasures, axes: Axes) -> None:
     axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     mean = "not measured" if report.padding is None else f"{percent(report.padding)} on average"
-    tidy(axes, f"Padding: {mean}", "share of the output", "samples")
+    tidy(axes, f"Padding: {mean}", "share of the output", f"{report.output}s")
 
 
-def scan_figure(report: ScanMeasures) -> Figure:
-    wanted = {
+def _plots(report: ScanMeasures, group: str | None) -> list[Plot]:
+    """Those that the report has figures for."""
+    wanted: dict[Plot, object] = {
         _losses: bool(report.classes),
         _sizes: bool(report.classes),
         _halves: report.sizes_after.any(),
         _vanishing: any(counts.samples for counts in report.mask_classes.values()),
         _padding: True,
     }
-    panels: list[Callable[[Axes], None]] = [partial(p, report) for p, has in wanted.items() if has]
+    return [plot for plot in (PLOT_GROUPS[group] if group else wanted) if wanted[plot]]
+
+
+PLOT_GROUPS: dict[str, list[Plot]] = {
+    "Boxes": [_losses, _sizes],
+    "Masks": [_vanishing],
+    "Padding": [_padding],
+    "Precision": [_halves],
+}
+
+
+def plot_groups(report: ScanMeasures) -> list[str]:
+    return [group for group in PLOT_GROUPS if _plots(report, group)]
+
+
+def scan_figure(report: ScanMeasures, group: str | None = None) -> Figure:
+    panels = _plots(report, group)
     columns = 2 if len(panels) == 4 else min(len(panels), COLUMNS)
     rows = -(-len(panels) // columns)
     figure = new_figure(PANEL_WIDTH * max(columns, 1.4), PANEL_HEIGHT * rows + 0.3)
     figure.suptitle(report.summary()[0], size=11, x=0.01, ha="left", weight="bold")
     for place, panel in enumerate(panels, 1):
-        panel(figure.add_subplot(rows, columns, place))
+        panel(report, figure.add_subplot(rows, columns, place))
     return figure

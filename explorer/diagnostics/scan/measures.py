@@ -29,7 +29,10 @@ WORST = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ScanMeasures:
-    """Figures for the samples scanned so far. Each box counts once, with its own sample."""
+    """Figures for the samples scanned so far. Each box counts once, with its own sample.
+
+    With `Views`, each view counts as a sample of its own, except in `total` and `scanned`.
+    """
 
     total: int
     scanned: int
@@ -51,11 +54,18 @@ class ScanMeasures:
     failures: dict[int, str]  # by position
     worst: dict[str, list[int]]  # positions in the data, worst first; see WORST
     names: dict[int, str]  # of the samples in `worst`, by position
+    views: int = 1  # of each sample
+    sizes_in_a_batch: int = 1  # the most that the outputs of one view have
     stopped: bool = False  # no later report will come
 
     @property
     def done(self) -> bool:
         return self.progress == 1
+
+    @property
+    def output(self) -> str:
+        """What the figures count."""
+        return "view" if self.views > 1 else "sample"
 
     @property
     def boxes(self) -> BoxCounts:
@@ -89,13 +99,16 @@ class ScanMeasures:
             lines.append(
                 f"It fails on {failed}, such as {self.names[first]}: {self.failures[first]}"
             )
+        if self.views > 1:
+            lines.append(f"Each sample has {self.views} views, and what it holds counts in each.")
         lines += self._box_lines() + self._point_lines()
         if self.padding is not None:
             measured = int(self.paddings.sum())
-            estimate = f", in {counted(measured, 'sample')}" if measured < self.scanned else ""
+            is_estimate = measured < self.scanned * self.views
+            estimate = f", in {counted(measured, self.output)}" if is_estimate else ""
             lines.append(f"Padding is {percent(self.padding)} of the output{estimate}.")
-        if len(self.output_sizes) > 1:
-            lines.append(f"Outputs have {len(self.output_sizes):,} sizes, so cannot share a batch.")
+        if self.sizes_in_a_batch > 1:
+            lines.append(f"Outputs have {self.sizes_in_a_batch:,} sizes, so cannot share a batch.")
         if self.masks_scanned:
             held = sum(c.samples for c in self.mask_classes.values())
             lost = sum(c.vanished for c in self.mask_classes.values())
@@ -115,7 +128,7 @@ class ScanMeasures:
             f"Of {counted(whole.boxes, 'box', 'boxes')}, {dropped} are dropped"
             f"{f' ({reasons})' if reasons else ''}, {truncated} truncated and {small} left with "
             f"a side under {self.small:g} px.",
-            f"Left without boxes: {self.emptied:,} of the {counted(self.with_boxes, 'sample')} "
+            f"Left without boxes: {self.emptied:,} of the {counted(self.with_boxes, self.output)} "
             f"with any ({percent(self.emptied / self.with_boxes)}).",
         ]
 
@@ -154,7 +167,8 @@ class ScanMeasures:
             [c.name, f"{c.boxes:,}", *(percent(count / c.boxes) for count in astuple(c)[2:])]
             for c in box_classes[:ROWS_SHOWN]
         ]
-        masks = [[_of("Mask class", mask_classes), "Samples", "Vanished", "Pixels before", "After"]]
+        outputs = f"{self.output.capitalize()}s"
+        masks = [[_of("Mask class", mask_classes), outputs, "Vanished", "Pixels before", "After"]]
         for c in mask_classes[:ROWS_SHOWN]:
             shares = (c.vanished / c.samples, c.share_before, c.share_after)
             masks.append([c.name, f"{c.samples:,}", *map(percent, shares)])

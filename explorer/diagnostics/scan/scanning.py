@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from explorer.engine.feeding import StepFailedError
 from explorer.engine.preview import EPOCH
 from explorer.pipeline import Pipeline
 from explorer.readers.loading import as_dataset
+from explorer.steps.choosing import Views
 from explorer.steps.settings import Scalar, clean_value
 from explorer.steps.spec import SEED
 
@@ -33,8 +35,9 @@ class _Scan:
     The quick one follows boxes. The slow one renders masks, and padding that is no rectangle.
     """
 
-    def __init__(self, geometry: Geometry, tally: Tally, order: list[int], masks: bool) -> None:
-        self.geometry, self.tally, self.order, self.masks = geometry, tally, order, masks
+    def __init__(self, views: list[Geometry], tally: Tally, order: list[int], masks: bool) -> None:
+        self.views, self.tally, self.order, self.masks = views, tally, order, masks
+        self.sizes: list[set[tuple[int, int]]] = [set() for _ in views]
         self.scanned = self.rendered = 0
         self.failures: dict[int, str] = {}
 
@@ -42,7 +45,8 @@ class _Scan:
     def to_render(self) -> int:
         if self.masks:
             return len(self.order)
-        return min(len(self.order), PADDING_SAMPLES) if self.geometry.pads_within else 0
+        pads_within = any(view.pads_within for view in self.views)
+        return min(len(self.order), PADDING_SAMPLES) if pads_within else 0
 
     def reports(self) -> Iterator[ScanReport]:
         count = FIRST_SLICE
@@ -66,7 +70,7 @@ class _Scan:
 
     def _add_boxes(self, positions: list[int]) -> None:
         try:
-            outcome = self.geometry.outcome(positions)
+            outcomes = [view.outcome(positions) for view in self.views]
         except StepFailedError as error:
             if len(positions) == 1:
                 self.failures[positions[0]] = str(error)
@@ -74,30 +78,34 @@ class _Scan:
                 self._add_boxes(positions[::2])
                 self._add_boxes(positions[1::2])
             return
-        self.tally.add_boxes(outcome)
-        if not self.geometry.pads_within:
-            self.tally.add_padding(positions, 1 - outcome.covered)
+        for view, sizes, outcome in zip(self.views, self.sizes, outcomes, strict=True):
+            self.tally.add_boxes(outcome)
+            sizes.update(map(tuple, outcome.sizes.tolist()))
+            if not view.pads_within:
+                self.tally.add_padding(positions, 1 - outcome.covered)
 
     def _add_rendered(self) -> None:
         position = self.order[self.rendered]
         self.rendered += 1
         if position in self.failures:
             return
+        views = [view for view in self.views if self.masks or view.pads_within]
         try:
-            rendered = self.geometry.render_masks(position, self.masks)
+            results = [view.render_masks(position, self.masks) for view in views]
         except StepFailedError as error:
             self.failures[position] = str(error)
             return
-        if self.geometry.pads_within:
-            share = 1 - np.count_nonzero(rendered.real) / rendered.real.size
-            self.tally.add_padding([position], np.array([share]))
-        if self.masks and position not in self.geometry.unreadable:
-            self.tally.add_masks(position, rendered)
+        for view, rendered in zip(views, results, strict=True):
+            if view.pads_within:
+                share = 1 - np.count_nonzero(rendered.real) / rendered.real.size
+                self.tally.add_padding([position], np.array([share]))
+            if self.masks and position not in view.unreadable:
+                self.tally.add_masks(position, rendered)
 
     def _report(self) -> ScanReport:
-        tally, data = self.tally, self.geometry.data
+        tally, data = self.tally, self.views[0].data
         damaged = "Its mask is missing, damaged or changed. Restore it, or load the data again."
-        failures = {**dict.fromkeys(self.geometry.unreadable, damaged), **self.failures}
+        failures = {**dict.fromkeys(self.views[0].unreadable, damaged), **self.failures}
         worst = tally.worst() | ({"failed": sorted(failures)} if failures else {})
         measured = int(tally.paddings.sum())
         return ScanReport(
@@ -121,7 +129,19 @@ class _Scan:
             failures=failures,
             worst=worst,
             names={at: data.records[at].name for ranked in worst.values() for at in ranked[:12]},
+            views=len(self.views),
+            sizes_in_a_batch=max(map(len, self.sizes)),
         )
+
+
+def _each_view_alone(pipeline: Pipeline, training: bool) -> list[Pipeline]:
+    """A view's draws go by its name, so it is the same without the others."""
+    steps = pipeline.steps
+    for at, step in enumerate(steps):
+        if isinstance(step, Views) and step.runs(training):
+            alone = [replace(step, steps=(view,)) for view in step.steps if view.enabled]
+            return [replace(pipeline, steps=[*steps[:at], one, *steps[at + 1 :]]) for one in alone]
+    return [pipeline]
 
 
 def scanning(
@@ -150,8 +170,11 @@ def scanning(
     ignore_id = data.ignore_id if pipeline.ignore_id is None else pipeline.ignore_id
     tally = Tally(output_palette(pipeline, data, training), pipeline.box_format, small, ignore_id)
     order = np.random.default_rng(seed).permutation(len(data))[:samples].tolist()
-    geometry = Geometry(pipeline, data, seed, epoch, bool(training))
-    return _Scan(geometry, tally, order, bool(masks) and data.has_masks).reports()
+    views = [
+        Geometry(one, data, seed, epoch, bool(training))
+        for one in _each_view_alone(pipeline, bool(training))
+    ]
+    return _Scan(views, tally, order, bool(masks) and data.has_masks).reports()
 
 
 def scan(

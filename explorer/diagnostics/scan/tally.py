@@ -177,7 +177,10 @@ class Tally:
     def _rank(self, kind: str, positions: Iterable[int], scores: np.ndarray) -> None:
         new = [(-s, int(at)) for s, at in zip(scores.tolist(), positions, strict=True) if s > 0]
         if new:
-            self._worst[kind] = heapq.nsmallest(WORST_KEPT, self._worst.get(kind, []) + new)
+            # A sample comes once for each of its views, and is ranked by the worst.
+            ranked = sorted(self._worst.get(kind, []) + new, reverse=True)
+            scores_at = {at: (score, at) for score, at in ranked}
+            self._worst[kind] = heapq.nsmallest(WORST_KEPT, scores_at.values())
 
     def worst(self) -> dict[str, list[int]]:
         kinds = ("dropped", "truncated", "small", "emptied", "points", "padding", "vanished")

@@ -19,6 +19,7 @@ from explorer.runtime.core.numbers import Numbers, float64
 from explorer.runtime.core.render import render
 from explorer.runtime.core.values import image_pixels
 from explorer.steps.base import Step, walk
+from explorer.steps.choosing import Sequence, Views
 
 LEVELS = np.arange(256.0)
 CURVES_SHOWN = 5
@@ -99,7 +100,7 @@ _graphs: GraphCache[_Graph] = GraphCache()
 @on_cpu
 def _step_curves(step: Step, training: bool) -> tuple[np.ndarray, bool]:
     """The step's different curves from dark to bright, and whether every trial had a curve."""
-    plan = [call._replace(key="") for call in make_plan([step])]
+    plan = [call._replace(key="step") for call in make_plan([step])]
     graph = _graphs.get((structure_of(plan), training), lambda: _Graph(plan, training))
     found = graph.function(tf.constant(numbers_of(plan)), graph.trials).numpy()
     curves, shuffled = found.swapaxes(0, 1)
@@ -114,12 +115,25 @@ def _has_curves(step: Step) -> bool:
     return is_colour and step.own is None and not step.takes("partner")
 
 
+def _in_a_row(step: Step) -> Iterator[Step]:
+    """The step, or those within it where they always run in order. Of views, the first counts."""
+    inner = [one for one in step.inner_steps() if one.enabled]
+    if isinstance(step, Views):
+        yield from _in_a_row(inner[0])
+    elif isinstance(step, Sequence) and step.probability == 1:
+        for one in inner:
+            yield from _in_a_row(one)
+    else:
+        yield step
+
+
 def tone_curves(pipeline: Pipeline, training: bool = True) -> Curves:
     """The curves that the ranges of the colour steps allow, one step after another."""
     low, high, examples = LEVELS.copy(), LEVELS.copy(), np.tile(LEVELS, (CURVES_SHOWN, 1))
     left_out = []
-    for step in pipeline.steps:
-        if step.stage not in ("colour", "choice") or not step.runs(training):
+    running = [inner for step in pipeline.steps if step.runs(training) for inner in _in_a_row(step)]
+    for step in running:
+        if step.stage not in ("colour", "choice"):
             continue
         # What a partner, a policy or an own function draws cannot be steered to its ends.
         if not all(map(_has_curves, walk([step]))):

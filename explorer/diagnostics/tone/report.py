@@ -20,6 +20,8 @@ from explorer.drawing.markup import percent
 from explorer.engine.preview import Stage, preview
 from explorer.pipeline import Pipeline
 from explorer.steps.base import Step, walk
+from explorer.steps.choosing import Views
+from explorer.steps.colour import Gamma
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -75,6 +77,16 @@ def _changes_content(step: Step) -> bool:
     return step.stage in ("labels", "geometry") or step.takes("partner")
 
 
+def _without_colour(step: Step) -> Step:
+    """Makes the colour steps within a step idle. They keep their places in any choice."""
+    if not any(map(_changes_content, walk([step]))):
+        return Gamma(1, 1, probability=0, key=step.key, enabled=step.enabled)
+    inner = step.inner_steps()
+    if isinstance(step, Views):  # the histograms are those of the first
+        inner = [view for view in inner if view.enabled][:1]
+    return replace(step, steps=tuple(map(_without_colour, inner))) if inner else step  # type: ignore[call-arg]
+
+
 def tone_report(
     pipeline: Pipeline,
     sample: Sample,
@@ -85,15 +97,24 @@ def tone_report(
     data: Dataset | None = None,
     stages: Sequence[Stage] | None = None,
     extreme: float | None = None,
+    tile: int = 0,
 ) -> ToneReport:
     """Returns the pipeline's tone curves, and one sample's histograms before and after.
 
-    Pass a preview of the same draw as `stages` to save running it again.
+    Pass a preview of the same draw as `stages` to save running it again. With `Views`, the
+    report is of the first view.
     """
 
     def stages_of(steps: Pipeline) -> list[Stage]:
         return preview(
-            steps, sample, seed=seed, epoch=epoch, training=training, data=data, extreme=extreme
+            steps,
+            sample,
+            seed=seed,
+            epoch=epoch,
+            training=training,
+            data=data,
+            extreme=extreme,
+            tile=tile,
         )
 
     stages = stages_of(pipeline) if stages is None else stages
@@ -102,11 +123,11 @@ def tone_report(
         return ToneReport(curves, after, after)
     # Mixing steps stay: "before" is the same picture, with the colours that its sources had.
     ran = [stage.step for stage in stages if stage.step]
-    steps = [step for step in ran if any(map(_changes_content, walk([step])))]
+    steps = [_without_colour(step) for step in ran if any(map(_changes_content, walk([step])))]
     if steps == ran[: len(steps)] and stages[len(steps)].display is not None:
         return ToneReport(curves, histogram(stages[len(steps)]), after)
     geometry = replace(pipeline, steps=steps)
-    draw = (geometry, seed, epoch, training, extreme, sample.index, data and ref(data))
+    draw = (geometry, seed, epoch, training, extreme, tile, sample.index, data and ref(data))
     if sample.image.flags.writeable or _last_before.get(sample, (None,))[0] != draw:
         _last_before[sample] = draw, histogram(stages_of(geometry)[-1])
     return ToneReport(curves, _last_before[sample][1], after)
