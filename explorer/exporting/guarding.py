@@ -1,7 +1,8 @@
-"""Keeps what is written out of the user's dataset."""
+"""Keeps what is written out of the user's dataset, and out of the way of other modules."""
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path, PurePosixPath
 
 from explorer.base.errors import ExplorerError
@@ -39,3 +40,22 @@ def refuse_inside_data(target: Path, data: Dataset) -> None:
             raise ExplorerError(
                 f"{target} is inside the dataset, in {folder}. Choose a place outside it."
             )
+
+
+def refuse_module_name(path: Path) -> None:
+    """Python looks in the working folder first, so an export there hides a module of its name."""
+    name = path.stem
+    if name in sys.stdlib_module_names:
+        hidden = f"Python's own module {name}"
+    elif name.isidentifier() and (module := sys.modules.get(name)) is not None:
+        known = vars(module)
+        places = [known.get("__file__"), *known.get("__path__", ())]
+        is_replaced = any(place and Path(place).resolve() == path.resolve() for place in places)
+        if is_replaced or {"CONFIG", "make_dataset"} <= known.keys():  # an earlier export
+            return
+        hidden = f"the module {name}, which is imported"
+    else:
+        return
+    raise ExplorerError(
+        f"{path} would hide {hidden}. Choose another name, such as my_{name}{path.suffix}."
+    )

@@ -24,7 +24,7 @@ from explorer.engine.own_steps import examine_own_steps
 from explorer.engine.plan import make_plan
 from explorer.exporting import package
 from explorer.exporting.front import FIT_LINE, has_index, training_lines
-from explorer.exporting.guarding import refuse_inside_data
+from explorer.exporting.guarding import refuse_inside_data, refuse_module_name
 from explorer.exporting.history import History
 from explorer.exporting.index import is_our_copy, write_index
 from explorer.exporting.literals import literal
@@ -59,6 +59,7 @@ def export(
             f"{path} is not a Python module. Give a name such as my_pipeline for a package, or "
             "pipeline.py for one file."
         )
+    refuse_module_name(path)
     data = None if data is None else as_dataset(data)
     if data is not None:
         refuse_inside_data(path, data)
@@ -180,11 +181,33 @@ def import_export(path: Path) -> ModuleType:
     return module
 
 
+def _making_lines(pipeline: PipelineSpec, data: Dataset) -> list[str]:
+    """The lines that run leave every setting as it is. How to train follows, as comments."""
+    lines, fit = ["train = make_dataset()"], FIT_LINE
+    for_fit = training_lines(pipeline, data)
+    if "val" in data.splits:
+        lines.append("val = make_dataset(training=False)")
+        if pipeline.remainder == "drop":
+            lines[-1] += "  # keeps a last, partial batch"
+        fit = fit.replace("(train, ", "(train, validation_data=val, ", 1)
+    if not for_fit:
+        return lines
+    *hint, call = for_fit
+    if pipeline.layout != "dict":
+        if hint:
+            lines += [f"# The boxes are {pipeline.box_format}.", *hint]
+        return [*lines, f"# {fit}"]
+    lines += ["# model.fit takes the tuple layout:", *hint, f"# {call}"]
+    if "val" in data.splits:
+        lines.append(f"# val{call.removeprefix('train').removesuffix(')')}, training=False)")
+    return [*lines, f"# {fit}"]
+
+
 def usage_lines(path: Path, pipeline: PipelineSpec, data: Dataset | None) -> str:
-    """Python that imports an export from the working folder, and makes its dataset."""
+    """Python that imports an export from the working folder, and makes its datasets."""
     folder, name = path.parent, path.stem
-    training = training_lines(pipeline, data)
-    names = ["make_dataset", "sync_epochs"] if training else ["make_dataset"]
+    making = _making_lines(pipeline, data) if data is not None and has_index(data) else []
+    names = ["make_dataset", "sync_epochs"] if training_lines(pipeline, data) else ["make_dataset"]
     if "." in name:
         lines = ["import runpy", f"exported = runpy.run_path({literal(str(path))})"]
         lines += [f'{each} = exported["{each}"]' for each in names]
@@ -196,8 +219,4 @@ def usage_lines(path: Path, pipeline: PipelineSpec, data: Dataset | None) -> str
         else:
             lines += ["import importlib", f"exported = importlib.import_module({literal(name)})"]
             lines += [f"{each} = exported.{each}" for each in names]
-    if training:
-        lines += [*training, f"# {FIT_LINE}"]
-    elif has_index(data):
-        lines.append("train = make_dataset()")
-    return "\n".join(lines)
+    return "\n".join([*lines, *making])

@@ -133,8 +133,8 @@ def test_a_new_export_is_noticed_and_a_reload_brings_it(name, data, importable):
 def test_the_lines_to_copy_run_as_they_stand(name, data, importable):
     names = {}
     exec(usage_lines(ex.export(FIRST, name, data), FIRST, data), names)
-    images, target = next(iter(names["train"]))
-    assert images.shape == (2, 16, 24, 3) and set(target) == {"boxes", "labels"}
+    batch = next(iter(names["train"]))
+    assert batch["image"].shape == (2, 16, 24, 3) and {"boxes", "labels"} <= set(batch)
 
 
 @pytest.mark.slow
