@@ -9,6 +9,7 @@ from pathlib import Path
 
 import ipywidgets as w
 import nbformat
+import numpy as np
 import pytest
 from nbclient import NotebookClient
 from PIL import Image, ImageOps
@@ -184,7 +185,7 @@ def test_the_lines_to_copy_and_the_code_match_the_name(start, name, monkeypatch)
     monkeypatch.setattr(sys, "path", ["", *sys.path])
     names, imported = {}, set(sys.modules)
     lines = unescape(re.sub("<.*?>", "", ui.words("lines")))
-    exec(lines.rpartition("\n")[0], names)  # but for the last, which would trace a graph
+    exec(lines.partition("\ntrain = ")[0], names)  # the rest would trace a graph
     for module in set(sys.modules) - imported:
         if module.startswith(Path(name).stem):
             del sys.modules[module]
@@ -212,7 +213,62 @@ def test_measuring_reports_and_goes_out_of_date(start, monkeypatch, undrawn):
     rows = re.findall("<span>(.*?)</span>", ui.words("shares"))
     assert rows == ["Reading", "70%", "&lt;b&gt;", "30%", "Flip", "&lt;1%"]
     ui.type("seed", 1)
-    assert "have changed since" in ui.words("side pages")
+    assert "out of date. What has changed since: seed 0 → 1." in ui.words("stale")
+    assert "50 images/s" in ui.words("side pages")
+    ui.click("Undo")
+    assert "out of date" not in ui.words("side pages")
+    ui.open(write_painted(Path("other")))
+    ui.panel("Export")
+    assert "the data" in ui.words("stale") and "images/s" not in ui.words("side pages")
+
+
+def test_an_export_that_is_behind_says_so_in_place_of_its_batch(start, undrawn):
+    ui = start(ex.Resize(20, 30))
+    assert "Wrote" in ui.export()
+    ui.app.pipeline = ex.Pipeline([ex.Resize(20, 40)])
+    assert "my_pipeline is behind" in ui.verdict and "Resize width 30 → 40" in ui.verdict
+    assert not re.search("Wrote|untried|make_dataset", ui.words("side pages"))
+    ui.click("Undo")
+    assert "Wrote" in ui.verdict and "untried" in ui.words("batch")
+
+
+@pytest.mark.parametrize("layout", ["dict", "tuple"])
+@pytest.mark.slow
+def test_the_lines_to_copy_do_as_the_loader_says_and_validate(start, undrawn, monkeypatch, layout):
+    samples = [ex.Sample(np.full((4, 4, 3), n, np.uint8), label=n % 2) for n in range(20)]
+    data = ex.load(samples).with_splits(0.2)
+    ui = start(data=data, layout=layout, batch_size=10, remainder="drop")
+    ui.panel("Export")
+    ui.type("module", f"as_{layout}")
+    ui.export()
+    monkeypatch.setattr(sys, "path", [str(Path.cwd()), *sys.path])
+    names, lines = {}, unescape(re.sub("<.*?>", "", ui.words("lines")))
+    exec(lines, names)
+    (train,), (val,) = names["train"], names["val"]
+    image = "image" if layout == "dict" else 0
+    assert len(train[image]) == 10 and "validation_data=val" in lines
+    scored = {sample.index for sample in data.filter(split="val")}
+    assert set(val[image].numpy()[:, 0, 0, 0]) == scored and len(scored) < 10
+
+
+@pytest.mark.parametrize("name", ["code.py", "random", "out/numpy.py", "explorer", "__main__.py"])
+def test_an_export_that_would_hide_a_module_is_refused(tmp_path, name):
+    with pytest.raises(ex.ExplorerError, match=r"would hide .*Choose another name"):
+        ex.export(ex.Pipeline(), tmp_path / name)
+    assert not list(tmp_path.iterdir())
+
+
+def test_another_librarys_file_leaves_the_loader_and_the_precision(start, undrawn):
+    flip = {"__class_fullname__": "HorizontalFlip", "p": 0.25}
+    saved = {"__class_fullname__": "Compose", "p": 1.0, "transforms": [flip]}
+    Path("pipeline.json").write_text(json.dumps({"__version__": "2.0.8", "transform": saved}))
+    ui = start(ex.Gamma(1, 2), precision="mixed_float16", batch_size=3, seed=5, min_size=9)
+    ui.panel("Export")
+    ui.click("Load", "side")
+    now = ui.app.pipeline
+    assert (ui.step_names, now.steps[0].horizontal) == (["Flip"], 0.25)
+    assert (now.precision, now.batch_size, now.seed, now.min_size) == ("mixed_float16", 3, 5, 0)
+    assert "min_size 9" in ui.message
 
 
 def test_only_the_latest_samples_stay_decoded(painted, monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -117,6 +118,15 @@ def test_tone_at_an_extreme_compares_one_picture_with_itself(start):
     *_, before, after = ui.view("Tone").panes
     # The lowest crop is the top left corner, where the brick covers 60 x 60 pixels.
     assert before.series[0].y[RED[0]] == after.series[0].y[RED[0]] == pytest.approx(36)
+
+
+def test_tone_of_views_is_of_the_first_before_and_after_its_own_colour_steps(start):
+    crop = ex.Crop(100, 100, position=(0, 0))
+    ui = start(ex.Views({"near": [crop, ex.Gamma(2, 2)], "far": [ex.Flip()]}), ex.Normalize())
+    _, curves, before, after = ui.view("Tone").panes
+    assert "first view, near" in ui.frame.headline and "128 becomes 64 to 64" in curves.caption
+    # The brick covers 60 x 60 pixels of that crop, and the rest is gray.
+    assert before.series[0].y[128] == after.series[0].y[64] == pytest.approx(64)
 
 
 def test_compare_uses_the_same_draws_on_both_sides(start):
@@ -255,6 +265,37 @@ def test_a_running_scan_leaves_the_controls_live_and_can_be_cancelled(start, mon
     assert "stopped early" in finished(ui).tables[0].header[0]
 
 
+def test_a_scan_with_nothing_to_show_says_why(start, monkeypatch, undrawn):
+    real = scan.scanning
+
+    def cancelled_at_once(*arguments, **options):
+        ui.click("Cancel", "scan")
+        yield replace(next(real(*arguments, **options)), padding=None, progress=0.1)
+
+    def failing(*_, **__):
+        raise ex.ExplorerError("It cannot run.")
+
+    ui = start(data=[ex.Sample(np.zeros((4, 4, 3), np.uint8))])
+    monkeypatch.setattr(scan, "scanning", failing)
+    ui.view("Scan")
+    assert "not scanned" in finished(ui).headline and ui.message == "It cannot run."
+    monkeypatch.setattr(scan, "scanning", cancelled_at_once)
+    ui.click("Scan again")
+    (table,) = finished(ui).tables
+    assert "stopped early" in table.header[0] and "Nothing is measured" in table.rows[0].cells[0]
+
+
+@pytest.mark.slow
+def test_a_scan_counts_every_view(painted):
+    views = ex.Views({"whole": [ex.Flip()], "left": [ex.Crop(200, 220, position=(0, 0))]})
+    report = ex.scan(ex.Pipeline([views]), painted)
+    # Two of the four boxes lie to the right of the crop, and one of them is its sample's only one.
+    assert (report.boxes.boxes, report.boxes.dropped, report.emptied) == (8, 2, 1)
+    assert report.output_sizes == {(200, 300): 3, (200, 220): 3} and report.masks_scanned == 6
+    assert "2 views" in repr(report) and "cannot share a batch" not in repr(report)
+    assert all(len(set(ranked)) == len(ranked) for ranked in report.worst.values())
+
+
 def test_the_code_follows_the_controls(start):
     ui = start(ex.Resize(50, 50))
     ui.view("Code")
@@ -275,3 +316,15 @@ def test_a_click_on_the_grid_shows_that_tile(start):
     source.on_point(68, 38)
     np.testing.assert_array_equal(ui.result, image[8:, 38:])
     assert len(ui.view("Draws").panes) == 6
+    for title in ("Samples", "Step strip", "Compare", "Precision", "Code", "Tone"):
+        assert any(pane.title.endswith(", tile 5") for pane in ui.view(title).panes), title
+
+
+def test_tone_counts_the_tile_on_show(start):
+    image = np.repeat(np.array([[10, 128]], np.uint8), 32, 1)[..., None].repeat(32, 0).repeat(3, 2)
+    ui = start(ex.Tiles(32, 32), ex.Gamma(2, 2, when="always"), data=[ex.Sample(image)])
+    ui.choose("mode", "Evaluation")
+    ui.view("Tone")
+    ui.app._session.go(tile=1)
+    *_, before, after = ui.frame.panes
+    assert before.series[0].y[128] == after.series[0].y[64] == 100

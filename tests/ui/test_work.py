@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import ipywidgets as w
+import numpy as np
 import pytest
 
 import explorer as ex
@@ -15,6 +16,7 @@ from tests.ui.scenes import write_painted
 
 VERSION_1 = Path(__file__).with_name("kept_work_v1.json")
 VERSION_2 = Path(__file__).parents[1] / "frozen/v2/kept_work.json"
+VERSION_3 = Path(__file__).parents[1] / "frozen/v3/kept_work.json"
 
 
 def test_changes_made_beside_an_impossible_value_undo_one_by_one(start, undrawn):
@@ -176,9 +178,63 @@ def test_an_edited_cell_offers_the_tuned_pipeline_back(start, kept, undrawn):
 
 
 def test_work_of_a_later_version_is_left_alone(start, kept, undrawn):
-    content = json.dumps({**json.loads(VERSION_2.read_text()), "version": 3})
+    content = json.dumps({**json.loads(VERSION_2.read_text()), "version": 4})
     kept.cell.write_text(content)
     ui = start()
-    assert "version is 3" in ui.message
+    assert "version is 4" in ui.message
     ui.app.pipeline = ex.Pipeline([ex.Flip()])
+    ui.app.close()
     assert kept.cell.read_text() == content
+    assert start().step_names == ["Flip"]
+
+
+def test_work_kept_by_version_3_is_restored(start, kept, undrawn):
+    shutil.copy(VERSION_3, kept.cell)
+    ui = start(data=None)
+    assert ui.app.pipeline == ex.Pipeline([ex.Resize(48, 64)], batch_size=3)
+    assert ui.one("setting-height", w.Text).value == "abc" and "darken" in ui.words("waiting")
+    ui.panel("Export")
+    assert (ui.one("module").value, ui.one("saved").value) == ("cars.py", "cars.json")
+    ui.panel("Steps")
+    ui.preset("carvana")
+    ui.click("Replace")
+    assert (ui.app.data.root, ui.app.data.has_masks) == (bundled.sample_data("carvana"), False)
+    assert ui.app.pipeline.batch_size == 3
+
+
+def test_a_failure_to_keep_stands_until_keeping_works_again(start, kept, undrawn):
+    ui = start()
+    kept.cell.mkdir()
+    for seed in (1, 2):
+        ui.type("seed", seed)
+        assert "will not outlast the kernel" in ui.words("not-kept")
+    again = start()
+    assert again.app.pipeline.seed == 2 and again.all("not-kept")
+    kept.cell.rmdir()
+    again.click("Next sample")
+    assert "outlast" not in again.words("notices") and memory.read(kept.cell).pipeline.seed == 2
+
+
+def test_work_is_kept_while_the_sample_cannot_be_drawn(start, kept, undrawn, tmp_path):
+    ui = start(data=write_painted(tmp_path / "mine"))
+    (tmp_path / "mine/b.png").write_bytes(b"no longer a PNG")
+    ui.click("Next sample")
+    ui.type("seed", 7)
+    assert "Cannot decode" in ui.problem and memory.read(kept.cell).pipeline.seed == 7
+
+
+def test_the_cells_data_is_reached_again_with_its_choices(start, undrawn):
+    ui = start(data=[ex.Sample(np.full((4, 4, 3), n, np.uint8)) for n in range(20)])
+    ui.panel("Data")
+    ui.type("share-val", 0.5)
+    ui.click("Sample data")
+    ui.click("The cell's data")
+    assert (len(ui.app.data), ui.app.data.splits) == (20, ["train", "val"])
+
+
+def test_removing_a_step_closes_the_picker_that_adds_to_it(start, undrawn):
+    ui = start(ex.OneOf([ex.Flip()]))
+    ui.click("Add a step", "step-OneOf")
+    assert ui.offered
+    ui.click("Remove this", "step-OneOf")
+    assert not ui.one("picker-place").children and ui.step_names == []

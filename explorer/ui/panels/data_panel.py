@@ -62,6 +62,8 @@ class DataPanel:
         self._sample_data = parts.button(
             "Sample data", "Go back to the bundled samples", self._open_sample_data
         )
+        about = "Go back to the data that the notebook passes"
+        self._cell_data = parts.row(parts.button("The cell's data", about, self._open_cell_data))
         self._why = parts.text(classes="ax-refusal")
         back = parts.button("Stay with the open data", "Give this choice up", self._stay)
         self._failure = parts.column(self._why, parts.row(back), classes="ax-failure")
@@ -95,6 +97,7 @@ class DataPanel:
                     self._sample_data,
                     parts.button("Open", "Load this path", self._open, classes=classes),
                 ),
+                self._cell_data,
                 classes="ax-form ax-spaced",
             ),
             self._failure,
@@ -121,9 +124,7 @@ class DataPanel:
             self._session.notices.say("Type a path, or choose one with Browse.", "warning")
             return
         path = typed if typed.startswith("tfds:") else os.path.abspath(os.path.expanduser(typed))
-        source, wanted = Origin(path=path), self._session.work.wanted
-        # The choices made for one dataset go with it, and with no other.
-        self._load(wanted if wanted.source == source else source, typed, afresh=True)
+        self._load(self._session.choices_for(Origin(path=path)), typed, afresh=True)
 
     def _decide(self, argument: str, value: Any) -> None:
         self._load(self._session.work.wanted.choosing(**{argument: value}), "the data again")
@@ -136,7 +137,10 @@ class DataPanel:
         self._session.choose_data(self._session.origin)
 
     def _open_sample_data(self) -> None:
-        self._load(sample_origin(None), "the sample data")
+        self._load(self._session.choices_for(sample_origin(None)), "the sample data")
+
+    def _open_cell_data(self) -> None:
+        self._load(self._session.choices_for(Origin()), "the cell's data")
 
     def _load(self, origin: Origin, name: str, afresh: bool = False) -> None:
         session, notices = self._session, self._session.notices
@@ -157,6 +161,7 @@ class DataPanel:
         data, wanted, failure = session.data, session.work.wanted, session.data_failure
         self._path.value = wanted.path or ""
         parts.set_visible(self._sample_data, wanted.sample_set is None)
+        parts.set_visible(self._cell_data, session.has_cell_data and wanted.source != Origin())
         parts.set_words(self._why, explain(failure) if failure else "")
         parts.set_visible(self._failure, failure is not None)
         for about_open_data in (self._title, self._facts, self._filters, self._remarks):

@@ -19,9 +19,13 @@ from explorer.exporting.continuing import continue_export
 from explorer.exporting.file_list import StaleDataError
 from explorer.exporting.guarding import refuse_inside_data
 from explorer.exporting.writing import export, usage_lines
+from explorer.importing.files import library_of
 from explorer.pipeline import Pipeline
 from explorer.readers.loading import remake
-from explorer.ui.state.drafts import own_among
+from explorer.ui.panels.result_box import ResultBox
+from explorer.ui.state.basis import Basis
+from explorer.ui.state.differences import setting_differences
+from explorer.ui.state.drafts import SEED_AND_LOADER, own_among
 from explorer.ui.state.session import Session
 from explorer.ui.widgets import parts
 from explorer.ui.widgets.notices import explain
@@ -32,23 +36,27 @@ KEPT_WORDS = (
     "trained on it can go on."
 )
 
+# They suit the user's model and machine, and change nothing that another library's recipe means.
+USERS_SETTINGS = (
+    *("precision", "ignore_id", "drop_flags", "max_boxes", "box_format", "channels"),
+    *("channels_first", "fast_jpeg", "label_smoothing", "corners_format", *SEED_AND_LOADER),
+)
+
 
 class ExportPanel:
     def __init__(self, session: Session, bring_forward: Callable[[], object]) -> None:
         self._session, self._bring_forward = session, bring_forward
-        self._written: object = None
         self._cancel = threading.Event()
         tooltip = "Relative to the notebook's folder"
-        self._module = parts.make(w.Text, "ax-module", value=session.export_name, tooltip=tooltip)
-        self._file = parts.make(w.Text, "ax-saved", value="pipeline.json", tooltip=tooltip)
-        for name in (self._module, self._file):
-            name.observe(self._renamed, "value")
+        self._inputs = inputs = parts.Inputs()
+        module = parts.make(w.Text, "ax-module", tooltip=tooltip)
+        file = parts.make(w.Text, "ax-saved", tooltip=tooltip)
+        self._module = inputs.on(module, lambda name: session.rename(export=name))
+        self._file = inputs.on(file, lambda name: session.rename(pipeline=name))
         self._verdict = parts.text(classes="ax-verdict ax-hidden")
-        self._stale = parts.text(
-            "You have made changes since.", "ax-refusal ax-mild ax-stale ax-hidden"
-        )
         self._batch = parts.make(w.HTML, "ax-text ax-facts ax-batch ax-hidden")
         self._lines = parts.make(w.HTML, "ax-text ax-lines ax-hidden")
+        self._box = ResultBox(session, self._verdict, self._batch, self._lines)
         self.widget = parts.column(
             parts.text("Package", "ax-heading"),
             parts.text(
@@ -57,10 +65,7 @@ class ExportPanel:
                 "ax-hint",
             ),
             parts.row(self._module, parts.button("Write", "Write the export", self.export)),
-            self._verdict,
-            self._stale,
-            self._batch,
-            self._lines,
+            self._box.widget,
             parts.text("Pipeline", "ax-heading"),
             parts.text(
                 "The settings alone. Load also reads an export, and the JSON or YAML of an "
@@ -74,23 +79,14 @@ class ExportPanel:
             ),
             classes="ax-spaced",
         )
-        session.watch("any", self._mark_if_stale)
+        session.follow("any", self._show_names)
 
     def close(self) -> None:
         self._cancel.set()
 
-    def _renamed(self, _: object) -> None:
-        session = self._session
-        session.notices.dismiss()  # a question about the old name
-        if session.export_name != self._module.value:
-            session.export_name = self._module.value
-            session.changed()
-
-    def _subject(self) -> object:
-        return self._session.pipeline, self._session.origin
-
-    def _mark_if_stale(self) -> None:
-        parts.set_visible(self._stale, self._written not in (None, self._subject()))
+    def _show_names(self) -> None:
+        with self._inputs.writing():
+            self._module.value, self._file.value = self._session.work.names
 
     def export(self) -> None:
         self._write(self._module.value, self._export)
@@ -137,11 +133,11 @@ class ExportPanel:
 
     def _try_out(self, path: Path) -> None:
         self.close()
-        self._cancel, self._written = threading.Event(), self._subject()
-        self._mark_if_stale()
+        self._cancel, basis = threading.Event(), Basis.of(self._session)
+        self._box.rest_on(basis, f"{path} is behind, so export it again.")
         self._bring_forward()
-        data = self._session.data
-        usage = usage_lines(path, self._session.pipeline, data)
+        data = basis.data
+        usage = usage_lines(path, basis.pipeline, data)
         if data.source_hint is not None:
             words = f"{path} is written, but untried: only the start of the data was seen."
             self._report(
@@ -149,16 +145,17 @@ class ExportPanel:
             )
             return
         self._report(f"Taking a first batch from {path}…", "info")
-        arguments = path, usage, self._cancel
+        arguments = path, basis, usage, self._cancel
         threading.Thread(target=self._take_batch, args=arguments, daemon=True).start()
 
-    def _take_batch(self, path: Path, usage: str, cancel: threading.Event) -> None:
+    def _take_batch(self, path: Path, basis: Basis, usage: str, cancel: threading.Event) -> None:
         try:
             tensors = trial.first_batch(usage, cancel)
         except Exception as error:
             if not cancel.is_set():
                 failed = f"{path} gives no batch."
-                self._session.notices.say(f"{failed} The Export tab says why.", "error")
+                more = basis.changes() or "The Export tab says why."
+                self._session.notices.say(f"{failed} {more}", "error")
                 self._report(f"{failed} {explain(error)}", "error")
             return
         if tensors is not None and not cancel.is_set():
@@ -193,6 +190,8 @@ class ExportPanel:
         with notices.reporting():
             if session.impossibilities:
                 raise ExplorerError(REFUSAL)
+            if names := session.work.undefined_steps:
+                raise ExplorerError(f"Nothing was written, since {names[0]} is not defined yet.")
             if not typed.strip():
                 raise ExplorerError("The file has no name. Type one in the Export tab.")
             try:
@@ -206,8 +205,14 @@ class ExportPanel:
                 )
 
     def _load(self) -> None:
-        with self._session.notices.reporting():
-            self._session.use(
-                Pipeline.load(self._file.value.strip(), steps=own_among(self._session.step_types))
-            )
-            self._session.notices.say(f"Loaded {self._file.value.strip()}.", "done")
+        session, name = self._session, self._file.value.strip()
+        with session.notices.reporting():
+            loaded, kept = Pipeline.load(name, steps=own_among(session.step_types)), []
+            if library_of(name):  # our own files have every setting, and others only a few
+                given, usual = loaded.settings(), Pipeline().settings()
+                kept = [one for one in USERS_SETTINGS if given[one] == usual[one]]
+            work = session.work.with_pipeline(loaded, kept)
+            changes = "; ".join(setting_differences(session.pipeline, work.pipeline, kept))
+            session.adopt(work)
+            also = f" It also sets {changes}." if changes else ""
+            session.notices.say(f"Loaded {name}.{also}", "done", Undo=session.undo)

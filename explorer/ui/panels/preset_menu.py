@@ -8,7 +8,7 @@ from functools import partial
 from explorer import presets
 from explorer.pipeline import Pipeline
 from explorer.ui.state.differences import setting_differences
-from explorer.ui.state.drafts import LOADER_SETTINGS, OUTPUT_SETTINGS
+from explorer.ui.state.drafts import OUTPUT_SETTINGS, SEED_AND_LOADER, draft_of
 from explorer.ui.state.origin import sample_origin
 from explorer.ui.state.session import Session
 from explorer.ui.state.work import Work
@@ -36,35 +36,36 @@ def _is_tuned(session: Session) -> bool:
         return [pipeline.steps, *(getattr(pipeline, name) for name in OUTPUT_SETTINGS)]
 
     untuned = Pipeline(), session.first.pipeline, _started_from(session.work)
-    return bool(session.impossibilities) or replaced(session.pipeline) not in map(replaced, untuned)
+    is_unfinished = bool(session.impossibilities or session.work.undefined_steps)
+    return is_unfinished or replaced(session.pipeline) not in map(replaced, untuned)
 
 
 def _apply(session: Session, name: str) -> None:
-    work, before = session.work, session.pipeline
+    before, started = session.work, draft_of(_started_from(session.work))
     # What the user has set of the seed and the loader suits their machine, whatever the recipe.
-    own = {
-        setting: getattr(before, setting)
-        for setting in ("seed", *LOADER_SETTINGS)
-        if getattr(before, setting) != getattr(_started_from(work), setting)
-    }
-    pipeline = replace(presets.preset(name), **own)
+    own = [n for n in SEED_AND_LOADER if n in before.set_by_hand or before.draft[n] != started[n]]
+    work = replace(before, set_by_hand=frozenset(own)).with_pipeline(presets.preset(name), own)
     words = [f"The steps are now those of {name}."]
-    if changes := setting_differences(before, pipeline):
+    if changes := setting_differences(before.pipeline, work.pipeline, unless=own):
         words.append(f"It also sets {'; '.join(changes)}.")
     if own:
         words.append(f"Kept as you had it: {', '.join(own)}.")
     suited = sample_origin(name)
     if work.wanted.sample_set not in (None, suited.sample_set):
-        work = replace(work, wanted=suited)
+        work = work.wanting(work.choices_for(suited))
         words.append(f"The sample data is now the set {suited.sample_set}.")
-    session.adopt(replace(work.with_pipeline(pipeline), preset=name))
+    session.adopt(replace(work, preset=name))
     session.notices.say(" ".join(words), Undo=session.undo)
 
 
-def open_presets(session: Session, place: PickerPlace, earlier: Pipeline | None) -> None:
+def _bring_back(session: Session, earlier: Work) -> None:
+    session.adopt(session.work.with_tuning_of(earlier))
+
+
+def open_presets(session: Session, place: PickerPlace, earlier: Work | None) -> None:
     def chosen(name: str) -> None:
         if earlier is not None and name == EARLIER:
-            apply = partial(session.use, earlier)
+            apply = partial(_bring_back, session, earlier)
         else:
             apply = partial(_apply, session, name)
         if _is_tuned(session):
@@ -74,7 +75,9 @@ def open_presets(session: Session, place: PickerPlace, earlier: Pipeline | None)
             apply()
 
     groups = {
-        "From this notebook": {} if earlier is None else {EARLIER: f"{_step_names(earlier)}."},
+        "From this notebook": (
+            {} if earlier is None else {EARLIER: f"{_step_names(earlier.pipeline)}."}
+        ),
         "Well-known recipes": {
             name: f"{presets.PURPOSES[name]}\n{_step_names(presets.preset(name))}"
             for name in presets.NAMES

@@ -16,7 +16,7 @@ from explorer.steps.settings import defaults_of, settings_of
 from explorer.ui.panels.forms import Form, mark_faulty, panel_of, show_faults
 from explorer.ui.panels.step_menu import StepMenu, sentence_of
 from explorer.ui.state.drafts import Draft, DraftFault, draft_of, steps_within
-from explorer.ui.state.session import Session
+from explorer.ui.state.session import Session, Topic
 from explorer.ui.widgets import parts
 
 MOST_OPEN_AT_FIRST = 3
@@ -252,7 +252,8 @@ class StepList:
         if card in self._cards:  # a double click comes twice
             before = list(self.steps)
             del self.steps[self._cards.index(card)]
-            self._rearranged(before)
+            # As after Undo, an open picker closes: the list that it adds to may have gone too.
+            self._rearranged(before, None, "draft")
 
     def move(self, card: StepCard, by: int) -> None:
         position, before = self._cards.index(card), list(self.steps)
@@ -260,7 +261,7 @@ class StepList:
             self.steps.insert(position + by, self.steps.pop(position))
             self._rearranged(before)
 
-    def _rearranged(self, before: list[Draft], added: Draft | None = None) -> None:
+    def _rearranged(self, before: list[Draft], added: Draft | None = None, *topics: Topic) -> None:
         self.show(self.steps, added)
         if (holder := self._holder) is not None:
             weights = holder.step.get("weights") if holder.type is OneOf else None
@@ -270,7 +271,7 @@ class StepList:
                 usual = round(sum(weights) / len(weights), 4) if weights else 1.0
                 holder.step["weights"] = [known.get(id(step), usual) for step in self.steps]
             holder.show(holder.step)
-        self.session.draft_edited()
+        self.session.draft_edited(None, *topics)
 
 
 def steps_panel(session: Session, menu: StepMenu, open_presets: Callable[[], object]) -> w.Widget:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from explorer.base.wording import some
@@ -26,6 +26,8 @@ def _of_steps(old: Sequence[Step], new: Sequence[Step]) -> Iterator[str]:
         if (name, key) not in before:
             yield f"{name} added"
             continue
+        if type(before[name, key]) is not type(step):
+            yield f"{name} defined again"
         for field, kind in settings_of(step).items():
             was, now = getattr(before[name, key], field, None), getattr(step, field)
             if isinstance(kind, Steps):
@@ -36,9 +38,9 @@ def _of_steps(old: Sequence[Step], new: Sequence[Step]) -> Iterator[str]:
         yield "steps reordered"
 
 
-def setting_differences(old: Pipeline, new: Pipeline) -> list[str]:
-    was = old.settings()
-    return [f"{n} {_change(was[n], now)}" for n, now in new.settings().items() if was[n] != now]
+def setting_differences(old: Pipeline, new: Pipeline, unless: Collection[str] = ()) -> list[str]:
+    was, now = old.settings(), new.settings()
+    return [f"{n} {_change(was[n], now[n])}" for n in now if was[n] != now[n] and n not in unless]
 
 
 def differences(old: Pipeline, new: Pipeline) -> list[str]:

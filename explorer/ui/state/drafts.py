@@ -20,6 +20,7 @@ StepTypes = Mapping[str, type[Step]]
 _NAMES = list(settings_of(Pipeline))
 OUTPUT_SETTINGS = _NAMES[: _NAMES.index("seed")]
 LOADER_SETTINGS = _NAMES[_NAMES.index("seed") + 1 :]
+SEED_AND_LOADER = ["seed", *LOADER_SETTINGS]
 
 
 class DraftFault(NamedTuple):
@@ -58,18 +59,6 @@ def steps_within(steps: list[Draft], types: StepTypes) -> Iterator[Draft]:
             if isinstance(kind, Steps):
                 yield from steps_within(step.get(name, []), types)
         yield step
-
-
-def fitted_to(draft: Draft, types: StepTypes) -> Draft:
-    """A copy whose steps have the settings that these types have, no more and no fewer."""
-    draft = copy_of(draft)
-    for step in steps_within(draft["steps"], types):
-        example = draft_of(types[step["type"]].example())
-        names = settings_of(types[step["type"]])
-        fitted = {**example, **{name: step[name] for name in names if name in step}}
-        step.clear()
-        step.update(fitted)
-    return draft
 
 
 def _unfit_settings(draft: Draft, owner: type) -> Iterator[DraftFault]:

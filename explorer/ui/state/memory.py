@@ -5,8 +5,11 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections import Counter
-from dataclasses import asdict, replace
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,29 +17,18 @@ from IPython.core.getipython import get_ipython
 from jupyter_core.paths import jupyter_data_dir
 
 from explorer.base.errors import ExplorerError
-from explorer.base.files import atomic_path
 from explorer.pipeline import Pipeline
-from explorer.steps.migrations import migrate_step
-from explorer.steps.settings import settings_of
-from explorer.ui.state.drafts import (
-    Draft,
-    StepTypes,
-    copy_of,
-    draft_of,
-    fitted_to,
-    own_among,
-    own_types_in,
-    steps_within,
-    types_with,
-)
-from explorer.ui.state.origin import Origin
 from explorer.ui.state.session import Session
+from explorer.ui.state.waiting import WaitingSettings, describe_waiting_settings
 from explorer.ui.state.work import Work
+from explorer.ui.state.work_files import read, write
+from explorer.ui.widgets import parts
 
-FORMAT, VERSION = "augmentation-explorer-work", 2
+NOT_KEPT = "Your work will not outlast the kernel. Save the pipeline in the Export tab."
 _apps_per_run: Counter[str] = Counter()
-# Running a cell again leaves its old app alive, which must not write over the new one's work.
-_keepers: dict[Path, Memory] = {}
+# Running a cell again leaves its old app alive, and a reloaded page may show that one. So all
+# the apps of a cell have the same work. The one that came on screen last is last in its list.
+_apps_of_cell: defaultdict[Path, list[Memory]] = defaultdict(list)
 
 
 class WorkFiles(NamedTuple):
@@ -64,60 +56,27 @@ def files_for_this_cell(start: Pipeline, data_root: Path | None) -> WorkFiles | 
     return WorkFiles(_file_for([*cell, repr(start), str(data_root)]), _file_for(cell[:1]))
 
 
-def write(file: Path, work: Work) -> None:
-    content = {
-        "format": FORMAT,
-        "version": VERSION,
-        "pipeline": work.pipeline.to_dict(),
-        "draft": work.draft,
-        "preset": work.preset,
-        "data": asdict(work.origin),
-        "wanted_data": asdict(work.wanted),
-    }
-    with atomic_path(file, overwrite=True) as draft:
-        draft.write_text(json.dumps(content) + "\n", encoding="utf-8")
+def _numbered(file: Path, number: int) -> Path:
+    """A file that cannot be read is left alone, and the work goes on under the next number."""
+    return file if number == 1 else file.with_suffix(f".{number}.json")
 
 
-def _migrated(content: Any) -> Any:
-    """The content of a file of any version, in the layout of the newest."""
-    if content["format"] != FORMAT or content["version"] not in (1, VERSION):
-        raise ValueError(f"its version is {content['version']!r}, not {VERSION}")
-    if content["version"] == 1:
-        options = dict(content["data"])
-        data = asdict(Origin(options.pop("sample_set"), options.pop("path")).choosing(**options))
-        added = {"draft": content["pipeline"], "preset": None, "data": data, "wanted_data": data}
-        content = {**content, **added}
-    return content
+class StandingNote:
+    """Stays above the messages for as long as it holds. They go at the next change."""
 
+    def __init__(
+        self, session: Session, name: str, label: str, action: Callable[[], object]
+    ) -> None:
+        self._words = parts.text()
+        answer = parts.row(parts.button(label, "", action))
+        classes = f"ax-notice ax-warning ax-{name} ax-hidden"
+        self._widget = parts.column(self._words, answer, classes=classes)
+        notices = session.notices.widget
+        notices.children = [self._widget, *notices.children]
 
-def _current_draft(kept: Draft, pipeline: Pipeline, types: StepTypes) -> Draft:
-    """A kept draft with today's settings. `pipeline` is the last possible one."""
-    try:
-        return draft_of(Pipeline.from_dict(kept, steps=own_among(types)))
-    except ExplorerError:  # it holds an impossible value, which stays
-        names = ["steps", *settings_of(Pipeline)]
-        values = {name: kept[name] for name in names if name in kept}
-        draft = copy_of({**draft_of(pipeline), **values})
-        for step in steps_within(draft["steps"], types):
-            step |= migrate_step(step["type"], step, kept["version"])
-        return fitted_to(draft, types)
-
-
-def _work_in(content: Any, types: StepTypes) -> Work:
-    pipeline = Pipeline.from_dict(content["pipeline"], steps=own_among(types))
-    draft = _current_draft(content["draft"], pipeline, types)
-    wanted, origin = Origin(**content["wanted_data"]), Origin(**content["data"])
-    return Work(draft, pipeline, wanted, origin, own_types_in(pipeline), content["preset"])
-
-
-def read(file: Path, types: StepTypes | None = None) -> Work:
-    try:
-        return _work_in(_migrated(json.loads(file.read_bytes())), types or types_with({}))
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise ExplorerError(
-            f"Your earlier work in {file} cannot be read: {str(error).rstrip('.')}. It is left as "
-            "it is; delete it to have this app's work kept again."
-        ) from None
+    def show(self, words: str) -> None:
+        self._words.value = parts.markup(words)
+        parts.set_visible(self._widget, bool(words))
 
 
 class Memory:
@@ -126,58 +85,139 @@ class Memory:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._files = files_for_this_cell(session.pipeline, session.data.root)
-        # What another cell of this notebook, or this one before an edit, was tuned to.
-        self.earlier: Pipeline | None = None
-        if (files := self._files) is not None:
-            _keepers[files.cell] = self
-            if files.cell.exists():
-                self._recall(files.cell)
-            else:
-                self._offer(files.notebook)
-        self._kept = session.work
+        self._number = 1  # of the cell's file
+        self._earlier: Work | None = None
+        self._apps = [] if self._files is None else _apps_of_cell[self._files.cell]
+        self._failure, self._is_failure_known = "", False
+        self._failure_note = StandingNote(session, "not-kept", "Dismiss", self._accept_failure)
+        self._waiting_note = StandingNote(session, "waiting", "Go on without", self._give_up_steps)
+        self._behind_note = StandingNote(session, "behind", "Show it", session.changed)
+        with session.lock:
+            if self._files is not None:
+                self._recall(self._files)
+            self._kept, self._shared = session.work, (session.work, session.data)
+            self._apps.append(self)
+            self._share()
+        # Only after the picture: a pipeline that kills the kernel must not greet the next one.
+        session.watch("shown", self.keep)
+        # With a number here, ipywidgets counts the widget's views, which tells of a new page.
+        session.notices.widget._view_count = 0
+        session.notices.widget.observe(self._views_counted, "_view_count")
 
-    def _recall(self, file: Path) -> None:
+    @property
+    def earlier(self) -> Work | None:
+        """What another cell of this notebook, or this one before an edit, was tuned to."""
+        return self._earlier and self._earlier.with_definitions(self._session.step_types)
+
+    def _recall(self, files: WorkFiles) -> None:
         session = self._session
-        try:
-            work = read(file, session.step_types)
-        except ExplorerError as error:
-            self._files = None
-            session.notices.say(str(error), "error")
+        free = next(n for n in count(1) if not os.path.exists(_numbered(files.cell, n)))
+        if unwritten := [app for app in self._open_apps() if app._failure]:
+            work = unwritten[0]._session.work.with_definitions(session.step_types)
+            self._number, self._failure = unwritten[0]._number, unwritten[0]._failure
+        elif free == 1:
+            self._offer(files.notebook)
             return
+        else:
+            try:
+                work = read(_numbered(files.cell, free - 1), session.step_types)
+                self._number = free - 1
+            except ExplorerError as error:
+                self._number = free
+                words = "It is left as it is, and your work from now on is kept beside it."
+                session.notices.say(f"{error} {words}", "error")
+                return
         if replace(work, preset=session.first.preset) != session.first:
             with session.notices.reporting():
                 session.adopt(work)
             words = "Your work is as you left it."
             if session.data_failure:
                 words = "Your pipeline is back. Your data will be too, once it can be opened."
+            elif work.waiting:
+                words = "The rest of your work is as you left it."
             session.notices.say(
-                words, "info", **{"Start over": lambda: session.adopt(session.first)}
+                " ".join([*describe_waiting_settings(work.waiting), words]),
+                "info",
+                **{"Start over": lambda: session.adopt(session.first)},
             )
 
     def _offer(self, file: Path) -> None:
         session = self._session
-        try:
-            earlier = read(file, session.step_types).pipeline
-        except ExplorerError:
-            return
-        if earlier != session.pipeline:
-            self.earlier = earlier
-            session.notices.say(
-                "This cell is new or has changed, so the app starts as it says. "
-                "The pipeline that you last tuned in this notebook is also under Presets.",
-                "info",
-                **{"Bring it back": lambda: session.use(earlier)},
-            )
+        with suppress(ExplorerError):
+            work = read(file, session.step_types)
+            if work.waiting or work.draft != session.work.draft:
+                self._earlier = work
+                session.notices.say(
+                    "This cell is new or has changed, so the app starts as it says. "
+                    "The pipeline that you last tuned in this notebook is also under Presets.",
+                    "info",
+                    **{"Bring it back": self._bring_back},
+                )
+
+    def _bring_back(self) -> None:
+        if (earlier := self.earlier) is not None:
+            self._session.adopt(self._session.work.with_tuning_of(earlier))
+
+    def _give_up_steps(self) -> None:
+        work = self._session.work
+        waiting = tuple(one for one in work.waiting if isinstance(one, WaitingSettings))
+        self._session.adopt(replace(work, waiting=waiting))
+
+    def _accept_failure(self) -> None:
+        self._is_failure_known = True
+        self._failure_note.show("")
 
     def keep(self) -> None:
-        session, work = self._session, self._session.work
-        if self._files is None or _keepers[self._files.cell] is not self or work == self._kept:
-            return
-        self._kept = work
+        session, now = self._session, self._session.work
+        if (now, session.data) != self._shared:
+            self._shared = now, session.data
+            self._share()
+        if now != self._kept or self._failure:
+            self._failure = self._write(now)
+            self._kept = now
+        self._is_failure_known &= bool(self._failure)
+        self._failure_note.show("" if self._is_failure_known else self._failure)
+        self._behind_note.show("")
+        names = " and ".join(session.work.undefined_steps)
+        self._waiting_note.show(
+            names
+            and f"Your pipeline lacks {names}, which this kernel has not defined yet. "
+            "Run the cell that defines it, and it returns to its place."
+        )
+
+    def _write(self, work: Work) -> str:
+        """Returns why it failed, if it did."""
+        if self._files is None:
+            is_in_kernel = hasattr(get_ipython(), "kernel")
+            return f"{NOT_KEPT} This kernel is not told its notebook." if is_in_kernel else ""
         try:
-            write(self._files.cell, work)
-            if work.pipeline != session.first.pipeline:
+            write(_numbered(self._files.cell, self._number), work)
+            if work.draft != self._session.first.draft:
                 write(self._files.notebook, work)
         except ExplorerError as error:
-            self._files = None
-            session.notices.say(f"Your work will not outlast the kernel. {error}", "error")
+            return f"{NOT_KEPT} {str(error).removesuffix(' Choose another place.')}"
+        return ""
+
+    # The other apps of this cell
+
+    def _open_apps(self) -> list[Memory]:
+        self._apps[:] = [app for app in self._apps if app._session.notices.widget.comm is not None]
+        return self._apps
+
+    def _share(self) -> None:
+        """Only the app that came on screen last is drawn again: the others are seldom seen."""
+        for app in self._open_apps():
+            if app is not self:
+                app._session.take_over_from(self._session)
+                app._kept, app._shared, app._number = self._session.work, self._shared, self._number
+                app._behind_note.show("Another app of this cell has newer work.")
+        if (on_screen := self._apps[-1:]) and on_screen[0] is not self:
+            on_screen[0]._session.changed()
+
+    def _views_counted(self, change: Any) -> None:
+        with self._session.lock:
+            if change.new > change.old and self in self._apps:
+                self._apps.sort(key=lambda app: app is self)
+                if self._session.is_behind:
+                    self._session.notices.dismiss()
+                    self._session.changed()

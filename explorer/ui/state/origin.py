@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -53,6 +54,21 @@ class Datasets:
     def __init__(self, given: Any) -> None:
         self._given = given if given is None or isinstance(given, Dataset) else load(given)
         self._latest: OrderedDict[Origin, Dataset] = OrderedDict()
+
+    @property
+    def has_given(self) -> bool:
+        return self._given is not None
+
+    def as_known(self, source: Origin) -> Origin:
+        """The path of the cell's data leads to that data, unless the cell took only a part."""
+        if self._given is None or source.path is None:
+            return source
+        made = self._given.origin
+        is_whole = all(call.method.startswith("with_") for call in made.calls)
+        if is_whole and isinstance(made.source, str | os.PathLike):
+            is_same = os.path.realpath(made.source) == os.path.realpath(source.path)
+            return Origin() if is_same else source
+        return source
 
     def open(self, origin: Origin, afresh: bool = False) -> Dataset:
         if afresh or origin not in self._latest:

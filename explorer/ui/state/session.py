@@ -19,14 +19,13 @@ from explorer.pipeline import Pipeline
 from explorer.ui.state.checks import Checks
 from explorer.ui.state.decoded import DecodedDataset
 from explorer.ui.state.drafts import (
-    Draft,
+    SEED_AND_LOADER,
     DraftFault,
     StepTypes,
     copy_of,
     faults_of,
     own_among,
     placed,
-    steps_within,
     types_with,
 )
 from explorer.ui.state.history import History
@@ -35,8 +34,12 @@ from explorer.ui.state.origin import Datasets, Origin
 from explorer.ui.state.work import Work
 from explorer.ui.widgets.notices import Notices
 
-# "draft" was replaced as a whole; "data" was chosen or unfiltered; "any" follows every change.
-Topic = Literal["draft", "data", "any"]
+# "draft" was replaced as a whole; "data" was chosen or unfiltered; "any" follows every change,
+# and "shown" follows that, when the picture has been drawn.
+Topic = Literal["draft", "data", "any", "shown"]
+# JupyterLab runs widget callbacks in one thread and cells in another. All sessions have one lock,
+# since the apps of one cell change each other.
+_LOCK = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -56,8 +59,7 @@ class Session:
     shown: Dataset
 
     def __init__(self, datasets: Datasets, work: Work) -> None:
-        # JupyterLab runs widget callbacks in one thread and cells in another.
-        self.lock = threading.RLock()
+        self.lock = _LOCK
         self.history = History(work)
         self.first = work
         # The controls edit this in place, and then call `draft_edited`.
@@ -66,7 +68,7 @@ class Session:
         self.checks = Checks(self.lock, self.changed)
         self.draw = Draw()
         self.bands: tuple[int, ...] | None = None  # those shown as red, green and blue
-        self.export_name = "my_pipeline"
+        self.is_behind = False  # the controls do not show the work yet; see `take_over_from`
         self.notices = Notices(self.lock)
         self._watchers: dict[Topic, list[Callable[[], object]]] = defaultdict(list)
         self._datasets = datasets
@@ -84,7 +86,9 @@ class Session:
 
     def changed(self, *topics: Topic) -> None:
         with tracer.paused(), self.lock:
-            for topic in (*topics, "any"):
+            if self.is_behind:
+                self.is_behind, topics = False, ("draft", "data")
+            for topic in (*topics, "any", "shown"):
                 for callback in self._watchers[topic]:  # type: ignore[index]
                     callback()
 
@@ -119,21 +123,15 @@ class Session:
                     self.stages(Draw(self.draw.position, training=training), traced=True)
             self.changed()
 
-    def draft_edited(self, slider: object = None) -> None:
+    def draft_edited(self, slider: object = None, *topics: Topic) -> None:
         with self.lock:
-            self.history.record(self.drafted(self.draft, self.step_types), slider)
+            before = self.work
+            typed = {name for name in SEED_AND_LOADER if self.draft[name] != before.draft[name]}
+            work = replace(before, set_by_hand=before.set_by_hand | typed)
+            self.history.record(work.with_draft(self.draft, self.step_types), slider)
             self._find_impossibilities()
             self.notices.dismiss()  # it is no longer about these settings
-            self.changed()
-
-    def drafted(self, draft: Draft, types: StepTypes) -> Work:
-        """The work with another draft, and with its pipeline if it is possible."""
-        try:
-            return self.work.with_pipeline(Pipeline.from_dict(draft, steps=own_among(types)))
-        except ExplorerError:
-            named = {step["type"] for step in steps_within(draft["steps"], types)}
-            own = {one.__name__: one for one in own_among(types) if one.__name__ in named}
-            return replace(self.work, draft=copy_of(draft), own_types=own)
+            self.changed(*topics)
 
     def _find_impossibilities(self) -> None:
         self.impossibilities = []
@@ -146,9 +144,36 @@ class Session:
         with self.lock:
             self.adopt(self.work.with_pipeline(pipeline))
 
+    def rename(self, **names: str) -> None:
+        """The keys that are typed without a pause undo as one."""
+        with self.lock:
+            work = replace(self.work, names=self.work.names._replace(**names))
+            self.history.record(work, slider=self)
+            self.notices.dismiss()  # a question about the old name
+            self.changed()
+
+    def take_over_from(self, other: Session) -> None:
+        """Takes the work and data of another app, and draws nothing until the next change."""
+        self.history.record(other.work)
+        self.first, self.draft = other.first, copy_of(other.draft)
+        self._datasets, self._failures = other._datasets, other._failures
+        if self.data is not other.data:
+            self._take_data(other.data, other.origin)
+        self.origin, self._followed, self.is_behind = other.origin, other._followed, True
+        if self.impossibilities or other.impossibilities:
+            self._find_impossibilities()
+
+    def choices_for(self, source: Origin) -> Origin:
+        """That dataset as it was last read, whether it was opened here or by the cell."""
+        return self.work.choices_for(self._datasets.as_known(source))
+
+    @property
+    def has_cell_data(self) -> bool:
+        return self._datasets.has_given
+
     def choose_data(self, wanted: Origin, afresh: bool = False) -> bool:
         """Returns whether the data opened. If not, it stays chosen and the old data stays open."""
-        self.adopt(replace(self.work, wanted=wanted), afresh)
+        self.adopt(self.work.wanting(wanted), afresh)
         return self.data_failure is None
 
     def adopt(self, work: Work, afresh: bool = False) -> None:
@@ -176,6 +201,8 @@ class Session:
 
     def _follow_history(self, has_new_data: bool = False) -> None:
         work = self.work
+        if work.waiting:  # Undo can return to a time before a step was defined
+            work = self.history.state = work.with_definitions(self.step_types)
         self.draft = copy_of(work.draft)
         self._find_impossibilities()
         self.notices.dismiss()

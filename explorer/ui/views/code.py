@@ -15,7 +15,7 @@ from explorer.exporting.writing import index_path
 from explorer.ui.viewer.frames import Frame
 from explorer.ui.viewer.panes import result_pane
 from explorer.ui.views.base import BaseView
-from explorer.ui.views.pictures import draw_name
+from explorer.ui.views.pictures import result_title
 from explorer.ui.widgets import parts
 
 SINGLE_FILE = "As one file"
@@ -43,12 +43,12 @@ class CodeView(BaseView):
         session = self.session
         if self._part.value != SINGLE_FILE:
             return package_sources(session.pipeline, session.data)[self._part.value]
-        name = Path(session.export_name.strip()).name.removesuffix(".py") or "pipeline"
+        name = Path(session.work.names.export.strip()).name.removesuffix(".py") or "pipeline"
         return module_source(session.pipeline, session.data, index_path(Path(f"{name}.py")).name)
 
     def frame(self) -> Frame:
         session = self.session
         formatter = HtmlFormatter(cssclass="ax-python")
         self._code.value = highlight(self._source(), PythonLexer(), formatter)
-        title = f"Result: {draw_name(session.draw)}"
-        return Frame([result_pane(session.stages(), session.look, title)])
+        stages = session.stages()
+        return Frame([result_pane(stages, session.look, result_title(session.draw, stages))])

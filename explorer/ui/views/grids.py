@@ -11,7 +11,7 @@ from explorer.ui.state.session import Draw
 from explorer.ui.viewer.frames import Frame, PicturePane
 from explorer.ui.viewer.panes import choices_made, result_panes
 from explorer.ui.views.base import BaseView
-from explorer.ui.views.pictures import PreviewView, draw_name
+from explorer.ui.views.pictures import PreviewView, draw_name, with_tile
 from explorer.ui.widgets import parts
 
 CELLS = 12
@@ -29,6 +29,7 @@ class GridView(BaseView):
             self.tabs.open(PreviewView.title)
 
         stages = self.session.stages(draw)
+        title = with_tile(title, draw, stages)
         panes = result_panes(stages, self.session.look, title)[:PLANES_IN_A_CELL]
         drawn = ", ".join(name for stage in stages if choices_made([stage]) for name in stage.drawn)
         marked = draw == self.session.draw
@@ -80,7 +81,7 @@ class DrawsView(GridView):
         if (count := self.session.stages()[-1].tile_count) == 1:
             return _grid([self.cell(draw, "evaluation")], "Evaluation draws nothing: this is all.")
         tiles = _page(draw.tile % count, count)
-        cells = [self.cell(replace(draw, tile=tile), f"tile {tile}") for tile in tiles]
+        cells = [self.cell(replace(draw, tile=tile), "evaluation") for tile in tiles]
         return _grid(cells, f"Evaluation draws nothing. It sees this image as {count:,} tiles.")
 
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from explorer.base.wording import counted
+from explorer.engine.preview import Stage
 from explorer.pipeline import Pipeline
 from explorer.ui.state.differences import differences
-from explorer.ui.state.drafts import LOADER_SETTINGS
+from explorer.ui.state.drafts import SEED_AND_LOADER
 from explorer.ui.state.session import Draw
 from explorer.ui.viewer.frames import Frame
 from explorer.ui.viewer.panes import choices_made, result_pane, result_panes, shape_of, source_panes
@@ -30,6 +32,16 @@ def draw_name(draw: Draw) -> str:
     )
 
 
+def with_tile(title: str, draw: Draw, stages: Sequence[Stage]) -> str:
+    """Says so if the picture is only one tile of its sample."""
+    count = stages[-1].tile_count
+    return title if count == 1 else f"{title}, tile {draw.tile % count}"
+
+
+def result_title(draw: Draw, stages: Sequence[Stage]) -> str:
+    return with_tile(f"Result: {draw_name(draw)}", draw, stages)
+
+
 class PreviewView(BaseView):
     title = "Preview"
     help = "The source and the result, side by side"
@@ -38,9 +50,7 @@ class PreviewView(BaseView):
         session = self.session
         stages = session.stages()
         sources = source_panes(session.sample(), stages, session.look)
-        title = f"Result: {draw_name(session.draw)}"
-        if (count := stages[-1].tile_count) > 1:
-            title += f", tile {session.draw.tile % count}"
+        title, count = result_title(session.draw, stages), stages[-1].tile_count
         if (grid := tile_outlines(stages)) is not None:
             sources[0] = replace(
                 sources[0],
@@ -63,7 +73,7 @@ class StripView(BaseView):
         source = source_panes(session.sample(), stages, session.look)[0]
         panes = [replace(source, title="Source", is_source=False)]
         for count, stage in enumerate(stages[1:], 1):
-            title = f"{count}. {type(stage.step).__name__}"
+            title = with_tile(f"{count}. {type(stage.step).__name__}", session.draw, [stage])
             panes.append(result_pane(stages[: count + 1], session.look, title))
         if session.pipeline.precision != "float32" or len(stages) == 1:
             title = f"Output: {session.pipeline.precision}"
@@ -99,16 +109,19 @@ class CompareView(BaseView):
     def _as_pinned(self) -> Pipeline:
         """The seed and the loader are no part of the comparison, and stay as they are."""
         current = self.session.pipeline.settings()
-        return replace(self._pinned, **{name: current[name] for name in ("seed", *LOADER_SETTINGS)})
+        return replace(self._pinned, **{name: current[name] for name in SEED_AND_LOADER})
 
     def _go_back(self) -> None:
-        self.session.use(self._as_pinned())
+        self.session.adopt(self.session.work.with_pipeline(self._pinned, SEED_AND_LOADER))
 
     def frame(self) -> Frame:
         session = self.session
         changes = "; ".join(differences(self._as_pinned(), session.pipeline))
-        pinned = result_panes(session.stages(pipeline=self._pinned), session.look, "Pinned")
-        current = result_panes(session.stages(), session.look, "Current")
+        sides = {"Pinned": session.stages(pipeline=self._pinned), "Current": session.stages()}
+        pinned, current = (
+            result_panes(stages, session.look, with_tile(title, session.draw, stages))
+            for title, stages in sides.items()
+        )
         return Frame(
             pinned + current,
             f"Since pinning: {changes}." if changes else "Pinned. Change a setting to compare.",

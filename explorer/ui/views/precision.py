@@ -14,6 +14,7 @@ from explorer.drawing.shapes import Pen, Shape
 from explorer.ui.viewer.frames import BoxStyle, DrawnBoxes, Frame, Row, TextTable
 from explorer.ui.viewer.panes import FARTHEST_EDGE, result_pane, uniform_boxes, without_masks
 from explorer.ui.views.base import BaseView
+from explorer.ui.views.pictures import with_tile
 from explorer.ui.widgets import parts
 
 TRUE_BOX = BoxStyle("float32, as exported", "#f4f4f4", named=False)
@@ -62,7 +63,8 @@ class PrecisionView(BaseView):
             true = uniform_boxes(report.boxes[rows], TRUE_BOX)
             return true + uniform_boxes(replay.boxes[rows], ghost)
 
-        whole = result_pane(stages, session.look, f"Boxes in {dtype}", caption="")
+        title = with_tile(f"Boxes in {dtype}", session.draw, stages)
+        whole = result_pane(stages, session.look, title, caption="")
         picture = without_masks(whole.picture)
         shapes = [
             shape

@@ -11,7 +11,7 @@ from explorer.drawing.markup import percent
 from explorer.ui.viewer.frames import ChartPane, Curve, Frame
 from explorer.ui.viewer.panes import result_pane
 from explorer.ui.views.base import BaseView
-from explorer.ui.views.pictures import draw_name
+from explorer.ui.views.pictures import result_title
 
 LEVELS = np.arange(256)
 LEVEL_TICKS = (0, 64, 128, 192, 255)
@@ -59,6 +59,7 @@ class ToneView(BaseView):
             training=draw.training,
             data=session.decoded,
             extreme=draw.extreme,
+            tile=draw.tile,
             stages=stages,
         )
         # One scale for both. Spikes, such as the clipped levels, may leave the chart.
@@ -68,12 +69,14 @@ class ToneView(BaseView):
         headline = ""
         if session.data.value_range is not None and count > shown:
             headline = f"Only the first {shown} of the {count} bands, with value_range as 0 to 255."
+        if views := stages[-1].sample and stages[-1].sample.views:
+            headline = f"Of the first view, {next(iter(views))}. {headline}".strip()
         return Frame(
             [
                 result_pane(
                     stages,
                     session.look._replace(bands=None),
-                    f"Result: {draw_name(draw)}",
+                    result_title(draw, stages),
                     caption="",
                 ),
                 _curves_pane(report.curves),
