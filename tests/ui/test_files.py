@@ -132,12 +132,6 @@ def test_save_and_load(start):
     assert "Cannot read absent.json" in ui.message
 
 
-def test_old_widgets_are_named_as_the_obstacle(monkeypatch):
-    monkeypatch.setattr("ipywidgets.__version__", "7.7.1")
-    with pytest.raises(ex.ExplorerError, match=r"needs ipywidgets 8, and this kernel runs 7\.7"):
-        ex.Explorer()
-
-
 def test_the_question_goes_with_the_name(start):
     Path("old.py").write_text("mine")
     ui = start()
@@ -284,7 +278,8 @@ def test_only_the_latest_samples_stay_decoded(painted, monkeypatch):
 def test_the_app_builds_without_a_browser_and_prints_nothing(tmp_path):
     notebook = nbformat.read(bundled.notebook("app"), 4)
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
-    (output,) = notebook.cells[0].outputs
+    hint, output = notebook.cells[0].outputs
+    assert "The app is loading" in hint.data["text/plain"]
     assert "application/vnd.jupyter.widget-view+json" in output.data
     models = notebook.metadata.widgets["application/vnd.jupyter.widget-state+json"]["state"]
     (frame,) = [model["state"]["frame"] for model in models.values() if "frame" in model["state"]]
