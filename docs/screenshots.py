@@ -19,6 +19,7 @@ NESTED = """app.pipeline = ex.Pipeline([ex.Views({
     "whole": [ex.Flip(1), ex.OneOf([ex.Gamma(1.5, 2), ex.Solarize()], weights=(3, 1))],
     "close": [ex.RandomResizedCrop(256, 256, scale=(0.3, 0.4))],
 })])"""
+TILED = "app.pipeline = ex.Pipeline([ex.Crop(192, 224), ex.Flip()])"
 TURNED = "app.pipeline = ex.Pipeline([ex.Flip(1), ex.Affine(rotation=(15, 15))])"
 
 
@@ -40,7 +41,7 @@ def show(ui: AppPage, view: str, name: str, panel: str = "Steps") -> None:
 
 
 def open_sample_set(ui: AppPage, name: str) -> None:
-    ui.change(f"app._session.choose_data(ex.ui.origin.sample_origin({name!r}))")
+    ui.change(f"app._session.choose_data(ex.ui.state.origin.sample_origin({name!r}))")
 
 
 def retake_targets(ui: AppPage) -> None:
@@ -53,7 +54,10 @@ def retake_targets(ui: AppPage) -> None:
     open_sample_set(ui, "depth")
     show(ui, "Preview", "depth", "Data")
     open_sample_set(ui, "default")
-    ui.panel("Steps")
+    ui.change(TILED)
+    ui.change("app._session.go(position=2, training=False, tile=4)")
+    show(ui, "Preview", "tiles")
+    ui.change("app._session.go(training=True, tile=0)")
 
 
 def retake(ui: AppPage) -> None:

@@ -421,9 +421,9 @@ posed = ex.Sample(
     flip_pairs=[(0, 1)], object_masks=mask, paired={"target": image + 200},
 )
 painted_data, origin = app._session._datasets, app._session.origin
-app._session._datasets = ex.ui.origin.Datasets([posed])
+app._session._datasets = ex.ui.state.origin.Datasets([posed])
 app._session.use(ex.Pipeline([ex.Flip(1)]))
-app._session.choose_data(ex.ui.origin.Origin(), afresh=True)""")
+app._session.choose_data(ex.ui.state.origin.Origin(), afresh=True)""")
     try:
         expect(ui.panes).to_have_count(4)
         shows(ui, 3, 150, 100, (200, 200, 200))
