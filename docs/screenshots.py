@@ -57,7 +57,7 @@ def retake_targets(ui: AppPage) -> None:
     ui.change(TILED)
     ui.change("app._session.go(position=2, training=False, tile=4)")
     show(ui, "Preview", "tiles")
-    ui.change("app._session.go(training=True, tile=0)")
+    ui.change("app._session.go(position=0, training=True, tile=0)")
 
 
 def retake(ui: AppPage) -> None:

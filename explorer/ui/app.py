@@ -218,7 +218,7 @@ class Explorer(w.Box):
                 self._viewer.show(self._views[title].frame(), title, subject)
         except Exception as error:
             failure = f"{explain(error)} The picture is the last one that worked."
-        parts.set_class(self._picture, "ax-stale", bool(failure or session.impossibilities))
+        parts.set_class(self._picture, "ax-frozen", bool(failure or session.impossibilities))
         faults = session.faults
         problems = [fault.words for fault in faults if fault.is_fatal]
         if session.data_failure:
