@@ -9,6 +9,7 @@ import signal
 import socket
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,9 @@ def serve(copy: WorkingCopy, *, port: int | None, open_browser: bool) -> None:
     # A workspace of its own leaves the user's usual JupyterLab layout alone.
     with tempfile.TemporaryDirectory(prefix="augmentation-explorer-") as workspaces:
         _save_layout(Path(workspaces), copy.path.name)
-        server = LabApp.initialize_server(_server_arguments(copy.path, workspaces, port))
+        # Voila, if it is installed, switches on warnings that only Jupyter's developers can act on.
+        with warnings.catch_warnings(record=True):
+            server = LabApp.initialize_server(_server_arguments(copy.path, workspaces, port))
         server.open_browser = False  # not before the app is live
         server.web_app.settings["page_config_hook"] = _without_announcements
         _run(server, copy, open_browser)
