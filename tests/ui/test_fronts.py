@@ -123,7 +123,8 @@ def test_notebook_7(browser, painted, tmp_path):
         wait_until(lambda: "ax-unloaded" in (tmp_path / "app.ipynb").read_text(), "the notebook")
         page.route("**/extensions/anywidget/**", lambda route: route.abort())
         page.reload()
-        page.get_by_text("cannot load anywidget's JavaScript").wait_for()
+        page.get_by_text("Click to show javascript error").first.wait_for()  # ipywidgets gave up
+        expect(page.get_by_text("cannot load anywidget's JavaScript")).to_be_visible()
         assert page.locator(".ax-viewer").count() == 0
 
 
