@@ -1,5 +1,6 @@
 import gc
 import os
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -14,6 +15,21 @@ def pytest_addoption(parser):
         action="store_true",
         help="this is the TensorFlow 2.15 environment: run keras_cv tests, not newest or browser",
     )
+    parser.addoption(
+        "--brief",
+        action="store_true",
+        help="as CI does, run only the first cases of each test that is marked exhaustive",
+    )
+
+
+def _beyond_ci(items):
+    """The cases of exhaustive tests that come after the number that their marker gives."""
+    seen = Counter()
+    for item in items:
+        if marker := item.get_closest_marker("exhaustive"):
+            seen[item.function] += 1
+            if seen[item.function] > marker.kwargs["ci_cases"]:
+                yield item
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -26,6 +42,8 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker("slow")
     foreign = ("newest", "browser") if config.getoption("oldest") else ("keras_cv",)
     deselected = [item for item in items if any(map(item.get_closest_marker, foreign))]
+    if config.getoption("brief"):
+        deselected += _beyond_ci(items)
     config.hook.pytest_deselected(items=deselected)
     left_out = set(deselected)
     items[:] = [item for item in items if item not in left_out]

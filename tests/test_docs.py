@@ -113,6 +113,8 @@ def test_the_example_step_works_as_the_page_gives_it(tmp_path):
     for folder, code in (("runtime/ops", function), ("steps", step)):
         with (package / folder / "colour.py").open("a") as file:
             file.write(f"\n\n{code}")
+    with (package / "runtime/ops/__init__.py").open("a") as file:
+        file.write("from .colour import threshold\n")
     script = f"""
 import sys; sys.path.append({str(ROOT)!r})
 from tests.core.test_colour import IMAGE, Image, ex, np, run

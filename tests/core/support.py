@@ -97,6 +97,8 @@ def random_step(step_type, rng):
             values["probability"] = 1
         if "needs_masks" in values:  # the test samples have boxes only
             values["needs_masks"] = False
+        if "needs_masks" in values:  # the samples of these tests have only boxes
+            values["needs_masks"] = False
         try:
             step = step_type(**values, when=str(rng.choice(["always", "always", "train"])))
             step.check_output(3)

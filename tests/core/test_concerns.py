@@ -210,6 +210,7 @@ def test_messages_name_the_cause_in_a_saved_pipeline():
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive(ci_cases=0)
 def test_an_export_runs_with_tensorflows_numpy_behaviour(tmp_path):
     steps = [ex.Affine(9), ex.ClassCrop(32, 32), ex.ColorJitter(), ex.CutMix()]
     steps += [ex.RandomResizedCrop(24, 24), ex.GaussianBlur(), ex.Rotate90(), ex.Normalize()]

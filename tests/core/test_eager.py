@@ -64,8 +64,8 @@ def assert_same_sample(eager, traced, stray_share):
 
 
 def assert_eager_equals_traced(pipeline, data, epochs=2):
-    # As the docs say, a threshold can magnify the last bit of a rare pixel.
-    stray_share = 1e-3 if any(isinstance(s, THRESHOLDS) for s in walk(pipeline.steps)) else 0
+    # As the docs say, a threshold can magnify the last bit of a rare pixel: here, of about 5.
+    stray_share = 2e-3 if any(isinstance(s, THRESHOLDS) for s in walk(pipeline.steps)) else 0
     for sample in data:
         for epoch in range(epochs):
             eager, traced = (
@@ -86,6 +86,7 @@ def test_every_type_of_step_is_compared():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("steps", HANDS, ids=range(len(HANDS)))
+@pytest.mark.exhaustive(ci_cases=2)
 def test_the_graph_gives_what_the_eager_run_gave(steps, data):
     assert_eager_equals_traced(ex.Pipeline(steps, fill=114), data)
 

@@ -28,6 +28,7 @@ def module(tmp_path_factory):
 
 @pytest.mark.parametrize("taken", [1, 3])
 @pytest.mark.parametrize("cache", [None, "memory"])
+@pytest.mark.slow
 def test_the_default_iterator_goes_on_from_a_checkpoint(taken, cache, module, tmp_path):
     def start():
         return iter(module.make_dataset(cache=cache).repeat())
@@ -58,6 +59,7 @@ def fit(dataset, *callbacks, **options):
     return model.fit(pairs, callbacks=callbacks, verbose=0, **options).history["epoch"]
 
 
+@pytest.mark.slow
 def test_keras_decides_the_epoch_whatever_was_read_before(module):
     train = module.make_dataset()
     next(iter(train))
@@ -108,6 +110,7 @@ def test_shards_of_sorted_data_train_shuffled_and_workers_change_shards(module, 
     assert len(first) == len(second) == 2000 and first.isdisjoint(second)
 
 
+@pytest.mark.slow
 def test_shards_that_were_not_written_shuffled_are_shuffled_in_full(module, tmp_path, monkeypatch):
     monkeypatch.setattr("random.Random.shuffle", lambda *_: None)
     shards = ex.pack(numbered(4000, 10), tmp_path / "shards")

@@ -45,7 +45,9 @@ def test_an_export_equals_its_preview_and_passes_ruff(number, steps, data, tmp_p
         drop_flags=["crowd"] * (number % 5 == 0),
     )
     name = ["pipeline.py", "package"][number % 2]
-    path = check_export(pipeline, data, tmp_path, number % 4 != 2, name, cache=number % 3 == 1)
+    path = check_export(
+        pipeline, data, tmp_path, number % 4 != 2, name, cache=number % 3 == 1, split="all"
+    )
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert ex.Pipeline.load(path) == pipeline
@@ -98,6 +100,7 @@ def jpegs(tmp_path_factory):
     ("fast_jpeg", "cache"), [(False, False), (True, False), (True, "memory"), (True, "disk")]
 )
 @pytest.mark.slow
+@pytest.mark.exhaustive(ci_cases=2)
 def test_decoding_only_a_window_changes_nothing(fast_jpeg, cache, jpegs, tmp_path):
     pipeline = ex.Pipeline([ex.Rotate90(), ex.RandomResizedCrop(24, 24)], fast_jpeg=fast_jpeg)
     check_export(pipeline, jpegs, tmp_path, cache=tmp_path / "cache" if cache == "disk" else cache)
@@ -116,6 +119,7 @@ def test_fast_jpeg_gives_pillows_reduced_pixels(tmp_path):
     "name", ["coco_tiny", "carvana", "voc_labelme_masks", "imagenet_folders", "exif_orientation"]
 )
 @pytest.mark.slow
+@pytest.mark.exhaustive(ci_cases=1)
 def test_real_datasets_train_on_what_the_preview_shows(name, shared, tmp_path):
     steps = [ex.RandomScale(0.4, 0.6), ex.Crop(200, 260), ex.Flip(), ex.Gamma(0.8, 1.25)]
     check_export(ex.Pipeline(steps), ex.load(shared / "datasets" / name), tmp_path)

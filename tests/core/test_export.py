@@ -200,6 +200,7 @@ def damage(path, how):
     ],
 )
 @pytest.mark.slow
+@pytest.mark.exhaustive(ci_cases=1)
 def test_a_bad_file_is_named_or_on_request_skipped_and_logged(name, how, folder, tmp_path, capfd):
     module = exported(CROP, folder, tmp_path)
     strict, lenient = (module.make_dataset(skip_errors=skips) for skips in (False, True))

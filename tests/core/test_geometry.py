@@ -23,6 +23,7 @@ def run(*steps, sample=SAMPLE, **arguments):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("steps", dealt_pipelines(11, 1, GEOMETRY, copies=2), ids=range(11))
+@pytest.mark.exhaustive(ci_cases=6)
 def test_a_painted_rectangle_its_mask_and_its_box_coincide(steps):
     # Another border would show the rectangle again, and the other rule is for round objects.
     plain = {"border": "fill", "box_rule": "corners"}

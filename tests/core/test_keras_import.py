@@ -156,6 +156,7 @@ def assert_same_draws(make_layer, within, data):
         new("RandAugment", num_ops=1, factor=0.3, within=0.4),
     ],
 )
+@pytest.mark.exhaustive(ci_cases=4)
 def test_a_random_layer_has_the_same_distribution(make_layer, within, one_image):
     assert_same_draws(make_layer, within, one_image)
 

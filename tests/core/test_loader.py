@@ -57,6 +57,7 @@ def assert_all_match(batches, data):
 
 @pytest.mark.parametrize("cache", [False, True])
 @pytest.mark.slow
+@pytest.mark.exhaustive(ci_cases=3)
 def test_each_iterator_is_the_next_epoch_with_samples_shuffled(module, source, data, cache):
     dataset = module.make_dataset(source, first_epoch=2, cache=cache)
     iter(dataset)  # made but never read, as Keras does
@@ -108,6 +109,7 @@ def test_a_last_partial_batch(module, remainder, sizes):
     indirect=["source"],
 )
 @pytest.mark.slow
+@pytest.mark.exhaustive(ci_cases=2)
 def test_shards_are_disjoint_cover_the_data_and_are_equally_long(module, source, data, workers):
     seen = []
     for worker in range(workers):
@@ -138,7 +140,7 @@ def test_layouts(module):
         return next(iter(module.make_dataset(training=False, split="all", **options)))
 
     plain = first()
-    assert set(plain) == {"image", "index", "epoch", "boxes", "labels", "mask", "label"}
+    assert set(plain) == {"image", "index", "epoch", "tile", "boxes", "labels", "mask", "label"}
     for layout, key in (("keras", "labels"), ("keras_cv", "classes")):
         batch = first(layout=layout)
         np.testing.assert_array_equal(batch["bounding_boxes"][key], plain["labels"])

@@ -118,6 +118,7 @@ def test_a_folder_that_is_not_an_export_is_neither_replaced_nor_loaded(tmp_path)
 
 
 @pytest.mark.parametrize("name", ["mine", "mine.py"])
+@pytest.mark.slow
 def test_a_new_export_is_noticed_and_a_reload_brings_it(name, data, importable):
     ex.export(FIRST, name, data)
     module = importlib.import_module("mine")

@@ -35,6 +35,7 @@ def test_boxes_are_read_in_the_format_that_they_were_made_in(box_format, module)
     np.testing.assert_allclose(back, [[12, 4, 22, 10]], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_saved_model_follows_the_formats_of_each_batch(module, tmp_path):
     formats = {"box_format": "rel_yxyx", "keypoints_at": "centers", "channels_first": True}
     (usual,) = module.make_dataset(geometry=True, ignore_id=7)

@@ -115,6 +115,7 @@ def test_the_long_recipes_letterbox_in_evaluation(name, side, fill):
 
 @pytest.mark.parametrize("name", ["yolo", "segmentation"])
 @pytest.mark.slow
+@pytest.mark.exhaustive(ci_cases=0)
 def test_the_long_recipes_train_on_their_preview(name):
     pipeline, data, _ = opened(name)
     batch = next(iter(pipeline.dataset(data, batch_size=2, box_format="xyxy", prefetch=0)))

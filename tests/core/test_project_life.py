@@ -71,6 +71,7 @@ def farm(tmp_path):
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2))])
+@pytest.mark.exhaustive(ci_cases=1)
 def test_any_life_keeps_scores_honest_and_labels_in_place_or_is_refused(seed, farm, tmp_path):
     rng, trained, labels, deleted = random.Random(seed), set(), {}, []
     new_classes = iter(["ant", "bee", "dog", "elk", "yak", *map(str, range(30))])

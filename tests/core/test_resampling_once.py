@@ -44,6 +44,7 @@ def test_a_zoom_back_gives_the_source_where_two_resamplings_blur():
     ids=["mosaic", "letterbox"],
 )
 @pytest.mark.slow
+@pytest.mark.exhaustive(ci_cases=1)
 def test_only_the_pixels_change_and_those_hardly_on_a_ramp(steps):
     data, twice = ex.load(map(ramps, range(4))), ex.Pipeline(steps, fill=255)
     for epoch in range(12):

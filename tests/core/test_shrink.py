@@ -64,6 +64,7 @@ def test_a_disk_cache_holds_the_small_planes_of_each_size_apart(photos, tmp_path
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive(ci_cases=0)
 def test_a_cached_mosaic_needs_no_file_again_and_is_the_preview(photos, tmp_path):
     pipeline = ex.Pipeline([ex.Shrink(100), ex.Mosaic(64, 64)], fast_jpeg=True, cache="memory")
     dataset = import_export(assert_exports_its_preview(pipeline, photos, tmp_path / "p"))

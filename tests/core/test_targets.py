@@ -183,6 +183,7 @@ RECIPES = {
 
 @pytest.mark.parametrize("name", RECIPES)
 @pytest.mark.slow
+@pytest.mark.exhaustive(ci_cases=2)
 def test_every_target_is_where_its_pixels_are(name, scenes):
     pipeline, seen = ex.Pipeline(RECIPES[name]), 0
     for epoch in range(8):
@@ -210,6 +211,7 @@ def test_every_target_is_where_its_pixels_are(name, scenes):
 @pytest.mark.parametrize(
     ("name", "file", "cache"), [("warps", "a.py", "memory"), ("choice", "a", "disk")]
 )
+@pytest.mark.exhaustive(ci_cases=2)
 def test_every_target_is_exported_as_previewed(name, file, cache, scenes, tmp_path):
     cache = tmp_path / "cache" if cache == "disk" else cache
     assert_exports_its_preview(ex.Pipeline(RECIPES[name]), scenes, tmp_path / file, cache=cache)
@@ -221,6 +223,7 @@ def test_a_blend_keeps_the_whole_masks_of_both(scenes):
     assert result.object_masks.sum((1, 2)).tolist() == pair[0].object_masks.sum((1, 2)).tolist() * 2
 
 
+@pytest.mark.slow
 def test_every_target_comes_through_shards_and_an_own_dataset(scenes, tmp_path):
     pipeline = ex.Pipeline([ex.Resize(40, 48), ex.Flip()], shuffle=False)
     module = import_export(ex.export(pipeline, tmp_path / "mine", scenes))
@@ -260,6 +263,7 @@ def test_a_batch_is_padded_to_its_largest_image(scenes):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("target", ["keypoints", "target", "label"])
+@pytest.mark.exhaustive(ci_cases=0)
 def test_a_small_model_learns_from_the_export(target, scenes, tmp_path):
     layers = tf.keras.layers
     head = [layers.GlobalAvgPool2D(), layers.Dense(12), layers.Reshape((2, 2, 3))]

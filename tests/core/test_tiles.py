@@ -132,6 +132,7 @@ def test_training_shuffles_tiles_across_images_and_anew_in_each_epoch(module):
 
 
 @pytest.mark.parametrize("workers", [2, 4])
+@pytest.mark.slow
 def test_workers_share_the_tiles_and_take_equal_steps(module, workers):
     options = {**ALL, "batch_size": 2, "remainder": "fill", "num_shards": workers}
     parts = [list(module.make_dataset(**options, shard_index=at)) for at in range(workers)]
@@ -197,12 +198,14 @@ def every_target(seed):
         ([ex.Tiles(48, 48), ex.Crop(32, 32)], False),
     ],
 )
+@pytest.mark.slow
 def test_the_export_gives_the_previews_tiles_for_every_target(steps, training, tmp_path):
     data, pipeline = ex.load(map(every_target, range(3))), ex.Pipeline(steps)
     path = assert_exports_its_preview(pipeline, data, tmp_path / "out", training, split="all")
     assert ex.Pipeline.load(path) == pipeline
 
 
+@pytest.mark.slow
 def test_tiles_are_mixed_with_tiles_of_other_images(tmp_path):
     pipeline = ex.Pipeline([ex.Tiles(48, 48), ex.MixUp(probability=1), ex.Flip()])
     data = ex.load(mixed_samples(3))
@@ -253,6 +256,7 @@ def test_scan_follows_each_label_into_the_tile_that_shows_it():
 @pytest.mark.slow
 # The other two are for image labels, and ask for a centred crop by name.
 @pytest.mark.parametrize("name", [name for name in NAMES if name not in ("imagenet", "deit")])
+@pytest.mark.exhaustive(ci_cases=3)
 def test_no_preset_loses_a_label_in_evaluation(name):
     data = ex.load([scattered(600, 1300), scattered(700, 400)])
     steps = [step for step in ex.preset(name).steps if not isinstance(step, ex.RemapLabels)]

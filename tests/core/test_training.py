@@ -52,6 +52,7 @@ SMALL_MODELS = """
 """
 
 
+@pytest.mark.exhaustive(ci_cases=0)
 def test_small_models_learn_in_mixed_precision_on_fresh_repeatable_draws(tmp_path):
     tail = [ex.Flip(), ex.Normalize(0.5, 0.25)]
     classes = ex.Pipeline([ex.RandomResizedCrop(16, 16, scale=(0.6, 1)), *tail], "mixed_float16")

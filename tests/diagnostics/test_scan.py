@@ -67,6 +67,7 @@ def dealt():
     """Every step that can move a box, with random settings, so that none is named here."""
     rng = np.random.default_rng(3)
     alone = [t for t in STEP_TYPES.values() if t.stage in STAGES[:2] and not t.takes("partner")]
+    alone.remove(ex.Tiles)  # the scan then sums up several results, which test_tiles.py checks
     # Each mixer has a pipeline of its own, as it traces all before it once for each partner.
     hands = [alone[n::3] for n in range(3)] + [
         [t] for t in STEP_TYPES.values() if t.takes("partner")
@@ -80,7 +81,7 @@ def dealt():
 def test_scan_and_replay_follow_the_real_pipeline(steps):
     pipeline = ex.Pipeline(steps, min_size=3, drop_flags=["crowd"], max_boxes=5, seed=7)
     samples = mixed_samples(8)
-    for sample in samples[2:]:
+    for sample in samples[2:5]:
         # A box that no crop can miss.
         sample.boxes[0] = [0, 0, *sample.image.shape[1::-1]]
     data = ex.load(samples)
@@ -102,8 +103,8 @@ def test_scan_and_replay_follow_the_real_pipeline(steps):
             assert 1 - outcome.covered[position] == pytest.approx(last.padding.mean())
         else:
             cover = found.render_masks(position, True)
-            np.testing.assert_array_equal(cover.real, ~last.padding)
-            np.testing.assert_array_equal(cover.mask_after, real.mask)
+            np.testing.assert_array_equal(cover.real, ~last.padding.ravel())
+            np.testing.assert_array_equal(cover.mask_after, real.mask.ravel())
 
 
 def test_half_precision_agrees_with_the_report_of_each_sample():

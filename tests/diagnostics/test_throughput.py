@@ -79,6 +79,7 @@ def test_large_files_spend_their_time_in_decoding(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive(ci_cases=0)
 def test_a_heavy_step_is_named_apart_from_the_geometry_that_it_renders(data):
     @ex.image_step()
     def churn(image, seed):

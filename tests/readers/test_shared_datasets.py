@@ -174,6 +174,7 @@ def test_a_part_of_a_dataset_finds_the_rest(shared, source, count):
 
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.slow
+@pytest.mark.exhaustive(ci_cases=6)
 def test_the_exported_module_gives_the_same_samples(shared, name, tmp_path):
     data = ex.load(shared / "datasets" / name)
     path = tmp_path / "pipeline.py"

@@ -53,6 +53,7 @@ def test_a_refusal_stands_at_its_control_and_stops_the_export(start):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive(ci_cases=0)
 def test_every_combination_is_refused_on_screen_or_iterates(start):
     ui = start(data=samples())
     ui.panel("Loader")

@@ -51,6 +51,7 @@ def test_a_drag_undoes_as_one_through_pauses_and_impossible_values(start, undraw
 @pytest.mark.filterwarnings("ignore::explorer.ExplorerWarning")
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.slow
+@pytest.mark.exhaustive(ci_cases=0)
 def test_a_random_walk_returns_to_exactly_the_states_that_it_passed(start, undrawn, tmp_path, seed):
     rng = random.Random(seed)
     folders = [write_painted(tmp_path / name) for name in "abc"]
