@@ -62,7 +62,7 @@ def refuse_concerns(pipeline: PipelineSpec, data: Dataset | None, **arguments: A
     _raise_first(fault for fault in faults if not (has_pairs and fault.message == NO_FLIP_PAIRS))
 
 
-def find_sample_concerns(pipeline: PipelineSpec, sample: Sample) -> list[Concern]:
+def check_sample(pipeline: PipelineSpec, sample: Sample) -> None:
     """For `Pipeline.apply`. Raises ExplorerError if a model would train wrongly on this sample."""
     if not sample.value_range and _has_unit_range(sample.image):
         raise ExplorerError(UNIT_RANGE_PROBLEM)
@@ -71,7 +71,6 @@ def find_sample_concerns(pipeline: PipelineSpec, sample: Sample) -> list[Concern
     _raise_first(_remapped_already(pipeline, sample.provenance.mask_classes))
     _raise_first(_unpaired_mirror(pipeline, keypoints, sample.flip_pairs))
     _raise_first(_missing_object_masks(pipeline, sample.object_masks is not None))
-    return []
 
 
 def _raise_first(concerns: Iterable[Concern]) -> None:

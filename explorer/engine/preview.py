@@ -18,7 +18,7 @@ from explorer.data.dataset import Dataset
 from explorer.data.kinds import PLANE_KINDS, held_by
 from explorer.data.sample import Sample
 from explorer.data.schema import has_located_labels
-from explorer.engine.concerns import check_channels, find_sample_concerns
+from explorer.engine.concerns import check_channels, check_sample
 from explorer.engine.drawn import Drawn, drawn_values, name_choices, read_notes
 from explorer.engine.feeding import StepFailedError, number_arrays
 from explorer.engine.graphs import GraphCache, TraceError, numbers_of, structure_of
@@ -281,8 +281,7 @@ def apply(
             f"apply: tile is {tile}, and {sample.name or 'the sample'} has "
             f"{counted(result.tile_count, 'tile')}. Give one from 0 to {result.tile_count - 1}."
         )
-    for concern in find_sample_concerns(pipeline, sample):
-        warnings.warn(concern.message, ExplorerWarning, stacklevel=3)
+    check_sample(pipeline, sample)
     if surplus := result.fates.count("max_boxes"):
         warnings.warn(
             f"max_boxes={pipeline.max_boxes} left out {surplus} boxes of "

@@ -231,5 +231,3 @@ class Explorer(w.Box):
             else:
                 mark_faulty(tab, [one for one in faults if panel_of(one, session.draft) == name])
         self._toolbar.refresh()
-        if not failure:  # a pipeline that cannot be drawn must not greet the next kernel
-            self._memory.keep()

@@ -227,8 +227,8 @@ class StepList:
         # A loaded pipeline may have steps that are switched off before Shrink, which can pass them.
         return len(pair) == 2 and ranks[0] >= ranks[1]
 
-    def add(self, step_type: type[Step]) -> None:
-        example = step_type.example()
+    def add(self, example: Step) -> None:
+        step_type = type(example)
         holders = [replace(example, key=step["key"]) for step in self.steps]
         added = with_keys([*holders, example])[-1]
         if self.holds_views and step_type is not Sequence:  # so that it can take more steps

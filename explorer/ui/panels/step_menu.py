@@ -6,7 +6,7 @@ import base64
 import inspect
 import io
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -79,20 +79,6 @@ def _effect(step_type: type[Step], sample: Sample, data: Dataset) -> Thumbnail:
     )
 
 
-@dataclass(frozen=True)
-class _SetUp:
-    """A type of step whose example has other settings."""
-
-    step_type: type[Step]
-    settings: dict[str, Any]
-
-    def example(self) -> Step:
-        return replace(self.step_type.example(), **self.settings)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.step_type, name)
-
-
 def _in_words(settings: dict[str, Any]) -> str:
     return ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in settings.items())
 
@@ -103,20 +89,23 @@ class StepMenu:
         self._pictured: Sample | None = None
         self._pictures: dict[type[Step], Thumbnail] = {}
 
-    def open(
-        self, allows: Callable[[type[Step]], bool], add: Callable[[type[Step]], object]
-    ) -> None:
+    def open(self, allows: Callable[[type[Step]], bool], add: Callable[[Step], object]) -> None:
         offered = {name: one for name, one in self._session.step_types.items() if allows(one)}
         aliases = {name: aliases_of(one) for name, one in offered.items()}
-        meant: dict[str, Any] = {
-            alias: _SetUp(offered[name], settings) if settings else offered[name]
+        meant = {
+            alias: (offered[name], settings)
             for name, known in aliases.items()
             for alias, settings in known.items()
         }
+
+        def choose(name: str) -> None:
+            step_type, settings = (offered[name], {}) if name in offered else meant[name]
+            add(replace(step_type.example(), **settings))
+
         self._place.open(
             "Add a step",
             _grouped(offered.values()),
-            lambda name: add(offered.get(name) or meant[name]),
+            choose,
             lambda name: self.picture(offered[name]),
             {name: {a: _in_words(s) for a, s in known.items()} for name, known in aliases.items()},
         )
