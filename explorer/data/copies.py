@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import os
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from explorer.data.records import Record
-from explorer.runtime.loading.digests import digest_local_file
+from explorer.runtime.loading.digests import digest_local_file, join_path
 
 
 def image_file(record: Record, root: Path | None) -> str | None:
@@ -37,11 +37,13 @@ def digest_image(record: Record, root: Path | None) -> str | None:
 def find_copies(records: Sequence[Record], root: Path | None) -> list[list[int]]:
     """The positions of samples whose image files have the same bytes, in groups of two or more."""
     files = (image_file(record, root) for record in records)
-    paths = {at: os.path.join(root or "", file) for at, file in enumerate(files) if file}
+    folder = os.fspath(root or ".")
+    paths = {at: join_path(folder, file) for at, file in enumerate(files) if file}
     # The cheapest test comes first. Each runs only on the files that are still alike.
     tests: list[Callable[[int], Hashable]] = [
         lambda at: (records[at].height, records[at].width),
         lambda at: os.stat(paths[at]).st_size,
+        lambda at: _checksum_of_start(paths[at]),
         lambda at: digest_local_file(paths[at], whole=False),
         lambda at: digest_local_file(paths[at], whole=True),
     ]
@@ -51,10 +53,19 @@ def find_copies(records: Sequence[Record], root: Path | None) -> list[list[int]]
     return groups
 
 
+def _checksum_of_start(path: str) -> int:
+    file = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))  # much quicker than open()
+    try:
+        return zlib.crc32(os.read(file, 2048))
+    finally:
+        os.close(file)
+
+
 def _alike(positions: Iterable[int], test: Callable[[int], Hashable]) -> list[list[int]]:
     found: dict[Hashable, list[int]] = defaultdict(list)
     for at in positions:
-        with suppress(OSError):  # an export refuses a file that is gone
-            result = test(at)
-            found[result].append(at)
+        try:
+            found[test(at)].append(at)
+        except OSError:  # an export refuses a file that is gone
+            continue
     return [group for group in found.values() if len(group) > 1]

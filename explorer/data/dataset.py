@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
+from explorer.base.collector import collector_paused
 from explorer.base.decisions import Decision
 from explorer.base.errors import ExplorerError, check_choice
 from explorer.base.files import PathLike
@@ -257,6 +258,7 @@ class Dataset:
         in_masks = mask_holds(self, [i for i in positions if not holding[i]], mask_ids)
         return [i for i in positions if holding[i] or i in in_masks]
 
+    @collector_paused()
     def with_splits(
         self,
         val: float = 0.2,

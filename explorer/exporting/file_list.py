@@ -16,7 +16,7 @@ from explorer.base.wording import printable
 from explorer.data.catalogue import Catalogue
 from explorer.data.copies import image_file
 from explorer.data.dataset import Dataset
-from explorer.runtime.loading.digests import digest_local_file, stamp_local_file
+from explorer.runtime.loading.digests import digest_local_file, join_path, stamp_local_file
 from explorer.runtime.loading.freshness import (
     ANNOTATION,
     CONVERTED,
@@ -80,7 +80,7 @@ def list_files(data: Dataset, *, digests: bool = True) -> tuple[FileList, list[F
         return stamp is not None and data.loaded_ns < stamp[1] <= now
 
     for path, owner in tqdm(owned, "Listing files", delay=1, leave=False, unit=" files"):
-        stamp, digest = stamp_local_file(place := os.path.join(root, path)), None
+        stamp, digest = stamp_local_file(place := join_path(root, path)), None
         if stamp is None or is_recent(stamp):
             changes.append(FileChange(path, "is gone" if stamp is None else "has changed"))
             stamp = (-1, 0)

@@ -13,6 +13,7 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
+from explorer.base.collector import collector_paused
 from explorer.data.copies import digest_bytes, image_file
 from explorer.data.dataset import Dataset
 from explorer.data.decoding import read_content
@@ -54,6 +55,7 @@ def _root_entries(data: Dataset, folder: Path) -> dict[str, Any]:
     }
 
 
+@collector_paused()
 def write_index(
     data: Dataset, path: Path, copies: Path, copies_name: str, history: History | None
 ) -> None:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import sys
 import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from explorer.base.collector import collector_paused
 from explorer.base.decisions import Decision
 from explorer.base.errors import ExplorerError, ExplorerWarning
 from explorer.base.files import PathLike
@@ -133,7 +132,7 @@ def _read(source: Any, given: Mapping[str, Any]) -> tuple[Dataset, Log]:
         return look_into(source, log, **settings), log
     split = settings.pop("split", None)
     if isinstance(source, str | os.PathLike):
-        with _collector_paused():
+        with collector_paused():
             data, log = read_files(source, LoadOptions.of(**settings))
     elif is_arrays(source):
         data = read_arrays(source, LoadOptions.of(**settings), log)
@@ -214,15 +213,3 @@ def _is_tensorflow_source(source: Any) -> bool:
         return source.startswith("tfds:")
     tensorflow = sys.modules.get("tensorflow")
     return tensorflow is not None and isinstance(source, tensorflow.data.Dataset)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Pauses garbage collection, which would scan millions of new objects and free none."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -41,6 +41,10 @@ def digest_local_file(path: str, whole: bool | None = None) -> str:
         return digest_stream(file, os.fstat(file.fileno()).st_size, whole)
 
 
+def join_path(root: str, name: str) -> str:
+    return name if name[:1] == "/" or name[1:3] == ":/" else f"{root}/{name}"
+
+
 def stamp_local_file(path: str) -> tuple[int, int] | None:
     """Returns the size, and when the file was last written or renamed. None if it is missing."""
     try:

@@ -13,11 +13,12 @@ import tensorflow as tf
 from .digests import (
     digest_local_file,
     digest_stream,
+    join_path,
     needs_whole_digest,
     stamp_local_file,
     unpack_json,
 )
-from .header import Header, join_path
+from .header import Header
 from .options import Options
 
 # This includes formats that TensorFlow cannot decode, so that such a file gives an error.
@@ -143,12 +144,12 @@ def find_changes(files: FileList, root: str, wanted: Sequence[int]) -> list[File
     """Returns what has changed in the watched folders, and in the `wanted` rows of the list."""
     paths, owners, sizes, times, digests = files[:5]
     wanted = pick_evenly(wanted, SPOT_CHECKS) if "://" in root else wanted
-    places = {at: join_path(root, paths[at]) for at in wanted}
-    stamps = {at: stamp for at, place in places.items() if (stamp := stamp_file(place))}
+    stamp_of = stamp_file if "://" in root else stamp_local_file
+    stamps = {at: stamp for at in wanted if (stamp := stamp_of(join_path(root, paths[at])))}
 
     def differs(at: int) -> bool:
         try:
-            return digests[at] != digest_file(places[at], *stamps[at])
+            return digests[at] != digest_file(join_path(root, paths[at]), *stamps[at])
         except OSError:
             return True
 

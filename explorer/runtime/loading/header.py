@@ -81,10 +81,6 @@ def default_split(named: Mapping[Any, Header], training: bool, choices: str) -> 
     )
 
 
-def join_path(root: str, name: str) -> str:
-    return name if name[:1] == "/" or name[1:3] == ":/" else f"{root}/{name}"
-
-
 def join_paths(root: tf.Tensor | bytes, name: tf.Tensor, header: Header) -> tf.Tensor:
     """Does what `join_path` does, for tensors."""
     joined = tf.strings.join([root, name], "/")
