@@ -34,6 +34,7 @@ INTERNAL = {
     *("mask_colours", "schema", "plane_files", "class_ids_by_file", "loaded_ns", "provenance"),
     *("running_steps", "mixes_samples", "softens_labels", "dict_heading"),
     *("sizes_before", "sizes_after", "paddings", "hardest_hit", "summary", "tables", "table"),
+    *("output", "sizes_in_a_batch"),
 }
 COMMAND = re.compile(r"^augmentation-explorer ((?:check|export|pack|preview) .*)", re.MULTILINE)
 
