@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 from explorer.base.quiet import tf
 from explorer.steps.base import Step
 
@@ -39,8 +37,12 @@ def read_notes(notes: Iterable[bytes]) -> Drawn:
     return dict(root["steps"])
 
 
+def _is_zero(value: Any) -> bool:
+    return all(map(_is_zero, value)) if isinstance(value, tuple) else not value
+
+
 def _is_switched_off(step: Step, name: str, value: Any) -> bool:
-    return not np.any(getattr(step, name, True)) and not np.any(value)
+    return _is_zero(getattr(step, name, True)) and _is_zero(value)
 
 
 def drawn_values(steps: Sequence[Step], noted: Drawn) -> Drawn:

@@ -44,7 +44,7 @@ def test_every_preset_has_a_purpose_and_survives_json():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SHAPES)
-@pytest.mark.exhaustive(ci_cases=2)
+@pytest.mark.exhaustive(ci_cases=1)
 def test_recipes_export_and_feed_fit(name, tmp_path):
     pipeline, data = ex.preset(name), ex.load(sample_data(name), **sample_options(name))
     if name == "dino":  # the other seven local views are the same, and each takes seconds to trace

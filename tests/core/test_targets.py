@@ -211,7 +211,7 @@ def test_every_target_is_where_its_pixels_are(name, scenes):
 @pytest.mark.parametrize(
     ("name", "file", "cache"), [("warps", "a.py", "memory"), ("choice", "a", "disk")]
 )
-@pytest.mark.exhaustive(ci_cases=2)
+@pytest.mark.exhaustive(ci_cases=1)
 def test_every_target_is_exported_as_previewed(name, file, cache, scenes, tmp_path):
     cache = tmp_path / "cache" if cache == "disk" else cache
     assert_exports_its_preview(ex.Pipeline(RECIPES[name]), scenes, tmp_path / file, cache=cache)

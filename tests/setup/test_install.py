@@ -29,6 +29,7 @@ def git_url(_):
 
 
 @pytest.mark.parametrize("source", [built_wheel, git_url])
+@pytest.mark.exhaustive(ci_cases=1)
 def test_the_installed_command_opens_the_app_and_exports(source, tmp_path, start_command):
     site = tmp_path / "site"
     offline = ["--no-deps", "--no-index", "--no-build-isolation"]
