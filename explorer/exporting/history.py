@@ -16,14 +16,18 @@ from explorer.runtime.loading.digests import pack_json
 _AFRESH = "If you mean to start anew, with no model from before, pass afresh=True (--afresh)."
 
 
+def _share_a_class(old: Mapping[int, str], new: Mapping[int, str]) -> bool:
+    return bool(set(old.values()) & set(new.values()) - {"background"})
+
+
 def _moved_labels(old: Mapping[int, str], new: Mapping[int, str]) -> list[str]:
     """Describes each class whose label changes.
 
     Data with no class in common counts as unrelated.
     """
-    labels = {name: label for label, name in new.items()}
-    if labels.keys().isdisjoint(set(old.values()) - {"background"}):
+    if not _share_a_class(old, new):
         return []
+    labels = {name: label for label, name in new.items()}
     moved = []
     for label, name in old.items():
         if name in labels and new.get(label) != name:
@@ -81,9 +85,7 @@ class History:
             if earlier.classes[: len(self.data.classes)] == self.data.classes:
                 remembered["former_classes"] = earlier.classes[len(self.data.classes) :]
             names = self.data.mask_classes
-            if not set(names.values()).isdisjoint(
-                set(earlier.mask_classes.values()) - {"background"}
-            ):
+            if _share_a_class(earlier.mask_classes, names):
                 gone = [item for item in earlier.mask_classes.items() if item[0] not in names]
                 remembered["former_mask_classes"] = gone
         columns = [[member[at] for member in members] for at in range(len(Member._fields))]

@@ -222,3 +222,10 @@ def require(condition: tf.Tensor, scene: Scene, *message: Any) -> AbstractContex
     """Returns a context whose ops first assert the condition. The error names the sample."""
     check = tf.raw_ops.Assert(condition=condition, data=[scene.facts.name, *message])
     return tf.control_dependencies([check])
+
+
+def check_now_or_later(is_fine: tf.Tensor, problem: str) -> tf.Operation | None:
+    """Raises ValueError when run eagerly, and returns an op that fails in a graph."""
+    if tf.executing_eagerly() and not is_fine:
+        raise ValueError(problem)
+    return tf.Assert(is_fine, [problem])

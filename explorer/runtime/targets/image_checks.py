@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import tensorflow as tf
 
 from ..core.numbers import Number, Numbers, float64
+from ..core.scene import check_now_or_later
 from ..core.settings import Settings
 
 UNIT_RANGE_PROBLEM = (
@@ -36,9 +37,7 @@ def refuse_unit_range(image: tf.Tensor, index: Number) -> tf.Tensor:
     """
     is_first = tf.equal(float64(index), 0)
     is_wrong = tf.cond(is_first, lambda: has_unit_range(image), lambda: tf.constant(False))
-    if tf.executing_eagerly() and is_wrong:
-        raise ValueError(UNIT_RANGE_PROBLEM)
-    with tf.control_dependencies([tf.Assert(~is_wrong, [UNIT_RANGE_PROBLEM])]):
+    with tf.control_dependencies([check_now_or_later(~is_wrong, UNIT_RANGE_PROBLEM)]):
         return tf.identity(image)
 
 

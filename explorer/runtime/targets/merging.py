@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..core.numbers import NUDGE, clamp, float64
+from ..core.scene import check_now_or_later
 from .box_formats import map_boxes_back, read_matrix
 from .predictions import (
     Geometry,
@@ -21,13 +22,6 @@ from .predictions import (
 
 # A box that ends within this many of a tile's pixels from its edge may go on beyond that edge.
 SEAM_MARGIN = 1.5
-
-
-def check_now_or_later(is_fine: tf.Tensor, problem: str) -> tf.Operation | None:
-    """Raises ValueError when run eagerly, and returns an op that fails in a graph."""
-    if tf.executing_eagerly() and not is_fine:
-        raise ValueError(problem)
-    return tf.Assert(is_fine, [problem])
 
 
 def read_tiles(geometry: Geometry, **predictions: tf.Tensor) -> dict[str, tf.Tensor]:
