@@ -24,6 +24,7 @@ from explorer.base.wording import counted, printable, some
 from explorer.data.box_formats import BOX_FORMATS
 from explorer.data.box_table import BOX_PROBLEMS
 from explorer.data.catalogue import Catalogue
+from explorer.data.class_sets import ClassSet, find_class_sets
 from explorer.data.exports import export_to_keep
 from explorer.data.mask_pixels import mask_holds
 from explorer.data.names import UNLABELLED, fold, name_of, split_name, split_rank
@@ -168,6 +169,11 @@ class Dataset:
     @cached_property
     def _catalogue(self) -> Catalogue:
         return Catalogue.of(self.records)
+
+    @cached_property
+    def class_sets(self) -> list[ClassSet]:
+        """The classes that each sample has. Where only masks have classes, all masks are read."""
+        return find_class_sets(self)
 
     @cached_property
     def _split_ranges(self) -> dict[str | None, range]:

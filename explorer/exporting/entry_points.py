@@ -43,6 +43,7 @@ def make_dataset(
     snapshot: bool = False,
     seed: int | None = None,
     shuffle: bool | None = None,
+    sampling: Any = None,
     batch_size: int | None = None,
     remainder: str | None = None,
     cache: Any = None,
@@ -64,6 +65,7 @@ def make_dataset(
     ids: adds `name`, and `source_id` where the data has one.
     snapshot: goes on with the data as it was exported, though its files have changed.
         Samples whose own images are gone or changed are left out.
+    sampling: "balanced" or "repeat_factor" trains more often on rare classes; False does not.
     remainder: "keep", "drop" or "fill" a last, partial batch. `valid` marks repeats.
     cache: "memory", a folder, or False. It holds decoded images, before any draw.
     layout: "dict", "keras", "keras_cv", or "tuple" for (image, target).
@@ -88,6 +90,7 @@ def make_dataset(
         snapshot=bool(snapshot),
         seed=seed,
         shuffle=shuffle,
+        sampling=sampling,
         batch_size=batch_size,
         remainder=remainder,
         cache=cache,
@@ -109,6 +112,8 @@ def steps_per_epoch(
     num_shards: int = 1,
     snapshot: bool = False,
     root: Any = None,
+    sampling: Any = None,
+    repeat_threshold: float | None = None,
 ) -> int:
     """The number of batches in one epoch of one shard."""
     FILES.check()
@@ -121,6 +126,8 @@ def steps_per_epoch(
         num_shards=num_shards,
         snapshot=bool(snapshot),
         root=root,
+        sampling=sampling,
+        repeat_threshold=repeat_threshold,
     )
     return count_steps(
         read_recipe(augment, data_facts()), default_source() if source is None else source, options

@@ -14,6 +14,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from explorer.base.collector import collector_paused
+from explorer.data.class_sets import class_source
 from explorer.data.copies import digest_bytes, image_file
 from explorer.data.dataset import Dataset
 from explorer.data.decoding import read_content
@@ -55,9 +56,25 @@ def _root_entries(data: Dataset, folder: Path) -> dict[str, Any]:
     }
 
 
+def lists_classes(data: Dataset, sampling: object) -> bool:
+    """Whether an index has each sample's classes. Masks are read for that only if it is needed."""
+    source = class_source(data.schema)
+    return bool(sampling) if source == "mask" else source is not None
+
+
+def _pack_class_sets(data: Dataset) -> str:
+    numbers = {classes: number for number, classes in enumerate(dict.fromkeys(data.class_sets))}
+    return pack_json([list(numbers), [numbers[classes] for classes in data.class_sets]])
+
+
 @collector_paused()
 def write_index(
-    data: Dataset, path: Path, copies: Path, copies_name: str, history: History | None
+    data: Dataset,
+    path: Path,
+    copies: Path,
+    copies_name: str,
+    history: History | None,
+    sampling: str | None,
 ) -> None:
     """Writes the index of `data` to `path`.
 
@@ -99,6 +116,8 @@ def write_index(
             digest=lines_hash.hexdigest()[:16],
         )
         header |= writer.packed_source_ids() | {"files": pack_json(files)}
+        if lists_classes(data, sampling):
+            header["class_sets"] = _pack_class_sets(data)
         header |= history.record(members) if history else {}
         lines.seek(0)
         with path.open("wb") as index:

@@ -11,12 +11,13 @@ from weakref import WeakKeyDictionary
 
 from explorer.base.errors import ExplorerError
 from explorer.base.quiet import tf
+from explorer.data.class_sets import check_sampling
 from explorer.data.dataset import Dataset
 from explorer.engine.concerns import check_channels, refuse_concerns
 from explorer.engine.own_steps import examine_own_steps
 from explorer.engine.plan import known_of_data, make_plan, run_plan
 from explorer.exporting.front import data_facts
-from explorer.exporting.index import write_index
+from explorer.exporting.index import lists_classes, write_index
 from explorer.readers.loading import as_dataset
 from explorer.runtime.core.draws import start_draws
 from explorer.runtime.core.finishing import finish
@@ -24,23 +25,24 @@ from explorer.runtime.loading.loader import Recipe, build_dataset
 from explorer.runtime.loading.options import resolve_options
 from explorer.steps.spec import PipelineSpec
 
-_indexes: WeakKeyDictionary[Dataset, Path] = WeakKeyDictionary()
+_indexes: WeakKeyDictionary[Dataset, dict[bool, Path]] = WeakKeyDictionary()
 
 
-def _temporary_index(data: Dataset) -> Path:
-    if data not in _indexes:
+def _temporary_index(data: Dataset, sampling: str | None) -> Path:
+    written, has_classes = _indexes.setdefault(data, {}), lists_classes(data, sampling)
+    if has_classes not in written:
         try:
             folder = Path(tempfile.mkdtemp(prefix="explorer-index-"))
             # Iterators can outlive every Python object that we could tie the folder to.
             atexit.register(shutil.rmtree, folder, ignore_errors=True)
-            write_index(data, folder / "index.jsonl", folder / "files", "files", None)
+            write_index(data, folder / "index.jsonl", folder / "files", "files", None, sampling)
         except OSError as error:
             raise ExplorerError(
                 f"Cannot write a temporary index: {error.strerror or error}. Free some space in "
                 "the temporary folder, or name another in TMPDIR."
             ) from error
-        _indexes[data] = folder / "index.jsonl"
-    return _indexes[data]
+        written[has_classes] = folder / "index.jsonl"
+    return written[has_classes]
 
 
 def live_dataset(pipeline: PipelineSpec, source: Any, **given: Any) -> tf.data.Dataset:
@@ -54,7 +56,9 @@ def live_dataset(pipeline: PipelineSpec, source: Any, **given: Any) -> tf.data.D
                 f"tf.data.Dataset in its place, as in:\n{data.source_hint}"
             )
         check_channels(pipeline, data.schema.planes[0].channels)
-        source = _temporary_index(data)
+        sampling = pipeline.sampling if given.get("sampling") is None else given["sampling"]
+        check_sampling(sampling, data)
+        source = _temporary_index(data, sampling)
     refuse_concerns(pipeline, data, **given)
     known = known_of_data(pipeline, data)
 

@@ -17,6 +17,7 @@ from typing import Any
 from explorer.base.errors import ExplorerError, ExplorerWarning
 from explorer.base.files import PathLike, atomic_folder, atomic_path, local_path
 from explorer.base.wording import printable
+from explorer.data.class_sets import check_sampling
 from explorer.data.dataset import Dataset
 from explorer.data.exports import find_export, index_path
 from explorer.engine.concerns import find_concerns, refuse_concerns
@@ -63,6 +64,7 @@ def export(
     data = None if data is None else as_dataset(data)
     if data is not None:
         refuse_inside_data(path, data)
+        check_sampling(pipeline.sampling, data)
     refuse_concerns(pipeline, data)
     write = _write_module if path.suffix else _write_package
     remarks = write(pipeline, path, data, overwrite, afresh)
@@ -103,10 +105,17 @@ def _keep_users_files(copies: Path, draft: Path, export: Path) -> None:
             _carry_over(entry, draft / entry.name)
 
 
-def _described_data(path: Path, data: Dataset | None, afresh: bool) -> Dataset | None:
+def _described_data(
+    pipeline: PipelineSpec, path: Path, data: Dataset | None, afresh: bool
+) -> Dataset | None:
     """What the code is written for: `data`, or else the data whose index stays."""
     if data is not None or afresh or (earlier := find_export(path)) is None:
         return data
+    if pipeline.sampling and "class_sets" not in earlier.header:
+        raise ExplorerError(
+            f"sampling needs each sample's classes, which {earlier.index} does not list. Pass the "
+            "data to export."
+        )
     return describe_stored_data(earlier)
 
 
@@ -114,7 +123,7 @@ def _write_module(
     pipeline: PipelineSpec, path: Path, data: Dataset | None, overwrite: bool, afresh: bool
 ) -> list[str]:
     index, remarks = index_path(path), []
-    code = module_source(pipeline, _described_data(path, data, afresh), index.name)
+    code = module_source(pipeline, _described_data(pipeline, path, data, afresh), index.name)
     examine_own_steps(make_plan(pipeline.steps))
     # The innermost file lands first, so a module never stands without its index.
     with ExitStack() as stack:
@@ -124,7 +133,8 @@ def _write_module(
             index_draft = stack.enter_context(atomic_path(index, overwrite=overwrite))
             copies = path.with_name(f"{path.stem}.files")
             draft = stack.enter_context(atomic_folder(copies, overwrite=overwrite))
-            write_index(data, index_draft, draft, copies.name, History(path, data, afresh))
+            history = History(path, data, afresh)
+            write_index(data, index_draft, draft, copies.name, history, pipeline.sampling)
             _keep_users_files(copies, draft, path)
         if path.exists() and is_edited_module(path, OWN_STEP_TYPES.values()):
             copy = shutil.copy2(path, path.with_name(_name_for_copy(path, path.parent)))
@@ -137,7 +147,8 @@ def _write_module(
 def _write_package(
     pipeline: PipelineSpec, path: Path, data: Dataset | None, overwrite: bool, afresh: bool
 ) -> list[str]:
-    sources, remarks = package.package_sources(pipeline, _described_data(path, data, afresh)), []
+    sources = package.package_sources(pipeline, _described_data(pipeline, path, data, afresh))
+    remarks = []
     examine_own_steps(make_plan(pipeline.steps))
     entries = sorted(path.iterdir()) if path.is_dir() else []
     mark = package.read_mark(path) if entries else None
@@ -151,7 +162,9 @@ def _write_package(
         ours = [*package.CODE, "__pycache__"]
         if data is not None and has_index(data):
             copies, history = draft / package.COPIES, History(path, data, afresh)
-            write_index(data, draft / package.INDEX, copies, package.COPIES, history)
+            write_index(
+                data, draft / package.INDEX, copies, package.COPIES, history, pipeline.sampling
+            )
             _keep_users_files(path / package.COPIES, copies, path)
             ours += [package.INDEX, package.COPIES]
         kept = {entry: entry.name for entry in entries if entry.name not in ours}

@@ -7,7 +7,7 @@ from typing import Any
 
 from explorer.base.errors import ExplorerError
 
-VERSION = 2
+VERSION = 3
 
 
 def read_version(saved: Mapping[str, Any]) -> int:
@@ -28,7 +28,7 @@ def migrate_step(step_name: str, values: Mapping[str, Any], version: int) -> dic
     """The settings of one built-in step as today's version has them, without those of steps within.
 
     Version 1 also left out some settings that had their default. None of those defaults has
-    changed. If one does, put the old value in here.
+    changed. If one does, put the old value in here. Version 3 only added the pipeline's `sampling`.
     """
     values = dict(values)
     if version < 2 and step_name == "Erase":

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from explorer.base.errors import ExplorerError
 from explorer.runtime.core.settings import SETTING_CHOICES, Settings
-from explorer.runtime.loading.options import LAYOUTS, REMAINDERS, TARGETS, Options
+from explorer.runtime.loading.options import LAYOUTS, REMAINDERS, SAMPLINGS, TARGETS, Options
 from explorer.steps.base import Step, as_dict, step_from_dict, walk, with_keys
 from explorer.steps.colour import level
 from explorer.steps.labels import mask_id
@@ -108,6 +108,12 @@ class PipelineSpec:
 
     seed: int = setting(SEED)
     shuffle: bool = setting(Toggle("Shuffles samples in training"))
+    sampling: str | None = setting(
+        Choice("Trains more often on rare classes", SAMPLINGS, optional=True, example="balanced")
+    )
+    repeat_threshold: float = setting(
+        Scalar("repeat_factor repeats classes in a smaller share of images", 0, 1, (0, 0.5), 0.001)
+    )
     batch_size: int = setting(_count("Samples per batch", 256))
     remainder: str = setting(Choice("What happens to a last, partial batch", REMAINDERS))
     pad_batch: int | None = setting(

@@ -45,7 +45,8 @@ def test_version_2_of_a_pipeline_opens_with_every_value_that_it_holds():
     written = ex.Pipeline.from_dict(saved).to_dict()
     for step, stored in zip(written.pop("steps"), saved.pop("steps"), strict=True):
         assert step.items() >= stored.items()
-    assert saved["version"] == 2 and written.items() >= saved.items()
+    assert saved.pop("version") == 2 and written.items() >= saved.items()
+    assert written["sampling"] is None
 
 
 def test_version_1_of_a_pipeline_keeps_its_meaning():
@@ -55,7 +56,7 @@ def test_version_1_of_a_pipeline_keeps_its_meaning():
     pipeline = ex.Pipeline.from_dict(saved)
     kept = ex.Sequence([ex.Erase(1, 1, keep_objects=True)])
     assert pipeline == ex.Pipeline([ex.RandomScale(1, 2), kept])
-    assert pipeline.to_dict()["version"] == 2
+    assert pipeline.to_dict()["version"] == 3
     assert ex.Pipeline.from_dict(pipeline.to_dict()) == pipeline
     result = pipeline.apply(ex.Sample(np.ones((8, 8, 3), np.uint8), boxes=[[1, 1, 4, 4]]))
     assert (result.image.max(), len(result.boxes)) == (0, 1)

@@ -95,7 +95,7 @@ def test_json_that_an_editor_saved_again_loads(encoding, tmp_path):
         ("{", "cannot be read as a pipeline"),
         ("[" * 100_000, "cannot be read as a pipeline"),
         ("[]", "no list of steps"),
-        ('{"version": 3, "steps": []}', "version is 3"),
+        ('{"version": 99, "steps": []}', "version is 99"),
         ('{"version": 1, "steps": [], "size": 1}', "no setting 'size'"),
         ('{"version": 1, "steps": [{"type": "Warp"}]}', "no known type"),
         ('{"version": 1, "steps": [{"type": "Flip", "p": 1}]}', "Flip has no setting 'p'"),

@@ -14,7 +14,7 @@ from .decode import mask_dtype
 from .options import Options
 
 INDEX_FORMAT = "augmentation-explorer-index"
-INDEX_VERSION = 3
+INDEX_VERSION = 4
 
 # A file on another Windows drive than the root has no path relative to it.
 ABSOLUTE_PATH = "([A-Za-z]:)?/"

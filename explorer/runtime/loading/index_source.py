@@ -10,6 +10,7 @@ from itertools import accumulate
 import tensorflow as tf
 
 from ..core.scene import SampleDict
+from .balancing import Sampler, read_class_sets
 from .freshness import locate_data, stamp_file
 from .header import Header, check_max_boxes, choose_splits, join_paths, read_header
 from .lines import ParsedLine, parse_line
@@ -57,6 +58,7 @@ class Selection:
             gaps = sorted(position for position in lost if start <= position < stop)
             runs += map(range, [start, *(gap + 1 for gap in gaps)], [*gaps, stop])
             self.counts.append(split["count"] - len(gaps))
+        self.runs = runs
         self.run_ends = list(accumulate(map(len, runs)))
         self.shifts = [run.stop - end for run, end in zip(runs, self.run_ends, strict=True)]
 
@@ -131,7 +133,8 @@ class IndexFiles:
         line = self.parse(row)
         sample = self.opener.open(line, lambda name: self.read_content(line, name))
         carried = {"source_id": row["source_id"]} if "source_id" in row else {}
-        return {**sample, "carried": carried}
+        repeat = {"repeat": row["repeat"]} if "repeat" in row else {}
+        return {**sample, **repeat, "carried": carried}
 
 
 def index_source(path: str, options: Options) -> Source:
@@ -140,15 +143,21 @@ def index_source(path: str, options: Options) -> Source:
     splits = choose_splits(header, options)
     check_max_boxes(splits, options)
     files = IndexFiles(path, header, splits, options)
-    selection = files.selection
+    selection, sampler = files.selection, None
+    if options.sampling:
+        sampler = Sampler(read_class_sets(header, selection.runs), options)
 
-    def rows_at(numbers: tf.Tensor) -> Row:
-        rows = {"number": numbers}
+    def rows_at(places: tf.Tensor, epoch: tf.Tensor) -> Row:
+        rows = {"number": places}
+        if sampler is not None:
+            rows["number"], rows["repeat"] = sampler.locate(places, epoch)
         if options.ids and "source_ids" in header:
-            rows["source_id"] = tf.gather(files.read_source_ids(), selection.position(numbers))
+            positions = selection.position(rows["number"])
+            rows["source_id"] = tf.gather(files.read_source_ids(), positions)
         return rows
 
-    count, rows, slice_rows = rows_in_any_order(sum(selection.counts), options, rows_at)
+    total = sum(selection.counts) if sampler is None else sampler.length
+    count, rows, slice_rows = rows_in_any_order(total, options, rows_at)
     return Source(
         length=count,
         rows=rows,

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from ..core.scene import Pool, SampleDict
+from .balancing import Sampler, read_class_sets, refuse_sampling, seed_of_repeat
 from .epochs import EpochCounter, FixedEpochs
 from .failures import batch_naming_failures, map_naming_failures, name_unreadable_partner
 from .header import choose_splits, read_header
@@ -114,21 +115,29 @@ def count_steps(recipe: Recipe, source: Any, options: Options) -> int:
     if recipe.may_cut_tiles(options.training):
         images = open_source(source, options._replace(num_shards=1, shuffle=False), recipe.facts)
         if (count := find_tile_counter(recipe, images, options)) is not None:
-            return count_batches(shard_sizes(count_all_tiles(images, count), options)[1], options)
+            return count_batches(
+                shard_sizes(count_all_tiles(images, count, options), options)[1], options
+            )
     if isinstance(source, tf.data.Dataset):
+        refuse_sampling(options, "a tf.data.Dataset of your own")
         total = int(source.cardinality())
         if total < 0:
             raise ValueError(
                 "The source does not know its length. Give it one: assert_cardinality."
             )
     elif (photos := find_photos(source)) is not None:
+        refuse_sampling(options, "photos without labels")
         total = len(photos.names)
-    elif options.snapshot:
+    elif options.snapshot or (options.sampling and shards_folder(source)):
         return count_batches(open_source(source, options, DataFacts()).length or 0, options)
     else:
         folder = shards_folder(source)
         path = os.path.expanduser(source) if folder is None else tf.io.gfile.join(folder, MANIFEST)
-        total = sum(split["count"] for split in choose_splits(read_header(path), options))
+        header = read_header(path)
+        runs = [range(s["start"], s["start"] + s["count"]) for s in choose_splits(header, options)]
+        total = sum(map(len, runs))
+        if options.sampling:
+            total = Sampler(read_class_sets(header, runs), options).length
     return count_batches(shard_sizes(total, options)[1], options)
 
 
@@ -178,8 +187,9 @@ class BatchMaker:
             "training": options.training,
         }
         index = tf.cast(sample["index"], tf.int64)
+        seed = seed_of_repeat(options.seed, sample.pop("repeat", None))
         result = self.recipe.augment(
-            sample, seed=options.seed, epoch=epoch, index=index, training=options.training
+            sample, seed=seed, epoch=epoch, index=index, training=options.training
         )
         outputs, result = read_outputs(result, options), dict(result)
         if not options.flags:

@@ -13,6 +13,7 @@ from ..core.settings import SETTING_CHOICES, Settings, read_settings
 
 LAYOUTS = ("dict", "tuple", "keras", "keras_cv")
 REMAINDERS = ("keep", "drop", "fill")
+SAMPLINGS = ("balanced", "repeat_factor")
 # The tuple layout picks one of these by default. `target` may also name any other key.
 TARGETS = ("label", "soft_label", "mask", "boxes")
 # CONFIG has these so that the explorer can open it again. The loader ignores them.
@@ -21,6 +22,7 @@ OWN_DATASET_OPTIONS = ("keys", "keep", "source_box_format", "zooms")
 ALLOWED_VALUES = {
     "layout": LAYOUTS,
     "remainder": REMAINDERS,
+    "sampling": (*SAMPLINGS, None, False),
     "source_box_format": (*SETTING_CHOICES["box_format"], None),
     **SETTING_CHOICES,
 }
@@ -46,6 +48,8 @@ class Options(NamedTuple):
     source_box_format: str | None = None
     seed: int = 0
     shuffle: bool = True
+    sampling: str | None = None
+    repeat_threshold: float = 0.001
     batch_size: int = 8
     remainder: str = "keep"
     repeats: int = 1
@@ -85,6 +89,9 @@ def check_options(values: Mapping[str, Any]) -> None:
         value = values[name]
         if value is not None and not (isinstance(value, numbers.Integral) and int(value) >= low):
             raise ValueError(f"{name} is {value!r}. Give a whole number of at least {low}.")
+    threshold = values["repeat_threshold"]
+    if not (isinstance(threshold, numbers.Real) and 0 <= float(threshold) <= 1):
+        raise ValueError(f"repeat_threshold is {threshold!r}. Give a share from 0 to 1.")
     if values["shard_index"] >= values["num_shards"]:
         raise ValueError(
             f"shard_index is {values['shard_index']}. Give one below num_shards, "
@@ -114,12 +121,15 @@ def resolve_options(config: Mapping[str, Any], **arguments: Any) -> Options:
     if isinstance(values["drop_flags"], str):
         values["drop_flags"] = given["drop_flags"] = [values["drop_flags"]]
     check_options(values)
+    values["sampling"] = (values["training"] and values["sampling"]) or None
     options = Options(read_settings(values), given, **{name: values[name] for name in own})
     warn_unused(options, "the steps are those in augment()", *RECORD_KEYS)
     if options.layout != "tuple":
         warn_unused(options, "only the tuple layout has a target", "target")
     if options.epochs is not None or not options.training:
         warn_unused(options, "it is for training without epochs=", "repeats")
+    if options.sampling != "repeat_factor":
+        warn_unused(options, "it is for training with sampling='repeat_factor'", "repeat_threshold")
     return options
 
 

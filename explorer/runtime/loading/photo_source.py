@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from ..core.pixels import offer_blank
 from ..core.scene import SampleDict
+from .balancing import refuse_sampling
 from .freshness import PHOTO_SUFFIXES
 from .options import OWN_DATASET_OPTIONS, Options, given_facts, warn_unused
 from .photos import DataFacts, decode_photo, open_photo
@@ -57,6 +58,7 @@ def find_photos(source: Any) -> PhotoList | None:
 
 
 def photo_source(photos: PhotoList, options: Options, facts: DataFacts) -> Source:
+    refuse_sampling(options, "photos without labels")
     if options.split not in (None, "all"):
         raise ValueError("Image files have no splits. Leave split out, and pass that part.")
     unused = ("root", "cache", "snapshot", *OWN_DATASET_OPTIONS)
@@ -86,7 +88,7 @@ def photo_source(photos: PhotoList, options: Options, facts: DataFacts) -> Sourc
                 sizes.append((*pixels.shape[:2], photos.names[at]))
         return sizes
 
-    count, rows, slice_rows = rows_in_any_order(total, options, lambda at: {"position": at})
+    count, rows, slice_rows = rows_in_any_order(total, options, lambda at, _: {"position": at})
     blank = {"image": offer_blank(facts.bands or 3, tf.uint8), **fixed}
     return Source(
         length=count,

@@ -11,6 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..core.scene import SampleDict
+from .balancing import refuse_sampling
 from .freshness import stamp_file
 from .header import Header, check_max_boxes, choose_splits, read_header, read_schema
 from .lines import ParsedLine, parse_line
@@ -93,6 +94,7 @@ def choose_buffer_size(folder: str, splits: Sequence[Header], has_label: bool) -
 
 
 def shards_source(folder: str, options: Options) -> Source:
+    refuse_sampling(options, "shards")
     header = read_header(tf.io.gfile.join(folder, MANIFEST))
     splits = choose_splits(header, options)
     check_max_boxes(splits, options)

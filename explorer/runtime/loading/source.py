@@ -70,16 +70,19 @@ def shuffle_places(places: tf.Tensor, count: int, epoch: Any, options: Options) 
 
 
 def rows_in_any_order(
-    total: int, options: Options, rows_at: Callable[[tf.Tensor], Row]
+    total: int, options: Options, rows_at: Callable[[tf.Tensor, tf.Tensor], Row]
 ) -> tuple[int, Callable[..., tf.data.Dataset], Callable[..., tf.data.Dataset]]:
-    """Returns the `length`, `rows` and `slice_rows` of a source that has random access."""
+    """Returns the `length`, `rows` and `slice_rows` of a source that has random access.
+
+    `rows_at` takes a vector of places, each below `total`, and the epoch.
+    """
     own, count = shard_sizes(total, options)
 
     def slice_rows(epoch: tf.Tensor, start: Any, stop: Any) -> tf.data.Dataset:
         slots = tf.range(start, stop, dtype=tf.int64)
         places = shuffle_places(slots % max(own, 1), own, epoch, options)
         places = (options.shard_index + places * options.num_shards) % total
-        return tf.data.Dataset.from_tensor_slices({**rows_at(places), "valid": slots < own})
+        return tf.data.Dataset.from_tensor_slices({**rows_at(places, epoch), "valid": slots < own})
 
     def rows(epoch: tf.Tensor) -> tf.data.Dataset:
         # Inside a function, so that the positions never become a constant of the graph.

@@ -13,6 +13,7 @@ from ..core.schema import nest_fields
 from ..targets.box_formats import to_xyxy
 from ..targets.image_checks import refuse_unit_range_dataset
 from ..targets.opening import COLUMN_KINDS, PLANE_KINDS
+from .balancing import refuse_sampling
 from .keys import KeyPlan, check_tuple_guesses, plan_keys
 from .options import Options, evens_out_shards, given_facts, shard_sizes, warn_unused
 from .photos import DataFacts, decode_photo
@@ -134,6 +135,7 @@ def blank_like(spec: Row, size: tf.Tensor) -> SampleDict:
 
 
 def stream_source(samples: tf.data.Dataset, options: Options, facts: DataFacts) -> Source:
+    refuse_sampling(options, "a tf.data.Dataset of your own")
     if options.split not in (None, "all"):
         raise ValueError("A tf.data.Dataset has no splits. Leave split out, and pass that part.")
     warn_unused(

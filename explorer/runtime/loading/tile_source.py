@@ -58,17 +58,25 @@ def read_size(source: Source, row: Row) -> tf.Tensor:
     return source.size_of(row) if source.size_of else sample_size(source.open(row))
 
 
-def count_all_tiles(source: Source, count: CountTiles) -> int:
-    """Counts the tiles of all images. That reads the source once, unless it lists its sizes."""
+def count_all_tiles(source: Source, count: CountTiles, options: Options) -> int:
+    """Counts the tiles of one epoch. That reads the source once, unless it lists its sizes."""
     if source.size_counts is not None:
         table = tf.reshape(tf.constant(source.size_counts(), tf.int64), [-1, 3])
         rows = tf.data.Dataset.from_tensor_slices(table)
-        counts = rows.map(lambda row: count(tf.cast(row[:2], tf.int32)) * row[2])
+        counts = rows.map(lambda row: (count(tf.cast(row[:2], tf.int32)), row[2]))
     else:
         counts = source.rows(tf.constant(0, tf.int64)).map(
-            lambda row: count(read_size(source, row))
+            lambda row: (count(read_size(source, row)), tf.constant(1, tf.int64))
         )
-    return int(counts.reduce(tf.constant(0, tf.int64), tf.add))
+    if not options.sampling:
+        return int(counts.reduce(tf.constant(0, tf.int64), lambda n, pair: n + pair[0] * pair[1]))
+    least, *others = sorted(map(int, counts.map(lambda tiles, _: tiles).unique()))
+    if others:
+        raise ValueError(
+            f"The images have from {least} to {others[-1]} tiles, so with sampling an epoch has no "
+            "fixed length. Train on a random Crop in place of Tiles, or pass sampling=False."
+        )
+    return least * (source.length or 0)
 
 
 def take_own_tiles(
@@ -137,8 +145,8 @@ def restore_sample(decoded: dict[str, Any], blank: SampleDict) -> SampleDict:
 
 def tile_source(source: Source, count: CountTiles, options: Options) -> Source:
     """Returns this worker's tiles as a source. `source` must have all images, not one shard."""
-    is_listed = source.size_counts is not None or options.num_shards > 1
-    total = count_all_tiles(source, count) if is_listed else None
+    is_listed = source.size_counts is not None or options.num_shards > 1 or options.sampling
+    total = count_all_tiles(source, count, options) if is_listed else None
     open_images = count_open_images(source, options)
 
     def every_tile(row: Row) -> Row:
