@@ -48,7 +48,7 @@ def test_shapes_are_unknown_unless_the_data_has_one_size():
 
     formats = {"box_format": "xyxy", "output_box_format": "rel_xyxy"}
     assert (
-        "tf.shape" in only_finding(audit(by_shape, sizes=TWO_SIZES, **formats), "unchecked").remedy
+        "tf.shape" in only_finding(audit(by_shape, sizes=TWO_SIZES, **formats), "unchecked").cause
     )
     fixed = tf.data.Dataset.from_tensors((zoo.photo((90, 130)), zoo.shares(2) * 80))
     assert audit(by_shape, like=fixed, **formats).ok
@@ -65,7 +65,7 @@ def test_a_function_that_nothing_suits_is_unchecked_until_its_input_is_described
         return tf.no_such_op(image), mask
 
     assert "like=" in only_finding(quick(broken), "unchecked").remedy
-    finding = only_finding(quick(broken, roles=("image", "mask"), pixels="unit"), "crash")
+    finding = only_finding(audit(broken, like=zoo.unit_pairs()), "crash")
     assert "no_such_op" in finding.message and isinstance(finding.error, AttributeError)
 
 
@@ -87,7 +87,8 @@ def test_an_untouched_target_is_a_fault_only_if_the_data_has_it():
     assert "targets=('boxes',)" in finding.remedy
     only_finding(quick(boxes_alone, "rel_xyxy", targets=["boxes", "mask"]), "mask_misaligned")
     classifier = lambda x, y: (tf.image.flip_left_right(x), y)  # noqa: E731
-    only_finding(quick(classifier), "unchecked")
+    with pytest.raises(ex.ExplorerError, match=r"takes as \(x, y\). Pass like="):
+        quick(classifier)
     assert quick(classifier, roles=("image", "label")).ok
 
 
@@ -96,17 +97,27 @@ def _flipped(image, boxes):
 
 
 @pytest.mark.parametrize(
-    ("change", "settings", "note"),
-    [
-        (lambda mask: mask - 1, {"mask_ids": {1: 0, 2: 1, 3: 2}}, ""),
-        (lambda mask: mask - 1, {}, "7 became 6"),
-        (lambda mask: tf.cast(mask, tf.uint8), {}, "above 255"),
-        (lambda mask: mask / 255, {}, "binary"),
-    ],
+    ("settings", "note"), [({"mask_ids": {1: 0, 2: 1, 3: 2}}, ""), ({}, "7 became 6")]
 )
-def test_a_change_of_mask_ids_that_may_be_meant_is_a_note(change, settings, note):
-    report = quick(lambda image, mask: (image, change(mask)), **settings)
+def test_a_change_of_mask_ids_that_may_be_meant_is_a_note(settings, note):
+    report = quick(lambda image, mask: (image, mask - 1), **settings)
     assert report.ok and note in " ".join(report.notes), report
+
+
+@pytest.mark.parametrize(
+    ("function", "remedy"),
+    [
+        (lambda image, mask: (image, tf.cast(mask, tf.uint8)), "mask_ids="),
+        (lambda image, mask: (image, mask / 255), "mask_ids="),
+        (lambda image, mask: (tf.sqrt(100 - tf.cast(image, tf.float32)), mask), "pixels="),
+        (lambda image, keypoints: (image[::-1], keypoints), "like="),
+    ],
+    ids=["ids in a byte", "binary mask", "pixels", "keypoints"],
+)
+def test_a_fault_on_data_that_the_audit_made_up_is_only_a_question(function, remedy):
+    findings = quick(function).findings
+    assert {finding.kind for finding in findings} == {"unchecked"}
+    assert any(remedy in finding.remedy for finding in findings)
 
 
 def test_a_mask_rotated_with_cubic_splines_is_blended_and_not_misplaced():

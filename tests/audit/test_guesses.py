@@ -1,6 +1,7 @@
 """No fault may rest on a guess of the audit's, and no pass on something that was not compared."""
 
 import random
+import sys
 from functools import partial
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 import explorer as ex
 from explorer.base.quiet import tf
+from tests.audit import functions as f
 from tests.audit import zoo
 
 pytestmark = pytest.mark.usefixtures("float32_alone")
@@ -112,6 +114,76 @@ def test_a_patch_from_another_sample_brings_its_boxes():
     assert kinds(audit(lambda x, y: (_halves(x), y), like=like, **sizes)) == ["box_lost"]
 
 
+def test_a_blend_brings_the_boxes_of_both_samples():
+    def blend(images):
+        images = tf.cast(images, tf.float32)
+        return (images + tf.roll(images, 1, 0)) / 2
+
+    like = _batches(np.tile(zoo.shares(3), (2, 1)) * 100)
+    right = lambda x, y: (blend(x), tf.concat([y, tf.roll(y, 1, 0)], axis=1))  # noqa: E731
+    assert kinds(audit(right, "xyxy", like=like)) == []
+    assert kinds(audit(lambda x, y: (blend(x), y), "xyxy", like=like)) == ["box_lost"]
+
+
+@pytest.mark.parametrize(
+    ("target", "kind"),
+    [
+        (zoo.stripes((192, 192), range(7)), "mask_misaligned"),
+        (zoo.shares(3) * 100, "box_drift"),
+        (np.float32([[20, 30], [50, 70], [80, 40]]), "keypoint_drift"),
+    ],
+    ids=["mask", "boxes", "keypoints"],
+)
+def test_targets_must_stay_with_their_sample_when_a_batch_is_reordered(target, kind):
+    like = _batches(target)
+    assert kinds(audit(lambda x, y: (x[::-1], y[::-1]), like=like)) == []
+    assert kinds(audit(lambda x, y: (x[::-1], y), like=like)) == [kind]
+
+
+def test_the_number_of_objects_follows_the_probe():
+    def sample(size, count):
+        boxes = np.pad(zoo.shares(count), [(0, 8 - count), (0, 0)])
+        return {"image": zoo.photo((192, 192)), "boxes": boxes, "valid": np.int32(count)}
+
+    def unpad(sample, slip=0):
+        return sample["image"], sample["boxes"][: sample["valid"] - slip]
+
+    like = tf.data.Dataset.from_tensors(sample(0, 2)).concatenate(
+        tf.data.Dataset.from_tensors(sample(0, 3))
+    )
+    assert kinds(audit(unpad, like=like)) == []
+    assert kinds(audit(partial(unpad, slip=1), like=like)) == ["box_lost"]
+
+
+@pytest.mark.parametrize(
+    ("change", "is_named"),
+    [(lambda boxes: tf.round(boxes) + 2, False), (f.through(tf.bfloat16), True)],
+    ids=["shifted", "rounded"],
+)
+def test_half_precision_is_blamed_only_for_errors_that_it_can_make(change, is_named):
+    size = (100, 250) if not is_named else (100, 1200)
+    (finding,) = audit(lambda image, boxes: (image, change(boxes)), "xyxy", sizes=[size]).findings
+    assert finding.kind == "box_drift" and ("float16" in finding.cause) == is_named
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda image, mask: sys.exit(0),
+        lambda image, mask: None,
+        lambda image, mask: (image[:0], mask[:0]),
+        lambda image, mask: (tf.complex(image, image), tf.strings.as_string(mask)),
+        lambda image, mask: (image > 2, mask > 0),
+        lambda image, mask: (image * np.nan, tf.cast(mask, tf.float32) * np.nan),
+    ],
+    ids=["exit", "nothing", "empty", "complex", "boolean", "nan"],
+)
+def test_whatever_the_function_does_ends_in_a_report(function):
+    like = tf.data.Dataset.from_tensors((zoo.photo((64, 64)) / 255, zoo.stripes((64, 64), [0, 1])))
+    report = audit(function, like=like)
+    assert not report.ok and "data:image/png" in report._repr_html_()
+
+
 def test_rows_of_an_unknown_kind_are_unchecked_only_if_the_image_moves():
     like = zoo.dataset_of(lambda size, n: (zoo.photo(size), np.resize(zoo.shares(3), (n, 15))))
     (finding,) = audit(lambda image, rows: (image[:, ::-1], rows), like=like).findings
@@ -128,15 +200,14 @@ def test_keypoints_that_all_leave_the_picture_have_drifted():
 
 
 @pytest.mark.parametrize(("shift", "expected"), [(128, []), (120, ["box_drift"])])
-@pytest.mark.parametrize("with_like", [False, True])
-def test_a_mosaic_gets_its_four_samples(with_like, shift, expected):
+def test_a_mosaic_gets_its_four_samples(shift, expected):
     def mosaic(images, boxes):
         a, b, c, d = tf.unstack(tf.image.resize(images, (128, 128)), 4)
         offsets = shift * np.float32([[0, 0], [1, 0], [0, 1], [1, 1]])[:, None, [0, 1, 0, 1]]
         canvas = tf.concat([tf.concat([a, b], 1), tf.concat([c, d], 1)], 0)
         return canvas, tf.reshape(boxes * 128 / 192 + offsets, [-1, 4])
 
-    like = _batches(zoo.shares(3) * 100).unbatch().repeat(2).batch(4) if with_like else None
+    like = _batches(zoo.shares(3) * 100).unbatch().repeat(2).batch(4)
     assert kinds(quick(mosaic, "xyxy", like=like)) == expected
 
 

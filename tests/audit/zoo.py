@@ -111,6 +111,14 @@ def poses():
     return dataset_of(sample)
 
 
+@cache
+def faces():
+    points = np.float32([[20, 30], [50, 70], [80, 40]])
+    return dataset_of(lambda size, _: (photo(size), points)).map(
+        lambda image, points: (image, tf.ensure_shape(points, (3, 2)))
+    )
+
+
 @case("mask_misaligned", "mirrored left to right", roles=("image", "mask"))
 def pair_of_x_and_y(fault):
     flip = tf.image.flip_left_right
@@ -119,7 +127,7 @@ def pair_of_x_and_y(fault):
     return lambda x, y: tf.cond(coin(), lambda: (flip(x), flip(y)), lambda: (x, y))
 
 
-@case("mask_misaligned", "from their objects")
+@case("mask_misaligned", "from their objects", like=unit_pairs)
 def patch_and_labels(fault):
     def turn(patch, labels):
         turns = tf.random.uniform([], 0, 4, tf.int32)
@@ -128,7 +136,7 @@ def patch_and_labels(fault):
     return turn
 
 
-@case("mask_misaligned", "mirrored left to right")
+@case("mask_misaligned", "mirrored left to right", roles=("image", "mask"))
 def layer_with_twin_seeds(fault):
     class Augment(LAYERS.Layer):
         def __init__(self):
@@ -154,7 +162,7 @@ def tfds_segmentation(fault):
     return load
 
 
-@case("box_drift", "flipped but the boxes are not")
+@case("box_drift", "flipped but the boxes are not", layout="tfds")
 def tfds_detection(fault):
     def flip(example):
         image, boxes = example["image"], example["objects"]["bbox"]
@@ -167,7 +175,7 @@ def tfds_detection(fault):
     return flip
 
 
-@case("box_drift", "off by one", box_format="xyxy")
+@case("box_drift", "off by one", box_format="xyxy", roles=("image", "boxes+labels"))
 def rows_of_five(fault):
     def flip(image, targets):
         edge = tf.cast(tf.shape(image)[1] - fault, tf.float32)
@@ -232,7 +240,7 @@ def scipy_in_a_py_function(fault):
     return lambda image, mask: tf.py_function(turn, [image, mask], [image.dtype, mask.dtype])
 
 
-@case("nan", "not finite")
+@case("nan", "not finite", pixels="unit")
 def brightness_from_0_to_1(fault):
     def brighten(image, mask):
         image = tf.image.random_brightness(image, 0.2)
@@ -242,7 +250,7 @@ def brightness_from_0_to_1(fault):
     return brighten
 
 
-@case("mask_misaligned", "mirrored top to bottom")
+@case("mask_misaligned", "mirrored top to bottom", mask_ids={0: 0, 255: 1})
 def binary_mask(fault):
     def prepare(image, mask):
         mask = tf.image.resize(mask[::-1] if fault else mask, (160, 160))
@@ -271,7 +279,9 @@ def stateless_seed(fault):
     return flip
 
 
-@case("box_drift", "ignore the offset", box_format="xywh")
+@case(
+    "box_drift", "ignore the offset", box_format="xywh", roles={"img": "image", "bboxes": "boxes"}
+)
 def letterbox(fault):
     def fit(sample):
         size = tf.cast(tf.shape(sample["img"])[:2], tf.float32)
@@ -309,7 +319,7 @@ def pose_flip(fault):
     return flip
 
 
-@case("keypoint_drift", "px off")
+@case("keypoint_drift", "px off", like=faces)
 def landmarks_resized(fault):
     def resize(image, landmarks):
         size = tf.cast(tf.shape(image)[:2], tf.float32)

@@ -1,7 +1,7 @@
 """Audits the user's own augmentation by running it on probe images and looking at the pixels.
 
 A probe is a test image with known objects. A draw is one output of the function, and a run is all
-the draws for one probe, policy and input format. `search.py` finds how to call the function, and
+the draws for one probe, policy and input format. `calling.py` decides how to call the function, and
 `runner.py` runs it. `locating.py` finds the probe in each output, and `judging.py` compares the
 targets with it, which gives faults. `assumptions.py` sets aside those that a guess of ours has
 caused, and `findings.py` explains the worst of each kind.
@@ -17,14 +17,14 @@ from tqdm.auto import tqdm
 
 from explorer.base.quiet import tf
 from explorer.diagnostics.audit.assumptions import AssumptionCheck
+from explorer.diagnostics.audit.calling import first_run
 from explorer.diagnostics.audit.faults import HEADINGS
 from explorer.diagnostics.audit.findings import Findings
 from explorer.diagnostics.audit.like_dataset import settings_like
 from explorer.diagnostics.audit.remedies import offer_import
-from explorer.diagnostics.audit.report import Finding, Report
+from explorer.diagnostics.audit.report import Report
 from explorer.diagnostics.audit.runner import ProbeRunner
 from explorer.diagnostics.audit.running import Run
-from explorer.diagnostics.audit.search import find_calls
 from explorer.diagnostics.audit.settings import IdTable, check_settings
 from explorer.diagnostics.audit.subject import Subject, global_seed, parameters_of, subject_of
 
@@ -59,7 +59,7 @@ def audit(
     box_format: of the boxes going in, and coming out unless `output_box_format` is given.
     like: the tf.data.Dataset that it is mapped over, which the probes then resemble.
     roles, layout, targets, pixels, padding, sizes: the same, given by hand, as in
-        roles=("image", "mask"), pixels="unit". What nothing says is found by trial.
+        roles=("image", "mask"), pixels="unit".
     flip_pairs: the keypoints that change places in a mirror.
     labels, mask_ids: the ids to put in, or a dict from each to the id that it should become.
     draws: how many on the smallest probe.
@@ -75,45 +75,30 @@ def audit(
     if like is not None:
         settings = settings_like(settings, parameters_of(subject.first_stage))
     runner = ProbeRunner(subject, settings)
-    found: list[Finding] = []
-    notes: list[str] = []
-    steps, bar_format = len(subject.policies) + 2, "{l_bar}{bar}| {elapsed}{postfix}"
     with tqdm(
         desc="Audit",
-        total=steps,
+        total=len(subject.policies) + 1,
         leave=False,
         disable=not progress,
         file=sys.stderr,
-        bar_format=bar_format,
+        bar_format="{l_bar}{bar}| {elapsed}{postfix}",
+        postfix=subject.policies[0],
     ) as bar:
-
-        def step(text: str) -> None:
-            if bar.n < steps:
-                bar.update()
-            bar.set_postfix_str(text)
-
-        for first in find_calls(runner):
-            if isinstance(first.error, NotImplementedError) and first.inputs.targets == ("mask",):
-                notes.append("The layer says that it does not take masks; none was checked.")
-                continue
-            step(subject.policies[0])
-            assumptions = AssumptionCheck(runner, first)
-            findings = Findings(runner, assumptions)
-            for policy in subject.policies[1:]:
-                step(policy)
-                findings.add_policy(policy, runner.judge_under(policy, assumptions.verdicts))
-            step("comparing epochs")
-            findings.add_repetition()
-            findings.add_duplicate_seeds()
-            findings.add_mixing()
-            found += findings.found
-            notes += [
-                *_notes(subject, [verdict.run for verdict in assumptions.verdicts]),
-                *assumptions.notes,
-            ]
-    found = offer_import(found, subject)
+        assumptions = AssumptionCheck(runner, first_run(runner))
+        findings = Findings(runner, assumptions)
+        for policy in subject.policies[1:]:
+            bar.update()
+            bar.set_postfix_str(policy)
+            findings.add_policy(policy, runner.judge_under(policy, assumptions.verdicts))
+        bar.update()
+        bar.set_postfix_str("comparing epochs")
+        findings.add_repetition()
+        findings.add_duplicate_seeds()
+        findings.add_mixing()
+    found = offer_import(findings.found, subject)
     found.sort(key=lambda finding: list(HEADINGS).index(finding.kind))
-    return Report(subject.name, found, list(dict.fromkeys(notes)))
+    runs = [verdict.run for verdict in assumptions.verdicts]
+    return Report(subject.name, found, [*_notes(subject, runs), *assumptions.notes])
 
 
 def _notes(subject: Subject, runs: list[Run]) -> Iterator[str]:

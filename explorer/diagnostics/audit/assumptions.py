@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.data.box_formats import BOX_FORMATS
-from explorer.diagnostics.audit import layouts
 from explorer.diagnostics.audit.box_checks import box_rows, check_boxes, rounded_forms
-from explorer.diagnostics.audit.faults import changes_text
-from explorer.diagnostics.audit.inputs import KEYPOINT_FORMATS, Ids, InputFormat, Slot, array_for
+from explorer.diagnostics.audit.calling import other_shapes
+from explorer.diagnostics.audit.faults import HEADINGS, changes_text
+from explorer.diagnostics.audit.inputs import KEYPOINT_FORMATS, Ids, InputFormat, array_for
 from explorer.diagnostics.audit.judging import Verdict, expected_in, is_rotated, judge
 from explorer.diagnostics.audit.locating import project
 from explorer.diagnostics.audit.runner import ProbeRunner
@@ -31,31 +31,26 @@ class OpenQuestion(NamedTuple):
 
 
 class AssumptionCheck:
-    """Tries other ids, formats and shapes wherever the first ones show a fault.
+    """Reads the output by other ids and formats wherever the first ones show a fault.
 
-    `verdicts` ends up with those of the input format that suits the function best, and `questions`
-    with what the user has to confirm.
+    `verdicts` ends up with those of the reading that suits the function best, and `questions` with
+    what the user has to confirm. Faults of the kinds in `doubted` are asked about, not reported.
     """
 
     def __init__(self, runner: ProbeRunner, first: Run) -> None:
         self.runner, self.settings = runner, runner.settings
-        self.verdicts = (
-            [judge(first)]
-            if first.error and not first.count
-            else runner.judge_sizes(first.inputs, first)
-        )
+        can_run = first.count or first.is_traced or first.inputs.eager
+        self.verdicts = runner.judge_sizes(first.inputs, first) if can_run else [judge(first)]
         self.notes: list[str] = []
         self.questions: list[OpenQuestion] = []
+        self.doubted: set[str] = set()
         if any(verdict.run.draws for verdict in self.verdicts):
-            self._mask_ids()
             self._tables()
-            self._untouched()
+            if "like" not in self.settings.passed:
+                self._retry(other_shapes(self.inputs, runner.subject), *DRIFTS.values())
+                self._made_up_data()
             self._box_formats()
             self._keypoint_format()
-            self._retry(
-                layouts.other_shapes(self.inputs, runner.subject, self.settings), *DRIFTS.values()
-            )
-            self._static()
             self._unknown_tensors()
 
     @property
@@ -70,22 +65,6 @@ class AssumptionCheck:
     def _changes(self, kind: str) -> dict[float, float]:
         faults = (f for verdict in self.verdicts for f in verdict.faults if f.kind == kind)
         return {old: new for fault in faults for old, new in fault.changes.items()}
-
-    def _mask_ids(self) -> None:
-        """Gives small mask ids to code that is written for binary masks, or for ids in a byte."""
-        faults = [f for v in self.verdicts for f in v.faults if f.kind.startswith("mask")]
-        if not faults or self.settings.is_known("mask_ids"):
-            return
-        top = max(np.max(fault.draw.output.mask) for fault in faults)  # type: ignore[arg-type]
-        if top == 1 or np.isclose(top * 255, self.inputs.mask_ids.given[1:], rtol=0.01).any():
-            inputs = replace(self.inputs, mask_ids=Ids.of({0: 0, 255: 1}, background=True))
-            self.notes.append("It takes a mask to be binary, so it was given 0 and 255.")
-        elif 0 < top <= 255 and any(fault.kind == "mask_changed" for fault in faults):
-            inputs = layouts.with_small_ids(self.inputs, self.settings)
-            self.notes.append("Mask ids above 255 do not survive it, so it was given small ones.")
-        else:
-            return
-        self.verdicts = self.runner.judge_sizes(inputs)
 
     def _tables(self) -> None:
         """Accepts a fixed mapping of ids, such as `mask - 1`, as meant, unless it is rounding."""
@@ -115,35 +94,34 @@ class AssumptionCheck:
                     )
                     break
 
-    def _untouched(self) -> None:
-        """Stops checking a target that the function ignores, if the user's data may not have it."""
-        passed = {"boxes": "box_format", "mask": "mask_ids", "keypoints": "flip_pairs"}
-        for target in self.inputs.targets:
-            inputs, slot = self.inputs, self.inputs.slot(target)
-            is_ours = isinstance(inputs.slots, dict) and not {
-                "like",
-                "roles",
-                "targets",
-                passed[target],
-            } & set(self.settings.passed)
-            if not (is_ours or (inputs.guessed and "targets" not in self.settings.passed)):
-                continue
-            assert slot is not None
-            runs = [verdict.run for verdict in self.verdicts]
-            if all(_is_untouched(run, target, slot) for run in runs) and self._retry(
-                [layouts.without(inputs, target)], DRIFTS[target]
-            ):
-                rest = self.inputs.targets
-                call = f"targets={rest!r}" if rest and is_ours else "like= or roles="
-                message = (
-                    f"It moves the image and leaves the {target} untouched, which is a fault only "
-                    "if your data has that there."
-                )
-                self.questions.append(
-                    OpenQuestion(message, f"Say what your data has, with {call}.")
-                )
+    def _doubt(self, prefix: str, reason: str, call: str) -> None:
+        """Turns the faults whose kinds begin with `prefix` into one question."""
+        faults = (f for v in self.verdicts for f in v.faults if f.kind not in self.doubted)
+        if fault := next((f for f in faults if f.kind.startswith(prefix)), None):
+            self.doubted |= {kind for kind in HEADINGS if kind.startswith(prefix)}
+            self.questions.append(OpenQuestion(f"{fault.message} {reason}", f"Pass {call}."))
+
+    def _made_up_data(self) -> None:
+        """Doubts the faults that may come from the data that the audit made up, without `like`."""
+        passed, inputs = set(self.settings.passed), self.inputs
+        for target, argument in (("boxes", "box_format"), ("mask", "mask_ids")):
+            is_ours = isinstance(inputs.slots, dict) and not {"roles", "targets", argument} & passed
+            rest = tuple(other for other in inputs.targets if other != target)
+            if is_ours and rest and all(_is_untouched(v.run, target) for v in self.verdicts):
+                reason = f"It leaves the {target} untouched, which your data may not have."
+                self._doubt(DRIFTS[target].split("_")[0], reason, f"like=, or targets={rest!r}")
+        changes = self._changes("mask_changed")
+        in_half = rounded_forms(np.array(list(changes)))[:, 1:3]
+        if "mask_ids" not in passed and not np.isin(list(changes.values()), in_half).all():
+            self._doubt("mask", "It may be written for other ids.", "like= or mask_ids=")
+        if "pixels" not in passed:
+            self._doubt("nan", "It may be written for other pixels.", "like= or pixels=")
+        if not self.runner.subject.eager:
+            self._doubt("keypoint_drift", "It may expect them in another shape.", "like=")
 
     def _box_formats(self) -> None:
+        if "box_drift" in self.doubted:
+            return
         first, formats = self.inputs, self.settings.box_formats
         faults = (f for verdict in self.verdicts for f in verdict.faults if f.kind in BOX_KINDS)
         why = next((f" As {first.box_format} they are not. {f.message}" for f in faults), "")
@@ -168,7 +146,8 @@ class AssumptionCheck:
             n for n in KEYPOINT_FORMATS if "like" not in passed or ("rel" in n) == ("rel" in old)
         )
         others = [replace(self.inputs, keypoint_format=name) for name in names if name != old]
-        if "keypoint_format" not in passed and self._retry(others, "keypoint_drift"):
+        is_open = "keypoint_format" not in passed and "keypoint_drift" not in self.doubted
+        if is_open and self._retry(others, "keypoint_drift"):
             name = self.inputs.keypoint_format
             message = f"Its keypoints follow the image as {name}, and not as {old}."
             self.questions.append(
@@ -193,21 +172,12 @@ class AssumptionCheck:
                 )
                 self.questions.append(OpenQuestion(message, remedy))
 
-    def _static(self) -> None:
-        # A batch has one size, and so has data for which the user gave only one.
-        if self.inputs.static and not self.inputs.batch and len(self.settings.sizes) > 1:
-            message = "It fails unless every shape is known when tf.data traces it."
-            remedy = (
-                "If your images all have one size, pass like= or sizes=[(height, width)]. If not, "
-                "read sizes with tf.shape(image), not image.shape."
-            )
-            self.questions.append(OpenQuestion(message, remedy))
 
-
-def _is_untouched(run: Run, target: str, slot: Slot) -> bool:
-    given = array_for(slot, run.probe, run.inputs)
+def _is_untouched(run: Run, target: str) -> bool:
+    slot = run.inputs.slot(target)
+    given = np.ravel(array_for(slot, run.probe, run.inputs) if slot else [])
     outputs = (getattr(d.output, "raw_boxes" if target == "boxes" else target) for d in run.draws)
-    return all(one is not None and np.array_equal(one.ravel(), given.ravel()) for one in outputs)
+    return all(one is not None and np.array_equal(one.ravel(), given) for one in outputs)
 
 
 def retry_with_other_inputs(

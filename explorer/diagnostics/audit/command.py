@@ -10,6 +10,7 @@ from typing import Any
 from explorer.base.errors import ExplorerError
 from explorer.base.files import refuse_existing
 from explorer.diagnostics.audit import audit
+from explorer.diagnostics.audit.subject import USER_ERRORS
 
 
 def run(
@@ -35,7 +36,7 @@ def _imported(name: str, *, call: bool = False) -> Any:
     try:
         found = pkgutil.resolve_name(f"{Path(module).name.removesuffix('.py')}:{attribute}")
         return found() if call and callable(found) else found
-    except (Exception, SystemExit) as error:  # a script's own exit must not pass for the verdict
+    except USER_ERRORS as error:
         raise ExplorerError(
             f"Cannot get {name}: {type(error).__name__}: {error}. It must be importable from "
             "this folder without starting anything."

@@ -8,18 +8,18 @@ from explorer.diagnostics.audit.running import Run
 
 # Keras 3 and Keras 2 name the layers that an error passed through, each in its own words.
 LAYER_NAMES = re.compile(r"when calling (\w+)\.call\(\)|when calling layer .*?\(type (\w+)\)")
-UNKNOWN_SIZE = re.compile(r"None values|operand.*NoneType|convert (a value \()?None")
+UNKNOWN_SIZE = re.compile(r"None values|operand.*NoneType|convert (a value \(|elements of \[)?None")
 DTYPE_MISMATCH = re.compile(r"(?i)\bd?type\b.*(float|int)\d+")
 HALF = re.compile(r"\b(b?float16|half)\b")
 
 
-def failing_layer(error: Exception) -> str | None:
+def failing_layer(error: BaseException) -> str | None:
     """Returns the class name of the innermost layer that failed."""
     names = LAYER_NAMES.findall(str(error))
     return "".join(names[-1]) if names else None
 
 
-def error_summary(error: Exception) -> str:
+def error_summary(error: BaseException) -> str:
     """Returns the error's own sentence, without the tracebacks and arguments around it."""
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(getattr(error, "message", None) or error))
     text = re.split(r"\n\s*(?:Call arguments|Arguments) received|\n\s*\[\[", text)[0]
@@ -31,11 +31,6 @@ def error_summary(error: Exception) -> str:
     )
     text = " ".join(text.split())
     return f"{type(error).__name__}: {text[:240]}{'…' if len(text) > 240 else ''}"
-
-
-def missing_key(error: Exception) -> str | None:
-    keys = re.findall(r"KeyError: '?([^'\n]*)", f"{type(error).__name__}: {error}")
-    return keys[-1] if keys else None
 
 
 def cause_of(run: Run, *, works_in_float32: bool, works_at: list[tuple[int, int]]) -> str:
@@ -60,7 +55,7 @@ def cause_of(run: Run, *, works_in_float32: bool, works_at: list[tuple[int, int]
         return f"{who} was given boxes but was not told their format."
     if UNKNOWN_SIZE.search(text):
         return f"{who} reads a size that is unknown when tf.data traces it; tf.shape has it."
-    if missing_key(run.error):
+    if "KeyError" in f"{text} {run.error}":
         return f"{who} asks for a key that the sample does not have."
     if DTYPE_MISMATCH.search(text):
         return f"{who} combines tensors of different dtypes without a cast."

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from explorer.diagnostics.audit.assumptions import DRIFTS, AssumptionCheck, OpenQuestion
-from explorer.diagnostics.audit.crashes import DTYPE_MISMATCH, cause_of, error_summary
+from explorer.diagnostics.audit.crashes import cause_of, error_summary
 from explorer.diagnostics.audit.faults import HEADINGS, Fault
 from explorer.diagnostics.audit.judging import Verdict
 from explorer.diagnostics.audit.like_dataset import SAMPLES
@@ -21,13 +21,9 @@ from explorer.diagnostics.audit.report import Finding
 from explorer.diagnostics.audit.runner import ProbeRunner
 from explorer.diagnostics.audit.running import Run
 from explorer.diagnostics.audit.stages import Stages
-from explorer.diagnostics.audit.subject import environment
+from explorer.diagnostics.audit.subject import USER_ERRORS, environment
 
 ID_KINDS = ("label_changed", "mask_changed")
-SAY_HOW = (
-    "Pass like= with the dataset that it is mapped over, or say what it takes, as in "
-    "ex.audit(function, roles=('image', 'boxes', 'labels'), pixels='unit', box_format='rel_yxyx')."
-)
 
 
 class Findings:
@@ -35,7 +31,7 @@ class Findings:
 
     def __init__(self, runner: ProbeRunner, assumptions: AssumptionCheck) -> None:
         self.runner, self.baseline = runner, assumptions.verdicts
-        self.policies = runner.subject.policies
+        self.policies, self._doubted = runner.subject.policies, assumptions.doubted
         self._causes, self._stages = CauseFinder(runner), Stages(runner)
         self.found: list[Finding] = []
         self.add_policy(self.policies[0], self.baseline)
@@ -49,7 +45,7 @@ class Findings:
             cases = [
                 (f, v.run) for v in verdicts for f in v.faults if f.kind == kind != "unchecked"
             ]
-            if cases:
+            if cases and kind not in self._doubted:
                 self._add_fault(
                     *max(cases, key=lambda c: (c[0].weight, c[0].pixels or 0)), verdicts
                 )
@@ -155,10 +151,8 @@ class Findings:
         elif mend.tried:
             has_boxes = "targets" in passed or "box_format" in passed
             call = "" if has_boxes else f"{mend.remedy} If you have no boxes, pass targets='mask'."
-        elif not (run.count or ("pixels" in passed and ("roles" in passed or "layout" in passed))):
-            cause, call = f"No way to call it was found. It got furthest in {run.inputs}.", SAY_HOW
-        elif DTYPE_MISMATCH.search(error_summary(run.error)):
-            cause = "It fails on the dtypes that the audit chose for the targets."
+        else:
+            cause += f" It was given {run.inputs}."
             call = "Pass like= with the dataset that it is mapped over."
         return Finding(
             "unchecked" if call else "crash",
@@ -174,7 +168,7 @@ class Findings:
         )
 
     @cached_property
-    def _own_error(self) -> Exception | None:
+    def _own_error(self) -> BaseException | None:
         """The error that the function raises on the samples of `like`, if any."""
         run, settings = self.baseline[0].run, self.runner.settings
         if run.mapped is None or run.inputs.eager or "like" not in settings.passed:
@@ -183,7 +177,7 @@ class Findings:
             with environment(run.policy, seed=0):
                 count = max(SAMPLES, settings.draws) // max(1, run.inputs.batch)
                 run.mapped.try_on(settings.passed["like"], count + 1)
-        except Exception as error:
+        except USER_ERRORS as error:
             return error
         return None
 
@@ -214,7 +208,7 @@ def _unchecked_parts(verdicts: list[Verdict]) -> Iterator[tuple[Run, OpenQuestio
             yield (
                 run,
                 OpenQuestion(
-                    message, "Leave out steps that erase or bend the image, or pass like=."
+                    message, "Pass like=, and leave out steps that erase or bend the image."
                 ),
             )
         for fault in verdict.faults:

@@ -72,12 +72,12 @@ class InputFormat:
     keypoints: tuple[int, int]  # how many an object has, and the numbers in each
     pixels: PixelRange = PIXELS["uint8"]
     batch: int = 0  # the batch size, or 0 for single samples
-    samples_differ: bool = False  # every second sample of a batch is upside down
+    samples_differ: bool = False  # each sample of a batch is mirrored in its own way
+    blank_others: bool = False  # and all but the first show nothing
     objects: tuple[int, ...] = tuple(range(OBJECTS))  # the object in each row; -1 is padding
     padding: tuple[float, float] = (-1, -1)  # in the boxes and in the labels
-    static: bool = False  # every shape is known at tracing
+    static: bool = False  # the image's size is known at tracing
     eager: bool = False  # called on NumPy arrays, outside tf.data
-    guessed: bool = False  # the arguments' roles were found by trial alone
 
     def slot(self, role: str) -> Slot | None:
         held = (slot for slot in tf.nest.flatten(self.slots) if slot)
@@ -110,7 +110,7 @@ class InputFormat:
 def array_for(slot: Slot, probe: Probe, inputs: InputFormat) -> np.ndarray:
     """Returns the slot's array for one sample of this probe."""
     (height, width), objects = probe.size_hw, np.array(inputs.objects)
-    sizes = {"H": height, "W": width, "N": len(objects)}
+    sizes = {"H": height, "W": width, "N": len(objects), "count": int((objects >= 0).sum())}
     shape = [sizes[side] if isinstance(side, str) else side for side in slot.shape]
     if slot.role == "image":
         values = _pixels(probe, inputs, slot)
@@ -165,7 +165,8 @@ def known_shape(slot: Slot, inputs: InputFormat, actual: tuple[int, ...]) -> Any
     """Returns as much of the slot's shape as tf.data would know while it traces."""
     if slot.spec is None:
         form = ("B", *slot.shape) if inputs.batch else slot.shape
-        unknown = [isinstance(side, str) and not inputs.static for side in form]
+        free = ("B", "N", "H", "W") if not inputs.static else () if inputs.batch else ("N",)
+        unknown = [side in free for side in form]
     elif slot.spec.shape.rank is None:
         return tf.TensorShape(None)
     else:

@@ -124,6 +124,7 @@ class _Examples:
             one if one.shape[2] in CHANNELS else np.moveaxis(one, 0, 2) for one in images
         ]
         self.counts: list[int] | None = None  # of each sample's rows, unless it has just one object
+        self.real_counts: list[int] = []  # of each sample's boxes, without padding
 
     def _samples(self, path: str) -> list[np.ndarray]:
         rows = (split_batch({"": one[path]}, bool(self.batch)) for one in self.elements)
@@ -157,14 +158,14 @@ class _Examples:
             rows, labels = (rows[:, 1:], rows[:, 0]) if first else (rows[:, :4], rows[:, 4])
         labels = labels if len(labels) == len(rows) else np.zeros(len(rows))
         padding = (labels < 0) | ((rows == rows[:, :1]).all(axis=1) & (rows[:, 0] <= 0))
+        lengths = [one.size // max(columns) for one in tables]
+        self.real_counts = [int(one.sum()) for one in np.split(~padding, np.cumsum(lengths)[:-1])]
         if padding.any():
             found["padding"] = rows[padding][0, 0], labels[padding][0]
         if padding.all():
             return formats, found
         found["labels"] = Ids.of({int(label): int(label) for label in labels[~padding]})
-        sizes = np.repeat(
-            [one.shape[:2] for one in self.images], [one.size // max(columns) for one in tables], 0
-        )
+        sizes = np.repeat([one.shape[:2] for one in self.images], lengths, 0)
         rows, sizes = rows[~padding], sizes[~padding]
 
         def fits(box_format: str) -> bool:
@@ -178,6 +179,27 @@ class _Examples:
         if self.roles[path] == "labels+boxes":  # as YOLO writes them
             scaled = tuple(sorted(scaled, key=lambda name: "center" not in name))
         return tuple(filter(fits, scaled)) or scaled or formats, found
+
+    def _as_description(self, arrays: list[np.ndarray], name: str) -> list[Any]:
+        """Returns the entries of a tensor that holds the image's size or its number of objects.
+
+        Those entries become "H", "W" and "count". Any other tensor gives [].
+        """
+        if len({a.shape for a in arrays}) != 1 or arrays[0].size > 4 or arrays[0].dtype == object:
+            return []
+        heights, widths = np.array([image.shape[:2] for image in self.images]).T
+        facts = {"H": heights, "W": widths}
+        if self.real_counts and arrays[0].size == 1 and arrays[0].dtype.kind in "iu":
+            # A class may equal the count by chance, but not in samples with different counts.
+            is_named = re.search(r"^n_|num|count|len", name)
+            facts |= {"count": self.real_counts} if is_named or np.ptp(self.real_counts) else {}
+        entries: list[Any] = []
+        for position, values in enumerate(np.array([one.ravel() for one in arrays]).T):
+            equal = [fact for fact, own in facts.items() if (values == own).all()]
+            if equal[:2] == ["H", "W"] and (position % 2 or re.search(r"width|(\b|_)w\b", name)):
+                equal.pop(0)  # every image is square
+            entries.append(equal[0] if equal else values[0])
+        return entries if any(isinstance(entry, str) for entry in entries) else []
 
     def slot(self, path: str) -> Slot:
         """Says how the tensor at `path` is filled: from the probe, or with the user's values."""
@@ -199,7 +221,7 @@ class _Examples:
             ragged_rank = getattr(spec, "ragged_rank", 0)
             return Slot(role, spec.dtype.name, form, spec, ragged_rank, is_one_hot=self.one_hot)
         name = self.parameters.get(path, path.rpartition("/")[2])
-        if not role and (sides := _as_image_size(arrays, self.images, name)):
+        if not role and "N" not in form and (sides := self._as_description(arrays, name)):
             return Slot("size", spec.dtype.name, form, spec, values=sides)
         if not role and _may_move_with_image(arrays, form):
             self.unknown[path] = max(arrays, key=np.size).shape
@@ -272,20 +294,6 @@ def _columns_of_flat(vectors: list[np.ndarray]) -> int:
     return (
         3 if np.abs(thirds).max(initial=0) <= 2 and (is_in_pixels or not (thirds % 1).any()) else 2
     )
-
-
-def _as_image_size(arrays: list[np.ndarray], images: list[np.ndarray], name: str) -> list[Any]:
-    """Returns the tensor's entries with "H" and "W" for the image's sides, or [] if it has none."""
-    if len({one.shape for one in arrays}) != 1 or arrays[0].size > 3 or arrays[0].dtype == object:
-        return []
-    heights, widths = np.array([image.shape[:2] for image in images]).T
-    entries: list[Any] = []
-    for position, values in enumerate(np.array([one.ravel() for one in arrays]).T):
-        is_height, is_width = (values == heights).all(), (values == widths).all()
-        if is_height and is_width:  # every image is square
-            is_height = position == 0 and not re.search(r"width|\bw\b|_w\b|cols", name)
-        entries.append("H" if is_height else "W" if is_width else values[0])
-    return entries if any(isinstance(entry, str) for entry in entries) else []
 
 
 def _may_move_with_image(arrays: list[np.ndarray], shape: tuple[int | str, ...]) -> bool:

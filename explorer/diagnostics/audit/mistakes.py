@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from explorer.base.quiet import tf
 from explorer.diagnostics.audit.box_checks import box_rows, pair_rows
 from explorer.diagnostics.audit.judging import expected_in
 from explorer.diagnostics.audit.locating import project
@@ -33,6 +34,7 @@ REMEDIES = {
     "The x and y offsets of a crop or a padding are swapped.": OFFSETS,
     "The coordinates are truncated to integers.": "Keep the boxes in float32, or round them.",
 }
+KEEP_FLOAT32 = "Keep the boxes in float32 throughout."
 
 
 def named_mistake(kind: str, draws: list[DrawResult]) -> tuple[str, str] | None:
@@ -40,11 +42,13 @@ def named_mistake(kind: str, draws: list[DrawResult]) -> tuple[str, str] | None:
     explain = {"box_drift": _box_mistakes, "mask_misaligned": _mask_mistakes}.get(kind)
     found = [list(explain(draw)) for draw in draws[:12]] if explain else [[]]
     cause = next((one for one in found[0] if all(one in others for others in found)), None)
-    return (cause, REMEDIES.get(cause, ONE_DRAW)) if cause else None
+    usual = KEEP_FLOAT32 if kind == "box_drift" else ONE_DRAW
+    return (cause, REMEDIES.get(cause, usual)) if cause else None
 
 
 def _box_mistakes(draw: DrawResult) -> Iterator[str]:
-    assert draw.output.boxes is not None
+    raw = draw.output.raw_boxes
+    assert draw.output.boxes is not None and raw is not None
     objects = pair_rows(draw, expected_in(draw), rotated=False)[1]
     match = objects[0].match
     true, boxes = np.array([e.full for e in objects]), draw.output.boxes[box_rows(draw)]
@@ -74,6 +78,13 @@ def _box_mistakes(draw: DrawResult) -> Iterator[str]:
         )
         if np.abs(wrong - true).max() > 0.3 and (misses <= tolerances).all(2).any(1).all():
             yield cause
+    # Rounding is in proportion to the numbers that an edge was computed from.
+    magnitudes = np.where(flips, canvas, np.abs(true - origin) + np.abs(origin))
+    misses = np.minimum(*(np.abs(boxes[:, None] - one) for one in (true, true.clip(0, canvas))))
+    for dtype, digits in ((tf.bfloat16, 8), (tf.float16, 11)):
+        is_near = (misses <= tolerances + magnitudes / 2 ** (digits - 1)).all(2).any(1).all()
+        if is_near and (raw.astype(dtype.as_numpy_dtype) == raw).all():
+            yield f"Coordinates pass through {dtype.name}, which rounds them."
 
 
 def _mask_mistakes(draw: DrawResult) -> Iterator[str]:

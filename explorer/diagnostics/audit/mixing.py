@@ -1,7 +1,7 @@
 """Checks a function that mixes the samples of a batch, such as CutMix.
 
-While a batch holds copies of one probe, a patch from the next sample changes nothing. So one more
-run turns every second sample upside down. A patch then shows as a second match of the probe.
+While a batch holds copies of one probe, a patch or a target from the next sample changes nothing.
+So one more run mirrors each sample in its own way. A patch then shows as a second match.
 """
 
 from __future__ import annotations
@@ -14,29 +14,47 @@ import numpy as np
 from explorer.diagnostics.audit.box_checks import NEVER_TOO_SMALL, box_rows
 from explorer.diagnostics.audit.expected_boxes import expect
 from explorer.diagnostics.audit.faults import Fault, row_text
-from explorer.diagnostics.audit.judging import Verdict
-from explorer.diagnostics.audit.locating import ProbeMatch
+from explorer.diagnostics.audit.judging import Verdict, judge
+from explorer.diagnostics.audit.locating import ProbeMatch, is_complete
 from explorer.diagnostics.audit.mask_checks import wrong_share
 from explorer.diagnostics.audit.runner import ProbeRunner
 from explorer.diagnostics.audit.running import DrawResult
 from explorer.diagnostics.precision.replay import iou
 
-MIXING_REMEDY = "Cut and paste the mask and the boxes together with the pixels."
+MIXING_REMEDY = "Take the mask, the boxes and the keypoints from the same samples as the pixels."
+MISPLACED = ("box_drift", "mask_misaligned", "keypoint_drift")
 
 
 def find_mixing_faults(runner: ProbeRunner, verdict: Verdict) -> list[Fault]:
     """`verdict` is that of a batch of copies. Returns the first fault of each kind."""
     run = verdict.run
-    # Mirrored padding and mosaics give several matches even among copies, and were judged then.
-    if run.inputs.batch < 2 or not verdict.checked or any(len(d.matches) > 1 for d in run.draws):
+    if run.inputs.batch < 2 or not run.inputs.targets or not verdict.checked:
         return []
-    faults: dict[str, Fault] = {}
-    for draw in runner.run(replace(run.inputs, samples_differ=True), run.probe).draws:
-        for match in draw.matches if len(draw.matches) > 1 else ():
-            if not _is_blended(match, draw):
-                for fault in _check_patch(draw, match):
-                    faults.setdefault(fault.kind, fault)
-    return list(faults.values())
+    # Mirrored padding shows objects without a box even among copies, and that is no fault.
+    if any(next(_check_patches(draw), None) for draw in run.draws):
+        return []
+    mixed = runner.run(replace(run.inputs, samples_differ=True), run.probe)
+    faults = [fault for draw in mixed.draws for fault in _check_patches(draw)]
+    for fault in judge(mixed).faults:
+        if fault.kind in MISPLACED and _shows_one_sample(fault.draw):
+            message = f"It goes wrong when the samples of a batch differ. {fault.message}"
+            faults.append(replace(fault, message=message))
+    if "boxes" in run.inputs.targets and mixed.found < mixed.count:
+        # In an even blend, neither sample can be found. Blended with a blank one, the probe can.
+        for draw in runner.run(replace(mixed.inputs, blank_others=True), run.probe).draws:
+            faults += [fault for match in draw.matches for fault in _check_boxes(draw, match)]
+    return list({fault.kind: fault for fault in reversed(faults)}.values())
+
+
+def _shows_one_sample(draw: DrawResult) -> bool:
+    """Whether the picture is one sample alone, with no faint blend or small patch of another."""
+    return len(draw.matches) == 1 and is_complete(draw.probe, draw.matches, draw.output.size_hw)
+
+
+def _check_patches(draw: DrawResult) -> Iterator[Fault]:
+    for match in draw.matches if len(draw.matches) > 1 else ():
+        yield from _check_mask(draw, match)
+        yield from _check_boxes(draw, match)
 
 
 def _is_blended(match: ProbeMatch, draw: DrawResult) -> bool:
@@ -46,13 +64,17 @@ def _is_blended(match: ProbeMatch, draw: DrawResult) -> bool:
     return bool(np.median(distances) < draw.probe.pitch * match.zoom)
 
 
-def _check_patch(draw: DrawResult, match: ProbeMatch) -> Iterator[Fault]:
-    if draw.output.mask is not None and (share := wrong_share(draw, match)) > 0.5:
+def _check_mask(draw: DrawResult, match: ProbeMatch) -> Iterator[Fault]:
+    has_own_mask = draw.output.mask is not None and not _is_blended(match, draw)
+    if has_own_mask and (share := wrong_share(draw, match)) > 0.5:
         message = (
             "It mixes the samples of a batch. Where one of them shows, the mask is wrong on "
             f"{share:.0%} of the objects' pixels."
         )
         yield Fault("mask_misaligned", message, replace(draw, matches=[match]))
+
+
+def _check_boxes(draw: DrawResult, match: ProbeMatch) -> Iterator[Fault]:
     if draw.output.boxes is None:
         return
     boxes, dots = draw.output.boxes[box_rows(draw)], draw.probe.dots

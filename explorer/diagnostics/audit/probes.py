@@ -40,6 +40,7 @@ class Probe:
     boxes: np.ndarray
     dots: np.ndarray
     pitch: float
+    mirrors: tuple[bool, bool] = (False, False)  # in x and in y
 
     @property
     def size_hw(self) -> tuple[int, int]:
@@ -54,18 +55,19 @@ class Probe:
         """Per pixel, the object's position plus one, or 0 for the background."""
         return _object_map(self.size_hw, self.boxes)
 
-    @cached_property
-    def upside_down(self) -> Probe:
-        """The probe after half a turn, which mirrors nothing."""
-        corner = np.array(self.size_hw[::-1])
-        boxes = np.tile(corner, 2) - self.boxes[:, [2, 3, 0, 1]]
-        return Probe(self.image[::-1, ::-1], boxes, corner - self.dots, self.pitch)
+    def mirrored(self, in_x: bool, in_y: bool) -> Probe:
+        corner, mirrors = np.array(self.size_hw[::-1]), (in_x, in_y)
+        boxes = np.where(mirrors * 2, np.tile(corner, 2) - self.boxes[:, [2, 3, 0, 1]], self.boxes)
+        image = self.image[:: -1 if in_y else 1, :: -1 if in_x else 1]
+        dots = np.where(mirrors, corner - self.dots, self.dots)
+        return Probe(image, boxes, dots, self.pitch, mirrors)
 
     def keypoints(self, count: int) -> np.ndarray:
         """Objects x count x 2, along a spiral within each box, which keeps them apart."""
         turns = np.arange(count)
         spiral = np.sqrt((turns + 1) / count) * np.exp(2.4j * turns + 0.5j)
-        shares = 0.5 + 0.45 * np.stack([spiral.real, spiral.imag], axis=1)
+        offsets = 0.45 * np.stack([spiral.real, spiral.imag], axis=1)
+        shares = 0.5 + np.where(self.mirrors, -offsets, offsets)
         return self.boxes[:, None, :2] + shares * (self.boxes[:, 2:] - self.boxes[:, :2])[:, None]
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from explorer.base.quiet import tf
 from explorer.diagnostics.audit.runner import ProbeRunner
 from explorer.diagnostics.audit.running import MappedFunction, Run, tensors_for
-from explorer.diagnostics.audit.subject import environment
+from explorer.diagnostics.audit.subject import USER_ERRORS, environment
 
 EPOCH_LENGTH = 8
 MOST_TRACES = 12
@@ -56,7 +56,7 @@ def find_repetition(runner: ProbeRunner, runs: list[Run]) -> Repetition | None:
     keeps_state = any(node.op.startswith("Assign") for node in run.mapped.nodes)
     can_restart = not (runner.settings.endless or keeps_state)
     # With a global seed, every stateful op would restart with each epoch.
-    with environment(run.policy, seed=None), suppress(Exception):
+    with environment(run.policy, seed=None), suppress(*USER_ERRORS):
         function = runner.subject.make()
         if not varied:
             return _find_fixed_draw(function, run)

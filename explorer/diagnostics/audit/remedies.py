@@ -8,7 +8,8 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from explorer.base.quiet import tf
+import numpy as np
+
 from explorer.data.box_formats import BOX_FORMATS
 from explorer.diagnostics.audit.assumptions import retry_with_other_box_formats
 from explorer.diagnostics.audit.crashes import failing_layer
@@ -148,14 +149,14 @@ class CauseFinder:
         draws = [fault.draw for v in faulty for fault in v.faults if fault.kind == kind]
         if mistake := named_mistake(kind, draws):
             return Diagnosis(*mistake)
-        if crop_hw := _crop_size(run, [peer.run for peer in verdicts if peer.clears(kind)]):
+        if crop_hw := _crop_size(faulty, [peer.run for peer in verdicts if peer.clears(kind)]):
             size = "{}x{}".format(*crop_hw)
             return Diagnosis(
                 f"The image is smaller than the {size} crop.",
                 f"Pad images to at least {size} first.",
             )
         return (
-            self._box_drift(verdicts, faulty)
+            self._box_drift(verdicts)
             if kind == "box_drift"
             else Diagnosis(cause if kind == "mask_blended" else "", ADVICE[kind])
         )
@@ -185,15 +186,8 @@ class CauseFinder:
         rest = "; ".join(heading.lower() for kind, heading in HEADINGS.items() if kind in left)
         return (f"{remedy} ends the crash, but after the other layers: {rest}.",) if left else ()
 
-    def _box_drift(self, verdicts: list[Verdict], faulty: list[Verdict]) -> Diagnosis:
+    def _box_drift(self, verdicts: list[Verdict]) -> Diagnosis:
         settings = self.runner.settings
-        fault = next(fault for fault in faulty[-1].faults if fault.kind == "box_drift")
-        raw = fault.draw.output.raw_boxes
-        for dtype, digits in ((tf.bfloat16, 8), (tf.float16, 11)):
-            small = (fault.pixels or 0) <= max(fault.draw.probe.size_hw) / 2 ** (digits - 1)
-            if raw is not None and small and (raw.astype(dtype.as_numpy_dtype) == raw).all():
-                cause = f"Coordinates pass through {dtype.name}, which rounds them."
-                return Diagnosis(cause, "Keep the boxes in float32 throughout.")
         others = [name for name in BOX_FORMATS if name not in settings.box_formats]
         if found := retry_with_other_box_formats(self.runner, verdicts, others, [None]):
             name = found[0].run.inputs.box_format
@@ -205,11 +199,11 @@ class CauseFinder:
         return Diagnosis("", remedy)
 
 
-def _crop_size(run: Run, sound: list[Run]) -> tuple[int, int] | None:
-    """Returns the size that larger probes are cropped to, if this probe is smaller than it."""
+def _crop_size(faulty: list[Verdict], sound: list[Run]) -> tuple[int, int] | None:
+    """Returns the size that the sound probes are cropped to, if every faulty one is smaller."""
     for draw in (other.draws[0] for other in sound if other.draws[0].matches):
-        out, size = draw.output.size_hw, run.probe.size_hw
+        out = draw.output.size_hw
         cropped = out != draw.probe.size_hw and abs(draw.matches[0].zoom - 1) < 0.01
-        if cropped and (out[0] > size[0] or out[1] > size[1]):
+        if cropped and all(np.greater(out, verdict.run.probe.size_hw).any() for verdict in faulty):
             return out
     return None

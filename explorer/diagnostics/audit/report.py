@@ -32,7 +32,7 @@ class Finding:
     _illustration: Illustration
     pixels: float | None = None
     not_enough: tuple[str, ...] = ()
-    error: Exception | None = None
+    error: BaseException | None = None
     stage: str | None = None
 
     @cached_property

@@ -22,7 +22,7 @@ from explorer.diagnostics.audit.running import (
     tensors_for,
 )
 from explorer.diagnostics.audit.settings import AuditSettings
-from explorer.diagnostics.audit.subject import Subject, environment
+from explorer.diagnostics.audit.subject import USER_ERRORS, Subject, environment
 
 # Builds the function, possibly in a mended form, and keeps it so while it is traced.
 Builder = Callable[[Subject], AbstractContextManager[Any]]
@@ -85,9 +85,11 @@ class ProbeRunner:
                     if not inputs.eager:
                         run.mapped.trace()
                 self._traces[key] = run.mapped
+            if count and not run.mapped.may_vary:
+                count = 2 if inputs.samples_differ else 1
             if count:
-                yield from run.mapped.outputs(tensors, inputs, count if run.mapped.may_vary else 1)
-        except Exception as error:
+                yield from run.mapped.outputs(tensors, inputs, count)
+        except USER_ERRORS as error:
             run.error = error
 
     def judge_sizes(self, inputs: InputFormat, known: Run | None = None) -> list[Verdict]:

@@ -18,12 +18,13 @@ from explorer.data.box_formats import to_xyxy
 from explorer.diagnostics.audit.inputs import InputFormat, Slot, array_for, known_shape
 from explorer.diagnostics.audit.locating import ProbeMatch
 from explorer.diagnostics.audit.outputs import ProbeOutput, as_tensors, decode
-from explorer.diagnostics.audit.probes import Probe
+from explorer.diagnostics.audit.probes import BACKGROUND, Probe
 from explorer.diagnostics.audit.spots import is_blank
 from explorer.diagnostics.audit.subject import is_layer, parameters_of
 
 # The share of a run's draws in which the probe must be found for the run to count as checked.
 MIN_FOUND_SHARE = 0.9
+MIRRORS = ((True, True), (True, False), (False, True))  # in x and y, for a batch's later samples
 VARYING = re.compile("Rand|Rng|Sample|Normal|Multinomial|Stateful[^P]|Assign|PyFunc|Iterator|Time")
 
 
@@ -52,7 +53,7 @@ class Run:
     inputs: InputFormat
     probe: Probe
     times: Counter[DrawResult] = field(default_factory=Counter)  # how often each came out
-    error: Exception | None = None
+    error: BaseException | None = None
     mapped: MappedFunction | None = None
 
     @property
@@ -62,6 +63,10 @@ class Run:
     @property
     def count(self) -> int:
         return self.times.total()
+
+    @property
+    def is_traced(self) -> bool:
+        return self.mapped is not None and self.mapped.dataset is not None
 
     @property
     def found(self) -> int:
@@ -85,12 +90,21 @@ def tensors_for(probe: Probe, inputs: InputFormat) -> list[tuple[Slot, Any]]:
     if inputs.batch:
         # One large probe is enough, unless the size of the batch matters to the function.
         is_free = inputs.batch == 2 and not inputs.static and slots[0].spec is None
-        size = 1 if is_free and probe.image.size > 3_000_000 else inputs.batch
-        others = arrays
+        size = (
+            1
+            if is_free and not inputs.samples_differ and probe.image.size > 3_000_000
+            else inputs.batch
+        )
+        samples = [arrays]
         if inputs.samples_differ:
-            others = [array_for(slot, probe.upside_down, inputs) for slot in slots]
-        pairs = zip(arrays, others, strict=True)
-        arrays = [np.stack([pair[at % 2] for at in range(size)]) for pair in pairs]
+            # A single mirror would have to exchange left and right keypoints.
+            for mirrors in MIRRORS[: 1 if inputs.slot("keypoints") else size - 1]:
+                other = probe.mirrored(*mirrors)
+                if inputs.blank_others:
+                    other = replace(other, image=np.full_like(other.image, BACKGROUND))
+                samples.append([array_for(slot, other, inputs) for slot in slots])
+        batch = (samples[at % len(samples)] for at in range(size))
+        arrays = [np.stack(rows) for rows in zip(*batch, strict=True)]
     with tf.device("CPU"):
         return [
             (slot, tf.constant(one, slot.dtype)) for slot, one in zip(slots, arrays, strict=True)

@@ -20,6 +20,8 @@ from explorer.diagnostics.audit.albumentations import Composed, is_compose
 POLICIES = ("float32", "mixed_float16", "mixed_bfloat16")
 # Parameters that the audit fills itself.
 SUPPLIED_PARAMETERS = ("epoch", "index", "seed", "training")
+# What the user's code may raise. A script's `sys.exit()` must not pass for the audit's verdict.
+USER_ERRORS = (Exception, SystemExit)
 
 
 def is_layer(thing: Any) -> bool:
@@ -107,7 +109,7 @@ def subject_of(make_layer: Any) -> Subject:
     with environment("float32", seed=0):
         try:
             example, again = make(), make()
-        except Exception as error:
+        except USER_ERRORS as error:
             raise ExplorerError(
                 f"make_layer() raised {type(error).__name__}: {error}. It must take no arguments "
                 "and return the layer or map function."
