@@ -114,22 +114,79 @@ def test_a_patch_from_another_sample_brings_its_boxes():
     assert kinds(audit(lambda x, y: (_halves(x), y), like=like, **sizes)) == ["box_lost"]
 
 
+def _blend(batch, share):
+    batch = tf.cast(batch, tf.float32)
+    return share * batch + (1 - share) * tf.roll(batch, 1, 0)
+
+
 def test_a_blend_brings_the_boxes_of_both_samples():
-    def blend(images):
-        images = tf.cast(images, tf.float32)
-        return (images + tf.roll(images, 1, 0)) / 2
+    def right(x, y, share):
+        return _blend(x, share), tf.concat([y, tf.roll(y, 1, 0)], axis=1)
 
     like = _batches(np.tile(zoo.shares(3), (2, 1)) * 100)
-    right = lambda x, y: (blend(x), tf.concat([y, tf.roll(y, 1, 0)], axis=1))  # noqa: E731
-    assert kinds(audit(right, "xyxy", like=like)) == []
-    assert kinds(audit(lambda x, y: (blend(x), y), "xyxy", like=like)) == ["box_lost"]
+    for share in (0.5, 0.9):
+        assert kinds(audit(partial(right, share=share), "xyxy", like=like)) == []
+    assert kinds(audit(lambda x, y: (_blend(x, 0.5), y), "xyxy", like=like)) == ["box_lost"]
+
+
+def test_a_soft_mask_suits_a_blend_and_not_a_patch():
+    like = _batches(np.float32(zoo.stripes((192, 192), [0, 1])))
+    for share in (0.6, 0.9):
+        blend = partial(_blend, share=share)
+        assert kinds(audit(lambda x, y, blend=blend: (blend(x), blend(y)), like=like)) == []
+    assert kinds(audit(lambda x, y: (_halves(x), _blend(y, 0.5)), like=like)) == ["mask_misaligned"]
+
+
+def _rarely_brighter(images):
+    return tf.cast(images, tf.float32) + tf.where(tf.random.uniform([]) < 0.1, 40.0, 0.0)
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda x, y: (_halves(x), 0.9 * _blend(tf.one_hot(y, 4), 0.5) + 0.025), []),
+        (lambda x, y: (_halves(x), _blend(tf.one_hot(y, 4), 0.7)), ["label_changed"]),
+        (lambda x, y: (_blend(x, 0.8), _blend(tf.one_hot(y, 4), 0.2)), ["label_changed"]),
+        (lambda x, y: (_halves(x), y), ["unchecked"]),
+        (lambda x, y: (_rarely_brighter(x), y), []),
+    ],
+    ids=["smoothed", "patch", "blend", "unmixed labels", "no mixing"],
+)
+def test_a_class_has_the_same_share_of_the_label_as_of_the_pixels(function, expected):
+    assert kinds(audit(function, like=_batches(np.int64(2)), draws=24)) == expected
+
+
+def test_labels_that_are_mixed_with_another_dataset_are_not_passed():
+    def mix_up(one, other):
+        share = tf.random.uniform([])
+        return _blend(one[0], share), share * one[1] + (1 - share) * other[1]
+
+    like = tf.data.Dataset.zip(*(_batches(one_hot) for one_hot in np.eye(3, dtype="f")[:2]))
+    assert kinds(audit(mix_up, like=like)) == ["unchecked"]
+
+
+def test_a_tf_function_is_not_left_with_the_seed_of_the_audit():
+    @tf.function
+    def brighten(image, mask):
+        return image + tf.random.uniform([]) / 10, mask
+
+    assert audit(brighten, like=zoo.unit_pairs()).ok
+    training = zoo.unit_pairs().map(brighten).map(lambda image, _: image[0, 0, 0])
+    assert list(training.as_numpy_iterator()) != list(training.as_numpy_iterator())
+
+
+def test_boxes_are_checked_beside_a_mask_for_each_object():
+    element = zoo.photo((96, 128)), zoo.shares(3), np.ones((3, 96, 128), np.uint8)
+    flip = lambda image, boxes, masks: (image[::-1], boxes, masks[:, ::-1])  # noqa: E731
+    report = audit(flip, "rel_xyxy", like=tf.data.Dataset.from_tensors(element))
+    assert kinds(report) == ["box_drift", "unchecked"]
 
 
 @pytest.mark.parametrize(
     ("target", "kind"),
     [
         (zoo.stripes((192, 192), range(7)), "mask_misaligned"),
-        (zoo.shares(3) * 100, "box_drift"),
+        (zoo.shares(3) * 100, "box_lost"),
         (np.float32([[20, 30], [50, 70], [80, 40]]), "keypoint_drift"),
     ],
     ids=["mask", "boxes", "keypoints"],
@@ -190,6 +247,13 @@ def test_rows_of_an_unknown_kind_are_unchecked_only_if_the_image_moves():
     assert finding.kind == "unchecked" and "roles=" in finding.remedy
     assert audit(lambda image, rows: (255 - image, rows), like=like).ok
     assert audit(lambda image, rows: image[:, ::-1], like=like).ok
+
+
+def test_keypoints_that_are_right_with_y_first_are_asked_about():
+    flip = lambda image, points: (image[::-1], points * [-1, 1] + [96, 0])  # noqa: E731
+    like = tf.data.Dataset.from_tensors((zoo.photo((96, 128)), np.float32([[20, 30], [50, 70]])))
+    (finding,) = audit(flip, like=like, flip_pairs=[]).findings
+    assert finding.kind == "unchecked" and "keypoint_format='yx'" in finding.remedy
 
 
 def test_keypoints_that_all_leave_the_picture_have_drifted():

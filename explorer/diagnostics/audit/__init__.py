@@ -95,6 +95,7 @@ def audit(
         findings.add_repetition()
         findings.add_duplicate_seeds()
         findings.add_mixing()
+        findings.add_label_shares()
     found = offer_import(findings.found, subject)
     found.sort(key=lambda finding: list(HEADINGS).index(finding.kind))
     runs = [verdict.run for verdict in assumptions.verdicts]
@@ -122,7 +123,7 @@ def _notes(subject: Subject, runs: list[Run]) -> Iterator[str]:
     if any(slot and not slot.role and "H" in slot.shape for slot in tf.nest.flatten(inputs.slots)):
         yield "A second image, or a map that holds no ids, was passed on and not checked."
     if not inputs.targets:
-        yield "With no boxes, mask or keypoints, only its pixels and its draws were checked."
+        yield "With no boxes, mask or keypoints, no geometry was checked."
     if any(len(draw.matches) > 1 for run in runs for draw in run.draws):
         yield "Some outputs show an object twice, as with mirrored padding; one box will do."
     if runs[0].mapped and runs[0].mapped.drew_in_numpy:

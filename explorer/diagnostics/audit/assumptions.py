@@ -12,7 +12,7 @@ from explorer.data.box_formats import BOX_FORMATS
 from explorer.diagnostics.audit.box_checks import box_rows, check_boxes, rounded_forms
 from explorer.diagnostics.audit.calling import other_shapes
 from explorer.diagnostics.audit.faults import HEADINGS, changes_text
-from explorer.diagnostics.audit.inputs import KEYPOINT_FORMATS, Ids, InputFormat, array_for
+from explorer.diagnostics.audit.inputs import Ids, InputFormat, array_for
 from explorer.diagnostics.audit.judging import Verdict, expected_in, is_rotated, judge
 from explorer.diagnostics.audit.locating import project
 from explorer.diagnostics.audit.runner import ProbeRunner
@@ -141,20 +141,15 @@ class AssumptionCheck:
             )
 
     def _keypoint_format(self) -> None:
-        passed, old = self.settings.passed, self.inputs.keypoint_format
-        names = (
-            n for n in KEYPOINT_FORMATS if "like" not in passed or ("rel" in n) == ("rel" in old)
-        )
-        others = [replace(self.inputs, keypoint_format=name) for name in names if name != old]
-        is_open = "keypoint_format" not in passed and "keypoint_drift" not in self.doubted
-        if is_open and self._retry(others, "keypoint_drift"):
-            name = self.inputs.keypoint_format
-            message = f"Its keypoints follow the image as {name}, and not as {old}."
-            self.questions.append(
-                OpenQuestion(
-                    message, f"If that is meant, pass keypoint_format={name!r}.", tried=True
-                )
-            )
+        """`like` shows whether keypoints are relative, but not whether x or y comes first."""
+        if "keypoint_format" in self.settings.passed or "keypoint_drift" in self.doubted:
+            return
+        old = self.inputs.keypoint_format
+        new = old.replace("xy", "yx")
+        if self._retry([replace(self.inputs, keypoint_format=new)], "keypoint_drift"):
+            message = f"Its keypoints follow the image as {new}, and not as {old}."
+            remedy = f"If that is meant, pass keypoint_format={new!r}."
+            self.questions.append(OpenQuestion(message, remedy, tried=True))
 
     def _unknown_tensors(self) -> None:
         """Asks about a tensor that may be a target, and that came back without being compared."""

@@ -9,7 +9,6 @@ from explorer.diagnostics.audit.running import Run
 # Keras 3 and Keras 2 name the layers that an error passed through, each in its own words.
 LAYER_NAMES = re.compile(r"when calling (\w+)\.call\(\)|when calling layer .*?\(type (\w+)\)")
 UNKNOWN_SIZE = re.compile(r"None values|operand.*NoneType|convert (a value \(|elements of \[)?None")
-DTYPE_MISMATCH = re.compile(r"(?i)\bd?type\b.*(float|int)\d+")
 HALF = re.compile(r"\b(b?float16|half)\b")
 
 
@@ -57,12 +56,6 @@ def cause_of(run: Run, *, works_in_float32: bool, works_at: list[tuple[int, int]
         return f"{who} reads a size that is unknown when tf.data traces it; tf.shape has it."
     if "KeyError" in f"{text} {run.error}":
         return f"{who} asks for a key that the sample does not have."
-    if DTYPE_MISMATCH.search(text):
-        return f"{who} combines tensors of different dtypes without a cast."
     if re.search(r"(?i)symbolic|Graph execution|attribute 'numpy'", text):
         return f"{who} needs a tensor's value in Python, which tf.data's tracing does not have."
-    if re.search(r"(?i)indices\[|not in \[", text):
-        return f"{who} looks up an id beyond the end of a table."
-    if re.search(r"(?i)shape|dimension|rank", text):
-        return f"{who} expects another shape than it gets."
     return f"{who} raises an error."

@@ -10,6 +10,7 @@ from explorer.diagnostics.audit.assumptions import DRIFTS, AssumptionCheck, Open
 from explorer.diagnostics.audit.crashes import cause_of, error_summary
 from explorer.diagnostics.audit.faults import HEADINGS, Fault
 from explorer.diagnostics.audit.judging import Verdict
+from explorer.diagnostics.audit.label_shares import check_label_shares
 from explorer.diagnostics.audit.like_dataset import SAMPLES
 from explorer.diagnostics.audit.locating import describe_geometry
 from explorer.diagnostics.audit.mixing import MIXING_REMEDY, find_mixing_faults
@@ -62,6 +63,17 @@ class Findings:
     def add_mixing(self) -> None:
         for fault in find_mixing_faults(self.runner, self.baseline[0]) if self._is_aligned else ():
             details = (fault.message, "", MIXING_REMEDY, False, illustrate_fault(fault))
+            self.found.append(Finding(fault.kind, self.policies, *details))
+
+    def add_label_shares(self) -> None:
+        run = self.baseline[0].run
+        if not run.error and (fault := check_label_shares(run, self.runner.settings.draws)):
+            remedy = (
+                "Audit the mixing step alone, or give the labels None in roles= to leave them out."
+                if fault.kind == "unchecked"
+                else "Weigh each label by its share of the pixels, after clipping any patch."
+            )
+            details = (fault.message, "", remedy, False, illustrate_draw(fault.draw))
             self.found.append(Finding(fault.kind, self.policies, *details))
 
     def add_duplicate_seeds(self) -> None:

@@ -43,7 +43,7 @@ class Slot:
 
     `shape` is that of one sample, where "H" and "W" stand for the image's sides and "N" for the
     number of objects. The role "cycled" is for a tensor that takes the user's own values in turn,
-    and the role "" for one that is filled with them.
+    and the role "" for one that is filled with them. A batch's "label" has two classes as `values`.
     """
 
     role: str
@@ -136,7 +136,7 @@ def array_for(slot: Slot, probe: Probe, inputs: InputFormat) -> np.ndarray:
     elif slot.role == "size":
         return np.array([sizes.get(side, side) for side in slot.values], slot.dtype).reshape(shape)
     else:
-        own = 1 if slot.role == "label" else slot.values
+        own = 1 if slot.values is None else slot.values
         return np.resize(np.asarray(own, object if slot.dtype == "string" else slot.dtype), shape)
     if slot.dtype == "string":
         return np.array(tf.io.encode_png(values).numpy(), object)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -105,6 +106,12 @@ class _Examples:
         declared = shape[0] if self.batch and shape.rank else None
         self.probe_batch = declared or (self.batch if self.batch <= 4 else 2)
         self.elements = [flatten_element(one) for one in elements]
+        self.label_path = None
+        if self.batch > 1 and ("roles" not in settings.passed or "label" in self.hints.values()):
+            known = {role: part.path for role, part in self.parts.items()}
+            with suppress(ValueError, KeyError):  # it has two labels, or none
+                found = find_parts(elements[0], self.start.element_spec, known, "roles")
+                self.label_path = found["label"].path
         self.own = {role: self._samples(part.path) for role, part in self.parts.items()}
         labels = self.own.get("labels", [np.zeros(0)])[0]
         if labels.dtype == object or labels.shape[1:] not in ((), (1,)):
@@ -113,8 +120,10 @@ class _Examples:
             part, masks = self.parts["mask"], [np.atleast_3d(one) for one in self.own["mask"]]
             is_named = part.path in self.hints or has_key(part)
             self.one_hot = all(map(is_one_hot, masks))
-            if not self.one_hot and not _holds_ids(masks[0], most=2**31 if is_named else 64):
-                del self.own["mask"]  # such as depth, or a second image
+            holds_ids = self.one_hot or _holds_ids(masks[0], most=2**31 if is_named else 64)
+            # Others are depth, a second image, or a mask for each object.
+            if not holds_ids or (self._has_row_for_each_box(masks)):
+                del self.own["mask"]
         self.roles = {self.parts[role].path: role for role in self.own}
         if image.value.dtype == tf.string:
             decode = partial(tf.io.decode_image, channels=3, expand_animations=False)
@@ -129,6 +138,9 @@ class _Examples:
     def _samples(self, path: str) -> list[np.ndarray]:
         rows = (split_batch({"": one[path]}, bool(self.batch)) for one in self.elements)
         return [row[""] for batch in rows for row in batch]
+
+    def _has_row_for_each_box(self, arrays: list[np.ndarray]) -> bool:
+        return list(map(len, arrays)) == list(map(len, self.own.get("boxes", [])))
 
     def keypoints(self) -> dict[str, Any]:
         """Returns the fields of an `InputFormat` that describe the keypoints."""
@@ -223,6 +235,10 @@ class _Examples:
         name = self.parameters.get(path, path.rpartition("/")[2])
         if not role and "N" not in form and (sides := self._as_description(arrays, name)):
             return Slot("size", spec.dtype.name, form, spec, values=sides)
+        if path == self.label_path and (arrays[0].size == 1 or is_one_hot(arrays[0])):
+            first = arrays[0]
+            second = np.roll(first, 1) if first.size > 1 else np.abs(first.astype(float) - 1)
+            return Slot("label", spec.dtype.name, first.shape, spec, values=(first, second))
         if not role and _may_move_with_image(arrays, form):
             self.unknown[path] = max(arrays, key=np.size).shape
         if role or {"H", "N"} & set(form) or not isinstance(spec, tf.TensorSpec):

@@ -114,7 +114,7 @@ def locate(probe: Probe, image: np.ndarray) -> list[ProbeMatch]:
         if matches and (not best or _dot_count(matches) > _dot_count(best)):
             best = matches
         retries += bool(best)
-        if best and (retries > 6 or is_complete(probe, best, image.shape[:2])):
+        if best and (retries > 6 or _is_complete(probe, best, image.shape[:2])):
             break
     return best
 
@@ -123,7 +123,7 @@ def _dot_count(matches: list[ProbeMatch]) -> float:
     return sum(len(match.found) for match in matches)
 
 
-def is_complete(probe: Probe, matches: list[ProbeMatch], size_hw: tuple[int, ...]) -> bool:
+def _is_complete(probe: Probe, matches: list[ProbeMatch], size_hw: tuple[int, ...]) -> bool:
     """Whether most dots that should be on the canvas were seen."""
     expected = project(matches[0].matrix, probe.dots)
     margin = 0.3 * probe.pitch * matches[0].zoom

@@ -35,12 +35,13 @@ def check_mask(draw: DrawResult) -> tuple[list[Fault], int]:
     return results[0]
 
 
-def wrong_share(draw: DrawResult, match: ProbeMatch) -> float:
+def wrong_share(draw: DrawResult, match: ProbeMatch, *, soft_is_wrong: bool) -> float:
     """Returns the share of object pixels, true or marked, that have a wrong id within a match."""
     comparison, ids = _Comparison(draw, match), draw.inputs.mask_ids.expected
     values, wanted = comparison.values, ids[comparison.regions]
-    counted = comparison.interior & np.isin(values, ids) & ((values != ids[0]) | (wanted != ids[0]))
-    return float((values != wanted)[counted].mean()) if counted.sum() >= 50 else 0.0
+    counted = comparison.interior & ((values != ids[0]) | (wanted != ids[0]))
+    counted &= np.isin(values, ids) | (soft_is_wrong & ~np.isin(values, comparison.ignored))
+    return float((np.abs(values - wanted) > 0.01)[counted].mean()) if counted.sum() >= 50 else 0.0
 
 
 class _Comparison:

@@ -14,15 +14,15 @@ import numpy as np
 from explorer.diagnostics.audit.box_checks import NEVER_TOO_SMALL, box_rows
 from explorer.diagnostics.audit.expected_boxes import expect
 from explorer.diagnostics.audit.faults import Fault, row_text
-from explorer.diagnostics.audit.judging import Verdict, judge
-from explorer.diagnostics.audit.locating import ProbeMatch, is_complete
+from explorer.diagnostics.audit.judging import Verdict
+from explorer.diagnostics.audit.keypoint_checks import check_keypoints
+from explorer.diagnostics.audit.locating import ProbeMatch
 from explorer.diagnostics.audit.mask_checks import wrong_share
 from explorer.diagnostics.audit.runner import ProbeRunner
 from explorer.diagnostics.audit.running import DrawResult
 from explorer.diagnostics.precision.replay import iou
 
 MIXING_REMEDY = "Take the mask, the boxes and the keypoints from the same samples as the pixels."
-MISPLACED = ("box_drift", "mask_misaligned", "keypoint_drift")
 
 
 def find_mixing_faults(runner: ProbeRunner, verdict: Verdict) -> list[Fault]:
@@ -30,15 +30,11 @@ def find_mixing_faults(runner: ProbeRunner, verdict: Verdict) -> list[Fault]:
     run = verdict.run
     if run.inputs.batch < 2 or not run.inputs.targets or not verdict.checked:
         return []
-    # Mirrored padding shows objects without a box even among copies, and that is no fault.
-    if any(next(_check_patches(draw), None) for draw in run.draws):
+    # Mirrored padding need not have targets, and what copies show was judged with them.
+    if any(_has_reflection(draw) or next(_check(draw), None) for draw in run.draws):
         return []
     mixed = runner.run(replace(run.inputs, samples_differ=True), run.probe)
-    faults = [fault for draw in mixed.draws for fault in _check_patches(draw)]
-    for fault in judge(mixed).faults:
-        if fault.kind in MISPLACED and _shows_one_sample(fault.draw):
-            message = f"It goes wrong when the samples of a batch differ. {fault.message}"
-            faults.append(replace(fault, message=message))
+    faults = [fault for draw in mixed.draws for fault in _check(draw)]
     if "boxes" in run.inputs.targets and mixed.found < mixed.count:
         # In an even blend, neither sample can be found. Blended with a blank one, the probe can.
         for draw in runner.run(replace(mixed.inputs, blank_others=True), run.probe).draws:
@@ -46,15 +42,20 @@ def find_mixing_faults(runner: ProbeRunner, verdict: Verdict) -> list[Fault]:
     return list({fault.kind: fault for fault in reversed(faults)}.values())
 
 
-def _shows_one_sample(draw: DrawResult) -> bool:
-    """Whether the picture is one sample alone, with no faint blend or small patch of another."""
-    return len(draw.matches) == 1 and is_complete(draw.probe, draw.matches, draw.output.size_hw)
+def _has_reflection(draw: DrawResult) -> bool:
+    return len({np.linalg.det(match.linear) < 0 for match in draw.matches}) > 1
 
 
-def _check_patches(draw: DrawResult) -> Iterator[Fault]:
-    for match in draw.matches if len(draw.matches) > 1 else ():
+def _check(draw: DrawResult) -> Iterator[Fault]:
+    """Finds gross faults alone, since a faint or small part of another sample cannot be seen."""
+    for match in draw.matches:
         yield from _check_mask(draw, match)
         yield from _check_boxes(draw, match)
+    points = draw.output.keypoints
+    if points is not None and len(draw.matches) == 1 and len(points) <= len(draw.inputs.objects):
+        for fault in check_keypoints(draw)[0]:
+            if fault.kind == "keypoint_drift":
+                yield replace(fault, message=f"It mixes the samples of a batch. {fault.message}")
 
 
 def _is_blended(match: ProbeMatch, draw: DrawResult) -> bool:
@@ -65,8 +66,11 @@ def _is_blended(match: ProbeMatch, draw: DrawResult) -> bool:
 
 
 def _check_mask(draw: DrawResult, match: ProbeMatch) -> Iterator[Fault]:
-    has_own_mask = draw.output.mask is not None and not _is_blended(match, draw)
-    if has_own_mask and (share := wrong_share(draw, match)) > 0.5:
+    is_patch = len(draw.matches) > 1
+    if draw.output.mask is None or (is_patch and _is_blended(match, draw)):
+        return
+    # A sample that seems to be alone may be blended with a faint one, and have a soft mask.
+    if (share := wrong_share(draw, match, soft_is_wrong=is_patch)) > 0.25:
         message = (
             "It mixes the samples of a batch. Where one of them shows, the mask is wrong on "
             f"{share:.0%} of the objects' pixels."

@@ -54,7 +54,8 @@ def find_repetition(runner: ProbeRunner, runs: list[Run]) -> Repetition | None:
         return CONSTANT_SEED
     # An endless dataset is passed over once, and state in a variable outlasts an epoch.
     keeps_state = any(node.op.startswith("Assign") for node in run.mapped.nodes)
-    can_restart = not (runner.settings.endless or keeps_state)
+    keeps_seed = runner.own_seed is not None and run.mapped.calls_tf_function  # a note says so
+    can_restart = not (runner.settings.endless or keeps_state or keeps_seed)
     # With a global seed, every stateful op would restart with each epoch.
     with environment(run.policy, seed=None), suppress(*USER_ERRORS):
         function = runner.subject.make()
@@ -90,10 +91,6 @@ def _without_tf_functions() -> Iterator[None]:
         tf.config.run_functions_eagerly(before)
 
 
-def _calls_tf_function(mapped: MappedFunction) -> bool:
-    return any(node.op.endswith("PartitionedCall") for node in mapped.nodes)
-
-
 def _traces(function: Any, run: Run, least: int) -> Iterator[MappedFunction]:
     """Traces under other Python and NumPy seeds; only `least` times if it draws from neither."""
     assert run.mapped is not None
@@ -103,7 +100,7 @@ def _traces(function: Any, run: Run, least: int) -> Iterator[MappedFunction]:
         random.seed(seed)
         np.random.seed(seed)
         mapped = None
-        if _calls_tf_function(run.mapped):
+        if run.mapped.calls_tf_function:
             with suppress(Exception), _without_tf_functions():  # some code needs its decorator
                 mapped = _trace(undecorated, run)
         mapped = mapped or _trace(undecorated, run)
@@ -128,7 +125,7 @@ def _find_fixed_branch(function: Any, run: Run) -> Repetition | None:
     """For a function whose output varied: checks whether a new trace has other ops."""
     assert run.mapped is not None
     drew = run.mapped.drew_in_python or run.mapped.drew_in_numpy
-    if not (drew or _calls_tf_function(run.mapped)):
+    if not (drew or run.mapped.calls_tf_function):
         return None
     traces = _traces(function, run, least=1)
     next(traces)  # the first may also build layers

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from explorer.base.quiet import tf
 from explorer.diagnostics.audit.inputs import InputFormat, known_shape
 from explorer.diagnostics.audit.judging import Verdict, judge
 from explorer.diagnostics.audit.locating import ProbeMatch, locate
@@ -22,7 +23,7 @@ from explorer.diagnostics.audit.running import (
     tensors_for,
 )
 from explorer.diagnostics.audit.settings import AuditSettings
-from explorer.diagnostics.audit.subject import USER_ERRORS, Subject, environment
+from explorer.diagnostics.audit.subject import USER_ERRORS, Subject, environment, global_seed
 
 # Builds the function, possibly in a mended form, and keeps it so while it is traced.
 Builder = Callable[[Subject], AbstractContextManager[Any]]
@@ -45,6 +46,7 @@ class ProbeRunner:
         self._traces: dict[Any, MappedFunction] = {}
         self._matches: dict[Any, list[ProbeMatch]] = {}
         self._tensors = lru_cache(maxsize=4)(tensors_for)
+        self.own_seed, self._may_keep_seed = global_seed(), True
 
     def run(
         self,
@@ -83,7 +85,7 @@ class ProbeRunner:
                 with builder(self.subject) as function:
                     run.mapped = MappedFunction(function, inputs, tensors)
                     if not inputs.eager:
-                        run.mapped.trace()
+                        self._trace(run.mapped, run.policy)
                 self._traces[key] = run.mapped
             if count and not run.mapped.may_vary:
                 count = 2 if inputs.samples_differ else 1
@@ -91,6 +93,21 @@ class ProbeRunner:
                 yield from run.mapped.outputs(tensors, inputs, count)
         except USER_ERRORS as error:
             run.error = error
+
+    def _trace(self, mapped: MappedFunction, policy: str) -> None:
+        """Traces under the audit's seed, without leaving that seed in a `tf.function`.
+
+        A `tf.function` keeps the seed of its first trace, and would repeat its draws in every epoch
+        of the user's training. So it is first traced under the user's own seed, if there is one.
+        """
+        if self._may_keep_seed:
+            with environment(policy, seed=0):
+                tf.random.set_seed(self.own_seed)
+                mapped.trace()
+            self._may_keep_seed = mapped.calls_tf_function
+            if not any("seed2" in node.attr for node in mapped.nodes):
+                return
+        mapped.trace()
 
     def judge_sizes(self, inputs: InputFormat, known: Run | None = None) -> list[Verdict]:
         """Runs and judges a probe of each size, under the first policy. `known` is reused."""

@@ -142,6 +142,7 @@ class MappedFunction:
         options.autotune.enabled = options.experimental_optimization.apply_default_optimizations = (
             False
         )
+        vars(self).pop("nodes", None)  # of an earlier trace
         before = random.getstate(), np.random.get_state()
         self.dataset = tf.data.Dataset.range(2**62).map(apply).with_options(options)
         self.drew_in_python = random.getstate() != before[0]
@@ -185,16 +186,22 @@ class MappedFunction:
         always = ["training"] if is_layer(function) else []
         return arguments, {name: offered[name] for name in offered if name in (*wanted, *always)}
 
-    def outputs(
-        self, tensors: list[tuple[Slot, Any]], inputs: InputFormat, count: int, epoch: int = 0
-    ) -> Iterator[ProbeOutput]:
-        """Starts a new pass over the dataset, and yields `count` samples of it."""
+    def elements(
+        self, tensors: list[tuple[Slot, Any]], count: int, epoch: int = 0
+    ) -> Iterator[Any]:
+        """Starts a new pass over the dataset, and yields what `count` calls return."""
         self.epoch.assign(epoch)
         for variable, (_, value) in zip(self.held, tensors, strict=True):
             variable.assign(value)
         results = (self._call(self._element(index), index) for index in range(count))
         calls = (as_tensors(tuple(one) if isinstance(one, list) else one) for one in results)
-        elements = calls if self.dataset is None else self.dataset
+        return itertools.islice(calls if self.dataset is None else self.dataset, count)
+
+    def outputs(
+        self, tensors: list[tuple[Slot, Any]], inputs: InputFormat, count: int, epoch: int = 0
+    ) -> Iterator[ProbeOutput]:
+        """Likewise, but yields `count` decoded samples."""
+        elements = self.elements(tensors, count, epoch)
         return itertools.islice((one for e in elements for one in decode(e, inputs)), count)
 
     def try_on(self, dataset: Any, count: int) -> None:
@@ -206,6 +213,10 @@ class MappedFunction:
     def nodes(self) -> list[Any]:
         graph = self.graph.as_graph_def()
         return [*graph.node, *(node for one in graph.library.function for node in one.node_def)]
+
+    @property
+    def calls_tf_function(self) -> bool:
+        return any(node.op.endswith("PartitionedCall") for node in self.nodes)
 
     @property
     def ignores_policy(self) -> bool:
