@@ -11,6 +11,7 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import explorer as ex
@@ -28,6 +29,8 @@ _COMMANDS = {
     "export": "write a standalone tf.data package with the index of DATA",
     "preview": "write a sheet of augmented samples as an image",
     "check": "list a dataset's problems; the exit status is 1 if there are any",
+    "scan": "say what a pipeline does to DATA; the exit status is 1 if it fails on a sample",
+    "statistics": "give the training split's mean and std, class counts and sizes",
     "pack": "write a dataset as TFRecord shards",
     "audit": "check your own augmentation; the exit status is 1 if there are findings",
 }
@@ -131,7 +134,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
 
 
 def _launch_parser() -> _Parser:
-    commands = "\n".join(f"  {name:9}{summary}" for name, summary in _COMMANDS.items())
+    commands = "\n".join(f"  {name:12}{summary}" for name, summary in _COMMANDS.items())
     parser = _Parser(
         prog=_PROGRAM,
         usage="%(prog)s [DATA] [options]\n       %(prog)s COMMAND DATA [options]\n"
@@ -156,12 +159,20 @@ def _command_parser(command: str) -> _Parser:
         return _with_audit_options(parser)
     parser.add_argument("data", metavar="DATA", help=_DATA_HELP)
     runners = {"export": _export, "preview": _preview, "check": _check, "pack": _pack}
+    runners |= {"scan": _scan, "statistics": _statistics}
     parser.set_defaults(run=runners[command])
-    if command in ("export", "preview"):
+    if command in ("export", "preview", "scan"):
         _add_pipeline_options(parser, required=True)
-    if command == "check":
+    if command in ("check", "scan", "statistics"):
         parser.add_argument("--json", action="store_true", help="print the report as JSON")
-    else:
+    if command in ("scan", "statistics"):
+        parser.add_argument("--samples", metavar="N", type=int, help="only so many, at random")
+        if command == "scan":
+            parser.add_argument("--eval", action="store_true", help="the steps of evaluation")
+        parser.add_argument("-o", dest="output", metavar="plots.png", help="save the plots too")
+        parser.add_argument("--overwrite", action="store_true", help="replace existing output")
+        _add_split_options(parser)
+    elif command != "check":
         output, meaning = {
             "export": ("NAME", "a package, such as my_pipeline; NAME.py gives one file"),
             "preview": ("sheet.png", "the output"),
@@ -278,6 +289,14 @@ def _pipeline(arguments: argparse.Namespace) -> Pipeline:
     return ex.Pipeline.load(arguments.config)
 
 
+def _pipeline_as_it_trains(arguments: argparse.Namespace) -> Pipeline:
+    from explorer.exporting.saving import refuse_edited_recipe
+
+    if arguments.config is not None:
+        refuse_edited_recipe(arguments.config)
+    return _pipeline(arguments)
+
+
 def _launch(arguments: argparse.Namespace) -> None:
     from explorer.launcher.working_copy import Request, choose_working_copy
 
@@ -293,12 +312,9 @@ def _launch(arguments: argparse.Namespace) -> None:
 
 def _export(arguments: argparse.Namespace) -> None:
     from explorer.data.exports import index_path
-    from explorer.exporting.saving import refuse_edited_recipe
     from explorer.exporting.writing import usage_lines
 
-    if arguments.config is not None:
-        refuse_edited_recipe(arguments.config)
-    pipeline, data = _pipeline(arguments), _data(arguments)
+    pipeline, data = _pipeline_as_it_trains(arguments), _data(arguments)
     path = ex.export(pipeline, arguments.output, data, arguments.overwrite, afresh=arguments.afresh)
     print(f"Wrote {path}" if data.source_hint else f"Wrote {path} and {index_path(path)}")
     print(f"\n{usage_lines(path, pipeline, data)}")
@@ -306,11 +322,8 @@ def _export(arguments: argparse.Namespace) -> None:
 
 def _preview(arguments: argparse.Namespace) -> None:
     from explorer.diagnostics.sheet import contact_sheet
-    from explorer.exporting.saving import refuse_edited_recipe
 
-    if arguments.config is not None:
-        refuse_edited_recipe(arguments.config)
-    pipeline, data = _pipeline(arguments), _data(arguments)
+    pipeline, data = _pipeline_as_it_trains(arguments), _data(arguments)
     contact_sheet(pipeline, data, arguments.output, overwrite=arguments.overwrite)
     print(f"Wrote {arguments.output}")
 
@@ -319,6 +332,36 @@ def _check(arguments: argparse.Namespace) -> int:
     from explorer.diagnostics.check import run
 
     return run(arguments.data, arguments.json, **_load_options(arguments))
+
+
+def _print_report(report: Any, arguments: argparse.Namespace) -> None:
+    """Prints before it saves, so that a long run is not lost to a wrong file name."""
+    text, encoding = report.to_json() if arguments.json else repr(report), sys.stdout.encoding
+    print(text.encode(encoding or "utf-8", "backslashreplace").decode(encoding or "utf-8"))
+    if arguments.output is not None:
+        report.save(arguments.output, overwrite=arguments.overwrite)
+
+
+def _data_for_report(arguments: argparse.Namespace) -> Dataset:
+    from explorer.exporting.guarding import refuse_inside_data
+
+    data = _data(arguments)
+    if arguments.output is not None:
+        refuse_inside_data(Path(arguments.output).expanduser(), data)
+    return data
+
+
+def _scan(arguments: argparse.Namespace) -> int:
+    pipeline, data = _pipeline_as_it_trains(arguments), _data_for_report(arguments)
+    report = ex.scan(pipeline, data, training=not arguments.eval, samples=arguments.samples)
+    _print_report(report, arguments)
+    if not report.done:
+        raise KeyboardInterrupt  # which `ex.scan` caught, to give the figures so far
+    return 1 if report.failures else 0
+
+
+def _statistics(arguments: argparse.Namespace) -> None:
+    _print_report(ex.statistics(_data_for_report(arguments), samples=arguments.samples), arguments)
 
 
 def _pack(arguments: argparse.Namespace) -> None:

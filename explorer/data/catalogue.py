@@ -17,6 +17,7 @@ from explorer.data.records import Record
 # Yields the masks of one entry's objects, given its position, which of them are kept, and the
 # boxes of those.
 ObjectMasks = Callable[[int, np.ndarray, np.ndarray], Iterable[np.ndarray]]
+_DROPPED = np.iinfo(np.int32).min  # the label of a box whose class was dropped
 
 
 def _kept_masks(
@@ -93,14 +94,11 @@ class Catalogue(Sequence[Record]):
         columns = {name: values[span][kept] for name, values in table.columns.items()}
         if (corners := columns.get("corners")) is not None:
             columns["corners"] = np.where(np.isnan(corners), corners_of(boxes), corners)
-        return replace(
-            entry,
-            boxes=boxes,
-            labels=table.labels[span][kept],
-            flags={name: values[span][kept] for name, values in table.flags.items()},
-            columns=columns,
-            object_masks=self.object_masks and partial(self.object_masks, at, kept, boxes),
-        )
+        record = entry.copy()
+        record.boxes, record.labels, record.columns = boxes, table.labels[span][kept], columns
+        record.flags = {name: values[span][kept] for name, values in table.flags.items()}
+        record.object_masks = self.object_masks and partial(self.object_masks, at, kept, boxes)
+        return record
 
     def entry(self, position: int) -> Record:
         """A record without its objects, which is much quicker to get."""
@@ -111,6 +109,14 @@ class Catalogue(Sequence[Record]):
         span = slice(self.table.starts[at], self.table.starts[at + 1])
         return self.table.labels[span][self.cleaned.kept[span]]
 
+    def kept_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """The table's rows of all records' boxes, in their order, and how many each record has."""
+        rows, chosen = np.flatnonzero(self.cleaned.kept), np.asarray(self.chosen, int)
+        starts = np.searchsorted(rows, self.table.starts)
+        counts = np.diff(starts)[chosen]
+        shifts = np.repeat(starts[chosen] - (np.cumsum(counts) - counts), counts)
+        return rows[np.arange(counts.sum()) + shifts], counts
+
     def select(self, positions: Iterable[int]) -> Catalogue:
         return replace(self, chosen=[self.chosen[position] for position in positions])
 
@@ -118,11 +124,23 @@ class Catalogue(Sequence[Record]):
         """Returns a catalogue in which the records at these positions have other splits."""
         entries = list(self.entries)
         for position, split in splits.items():
-            entries[self.chosen[position]] = replace(self.entry(position), split=split)
+            entry = entries[self.chosen[position]] = self.entry(position).copy()
+            entry.split = split
         return replace(self, entries=entries)
 
+    def with_labels(self, labels: Sequence[int | None]) -> Catalogue:
+        """Gives the boxes new labels, by their old ones. None leaves those boxes out."""
+        new = np.array([_DROPPED if label is None else label for label in labels], np.int32)
+        old = self.table.labels
+        table = replace(self.table, labels=np.where(old < 0, old, new[old.clip(0)]))
+        return replace(self, table=table)._cleaned_as(self.cleaned)
+
     def read_as(self, box_format: str) -> Catalogue:
-        return replace(self, cleaned=clean(self.table, box_format))
+        return self._cleaned_as(clean(self.table, box_format))
+
+    def _cleaned_as(self, cleaned: Cleaned) -> Catalogue:
+        kept = cleaned.kept & (self.table.labels != _DROPPED)
+        return replace(self, cleaned=cleaned._replace(kept=kept))
 
     def holding(self, labels: Sequence[int]) -> np.ndarray:
         """For each record, whether a box or the whole image has one of these labels."""

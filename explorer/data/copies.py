@@ -17,7 +17,8 @@ def image_file(record: Record, root: Path | None) -> str | None:
     """The file that a sample's image is read or converted from, relative to the root."""
     if record.image.path is not None:
         return record.image.path
-    return record.name if root and os.path.isfile(os.path.join(root, record.name)) else None
+    file = record.name if record.converted_from is None else record.converted_from
+    return file if root and file and os.path.isfile(os.path.join(root, file)) else None
 
 
 def digest_bytes(content: bytes) -> str:
@@ -34,8 +35,13 @@ def digest_image(record: Record, root: Path | None) -> str | None:
         return None
 
 
-def find_copies(records: Sequence[Record], root: Path | None) -> list[list[int]]:
-    """The positions of samples whose image files have the same bytes, in groups of two or more."""
+def find_copies(
+    records: Sequence[Record], root: Path | None, matters: Callable[[list[int]], bool] = bool
+) -> list[list[int]]:
+    """The positions of samples whose image files have the same bytes, in groups of two or more.
+
+    Files that are alike are only compared further if their positions pass `matters`.
+    """
     files = (image_file(record, root) for record in records)
     folder = os.fspath(root or ".")
     paths = {at: join_path(folder, file) for at, file in enumerate(files) if file}
@@ -49,7 +55,7 @@ def find_copies(records: Sequence[Record], root: Path | None) -> list[list[int]]
     ]
     groups = [list(paths)]
     for test in tests:
-        groups = [alike for group in groups for alike in _alike(group, test)]
+        groups = [alike for group in groups for alike in _alike(group, test) if matters(alike)]
     return groups
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -12,6 +12,7 @@ from functools import cached_property
 from itertools import groupby
 from numbers import Integral
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,19 +21,21 @@ from explorer.base.decisions import Decision
 from explorer.base.errors import ExplorerError, check_choice
 from explorer.base.files import PathLike
 from explorer.base.problems import Problem
-from explorer.base.wording import counted, printable, some
+from explorer.base.wording import brief, counted, printable, some
 from explorer.data.box_formats import BOX_FORMATS
 from explorer.data.box_table import BOX_PROBLEMS
 from explorer.data.catalogue import Catalogue
+from explorer.data.class_maps import carry_over, checked_class_map, plan_class_map, renumber
 from explorer.data.class_sets import ClassSet, find_class_sets
-from explorer.data.exports import export_to_keep
+from explorer.data.exports import export_to_keep, named_export
 from explorer.data.mask_pixels import mask_holds
 from explorer.data.names import UNLABELLED, fold, name_of, split_name, split_rank
 from explorer.data.origin import Origin
 from explorer.data.records import Record
 from explorer.data.sample import Sample
-from explorer.data.schema import LabelForm, target_names
-from explorer.data.splitting import SplitRequest, assign_splits, checked_shares
+from explorer.data.schema import LabelForm, label_field, target_names
+from explorer.data.selecting import find_selected
+from explorer.data.splitting import SplitRequest, assign_folds, assign_splits, checked_shares
 from explorer.runtime.core.schema import Schema
 
 
@@ -75,6 +78,7 @@ class Dataset:
     loaded_ns: int = field(default_factory=time.time_ns)
     # Where annotation files number the classes differently: each file's `class_ids`.
     class_ids_by_file: Mapping[str, list[int | str]] = field(default_factory=dict)
+    parts: Sequence[Dataset] = ()  # the loaded datasets that `join` made this one of
 
     def __post_init__(self) -> None:
         if len(self.class_ids) != len(self.classes):
@@ -134,7 +138,7 @@ class Dataset:
         from explorer.data.decoding import decode_record
 
         if not isinstance(position, Integral):
-            raise TypeError(f"A position is a whole number, not {position!r}. See data.filter().")
+            raise TypeError(f"A position is a whole number, not {position!r}. See data.select().")
         if not -len(self) <= position < len(self):
             raise IndexError(f"There is no sample {position}: the data has {len(self)}.")
         return decode_record(self.records[position], self)
@@ -236,18 +240,79 @@ class Dataset:
         if classes is not None:
             classes = [classes] if isinstance(classes, str | int | np.integer) else list(classes)
             positions = self._with_classes(classes, positions)
-        records = self._catalogue.select(positions)
+        given = {"classes": classes, "name": name, "split": split}
+        origin = self.origin.then("filter", **{k: v for k, v in given.items() if v is not None})
+        return self._with_only(self._catalogue.select(positions), origin)
+
+    def _with_only(self, records: Catalogue, origin: Origin) -> Dataset:
         left = {records.entry(position).split for position in range(len(records))}
         files = {records.table.frames[at].file for at in records.chosen if self.class_ids_by_file}
         own_ids = self.class_ids_by_file.get(files.pop()) if len(files) == 1 else None
-        given = {"classes": classes, "name": name, "split": split}
         return replace(
             self,
             records=records,
             splits=[split for split in self.splits if split in left],
             class_ids=own_ids or self.class_ids,
-            origin=self.origin.then("filter", **{k: v for k, v in given.items() if v is not None}),
+            origin=origin,
         )
+
+    @collector_paused()
+    def select(self, which: Iterable[str | int] | Callable[[Record], Any]) -> Dataset:
+        """The samples with these names or positions, or whose record the function accepts.
+
+        They keep their order, their splits and their indexes.
+        """
+        self._refuse_stream("Filter")
+        positions = find_selected(self._catalogue, self._positions, which)
+        if not positions:
+            raise ExplorerError(
+                f"The selection is empty: it keeps none of {counted(len(self), 'sample')}. Give at "
+                "least one name or position, or a function that accepts a record."
+            )
+        if not callable(which):
+            # Names still mean the same samples when the data is loaded again and has grown.
+            names = [self._catalogue.entry(at).name for at in positions]
+            which = names if len(self._positions) == len(self) else positions
+        origin = self.origin.then("select", which=which)
+        return self._with_only(self._catalogue.select(positions), origin)
+
+    @collector_paused()
+    def with_classes(
+        self, mapping: Mapping[str, str | None] | None = None, *, keep: PathLike | None = None
+    ) -> Dataset:
+        """The data with classes renamed or merged, and those that are mapped to None dropped.
+
+        A dropped class loses its boxes, its pixels are ignored, and an image with it as its one
+        label is left out. keep: an earlier export, whose classes keep their labels and mask ids.
+        """
+        self._refuse_stream("Map the labels of")
+        names = checked_class_map({} if mapping is None else mapping, self)
+        earlier = None if keep is None else named_export(keep)
+        kept = (earlier.classes, earlier.mask_classes) if earlier else ([], {})
+        plan = plan_class_map(self, names, *kept)
+        if not (records := renumber(self, plan)):
+            raise ExplorerError("That would drop every sample. Keep a class that has some.")
+        changes = [f"{old} to {new}" if new else f"{old} dropped" for old, new in names.items()]
+        notes = [printable(f"Classes changed: {some(changes, 12)}.")] if changes else []
+        if left_out := len(self) - len(records):
+            notes.append(f"{counted(left_out, 'image')} of a dropped class left out.")
+        label = label_field(self.label_form, len(plan.classes)) if self.has_label else None
+        origin = self.origin.then("with_classes", mapping=names, **({"keep": keep} if keep else {}))
+        return replace(
+            self._with_only(records, origin),
+            schema=self.schema._replace(label=label),
+            classes=plan.classes,
+            class_ids=carry_over(self.class_ids, plan),
+            class_ids_by_file={f: carry_over(i, plan) for f, i in self.class_ids_by_file.items()},
+            mask_classes=plan.mask_classes,
+            mask_colours={rgb: plan.mask_ids.get(n, n) for rgb, n in self.mask_colours.items()},
+            ignore_id=plan.ignore_id,
+            notes=[*self.notes, *notes],
+        )
+
+    def _refuse_stream(self, verb: str) -> None:
+        if self.source_hint:
+            raise ExplorerError(f"This is only a look at a stream. {verb} the stream itself.")
 
     def _with_classes(self, classes: Sequence[str | int], positions: Sequence[int]) -> list[int]:
         labels: list[int] = []
@@ -283,16 +348,11 @@ class Dataset:
         keep: an earlier export, whose samples keep their splits.
         """
         shares = checked_shares(val, test, may_be_zero=keep is not None)
-        if self.source_hint:
-            raise ExplorerError("This is only a look at a stream. Split the stream itself.")
+        self._refuse_stream("Split")
         earlier = None if keep is None else export_to_keep(keep)
         asked = SplitRequest(shares, seed, stratify, group, earlier)
         pool = self._split_to_divide([name for name, share in shares.items() if share])
         assigned = assign_splits(self._catalogue, pool, self.root, self.classes, asked)
-        records = self._catalogue.with_splits(assigned)
-        splits = [records.entry(at).split for at in range(len(self))]
-        names = sorted(set(splits), key=split_rank)
-        ranks = [names.index(split) for split in splits]
         sizes = Counter(assigned.values())
         note = f"{counted(len(assigned), 'sample')} split with seed {seed}: " + ", ".join(
             f"{name} {sizes[name]:,}" for name in sorted(sizes, key=split_rank)
@@ -300,14 +360,58 @@ class Dataset:
         if keep is not None:
             note += f". Those that {printable(os.fspath(keep))} has keep their split"
         more = {"test": test, "seed": seed, "stratify": stratify, "group": group, "keep": keep}
+        origin = self.origin.then("with_splits", val=val, **{k: v for k, v in more.items() if v})
+        return self._divided(self._catalogue.with_splits(assigned), f"{note}.", origin)
+
+    def _divided(self, records: Catalogue, note: str, origin: Origin) -> Dataset:
+        """The data with these records, whose splits are new, sorted by split."""
+        by_split = defaultdict(list)
+        for at in records.chosen:
+            by_split[records.entries[at].split].append(at)
+        names = sorted(by_split, key=split_rank)
         return replace(
             self,
-            records=records.select(sorted(range(len(self)), key=ranks.__getitem__)),
+            records=replace(records, chosen=[at for name in names for at in by_split[name]]),
             splits=[name for name in names if name],
-            notes=[*self.notes, f"{note}."],
+            notes=[*self.notes, note],
             decisions=[each for each in self.decisions if each.argument != "split"],
-            origin=self.origin.then("with_splits", val=val, **{k: v for k, v in more.items() if v}),
+            origin=origin,
         )
+
+    @collector_paused()
+    def folds(
+        self,
+        count: int = 5,
+        *,
+        seed: int = 0,
+        stratify: bool = False,
+        group: Callable[[str], Hashable] | None = None,
+    ) -> list[Dataset]:
+        """Datasets for cross-validation: each sample is in `val` in exactly one of them.
+
+        The training and validation samples are divided, and a test split stays as it is. The
+        other arguments, and the rules, are those of `with_splits`.
+        """
+        if not isinstance(count, Integral) or count < 2:
+            raise ExplorerError(f"count is {brief(count)}. Give a whole number of at least 2.")
+        self._refuse_stream("Split")
+        splits = (None, "train", "trainval", "val")
+        pool = [at for split in splits for at in self.split_range(split)]
+        pool = pool or list(self._split_to_divide(["val"]))
+        asked = SplitRequest({}, seed, stratify, group, None)
+        folds = assign_folds(self._catalogue, pool, self.root, self.classes, count, asked)
+        training = dict.fromkeys(pool, "test") | {at: "train" for fold in folds for at in fold}
+        records = self._catalogue.with_splits(training)
+        more = {"seed": seed, "stratify": stratify, "group": group}
+        origin = self.origin.then("folds", count=count, **{k: v for k, v in more.items() if v})
+        return [
+            self._divided(
+                records.with_splits(dict.fromkeys(fold, "val")),
+                f"Fold {number + 1} of {count} with seed {seed}: val {len(fold):,}.",
+                origin.taking(number),
+            )
+            for number, fold in enumerate(folds)
+        ]
 
     def _split_to_divide(self, new_splits: Sequence[str]) -> range:
         labelled = [split for split in self._split_ranges if split != UNLABELLED]
@@ -339,6 +443,11 @@ class Dataset:
     def with_box_format(self, box_format: str) -> Dataset:
         """The same data with its raw boxes read another way. No file is read again."""
         check_choice("box_format", box_format, BOX_FORMATS)
+        if self.parts:
+            raise ExplorerError(
+                "Each of the joined datasets has its own box format. Call with_box_format on the "
+                "one that needs it, before the join."
+            )
         records = self._catalogue.read_as(box_format)
         stale = {"box_format", *BOX_PROBLEMS}
         others = [problem for problem in self.problems if problem.kind not in stale]

@@ -17,7 +17,7 @@ from explorer.data.records import Encoded, Record, Store
 from explorer.data.sample import Provenance, Sample
 from explorer.data.schema import further_planes, has_located_labels
 from explorer.runtime.core.schema import Field, Schema, nest_fields
-from explorer.runtime.loading.decode import Stored, decode_image, decode_mask
+from explorer.runtime.loading.decode import Encoding, Stored, decode_image, decode_mask
 
 
 def read_content(encoded: Encoded, root: Path | None) -> bytes:
@@ -34,7 +34,7 @@ def read_content(encoded: Encoded, root: Path | None) -> bytes:
 
 
 @lru_cache(maxsize=32)
-def _decoder(encoding: str, colours: tuple[tuple[int, int], ...]) -> Callable[..., tf.Tensor]:
+def _decoder(encoding: Encoding, colours: tuple[tuple[int, int], ...]) -> Callable[..., tf.Tensor]:
     def decode(content: tf.Tensor, numbers: tf.Tensor) -> tf.Tensor:
         stored = Stored(content, tf.constant(0), [encoding], numbers[:2], numbers[2], numbers[3])
         if encoding in ("jpeg", "plain", "png16"):
@@ -50,7 +50,7 @@ def _decode(content: bytes, encoded: Encoded, record: Record, data: Store) -> np
     colours = tuple(data.mask_colours.items()) if encoded.encoding == "colour" else ()
     numbers = [record.height, record.width, encoded.orientation, encoded.white, data.ignore_id]
     try:
-        decode = _decoder(encoded.encoding, colours)
+        decode = _decoder(encoded.full_encoding, colours)
         return decode(tf.constant(content), tf.constant(numbers, tf.int32)).numpy()
     except tf.errors.OpError as error:
         resized = "differ from the index" in error.message
@@ -73,6 +73,10 @@ def _decode_plane(field: Field, content: bytes, record: Record, data: Store) -> 
         return _decode(content, encoded, record, data)
     values = np.frombuffer(bytearray(zlib.decompress(content)), field.dtype)
     return values.reshape(record.height, record.width, *field.shape)
+
+
+def decode_record_image(record: Record, data: Store) -> np.ndarray:
+    return _decode_plane(data.schema.planes[0], read_content(record.image, data.root), record, data)
 
 
 def _object_masks(record: Record) -> np.ndarray | None:

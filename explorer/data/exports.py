@@ -20,6 +20,7 @@ INDEX_FORMAT = "augmentation-explorer-index"
 PACKAGE_INDEX, MANIFEST = "index.jsonl", "shards.json"
 SCORED_SPLITS = ("val", "test")
 _ROBOFLOW_VARIANT = re.compile(r"([^/]+)\.rf\.[0-9a-zA-Z]+\.\w+$")
+_JOINED_NUMBER = re.compile(r"( \(dataset \d+\))+$")
 
 
 class HistoryError(ExplorerError):
@@ -40,8 +41,17 @@ class Member(NamedTuple):
 
 def original_name(name: str) -> str:
     """A sample's name, or NAME for each of Roboflow's variants NAME.rf.HASH.jpg of one image."""
-    variant = _ROBOFLOW_VARIANT.search(name) if ".rf." in name else None
+    variant = _ROBOFLOW_VARIANT.search(without_number(name)) if ".rf." in name else None
     return variant[1] if variant else name
+
+
+def numbered_name(name: str, number: int) -> str:
+    """The name of a joined sample whose own name an earlier dataset has too."""
+    return f"{name} (dataset {number})"
+
+
+def without_number(name: str) -> str:
+    return _JOINED_NUMBER.sub("", name) if name.endswith(")") else name
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +93,8 @@ class Export:
         for member in sorted(self.members, key=lambda member: member.trains):
             found[member.name, member.digest] = found[None, member.digest] = member
             # Samples in memory are numbered unless they are named, and a number identifies none.
-            if member.digest is None or not re.fullmatch(r"sample \d+", member.name):
+            is_numbered = re.fullmatch(r"sample \d+", without_number(member.name))
+            if member.digest is None or not is_numbered:
                 found[original_name(member.name)] = member
         found.pop((None, None), None)
         return found
@@ -127,14 +138,19 @@ def find_export(path: str | os.PathLike[str]) -> Export | None:
     return Export(index, header)
 
 
-def export_to_keep(path: str | os.PathLike[str]) -> Export:
-    """Returns the export that `keep=` names, or raises if it cannot be used."""
+def named_export(path: str | os.PathLike[str]) -> Export:
+    """Returns the export that `keep=` names, or raises if there is none."""
     if not isinstance(path, str | os.PathLike) or (export := find_export(path)) is None:
         raise ExplorerError(
             f"keep is {path!r}, which is no export with an index. Name the package, file or "
             "folder of shards that was written, or leave keep out the first time."
         )
-    if not export.members:
+    return export
+
+
+def export_to_keep(path: str | os.PathLike[str]) -> Export:
+    """Like `named_export`, for an export that has to list its samples."""
+    if not (export := named_export(path)).members:
         raise ExplorerError(
             f"keep is {path!r}, whose shards are too old to list their samples. Name the export "
             "that was made from the same data."

@@ -26,13 +26,17 @@ def mask_ids(data: Store, position: int) -> np.ndarray | None:
             ids = np.asarray(image.convert("RGB") if by_colour else image)
     except FileError:
         return None
+    table = dict(mask.recoding)
     if mask.encoding == "colour":
-        ids = look_up(pack_colours(ids), data.mask_colours, data.ignore_id)
+        ids = look_up(pack_colours(ids), table or data.mask_colours, data.ignore_id)
     elif mask.encoding == "int32":
         ids = np.ascontiguousarray(ids).view("<i4")
     ids = ids[..., 0] if ids.ndim == 3 else ids
     ids = ids >= 128 if mask.encoding == "binary" else ids
-    return turn_upright(ids.astype(np.int32), mask.orientation)
+    ids = ids.astype(np.int32)
+    if table and mask.encoding != "colour":
+        ids += look_up(ids, {stored: id_ - stored for stored, id_ in table.items()}, 0)
+    return turn_upright(ids, mask.orientation)
 
 
 def mask_holds(data: Store, positions: Sequence[int], wanted: Sequence[int]) -> set[int]:

@@ -1,4 +1,4 @@
-"""How a dataset was made, as a value: the call of `load`, and the calls after it."""
+"""How a dataset was made, as a value: the call of `load` or `join`, and the calls after it."""
 
 from __future__ import annotations
 
@@ -11,9 +11,18 @@ from typing import Any, NamedTuple
 class MethodCall(NamedTuple):
     method: str  # of Dataset
     arguments: Mapping[str, Any]
+    item: int | None = None  # which one was taken, where the method returns a list
 
     def __str__(self) -> str:
-        return f"{self.method}({_printed(self.arguments)})"
+        item = "" if self.item is None else f"[{self.item}]"
+        return f"{self.method}({_printed(self.arguments)}){item}"
+
+
+@dataclass(frozen=True)
+class Joined:
+    """The source of a dataset that `join` made."""
+
+    parts: tuple[Origin, ...]
 
 
 @dataclass(frozen=True)
@@ -25,11 +34,30 @@ class Origin:
     def then(self, method: str, **arguments: Any) -> Origin:
         return replace(self, calls=(*self.calls, MethodCall(method, arguments)))
 
+    def taking(self, item: int) -> Origin:
+        """The origin of one item of the list that the last call returned."""
+        return replace(self, calls=(*self.calls[:-1], self.calls[-1]._replace(item=item)))
+
+    @property
+    def parts(self) -> tuple[Origin, ...]:
+        return self.source.parts if isinstance(self.source, Joined) else ()
+
+    @property
+    def can_be_remade(self) -> bool:
+        return self.source is not None and all(part.can_be_remade for part in self.parts)
+
+    @property
+    def has_own_classes(self) -> bool:
+        """Whether the classes are those that `load` gave, so that its `classes=` decides them."""
+        return not self.parts and self.last_call("with_classes") is None
+
     def last_call(self, method: str) -> MethodCall | None:
         return next((call for call in reversed(self.calls) if call.method == method), None)
 
     def load_call(self, **changes: Any) -> str:
-        """The call of `load` as Python, for a message."""
+        """The call of `load` or `join` as Python, for a message."""
+        if self.parts:
+            return f"ex.join([{', '.join(map(str, self.parts))}])"
         source = repr(self.source) if isinstance(self.source, str) else "..."
         arguments = _printed({**self.arguments, **changes})
         return f"ex.load({source}, {arguments})" if arguments else f"ex.load({source})"

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -21,13 +22,13 @@ ImageEncoding = Literal["jpeg", "plain", "png16", "array"]
 # bits: zlib-compressed rows of eight pixels to a byte, as from `np.packbits`.
 MaskEncoding = Literal["gray", "gray16", "palette", "binary", "colour", "int32", "bits"]
 Label = int | float | tuple[int, ...]  # a class, a number, or several classes
+Recoding = tuple[tuple[int, int], ...]  # pairs of a stored value and the id that it stands for
 # Shared, since a large dataset has a hundred thousand records.
 _NO_BOXES, _NO_LABELS = np.zeros((0, 4), np.float32), np.zeros(0, np.int32)
 _NOTHING: Mapping[str, np.ndarray] = {}
 
 
-@dataclass(frozen=True, slots=True)
-class Encoded:
+class Encoded(NamedTuple):
     """Pixels in a form that TensorFlow decodes: a file as it is, or bytes made on demand."""
 
     encoding: ImageEncoding | MaskEncoding
@@ -35,6 +36,13 @@ class Encoded:
     make: Callable[[], bytes] | None = None  # used where there is no path
     orientation: int = 1  # the EXIF turn, 1-8, that makes these pixels upright
     white: int = 255  # png16 images: the stored value that becomes 255
+    # Masks: other ids for some stored ones. For colours it replaces `Dataset.mask_colours`.
+    recoding: Recoding = ()
+
+    @property
+    def full_encoding(self) -> str | tuple[str, Recoding]:
+        """The encoding as the runtime's decoders take it, and as an index stores it."""
+        return (self.encoding, self.recoding) if self.recoding else self.encoding
 
     @property
     def is_slow_mask(self) -> bool:
@@ -66,6 +74,12 @@ class Record:
     columns: Mapping[str, np.ndarray] = field(default_factory=lambda: _NOTHING)  # `COLUMN_KINDS`
     # Yields an upright HxW bool mask for each box; all False for an object that has only a box.
     object_masks: Callable[[], Iterable[np.ndarray]] | None = None
+    # The file that an image without a path is made from, or "" if none. None: it may be `name`.
+    converted_from: str | None = None
+
+    def copy(self) -> Record:
+        """Several times as fast as `dataclasses.replace`, which counts for 100,000 records."""
+        return Record(*_values_of(self))
 
     @property
     def classes(self) -> tuple[int, ...]:
@@ -78,6 +92,9 @@ class Record:
     def files(self) -> dict[str, Encoded]:
         """All its pixels, by the names of their planes."""
         return {"image": self.image, **self.planes, **({"mask": self.mask} if self.mask else {})}
+
+
+_values_of = attrgetter(*(one.name for one in fields(Record)))
 
 
 class Store(Protocol):

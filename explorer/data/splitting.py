@@ -2,7 +2,7 @@
 
 Samples that must stay together form a group. A hash of the seed and the group's name gives it a
 rank from 0 to 1. Validation takes the lowest ranks and test the highest, so that changing one share
-leaves the other split alone.
+leaves the other split alone. Folds cut the ranks into equal parts.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from explorer.base.errors import ExplorerError
 from explorer.base.wording import brief, counted
 from explorer.data.catalogue import Catalogue
 from explorer.data.copies import digest_image, find_copies
-from explorer.data.exports import SCORED_SPLITS, Export, HistoryError, original_name
+from explorer.data.exports import SCORED_SPLITS, Export, HistoryError, original_name, without_number
 
 
 class SplitRequest(NamedTuple):
@@ -88,10 +88,7 @@ def assign_splits(
 
     free = [group for group in groups if group.split is None]
     if asked.stratify:
-        strata = defaultdict(list)
-        for group in groups:
-            strata[_stratum(group, records, classes)].append(group)
-        for stratum, members in strata.items():
+        for stratum, members in _strata(groups, records, classes).items():
             _assign_exact_shares(members, stratum, asked)
     else:
         for group in free:
@@ -103,6 +100,50 @@ def assign_splits(
     if groups:
         _fill_empty_splits(groups, free, asked)
     return splits | {at: str(group.split) for group in groups for at in group.positions}
+
+
+def assign_folds(
+    records: Catalogue,
+    pool: Sequence[int],
+    root: Path | None,
+    classes: Sequence[str],
+    count: int,
+    asked: SplitRequest,
+) -> list[list[int]]:
+    """Returns the positions that each fold scores.
+
+    A group with a copy in a test split outside `pool` is in no fold.
+    """
+    entries = [records.entry(at) for at in range(len(records))]
+    copies, names = find_copies(entries, root), {at: entries[at].name for at in pool}
+    tested = {
+        at
+        for same in copies
+        if any(other not in names and entries[other].split == "test" for other in same)
+        for at in same
+    }
+    groups = [one for one in _form_groups(names, copies, asked) if tested.isdisjoint(one.positions)]
+    if len(groups) < count:
+        raise ExplorerError(
+            f"There are {count:,} folds for {counted(len(groups), 'group')} of "
+            f"{counted(len(pool), 'sample')}, and each fold needs a group of its own. Copies of "
+            "a file count as one. Ask for fewer folds, or make smaller groups."
+        )
+    groups.sort(key=lambda group: group.rank)
+    folds: list[list[Group]] = [[] for _ in range(count)]
+    if asked.stratify:
+        for stratum, members in _strata(groups, records, classes).items():
+            # The hash spreads small strata over the folds, which would all start in the first.
+            shift = hash_to_rank(asked.seed, repr(stratum))
+            for place, group in enumerate(members):
+                folds[int((place + shift) / len(members) * count)].append(group)
+    else:
+        for group in groups:
+            folds[int(group.rank * count)].append(group)
+    for fold in folds:
+        if not fold:
+            fold.append(next(other for other in folds if len(other) > 1).pop(0))
+    return [sorted(at for group in fold for at in group.positions) for fold in folds]
 
 
 def _group_name(name: str, group: Callable[[str], Hashable]) -> Hashable:
@@ -138,7 +179,8 @@ def _form_groups(
         leaders |= dict.fromkeys(joined[1:], joined[0])
     members = _positions_by_key({at: leader(key) for at, key in keys.items()} if leaders else keys)
     return [
-        Group(positions, hash_to_rank(asked.seed, str(key))) for key, positions in members.items()
+        Group(positions, hash_to_rank(asked.seed, without_number(str(key))))
+        for key, positions in members.items()
     ]
 
 
@@ -147,6 +189,15 @@ def _positions_by_key(keys: Mapping[int, Hashable]) -> dict[Hashable, list[int]]
     for at, key in keys.items():
         positions[key].append(at)
     return positions
+
+
+def _strata(
+    groups: Iterable[Group], records: Catalogue, classes: Sequence[str]
+) -> dict[tuple[str, ...], list[Group]]:
+    strata = defaultdict(list)
+    for group in groups:
+        strata[_stratum(group, records, classes)].append(group)
+    return strata
 
 
 def _stratum(group: Group, records: Catalogue, classes: Sequence[str]) -> tuple[str, ...]:

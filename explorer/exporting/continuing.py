@@ -8,8 +8,20 @@ from pathlib import Path
 
 from explorer.data.dataset import Dataset
 from explorer.data.exports import find_export
+from explorer.data.origin import Joined, Origin
 from explorer.exporting.history import moved_classes
 from explorer.readers.loading import remake
+
+
+def _keeping_splits(origin: Origin, export: str) -> Origin:
+    calls = tuple(
+        call._replace(arguments={"keep": export, **call.arguments})
+        if call.method == "with_splits"
+        else call
+        for call in origin.calls
+    )
+    parts = tuple(_keeping_splits(part, export) for part in origin.parts)
+    return replace(origin, source=Joined(parts) if parts else origin.source, calls=calls)
 
 
 def continue_export(data: Dataset, path: Path) -> Dataset | None:
@@ -18,16 +30,14 @@ def continue_export(data: Dataset, path: Path) -> Dataset | None:
     None if there is no such export, or the data cannot be loaded again.
     """
     origin, name = data.origin, os.path.abspath(path)
-    if origin.source is None or data.source_hint or (earlier := find_export(path)) is None:
+    if not origin.can_be_remade or data.source_hint or (earlier := find_export(path)) is None:
         return None
-    calls = tuple(
-        call._replace(arguments={"keep": name, **call.arguments})
-        if call.method == "with_splits"
-        else call
-        for call in origin.calls
-    )
-    origin = replace(origin, calls=calls)
+    origin = _keeping_splits(origin, name)
     data = remake(origin)
-    if moved_classes(earlier, data) and "classes" not in origin.arguments:
-        data = remake(replace(origin, arguments={**origin.arguments, "classes": name}))
-    return data
+    if not moved_classes(earlier, data):
+        return data
+    if not origin.has_own_classes:
+        return data.with_classes(keep=name)
+    if "classes" in origin.arguments:
+        return data
+    return remake(replace(origin, arguments={**origin.arguments, "classes": name}))

@@ -16,6 +16,7 @@ from explorer.base.wording import printable
 from explorer.data.catalogue import Catalogue
 from explorer.data.copies import image_file
 from explorer.data.dataset import Dataset
+from explorer.data.joining.merging import path_prefix, with_prefix
 from explorer.runtime.loading.digests import digest_local_file, join_path, stamp_local_file
 from explorer.runtime.loading.freshness import (
     ANNOTATION,
@@ -50,9 +51,14 @@ def _owned_files(data: Dataset) -> Iterator[tuple[str, int]]:
 
 
 def _watched_folders(data: Dataset, files: list[tuple[str, int]]) -> dict[str, list[str]]:
-    if data.format in _LISTING_FORMATS:
-        return {}
     watched: dict[str, set[str]] = defaultdict(set)
+    for part in data.parts:
+        prefix = path_prefix(part, data.root)
+        own = _watched_folders(part, list(_owned_files(part))) if part.root else {}
+        for folder, kinds in own.items():
+            watched[with_prefix(prefix, folder).removesuffix("/")].update(kinds)
+    if data.parts or data.format in _LISTING_FORMATS:
+        files = []
     for folder, is_label in {(f.rpartition("/")[0], owner == ANNOTATION) for f, owner in files}:
         watched[folder].add("labels" if is_label else "images")
         if is_label or folder.startswith(("../", "/")):
@@ -76,12 +82,20 @@ def list_files(data: Dataset, *, digests: bool = True) -> tuple[FileList, list[F
     owned += [(path, CONVERTED) for path in data.plane_files if path not in listed]
     files, changes = FileList([], [], [], [], [], _watched_folders(data, owned), []), []
 
-    def is_recent(stamp: tuple[int, int] | None) -> bool:
-        return stamp is not None and data.loaded_ns < stamp[1] <= now
+    # Joined data counts as loaded when its last part was, so the earlier ones are asked too.
+    changed_before = {
+        with_prefix(path_prefix(part, data.root), change.path)
+        for part in data.parts
+        if part.loaded_ns < data.loaded_ns
+        for change in list_files(part, digests=False)[1]
+    }
+
+    def is_recent(path: str, stamp: tuple[int, int] | None) -> bool:
+        return path in changed_before or (stamp is not None and data.loaded_ns < stamp[1] <= now)
 
     for path, owner in tqdm(owned, "Listing files", delay=1, leave=False, unit=" files"):
         stamp, digest = stamp_local_file(place := join_path(root, path)), None
-        if stamp is None or is_recent(stamp):
+        if stamp is None or is_recent(path, stamp):
             changes.append(FileChange(path, "is gone" if stamp is None else "has changed"))
             stamp = (-1, 0)
         elif digests:
@@ -90,7 +104,7 @@ def list_files(data: Dataset, *, digests: bool = True) -> tuple[FileList, list[F
         for column, value in zip(files, [path, owner, *stamp, digest], strict=False):
             column.append(value)  # type: ignore[attr-defined]
     for path in list(find_unlisted(files, root)):
-        if is_recent(stamp_local_file(os.path.join(root, path))):
+        if is_recent(path, stamp_local_file(os.path.join(root, path))):
             changes.append(FileChange(path, "is new"))
         else:
             files.passed_over.append(path)

@@ -31,7 +31,9 @@ def _data_folders(data: Dataset) -> set[tuple[str, ...]]:
 
 
 def refuse_inside_data(target: Path, data: Dataset) -> None:
-    if data.root is None:
+    for part in data.parts:
+        refuse_inside_data(target, part)
+    if data.root is None or data.parts:
         return
     place = target.resolve()
     for way in sorted(_data_folders(data)):

@@ -68,10 +68,14 @@ class History:
     def _refuse_moved_classes(self, earlier: Export) -> None:
         data = self.data
         if moved := moved_classes(earlier, data):
+            remedy = f"data.with_classes(keep={self.name!r})"
+            if data.origin.has_own_classes:
+                remedy = (
+                    f"{data.origin.load_call(classes=self.name)} (--classes on the command line)"
+                )
             message = (
                 f"A model that was trained on {self.name} would name the wrong classes: "
-                f"{some(moved)}. To keep their labels, use "
-                f"{data.origin.load_call(classes=self.name)} (--classes on the command line). "
+                f"{some(moved)}. To keep their labels, use {remedy}. "
             )
             raise HistoryError(printable(message + _AFRESH))
 
@@ -96,11 +100,16 @@ class History:
         leaks = [m for m in scored if (was := earlier.find(m.name, m.digest)) and was.trains]
         if not leaks:
             return
-        call = self.data.origin.last_call("with_splits") or MethodCall("with_splits", {"val": 0})
+        origin = self.data.origin
+        is_fold = origin.last_call("folds") is not None
+        call = None if is_fold else origin.last_call("with_splits")
+        call = call or MethodCall("with_splits", {"val": 0})
         mended = call._replace(arguments={**call.arguments, "keep": self.name})
         message = (
             f"{counted(len(leaks), 'sample')} that {self.name} trains on would now be scored, such "
             f"as {leaks[0].name!r} in {leaks[0].split}. To keep their splits, use data.{mended} "
             "(--keep on the command line). "
         )
+        if is_fold:
+            message += "If this is another fold, export it under a name of its own. "
         raise HistoryError(printable(message + _AFRESH))

@@ -22,7 +22,7 @@ from explorer.data.pixels import encode_mask, encoding_for
 from explorer.data.records import Encoded, Record
 from explorer.data.schema import REGIONS
 from explorer.engine.output_sizes import pick_example_sizes
-from explorer.runtime.loading.decode import mask_dtype
+from explorer.runtime.loading.decode import Encoding, mask_dtype
 from explorer.runtime.loading.digests import pack_json
 from explorer.runtime.loading.header import ABSOLUTE_PATH, INDEX_FORMAT, INDEX_VERSION, has_own_key
 from explorer.runtime.loading.lines import LINE_NUMBERS
@@ -45,7 +45,8 @@ def source_id_bytes(source_id: int | str | None) -> bytes:
 
 
 def _as_bits(record: Record, data: Dataset) -> bytes:
-    return zlib.compress(np.packbits(decode_record_mask(record, data) > 0, axis=1).tobytes())
+    stored = replace(record, mask=record.mask and record.mask._replace(recoding=()))
+    return zlib.compress(np.packbits(decode_record_mask(stored, data) > 0, axis=1).tobytes())
 
 
 class LineWriter:
@@ -54,7 +55,7 @@ class LineWriter:
     def __init__(self, data: Dataset) -> None:
         self.data, self.schema = data, data.schema
         self.packed_columns = [field for field in self.schema.columns if not has_own_key(field)]
-        self.encodings: dict[str, list[str]] = defaultdict(list, image=[], mask=[])
+        self.encodings: dict[str, list[Encoding]] = defaultdict(list, image=[], mask=[])
         self.splits: list[dict[str, Any]] = []
         self.turned = self.escaped = self.has_absolute_paths = False
         self.source_ids: list[int | str | None] = []  # in the order of the lines
@@ -62,9 +63,8 @@ class LineWriter:
     def as_stored(self, record: Record) -> Record:
         """The record with a slow mask converted, and its object masks as a plane and columns."""
         if record.mask is not None and record.mask.is_slow_mask:
-            record = replace(
-                record, mask=Encoded("bits", make=partial(_as_bits, record, self.data))
-            )
+            make = partial(_as_bits, record, self.data)
+            record = replace(record, mask=Encoded("bits", make=make, recoding=record.mask.recoding))
         if not self.data.has_object_masks:
             return record
         columns = record_regions(record)
@@ -90,7 +90,7 @@ class LineWriter:
             "image": copies.get("image") or image.path or "",
             "mask": mask_path or base64.urlsafe_b64encode(inline_mask).decode(),
         }
-        mask_encoding = "missing" if mask is None else mask.encoding
+        mask_encoding = "missing" if mask is None else mask.full_encoding
         numbers: dict[str, Any] = {
             "index": record.index,
             "height": record.height,
@@ -141,7 +141,7 @@ class LineWriter:
             return np.array(np.nan if record.label is None else record.label, np.float32)
         return multi_hot(record.label if isinstance(record.label, tuple) else (), self.schema)
 
-    def _number(self, plane: str, encoding: str) -> int:
+    def _number(self, plane: str, encoding: Encoding) -> int:
         if encoding not in self.encodings[plane]:
             self.encodings[plane].append(encoding)
         return self.encodings[plane].index(encoding)

@@ -19,10 +19,11 @@ from explorer.base.files import PathLike, atomic_folder, atomic_path, local_path
 from explorer.base.wording import printable
 from explorer.data.class_sets import check_sampling
 from explorer.data.dataset import Dataset
-from explorer.data.exports import find_export, index_path
+from explorer.data.exports import SCORED_SPLITS, find_export, index_path
 from explorer.engine.concerns import find_concerns, refuse_concerns
 from explorer.engine.own_steps import examine_own_steps
 from explorer.engine.plan import make_plan
+from explorer.engine.training_split import training_positions
 from explorer.exporting import package
 from explorer.exporting.front import FIT_LINE, has_index, training_lines
 from explorer.exporting.guarding import refuse_inside_data, refuse_module_name
@@ -33,6 +34,7 @@ from explorer.exporting.module import module_source
 from explorer.exporting.saving import is_edited_module
 from explorer.exporting.stored_data import describe_stored_data
 from explorer.readers.loading import as_dataset
+from explorer.runtime.loading.balancing import repeat_factors
 from explorer.runtime.loading.header import INDEX_VERSION
 from explorer.steps.base import OWN_STEP_TYPES
 from explorer.steps.spec import PipelineSpec
@@ -69,12 +71,24 @@ def export(
     write = _write_module if path.suffix else _write_package
     remarks = write(pipeline, path, data, overwrite, afresh)
     importlib.invalidate_caches()
+    if data is not None and _repeats_nothing(pipeline, data):
+        remarks.append(
+            f"sampling repeats nothing: no class is in fewer than {pipeline.repeat_threshold:g} of "
+            "the images. Raise repeat_threshold."
+        )
     folder, file = path.with_suffix(""), path.with_suffix(".py")
     if (folder / "__init__.py").exists() and file.exists():
         remarks.append(f"Python imports the package {folder}, and never {file}. Remove one.")
     for remark in [*remarks, *(concern.message for concern in find_concerns(pipeline, data))]:
         warnings.warn(printable(remark), ExplorerWarning, stacklevel=2)
     return path
+
+
+def _repeats_nothing(pipeline: PipelineSpec, data: Dataset) -> bool:
+    if pipeline.sampling != "repeat_factor" or not (positions := training_positions(data)):
+        return False
+    class_sets = data.class_sets[positions.start : positions.stop]
+    return max(repeat_factors(class_sets, pipeline.sampling, pipeline.repeat_threshold)) == 1
 
 
 def _name_for_copy(path: Path, *folders: Path) -> str:
@@ -196,6 +210,9 @@ def import_export(path: Path) -> ModuleType:
 
 def _making_lines(pipeline: PipelineSpec, data: Dataset) -> list[str]:
     """The lines that run leave every setting as it is. How to train follows, as comments."""
+    if not training_positions(data):
+        scored = [split for split in data.splits if split in SCORED_SPLITS]
+        return [f'{split} = make_dataset(split="{split}", training=False)' for split in scored]
     lines, fit = ["train = make_dataset()"], FIT_LINE
     for_fit = training_lines(pipeline, data)
     if "val" in data.splits:

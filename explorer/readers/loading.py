@@ -1,4 +1,4 @@
-"""`load`: from whatever the user has to a `Dataset`."""
+"""`load` and `join`: from whatever the user has to a `Dataset`."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ from explorer.base.load_arguments import FILE_ARGUMENTS
 from explorer.base.problems import LoadError, Log
 from explorer.base.wording import brief
 from explorer.data.dataset import Dataset
+from explorer.data.joining.agreeing import describe_unmatched_classes
+from explorer.data.joining.merging import join_datasets
 from explorer.data.kinds import PLANE_KINDS
 from explorer.data.origin import Origin
 from explorer.readers.detect import read_files
@@ -100,6 +102,23 @@ def load(
     )
 
 
+def join(datasets: Iterable[Any]) -> Dataset:
+    """One dataset of several, each a `Dataset` or anything that `load` takes. No image is copied.
+
+    Classes and keypoints are matched by name, and splits are kept. It refuses datasets with
+    different kinds of label, and a picture that would be in two splits.
+    """
+    is_list = isinstance(datasets, Iterable) and not isinstance(datasets, Dataset | str | Mapping)
+    if not is_list or not (parts := list(map(as_dataset, datasets))):
+        raise ExplorerError(
+            f"join got {brief(datasets)}. Give a list of datasets, as in ex.join([old, new])."
+        )
+    data = parts[0] if len(parts) == 1 else join_datasets(parts)
+    if missing := " ".join(describe_unmatched_classes(parts)):
+        warnings.warn(missing, ExplorerWarning, stacklevel=2)
+    return data
+
+
 def _reloadable(source: Any) -> Any:
     """Returns the source in a form that can be loaded again later, or None."""
     if isinstance(source, str | os.PathLike) and not _is_tensorflow_source(source):
@@ -114,9 +133,16 @@ def remake(origin: Origin) -> Dataset:
             "This data came from an iterator, so it cannot be loaded again. Make it anew with "
             "ex.load, or pass a list."
         )
-    data = load(origin.source, **origin.arguments)
+    if origin.parts:
+        parts = (
+            replace(one, arguments={**one.arguments, **origin.arguments}) for one in origin.parts
+        )
+        data = join_datasets(list(map(remake, parts)))
+    else:
+        data = load(origin.source, **origin.arguments)
     for call in origin.calls:
-        data = getattr(data, call.method)(**call.arguments)
+        result = getattr(data, call.method)(**call.arguments)
+        data = result if call.item is None else result[call.item]
     return data
 
 

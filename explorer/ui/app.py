@@ -24,8 +24,8 @@ from explorer.ui.panels.step_list import steps_panel
 from explorer.ui.panels.step_menu import StepMenu
 from explorer.ui.panels.throughput_panel import ThroughputPanel
 from explorer.ui.panels.toolbar import Toolbar
+from explorer.ui.state.data_choice import DataChoice, Datasets, sample_choice
 from explorer.ui.state.memory import Memory
-from explorer.ui.state.origin import Datasets, Origin, sample_origin
 from explorer.ui.state.redefinitions import Redefinitions
 from explorer.ui.state.session import Session
 from explorer.ui.state.work import Work
@@ -37,6 +37,7 @@ from explorer.ui.views.grids import DrawsView, ExtremesView, SamplesView
 from explorer.ui.views.pictures import CompareView, PreviewView, StripView
 from explorer.ui.views.precision import PrecisionView
 from explorer.ui.views.scan import ScanView
+from explorer.ui.views.statistics import StatisticsView
 from explorer.ui.views.tone import ToneView
 from explorer.ui.widgets import parts
 from explorer.ui.widgets.notices import explain
@@ -49,7 +50,7 @@ _FIRST_PIPELINE = Pipeline(
 _VIEW_GROUPS: dict[str, tuple[type[BaseView], ...]] = {
     "Look": (PreviewView, DrawsView, SamplesView, ExtremesView),
     "Tune": (StripView, ToneView, CompareView),
-    "Check": (ScanView, FormatsView, PrecisionView, CodeView),
+    "Check": (ScanView, StatisticsView, FormatsView, PrecisionView, CodeView),
 }
 _VIEWS = {view.title: view for group in _VIEW_GROUPS.values() for view in group}
 _PANELS = {
@@ -79,8 +80,8 @@ def _checked(pipeline: Any) -> Pipeline:
 
 def _start(data: Any, pipeline: Pipeline) -> Session:
     preset = preset_name(pipeline)
-    origin = sample_origin(preset) if data is None else Origin()
-    return Session(Datasets(data), Work.of(pipeline, origin, preset))
+    choice = sample_choice(preset) if data is None else DataChoice()
+    return Session(Datasets(data), Work.of(pipeline, choice, preset))
 
 
 class Explorer(w.Box):

@@ -280,7 +280,7 @@ def test_images_that_have_no_path_relative_to_the_root_are_exported(project, tmp
     data = ex.load(project.folder / "data")
     records = [
         replace(
-            record, image=replace(record.image, path=(data.root / record.image.path).as_posix())
+            record, image=record.image._replace(path=(data.root / record.image.path).as_posix())
         )
         for record in data.records
     ]

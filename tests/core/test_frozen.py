@@ -88,7 +88,7 @@ def test_released_kept_work_opens():
 
     kept = memory.read(FROZEN / "kept_work.json")
     assert kept.pipeline == ex.Pipeline.from_dict(PIPELINES["yolo"])
-    assert (kept.origin.path, kept.origin.format, kept.origin.box_format) == (
+    assert (kept.choice.path, kept.choice.format, kept.choice.box_format) == (
         "my data",
         "coco",
         "xywh",
@@ -143,3 +143,16 @@ def test_version_3_of_index_and_shards_holds_what_was_stored(name, tmp_path):
     kept = ex.load(samples, classes=earlier).with_splits(0.5, seed=7, keep=earlier)
     assert kept.classes == ["cat", "dog"]
     assert [sample.name for sample in kept.filter(split="val")] == ["picture 0"]
+
+
+def test_version_4_of_index_and_shards_holds_recoded_masks_and_each_samples_classes(tmp_path):
+    """Both were written from `third_samples`, with the mask ids 0 to 4 mapped as below."""
+    folder, samples = FROZEN.with_name("v4"), third_samples()
+    pipeline = ex.Pipeline.load(folder / "pipeline.json")
+    assert pipeline == ex.Pipeline(sampling="repeat_factor", repeat_threshold=1, batch_size=9)
+    module = exported(pipeline, None, tmp_path)
+    for name, options, count in [("export/index.jsonl", {}, 6), ("shards", {"sampling": False}, 4)]:
+        (batch,) = module.make_dataset(folder / name, **options)
+        assert len(batch["index"]) == count  # each class is in half of the samples: 4 * sqrt(2)
+        for index, mask in zip(batch["index"], batch["mask"], strict=True):
+            np.testing.assert_array_equal(mask, np.array([0, 1, 1, 255, 2])[samples[index].mask])

@@ -106,6 +106,7 @@ def test_masks_are_read_for_their_classes_only_if_the_pipeline_samples(tmp_path)
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive(ci_cases=0)
 def test_boxes_tiles_and_mixing_in_a_single_file(tmp_path):
     def boxed(width):
         sizes = [(8, 16)] * 3 + [(8, width)]
@@ -122,6 +123,7 @@ def test_boxes_tiles_and_mixing_in_a_single_file(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive(ci_cases=0)
 def test_the_data_service_hands_out_every_repeat_once(module):
     service = tf.data.experimental.service
     dispatcher = service.DispatchServer()

@@ -99,7 +99,7 @@ def test_samples_whose_masks_mean_different_things_are_refused():
         for name in ("cow", "ant")
     )
     assert ex.load([*first, *first]).mask_classes == {0: "ground", 1: "cow"}
-    with pytest.raises(ex.ExplorerError, match=r"'ant'.*'cow'.*ex\.join.*the same classes="):
+    with pytest.raises(ex.ExplorerError, match=r"'ant'.*'cow'.*ex\.join.*classes by name"):
         ex.load([*first, *second])
 
 

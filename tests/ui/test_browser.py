@@ -420,10 +420,10 @@ posed = ex.Sample(
     image, boxes=[[10, 10, 290, 190]], keypoints=[[[60, 50, 2], [200, 80, 2]]],
     flip_pairs=[(0, 1)], object_masks=mask, paired={"target": image + 200},
 )
-painted_data, origin = app._session._datasets, app._session.origin
-app._session._datasets = ex.ui.state.origin.Datasets([posed])
+painted_data, choice = app._session._datasets, app._session.choice
+app._session._datasets = ex.ui.state.data_choice.Datasets([posed])
 app._session.use(ex.Pipeline([ex.Flip(1)]))
-app._session.choose_data(ex.ui.state.origin.Origin(), afresh=True)""")
+app._session.choose_data(ex.ui.state.data_choice.DataChoice(), afresh=True)""")
     try:
         expect(ui.panes).to_have_count(4)
         shows(ui, 3, 150, 100, (200, 200, 200))
@@ -435,5 +435,5 @@ app._session.choose_data(ex.ui.state.origin.Origin(), afresh=True)""")
         expect(ui.panes.nth(2).locator(".ax-readout")).to_contain_text("visibility 2: (240, 50)")
     finally:
         ui.change(
-            "app._session._datasets = painted_data\napp._session.choose_data(origin, afresh=True)"
+            "app._session._datasets = painted_data\napp._session.choose_data(choice, afresh=True)"
         )

@@ -6,7 +6,7 @@ import pytest
 
 import explorer as ex
 from explorer.drawing.planes import scale_colours
-from explorer.ui.state.origin import Datasets, sample_origin
+from explorer.ui.state.data_choice import Datasets, sample_choice
 from explorer.ui.viewer import tiles
 from explorer.ui.viewer.readout import read_out
 
@@ -106,8 +106,8 @@ def test_a_label_may_be_a_number_or_several_classes(start, label, words):
 
 
 def test_a_preset_opens_its_sample_data_whole():
-    assert Datasets(None).open(sample_origin("mask_rcnn")).has_object_masks
-    assert Datasets(None).open(sample_origin("satellite")).value_range == (0, 10000)
+    assert Datasets(None).open(sample_choice("mask_rcnn")).has_object_masks
+    assert Datasets(None).open(sample_choice("satellite")).value_range == (0, 10000)
 
 
 def test_splits_are_set_undone_and_kept(start, undrawn, kept):

@@ -179,10 +179,10 @@ def test_an_edited_cell_offers_the_tuned_pipeline_back(start, kept, undrawn):
 
 
 def test_work_of_a_later_version_is_left_alone(start, kept, undrawn):
-    content = json.dumps({**json.loads(VERSION_2.read_text()), "version": 4})
+    content = json.dumps({**json.loads(VERSION_2.read_text()), "version": 99})
     kept.cell.write_text(content)
     ui = start()
-    assert "version is 4" in ui.message
+    assert "version is 99" in ui.message
     ui.app.pipeline = ex.Pipeline([ex.Flip()])
     ui.app.close()
     assert kept.cell.read_text() == content

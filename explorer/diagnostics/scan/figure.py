@@ -20,13 +20,13 @@ PANEL_WIDTH, PANEL_HEIGHT, COLUMNS = 3.8, 3.1, 3
 Plot = Callable[[ScanMeasures, Axes], None]
 
 
-def _legend(axes: Axes) -> None:
-    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 0.98), "borderaxespad": 0}
+def add_legend(axes: Axes) -> None:
+    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}
     axes.legend(ncols=3, fontsize=8, frameon=False, columnspacing=1, handlelength=1.2, **place)
     axes.set_title(axes.get_title("left"), size=10, loc="left", pad=18)
 
 
-def _class_bars(
+def class_bars(
     axes: Axes, names: Sequence[str], bars: Mapping[tuple[str, str], Sequence[float]]
 ) -> None:
     """Draws a group of bars for each name. `bars` has their lengths, by (label, colour)."""
@@ -67,16 +67,16 @@ def _losses(report: ScanMeasures, axes: Axes) -> None:
         ("truncated", "#56b4e9"): [c.truncated / c.boxes for c in classes],
         ("small", "#222222"): [c.small / c.boxes for c in classes],
     }
-    _class_bars(axes, [f"{shortened(c.name, 16)} ({c.boxes:,})" for c in classes], bars)
+    class_bars(axes, [f"{shortened(c.name, 16)} ({c.boxes:,})" for c in classes], bars)
     tidy(axes, _worst_of("Boxes by class", len(report.classes)), "share of the class's boxes")
-    _legend(axes)
+    add_legend(axes)
 
 
 def _vanishing(report: ScanMeasures, axes: Axes) -> None:
     every = report.hardest_hit()[1]
     classes = every[:ROWS_SHOWN]
     names = [f"{shortened(c.name, 16)} ({c.samples:,})" for c in classes]
-    _class_bars(axes, names, {("", WARNING): [c.vanished / c.samples for c in classes]})
+    class_bars(axes, names, {("", WARNING): [c.vanished / c.samples for c in classes]})
     tidy(
         axes,
         _worst_of("Lost from masks", len(every)),
@@ -84,7 +84,7 @@ def _vanishing(report: ScanMeasures, axes: Axes) -> None:
     )
 
 
-def _log_axis(axes: Axes, edges: np.ndarray, counts: np.ndarray) -> None:
+def log_axis(axes: Axes, edges: np.ndarray, counts: np.ndarray) -> None:
     used = np.flatnonzero(counts)
     axes.set_xscale("log", base=2)
     axes.set_xlim(edges[used[0]] / 2, edges[used[-1] + 1] * 2)
@@ -97,17 +97,17 @@ def _log_axis(axes: Axes, edges: np.ndarray, counts: np.ndarray) -> None:
 def _sizes(report: ScanMeasures, axes: Axes) -> None:
     axes.stairs(report.sizes_before, SIZE_EDGES, fill=True, color=BEFORE, alpha=0.6, label="before")
     axes.stairs(report.sizes_after, SIZE_EDGES, color=AFTER, linewidth=1.8, label="after")
-    _log_axis(axes, SIZE_EDGES, report.sizes_before + report.sizes_after)
+    log_axis(axes, SIZE_EDGES, report.sizes_before + report.sizes_after)
     tidy(axes, "Box sizes", "√area, px", "boxes")
-    _legend(axes)
+    add_legend(axes)
 
 
 def _halves(report: ScanMeasures, axes: Axes) -> None:
     for (dtype, half), colour in zip(report.halves.items(), (AFTER, "#e69f00"), strict=True):
         axes.stairs(half.errors, ERROR_EDGES, color=colour, linewidth=1.8, label=dtype)
-    _log_axis(axes, ERROR_EDGES, np.sum([half.errors for half in report.halves.values()], 0))
+    log_axis(axes, ERROR_EDGES, np.sum([half.errors for half in report.halves.values()], 0))
     tidy(axes, "If boxes were in half precision", "error of the worst edge, px", "boxes")
-    _legend(axes)
+    add_legend(axes)
 
 
 def _padding(report: ScanMeasures, axes: Axes) -> None:

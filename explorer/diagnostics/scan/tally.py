@@ -72,7 +72,7 @@ class HalfPrecision:
     lowest_iou: float = 1.0
 
 
-def _histogram(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+def histogram(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
     bins = np.searchsorted(edges[1:-1], values, side="right")
     return np.bincount(bins, minlength=len(edges) - 1)
 
@@ -87,10 +87,10 @@ class Tally:
         self.points = np.zeros(4, int)  # the fields of PointCounts
         self.reasons: Counter[str] = Counter()
         self.output_sizes: Counter[tuple[int, int]] = Counter()
-        self.sizes_before = self.sizes_after = _histogram(np.zeros(0), SIZE_EDGES)
-        self.paddings, self.padding_sum = _histogram(np.zeros(0), PADDING_EDGES), 0.0
+        self.sizes_before = self.sizes_after = histogram(np.zeros(0), SIZE_EDGES)
+        self.paddings, self.padding_sum = histogram(np.zeros(0), PADDING_EDGES), 0.0
         self.with_boxes = self.emptied = self.masks = 0
-        none = HalfPrecision(_histogram(np.zeros(0), ERROR_EDGES), {})
+        none = HalfPrecision(histogram(np.zeros(0), ERROR_EDGES), {})
         self.halves = dict.fromkeys(HALVES, none)
         self._worst: dict[str, list[tuple[float, int]]] = {}
 
@@ -108,9 +108,9 @@ class Tally:
             self.per_class[int(label)] += row
         self.reasons.update(FATES[fate] for fate in outcome.fates[~kept].tolist())
         self.output_sizes.update(map(tuple, outcome.sizes.tolist()))
-        self.sizes_before = self.sizes_before + _histogram(boxes_in.area(before) ** 0.5, SIZE_EDGES)
+        self.sizes_before = self.sizes_before + histogram(boxes_in.area(before) ** 0.5, SIZE_EDGES)
         sizes_after = boxes_in.area(after[kept]) ** 0.5
-        self.sizes_after = self.sizes_after + _histogram(sizes_after, SIZE_EDGES)
+        self.sizes_after = self.sizes_after + histogram(sizes_after, SIZE_EDGES)
 
         positions = outcome.positions
         had = np.bincount(outcome.owners, minlength=len(positions))
@@ -143,7 +143,7 @@ class Tally:
             wrong = (errors[d] >= WRONG_PIXELS) | (ious[d] < WRONG_IOU)
             self.halves[dtype] = replace(
                 old,
-                errors=old.errors + _histogram(errors[d], ERROR_EDGES),
+                errors=old.errors + histogram(errors[d], ERROR_EDGES),
                 changed_labels=old.changed_labels | changed[d],
                 wrong=old.wrong + int(wrong.sum()),
                 collapsed=old.collapsed + int(boxes_in.collapsed(ghosts[d]).sum()),
@@ -156,7 +156,7 @@ class Tally:
             self._rank(dtype, outcome.positions, loss)
 
     def add_padding(self, positions: Iterable[int], shares: np.ndarray) -> None:
-        self.paddings = self.paddings + _histogram(shares, PADDING_EDGES)
+        self.paddings = self.paddings + histogram(shares, PADDING_EDGES)
         self.padding_sum += float(shares.sum())
         self._rank("padding", positions, shares)
 

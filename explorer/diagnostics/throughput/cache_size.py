@@ -13,9 +13,8 @@ from explorer.data.catalogue import Catalogue
 from explorer.data.dataset import Dataset
 from explorer.data.kinds import is_image
 from explorer.data.schema import REGIONS
+from explorer.engine.training_split import training_positions
 from explorer.runtime.loading.decode import mask_dtype
-from explorer.runtime.loading.header import choose_splits
-from explorer.runtime.loading.options import resolve_options
 from explorer.steps.base import Step, walk
 from explorer.steps.geometry import Resize, ResizeShorter, Shrink
 from explorer.steps.spec import PipelineSpec
@@ -57,16 +56,12 @@ def holdings_of(data: Dataset) -> CacheContents | None:
 
 
 def _count(data: Dataset) -> CacheContents | None:
-    names = [*data.splits, None] if data.split_range(None) else list(data.splits)
-    options = resolve_options(PipelineSpec().to_dict())
-    try:
-        (split,) = choose_splits({"splits": [{"name": name} for name in names]}, options)
-    except ValueError:
+    if not (positions := training_positions(data)):
         return None
     entry = Catalogue.of(data.records).entry
-    sizes = Counter((e.height, e.width) for e in map(entry, data.split_range(split["name"])))
+    sizes = Counter((e.height, e.width) for e in map(entry, positions))
     return CacheContents(
-        split["name"],
+        entry(positions[0]).split,
         np.array(list(sizes), np.int64).reshape(-1, 2),
         np.array(list(sizes.values()), np.int64),
         *pixel_bytes(data),
@@ -80,7 +75,9 @@ def pixel_bytes(data: Dataset) -> tuple[int, int]:
         width = np.dtype(plane.dtype).itemsize
         if plane.name == "mask":  # one dtype serves the files of all splits
             masks = (e.mask for e in map(Catalogue.of(data.records).entry, range(len(data))))
-            width = mask_dtype([mask.encoding if mask else "missing" for mask in masks]).size
+            width = mask_dtype(
+                [*{mask.full_encoding if mask else "missing" for mask in masks}]
+            ).size
         elif plane == REGIONS:  # object masks: one id for each pixel
             width = 1
         values = plane.channels * plane.zoom**2

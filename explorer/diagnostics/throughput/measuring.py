@@ -87,7 +87,7 @@ def _subset(data: Dataset, positions: list[int], check: Callable[[], None]) -> D
             check()
             return make()
 
-        return replace(encoded, make=check_and_make)
+        return encoded._replace(make=check_and_make)
 
     records = [
         replace(record, image=guarded(record.image), mask=record.mask and guarded(record.mask))

@@ -115,8 +115,9 @@ def first_batch(usage: str) -> dict[str, Any]:
     sys.path[0] = os.getcwd()  # as in a notebook
     names: dict[str, Any] = {}
     exec(usage, names)
+    options = {} if "train" in names else {"training": False, "split": "all"}
     # One batch must not leave a part of a cache behind.
-    for batch in names["make_dataset"](cache=False):
+    for batch in names["make_dataset"](cache=False, **options):
         return {"tensors": list(tensors(batch, ""))}
     return {"error": "Its dataset is empty."}
 

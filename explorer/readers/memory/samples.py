@@ -151,8 +151,7 @@ def _names_from_datasets(
                     raise ExplorerError(
                         f"These samples come from datasets with different classes: {label} is "
                         f"{brief(meaning)} in {brief(name)}, and {brief(known[label])} before it. "
-                        "Joining them by class name (ex.join) is not available yet. Load each "
-                        "dataset with the same classes=, or load a folder that holds both."
+                        "Use ex.join([first, second]), which matches the classes by name."
                     )
     return list(classes.values()), mask_classes
 

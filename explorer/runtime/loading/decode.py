@@ -8,12 +8,15 @@ from __future__ import annotations
 import struct
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from ..core.pixels import LazyPixels, cut, look_up, mirror, transpose_if
 from ..core.schema import Field
+
+# A name. For a mask whose ids are changed as it is read: a name, and pairs of stored and new ids.
+Encoding = str | tuple[str, Any] | list[Any]
 
 
 class Stored(NamedTuple):
@@ -21,7 +24,7 @@ class Stored(NamedTuple):
 
     content: tf.Tensor
     encoding: tf.Tensor  # its position in `encodings`
-    encodings: Sequence[str]  # those that the dataset uses; only they enter the graph
+    encodings: Sequence[Encoding]  # those that the dataset uses; only they enter the graph
     size: tf.Tensor  # upright height and width
     orientation: tf.Tensor | None = None  # EXIF; None where the dataset has no turned file
     white: tf.Tensor | None = None  # the 16-bit value that becomes 255
@@ -36,8 +39,8 @@ def turn_upright(pixels: tf.Tensor, orientation: tf.Tensor | None) -> tf.Tensor:
     return mirror(transpose_if(orientation > 4, pixels), tf.stack([reverse_rows, reverse_columns]))
 
 
-def by_encoding(stored: Stored, decode: Callable[[str], tf.Tensor]) -> tf.Tensor:
-    """Calls `decode` with the name of the file's encoding, in a branch of the graph."""
+def by_encoding(stored: Stored, decode: Callable[[Any], tf.Tensor]) -> tf.Tensor:
+    """Calls `decode` with the file's encoding, in a branch of the graph."""
     if len(stored.encodings) == 1:
         return decode(stored.encodings[0])
     branches = [lambda name=name: decode(name) for name in stored.encodings]
@@ -152,9 +155,19 @@ def unpack_bits(packed: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tf.bitcast(bits, tf.uint8), [size[0], -1, 1])[:, : size[1]]
 
 
-def mask_dtype(encodings: Sequence[str]) -> tf.DType:
+def split_encoding(encoding: Encoding) -> tuple[str, dict[int, int]]:
+    if isinstance(encoding, str):
+        return encoding, {}
+    return encoding[0], dict(encoding[1])
+
+
+def mask_dtype(encodings: Sequence[Encoding]) -> tf.DType:
     """Returns uint8 if the ids of all these encodings fit a byte, and int32 otherwise."""
-    return tf.uint8 if set(encodings) <= {"gray", "palette", "binary", "bits"} else tf.int32
+    fit = (
+        name in ("gray", "palette", "binary", "bits") and all(0 <= n <= 255 for n in ids.values())
+        for name, ids in map(split_encoding, encodings)
+    )
+    return tf.uint8 if all(fit) else tf.int32
 
 
 def decode_mask(
@@ -170,14 +183,14 @@ def decode_mask(
     all `missing_id`.
     """
 
-    def decode(encoding: str) -> tf.Tensor:
+    def decode(encoding: str, table: Mapping[int, int]) -> tf.Tensor:
         if encoding == "missing":
             size = stored.size if window is None else window[2:] - window[:2]
             return tf.fill([size[0], size[1], 1], missing_id)
         if encoding == "colour":
             rgb = tf.cast(cut_upright(decode_rgb(stored.content), stored, window), tf.int32)
             red, green, blue = tf.split(rgb, 3, axis=2)
-            return look_up(red * 65536 + green * 256 + blue, colours, ignore_id)
+            return look_up(red * 65536 + green * 256 + blue, table or colours, ignore_id)
         if encoding == "bits":
             packed = tf.io.decode_raw(tf.io.decode_compressed(stored.content, "ZLIB"), tf.uint8)
             return cut_upright(unpack_bits(packed, stored.size), stored, window)
@@ -191,7 +204,17 @@ def decode_mask(
             return tf.bitcast(tf.ensure_shape(pixels, [None, None, 4]), tf.int32)[..., None]
         return pixels[..., :1]
 
-    mask = by_encoding(stored, lambda name: tf.cast(decode(name), mask_dtype(stored.encodings)))
+    def decode_and_recode(encoding: Encoding) -> tf.Tensor:
+        name, table = split_encoding(encoding)
+        ids, dtype = decode(name, table), mask_dtype(stored.encodings)
+        if not table or name == "colour":
+            return tf.cast(ids, dtype)
+        wide = tf.cast(ids, tf.int32)
+        if mask_dtype([name]) == tf.uint8:
+            return tf.gather(tf.constant([table.get(n, n) for n in range(256)], dtype), wide)
+        return wide + look_up(wide, {old: new - old for old, new in table.items()}, 0)
+
+    mask = by_encoding(stored, decode_and_recode)
     mask.set_shape([None, None, 1])
     return mask
 

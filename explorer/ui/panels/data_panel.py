@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,11 @@ from explorer.base.problems import Problem
 from explorer.base.wording import counted, printable
 from explorer.data.dataset import Dataset
 from explorer.data.schema import further_planes
+from explorer.ui.panels.class_rows import ClassRows
 from explorer.ui.panels.decision_rows import DecisionRows
+from explorer.ui.panels.join_rows import JoinRows
 from explorer.ui.panels.split_rows import SplitRows
-from explorer.ui.state.origin import Origin, sample_origin
+from explorer.ui.state.data_choice import DataChoice, sample_choice
 from explorer.ui.state.session import Session
 from explorer.ui.widgets import parts
 from explorer.ui.widgets.folder_browser import FolderBrowser
@@ -95,6 +98,7 @@ class DataPanel:
                 parts.row(
                     browse,
                     self._sample_data,
+                    parts.button("Join", "Add this path to the data that is open", self._join),
                     parts.button("Open", "Load this path", self._open, classes=classes),
                 ),
                 self._cell_data,
@@ -105,7 +109,9 @@ class DataPanel:
             self._facts,
             self._decisions_heading,
             self._decisions.widget,
-            SplitRows(session, self._split_up).widget,
+            JoinRows(session, self._load).widget,
+            ClassRows(session, self._reshape).widget,
+            SplitRows(session, self._reshape).widget,
             self._filters,
             self._remarks,
             classes="ax-spaced",
@@ -118,36 +124,50 @@ class DataPanel:
     def _picked(self, path: Path) -> None:
         self._path.value = str(path)
 
-    def _open(self) -> None:
+    def _typed_path(self) -> str | None:
         typed = self._path.value.strip().strip("\"'")
         if not typed:
             self._session.notices.say("Type a path, or choose one with Browse.", "warning")
+            return None
+        return typed if typed.startswith("tfds:") else os.path.abspath(os.path.expanduser(typed))
+
+    def _open(self) -> None:
+        if path := self._typed_path():
+            self._load(self._session.choices_for(DataChoice(path=path)), path, afresh=True)
+
+    def _join(self) -> None:
+        session, wanted = self._session, self._session.work.wanted
+        if not (path := self._typed_path()):
             return
-        path = typed if typed.startswith("tfds:") else os.path.abspath(os.path.expanduser(typed))
-        self._load(self._session.choices_for(Origin(path=path)), typed, afresh=True)
+        known = session.choices_for(DataChoice(path=path))
+        if known.source == wanted.source or path in [one.path for one in wanted.joined]:
+            session.notices.say("That is open already. Type another dataset's path.", "warning")
+            return
+        added = DataChoice(path=path, options=known.options)
+        self._load(replace(wanted, joined=(*wanted.joined, added)), path)
 
     def _decide(self, argument: str, value: Any) -> None:
         self._load(self._session.work.wanted.choosing(**{argument: value}), "the data again")
 
-    def _split_up(self, origin: Origin) -> None:
+    def _reshape(self, choice: DataChoice) -> None:
         with self._session.notices.reporting():
-            self._session.choose_data(origin)
+            self._session.choose_data(choice)
 
     def _stay(self) -> None:
-        self._session.choose_data(self._session.origin)
+        self._session.choose_data(self._session.choice)
 
     def _open_sample_data(self) -> None:
-        self._load(self._session.choices_for(sample_origin(None)), "the sample data")
+        self._load(self._session.choices_for(sample_choice(None)), "the sample data")
 
     def _open_cell_data(self) -> None:
-        self._load(self._session.choices_for(Origin()), "the cell's data")
+        self._load(self._session.choices_for(DataChoice()), "the cell's data")
 
-    def _load(self, origin: Origin, name: str, afresh: bool = False) -> None:
+    def _load(self, choice: DataChoice, name: str, afresh: bool = False) -> None:
         session, notices = self._session, self._session.notices
         notices.say(f"Opening {name}…")
         self._browser.hide()
         with notices.reporting():
-            if session.choose_data(origin, afresh):
+            if session.choose_data(choice, afresh):
                 data = session.data
                 found = f"Opened {counted(len(data), 'sample')} as {data.format}"
                 if count := len(data.problems):
@@ -161,18 +181,21 @@ class DataPanel:
         data, wanted, failure = session.data, session.work.wanted, session.data_failure
         self._path.value = wanted.path or ""
         parts.set_visible(self._sample_data, wanted.sample_set is None)
-        parts.set_visible(self._cell_data, session.has_cell_data and wanted.source != Origin())
+        parts.set_visible(self._cell_data, session.has_cell_data and wanted.source != DataChoice())
         parts.set_words(self._why, explain(failure) if failure else "")
         parts.set_visible(self._failure, failure is not None)
         for about_open_data in (self._title, self._facts, self._filters, self._remarks):
             parts.set_visible(about_open_data, failure is None)
         decisions = getattr(failure or data, "decisions", [])
+        if wanted.joined:
+            decisions = session.decisions_for(wanted.first)
         self._decisions.show(decisions, wanted.options, Path(wanted.path or data.root or ""))
         heading = "What may settle it" if failure else "How it is read"
         parts.set_words(self._decisions_heading, heading if self._decisions.widget.children else "")
 
-        name = printable(data.root.name) if data.root else "Data from the notebook"
-        sample_set = session.origin.sample_set
+        roots = [part.root for part in data.parts or [data]]
+        name = " + ".join(printable(one.name) if one else "Data from the notebook" for one in roots)
+        sample_set = None if data.parts else session.choice.sample_set
         self._title.value = parts.markup(f"Sample data: {sample_set}" if sample_set else name)
         self._facts.value = _facts(data)
         self._show_filters(data)

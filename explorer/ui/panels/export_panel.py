@@ -128,7 +128,7 @@ class ExportPanel:
             self._session.replace_data(data)
 
     def _start_afresh(self, path: Path) -> None:
-        self._session.choose_data(self._session.origin, afresh=True)
+        self._session.choose_data(self._session.choice, afresh=True)
         self._export(path, overwrite=True, afresh=True)
 
     def _try_out(self, path: Path) -> None:

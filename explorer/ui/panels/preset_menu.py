@@ -7,9 +7,9 @@ from functools import partial
 
 from explorer import presets
 from explorer.pipeline import Pipeline
+from explorer.ui.state.data_choice import sample_choice
 from explorer.ui.state.differences import setting_differences
 from explorer.ui.state.drafts import OUTPUT_SETTINGS, SEED_AND_LOADER, draft_of
-from explorer.ui.state.origin import sample_origin
 from explorer.ui.state.session import Session
 from explorer.ui.state.work import Work
 from explorer.ui.widgets.picker import PickerPlace
@@ -50,7 +50,7 @@ def _apply(session: Session, name: str) -> None:
         words.append(f"It also sets {'; '.join(changes)}.")
     if own:
         words.append(f"Kept as you had it: {', '.join(own)}.")
-    suited = sample_origin(name)
+    suited = sample_choice(name)
     if work.wanted.sample_set not in (None, suited.sample_set):
         work = work.wanting(work.choices_for(suited))
         words.append(f"The sample data is now the set {suited.sample_set}.")

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from explorer.ui.state.origin import SPLITS_MADE, Origin
+from explorer.ui.state.data_choice import SPLITS_MADE, DataChoice
 from explorer.ui.state.session import Session
 from explorer.ui.widgets import parts
 from explorer.ui.widgets.numbers import format_number, parse_number
 
 
 class SplitRows:
-    def __init__(self, session: Session, load: Callable[[Origin], object]) -> None:
+    def __init__(self, session: Session, load: Callable[[DataChoice], object]) -> None:
         self._session, self._load, self._inputs = session, load, parts.Inputs()
         self._boxes, self._rows = {}, {}
         for name in SPLITS_MADE:
@@ -42,9 +42,9 @@ class SplitRows:
     def _show(self) -> None:
         session = self._session
         data, wanted = session.data, session.work.wanted
-        own = set(data.splits) - set(session.origin.shares) if len(data.splits) > 1 else set()
+        own = set(data.splits) - set(session.choice.shares) if len(data.splits) > 1 else set()
         offered = {name for name in SPLITS_MADE if name not in own or name in wanted.shares}
-        is_open = replace(wanted, shares={}) == replace(session.origin, shares={})
+        is_open = replace(wanted, shares={}) == replace(session.choice, shares={})
         can_split = is_open and offered and data.source_hint is None
         parts.set_visible(self.widget, bool(can_split or wanted.shares))
         with self._inputs.writing():

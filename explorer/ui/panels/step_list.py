@@ -12,8 +12,10 @@ from explorer.engine.plan import further_resamplings
 from explorer.steps import STAGES, Step
 from explorer.steps.base import COMMON_FIELDS, Steps, with_keys
 from explorer.steps.choosing import OneOf, Sequence, Views
+from explorer.steps.output import Normalize
 from explorer.steps.settings import defaults_of, settings_of
 from explorer.ui.panels.forms import Form, mark_faulty, panel_of, show_faults
+from explorer.ui.panels.normalize_button import NormalizeButton
 from explorer.ui.panels.step_menu import StepMenu, sentence_of
 from explorer.ui.state.drafts import Draft, DraftFault, draft_of, steps_within
 from explorer.ui.state.session import Session, Topic
@@ -128,6 +130,9 @@ class StepCard:
         self._form.show(self.step)
         nested = [widget for one in self._inner.values() for widget in (one.widget, one.add_button)]
         self._body.children = [*nested, self._form.widget]
+        if self.type is Normalize:
+            measure = NormalizeButton(owner.session, lambda: self.step)
+            self._body.children += (parts.row(measure.widget),)
 
     def show(self, step: Draft) -> None:
         self.step = step

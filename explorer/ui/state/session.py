@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from explorer.base.decisions import Decision
 from explorer.base.errors import ExplorerError
 from explorer.data.dataset import Dataset
 from explorer.data.sample import Sample
@@ -17,6 +18,7 @@ from explorer.engine.preview import Stage, preview
 from explorer.engine.tracer import tracer
 from explorer.pipeline import Pipeline
 from explorer.ui.state.checks import Checks
+from explorer.ui.state.data_choice import DataChoice, Datasets
 from explorer.ui.state.decoded import DecodedDataset
 from explorer.ui.state.drafts import (
     SEED_AND_LOADER,
@@ -30,7 +32,6 @@ from explorer.ui.state.drafts import (
 )
 from explorer.ui.state.history import History
 from explorer.ui.state.looks import Look
-from explorer.ui.state.origin import Datasets, Origin
 from explorer.ui.state.work import Work
 from explorer.ui.widgets.notices import Notices
 
@@ -55,7 +56,7 @@ class Draw:
 
 class Session:
     data: Dataset
-    origin: Origin  # of `data`
+    choice: DataChoice  # of `data`
     shown: Dataset
 
     def __init__(self, datasets: Datasets, work: Work) -> None:
@@ -72,9 +73,9 @@ class Session:
         self.notices = Notices(self.lock)
         self._watchers: dict[Topic, list[Callable[[], object]]] = defaultdict(list)
         self._datasets = datasets
-        self._failures: dict[Origin, Exception] = {}
-        self._followed = work.wanted, work.origin
-        self._take_data(datasets.open(work.origin), work.origin)
+        self._failures: dict[DataChoice, Exception] = {}
+        self._followed = work.wanted, work.choice
+        self._take_data(datasets.open(work.choice), work.choice)
 
     def watch(self, topic: Topic, callback: Callable[[], object]) -> None:
         self._watchers[topic].append(callback)
@@ -158,20 +159,24 @@ class Session:
         self.first, self.draft = other.first, copy_of(other.draft)
         self._datasets, self._failures = other._datasets, other._failures
         if self.data is not other.data:
-            self._take_data(other.data, other.origin)
-        self.origin, self._followed, self.is_behind = other.origin, other._followed, True
+            self._take_data(other.data, other.choice)
+        self.choice, self._followed, self.is_behind = other.choice, other._followed, True
         if self.impossibilities or other.impossibilities:
             self._find_impossibilities()
 
-    def choices_for(self, source: Origin) -> Origin:
+    def choices_for(self, source: DataChoice) -> DataChoice:
         """That dataset as it was last read, whether it was opened here or by the cell."""
         return self.work.choices_for(self._datasets.as_known(source))
+
+    def decisions_for(self, choice: DataChoice) -> list[Decision]:
+        """What loading decided when it last read that dataset, whether or not it opened."""
+        return self._datasets.decisions.get(choice, [])
 
     @property
     def has_cell_data(self) -> bool:
         return self._datasets.has_given
 
-    def choose_data(self, wanted: Origin, afresh: bool = False) -> bool:
+    def choose_data(self, wanted: DataChoice, afresh: bool = False) -> bool:
         """Returns whether the data opened. If not, it stays chosen and the old data stays open."""
         self.adopt(self.work.wanting(wanted), afresh)
         return self.data_failure is None
@@ -181,11 +186,11 @@ class Session:
         with self.lock:
             is_new = afresh or work.wanted != self.work.wanted
             if is_new:
-                candidates = dict.fromkeys([work.wanted, work.origin])
+                candidates = dict.fromkeys([work.wanted, work.choice])
                 opened = (
                     one for one in candidates if self._open(one, afresh and one == work.wanted)
                 )
-                work = replace(work, origin=next(opened, self.origin))
+                work = replace(work, choice=next(opened, self.choice))
             self.history.record(work)
             self._follow_history(is_new)
 
@@ -206,9 +211,9 @@ class Session:
         self.draft = copy_of(work.draft)
         self._find_impossibilities()
         self.notices.dismiss()
-        if work.origin != self.origin:
-            self._open(work.origin)
-        followed, self._followed = self._followed, (work.wanted, work.origin)
+        if work.choice != self.choice:
+            self._open(work.choice)
+        followed, self._followed = self._followed, (work.wanted, work.choice)
         if has_new_data or followed != self._followed:
             self.changed("draft", "data")
         else:
@@ -219,25 +224,25 @@ class Session:
     @property
     def data_failure(self) -> Exception | None:
         """Why the data that is wanted is not the data that is open."""
-        return None if self.work.wanted == self.origin else self._failures.get(self.work.wanted)
+        return None if self.work.wanted == self.choice else self._failures.get(self.work.wanted)
 
-    def _open(self, origin: Origin, afresh: bool = False) -> bool:
+    def _open(self, choice: DataChoice, afresh: bool = False) -> bool:
         try:
-            data = self._datasets.open(origin, afresh)
+            data = self._datasets.open(choice, afresh)
         except Exception as error:
-            if afresh and origin == self.origin:  # no choice has changed: the files have
+            if afresh and choice == self.choice:  # no choice has changed: the files have
                 raise
-            self._failures[origin] = error
+            self._failures[choice] = error
             return False
         if data is not self.data:
-            is_same_source = origin.source == self.origin.source
+            is_same_source = choice.source == self.choice.source
             index = self.shown.records[self.draw.position].index if is_same_source else 0
-            self._take_data(data, origin, index)
-        self.origin = origin
+            self._take_data(data, choice, index)
+        self.choice = choice
         return True
 
-    def _take_data(self, data: Dataset, origin: Origin, index: int = 0) -> None:
-        self.data, self.origin = data, origin
+    def _take_data(self, data: Dataset, choice: DataChoice, index: int = 0) -> None:
+        self.data, self.choice = data, choice
         # A filter is only for looking: partners, scans and exports come from the whole.
         self.shown = data
         self.decoded = DecodedDataset(data)
@@ -248,8 +253,8 @@ class Session:
     def replace_data(self, data: Dataset) -> None:
         """Takes the data that the same choices give now, which is no step of the history."""
         with self.lock:
-            self._datasets.replace(self.origin, data)
-            self._take_data(data, self.origin)
+            self._datasets.replace(self.choice, data)
+            self._take_data(data, self.choice)
             self.changed("data")
 
     def filter(self, **conditions: Any) -> int:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from explorer.base.errors import ExplorerError
 from explorer.pipeline import Pipeline
+from explorer.ui.state.data_choice import DataChoice
 from explorer.ui.state.drafts import (
     Draft,
     StepTypes,
@@ -19,7 +20,6 @@ from explorer.ui.state.drafts import (
     steps_within,
     types_with,
 )
-from explorer.ui.state.origin import Origin
 from explorer.ui.state.waiting import (
     Waiting,
     WaitingStep,
@@ -52,23 +52,23 @@ def _possible_part(draft: Draft, types: StepTypes) -> Pipeline:
 
 @dataclass(frozen=True)
 class Work:
-    """`draft` and `wanted` are the user's last input; `pipeline` and `origin` the last valid."""
+    """`draft` and `wanted` are the user's last input; `pipeline` and `choice` the last valid."""
 
     draft: Draft  # never changed in place
     pipeline: Pipeline
-    wanted: Origin
-    origin: Origin
+    wanted: DataChoice
+    choice: DataChoice
     own_types: StepTypes  # the definitions of the user's steps that the draft means
     preset: str | None = None  # the one that the pipeline started from
-    other_data: tuple[Origin, ...] = ()  # the choices for datasets that were open before
+    other_data: tuple[DataChoice, ...] = ()  # the choices for datasets that were open before
     waiting: Waiting = ()  # what the draft lacks until an own step is defined
     names: FileNames = field(default_factory=FileNames)
     # The pipeline's settings that the user has set, even if to the value that a preset has.
     set_by_hand: frozenset[str] = field(default=frozenset(), compare=False)
 
     @classmethod
-    def of(cls, pipeline: Pipeline, origin: Origin, preset: str | None = None) -> Work:
-        return cls(draft_of(pipeline), pipeline, origin, origin, own_types_in(pipeline), preset)
+    def of(cls, pipeline: Pipeline, choice: DataChoice, preset: str | None = None) -> Work:
+        return cls(draft_of(pipeline), pipeline, choice, choice, own_types_in(pipeline), preset)
 
     # The pipeline
 
@@ -114,7 +114,7 @@ class Work:
         return replace(
             other,
             wanted=self.wanted,
-            origin=self.origin,
+            choice=self.choice,
             other_data=self.other_data,
             names=self.names,
         )
@@ -127,7 +127,7 @@ class Work:
 
     # The data
 
-    def wanting(self, wanted: Origin) -> Work:
+    def wanting(self, wanted: DataChoice) -> Work:
         """Chooses data, and puts by the choices for the dataset that it leaves."""
         others = tuple(
             one
@@ -136,7 +136,7 @@ class Work:
         )
         return replace(self, wanted=wanted, other_data=others)
 
-    def choices_for(self, source: Origin) -> Origin:
+    def choices_for(self, source: DataChoice) -> DataChoice:
         """That dataset as the user last chose to read it."""
         return next(
             (one for one in (self.wanted, *self.other_data) if one.source == source), source

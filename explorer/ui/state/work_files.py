@@ -13,11 +13,11 @@ from explorer.pipeline import Pipeline
 from explorer.steps import STEP_TYPES
 from explorer.steps.migrations import migrate_step, read_version
 from explorer.steps.settings import settings_of
+from explorer.ui.state.data_choice import DataChoice
 from explorer.ui.state.drafts import Draft, StepTypes, draft_of, types_with
-from explorer.ui.state.origin import Origin
 from explorer.ui.state.work import FileNames, Work
 
-FORMAT, VERSION = "augmentation-explorer-work", 3
+FORMAT, VERSION = "augmentation-explorer-work", 4
 
 
 def write(file: Path, work: Work) -> None:
@@ -29,7 +29,7 @@ def write(file: Path, work: Work) -> None:
         "draft": draft,
         "preset": work.preset,
         "set_by_hand": sorted(work.set_by_hand),
-        "data": asdict(work.origin),
+        "data": asdict(work.choice),
         "wanted_data": asdict(work.wanted),
         "other_data": [asdict(one) for one in work.other_data],
         "file_names": work.names._asdict(),
@@ -44,11 +44,13 @@ def _migrated(content: Any) -> Any:
         raise ValueError(f"its version is {content['version']!r}, not {VERSION}")
     if content["version"] < 2:
         options = dict(content["data"])
-        data = asdict(Origin(options.pop("sample_set"), options.pop("path")).choosing(**options))
+        data = asdict(
+            DataChoice(options.pop("sample_set"), options.pop("path")).choosing(**options)
+        )
         content |= {"draft": content["pipeline"], "preset": None, "data": data, "wanted_data": data}
     if content["version"] < 3:
         content |= {"set_by_hand": [], "other_data": [], "file_names": {}}
-    return content
+    return content  # version 4 added `joined` and `classes` to the data, which may be absent
 
 
 def _migrated_step(step: Draft, version: int) -> Draft:
@@ -71,11 +73,11 @@ def _work_in(content: Any, types: StepTypes) -> Work:
     rest = Work(
         {},
         Pipeline(),
-        Origin(**content["wanted_data"]),
-        Origin(**content["data"]),
+        DataChoice.from_dict(content["wanted_data"]),
+        DataChoice.from_dict(content["data"]),
         {},
         content["preset"],
-        tuple(Origin(**one) for one in content["other_data"]),
+        tuple(map(DataChoice.from_dict, content["other_data"])),
         names=FileNames(**content["file_names"]),
         set_by_hand=frozenset(content["set_by_hand"]),
     )

@@ -47,7 +47,7 @@ class FormatsView(BaseView):
 
     def _apply(self, box_format: str) -> None:
         with self.session.notices.reporting():
-            if self.session.choose_data(self.session.origin.choosing(box_format=box_format)):
+            if self.session.choose_data(self.session.choice.choosing(box_format=box_format)):
                 self.session.notices.say(f"Boxes are now read as {box_format}.", "done")
 
     def frame(self) -> Frame:

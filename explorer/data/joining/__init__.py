@@ -1,0 +1,1 @@
+"""Makes one dataset of several: `agreeing` compares them, and `merging` puts them together."""
