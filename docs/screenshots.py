@@ -41,7 +41,7 @@ def show(ui: AppPage, view: str, name: str, panel: str = "Steps") -> None:
 
 
 def open_sample_set(ui: AppPage, name: str) -> None:
-    ui.change(f"app._session.choose_data(ex.ui.state.origin.sample_origin({name!r}))")
+    ui.change(f"app._session.choose_data(ex.ui.state.data_choice.sample_choice({name!r}))")
 
 
 def retake_targets(ui: AppPage) -> None:
@@ -60,7 +60,20 @@ def retake_targets(ui: AppPage) -> None:
     ui.change("app._session.go(position=0, training=True, tile=0)")
 
 
+def retake_balance(ui: AppPage) -> None:
+    ui.panel("Data")
+    ui.find(".ax-old-class select").select_option(label="saucer")
+    with ui.redrawn():
+        ui.enter(ui.find(".ax-new-class input"), "cup")
+    ui.view("Statistics")
+    with ui.redrawn():
+        ui.button("balanced").click()
+    show(ui, "Statistics", "balance", "Data")
+    ui.change("app._session.adopt(app._session.first)")
+
+
 def retake(ui: AppPage) -> None:
+    retake_balance(ui)
     retake_targets(ui)
     ui.change(TUNED)
     ui.go_to(3)

@@ -22,9 +22,11 @@ from explorer.cli import main
 from explorer.diagnostics.audit.report import Finding, Report
 from explorer.diagnostics.precision import PrecisionReport
 from explorer.diagnostics.scan import ScanReport
+from explorer.diagnostics.statistics import Statistics
 from explorer.runtime.loading.options import Options
 from explorer.steps import STEP_TYPES
 from tests.core.support import exported
+from tests.readers.test_shaping import write_coco
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -34,9 +36,11 @@ INTERNAL = {
     *("mask_colours", "schema", "plane_files", "class_ids_by_file", "loaded_ns", "provenance"),
     *("running_steps", "mixes_samples", "softens_labels", "dict_heading"),
     *("sizes_before", "sizes_after", "paddings", "hardest_hit", "summary", "tables", "table"),
-    *("output", "sizes_in_a_batch"),
+    *("output", "sizes_in_a_batch", "class_sets", "parts"),
 }
-COMMAND = re.compile(r"^augmentation-explorer ((?:check|export|pack|preview) .*)", re.MULTILINE)
+COMMAND = re.compile(
+    r"^augmentation-explorer ((?:check|export|pack|preview|statistics) .*)", re.MULTILINE
+)
 
 
 def blocks(page):
@@ -63,6 +67,8 @@ def folder(tmp_path, monkeypatch):
         Image.new("RGB", (8, 8), (number, 0, 0)).save(tmp_path / "train_images" / name)
         rows.append(f"{name},{number % 2}")
     (tmp_path / "train.csv").write_text("\n".join(rows))
+    write_coco(tmp_path / "march", ("car", "bus", "sky"))
+    write_coco(tmp_path / "june", ("dog", "car"), seed=10)
     flip = {"__class_fullname__": "HorizontalFlip", "p": 0.5}
     compose = {"__class_fullname__": "Compose", "transforms": [flip]}
     (tmp_path / "transform.json").write_text(json.dumps({"transform": compose}))
@@ -205,6 +211,7 @@ def test_the_reference_has_each_public_name_with_its_arguments(name):
 
 def test_the_reference_has_the_reports_and_the_settings_of_load():
     assert_lists("ex.scan", members(ScanReport))
+    assert_lists("ex.statistics", members(Statistics))
     assert_lists("ex.precision_report", members(PrecisionReport))
     assert_lists("ex.audit", members(Report) + members(Finding))
     assert_lists("check", [call("check", check), *members(CheckResult)])
