@@ -19,11 +19,13 @@ _HOMES = {
     "from_keras": "pipeline",
     "from_ultralytics": "pipeline",
     "image_step": "steps.own",
+    "join": "readers.loading",
     "load": "readers.loading",
     "pack": "exporting.shards",
     "precision_report": "diagnostics.precision",
     "preset": "presets",
     "scan": "diagnostics.scan",
+    "statistics": "diagnostics.statistics",
     "sync_epochs": "pipeline",
     "warp_step": "steps.own",
 }
