@@ -25,8 +25,10 @@ _HOMES = {
     "precision_report": "diagnostics.precision",
     "preset": "presets",
     "scan": "diagnostics.scan",
+    "sensitivity": "diagnostics.model",
     "statistics": "diagnostics.statistics",
     "sync_epochs": "pipeline",
+    "trials": "diagnostics.model",
     "warp_step": "steps.own",
 }
 
