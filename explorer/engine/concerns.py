@@ -14,7 +14,7 @@ from explorer.data.dataset import Dataset
 from explorer.data.sample import Sample
 from explorer.data.schema import target_names
 from explorer.engine.output_sizes import find_unequal_sizes
-from explorer.runtime.loading.header import choose_splits
+from explorer.engine.training_split import training_positions
 from explorer.runtime.loading.layouts import check_layout, choose_target
 from explorer.runtime.loading.options import check_a_batch_is_left, resolve_options
 from explorer.runtime.ops.mixing import NO_OBJECT_MASKS
@@ -103,7 +103,7 @@ def batch_targets(pipeline: PipelineSpec, data: Dataset) -> list[str]:
 
 def _loader_refusals(pipeline: PipelineSpec, data: Dataset | None) -> Iterator[Concern]:
     options = resolve_options(pipeline.to_dict())
-    setting: str | None = "layout"
+    setting = "layout"
     try:
         check_layout(options)
         if data is None:
@@ -111,14 +111,10 @@ def _loader_refusals(pipeline: PipelineSpec, data: Dataset | None) -> Iterator[C
         setting = "target"
         if options.layout == "tuple":
             choose_target(batch_targets(pipeline, data), options.target)
-        if data.source_hint is not None:
+        # An export of data that has no split to train on serves for evaluation, which is no fault.
+        if data.source_hint is not None or not (positions := training_positions(data)):
             return
-        setting = None
-        names: list[str | None] = [*data.splits]
-        if data.split_range(None):
-            names.append(None)
-        (split,) = choose_splits({"splits": [{"name": name} for name in names]}, options)
-        positions, setting = data.split_range(split["name"]), "remainder"
+        setting = "remainder"
         if not any(isinstance(step, Tiles) and step.runs(True) for step in pipeline.steps):
             check_a_batch_is_left(len(positions), options)
     except ValueError as error:

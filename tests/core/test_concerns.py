@@ -252,3 +252,12 @@ assert os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] == "true"
     assert done.returncode == 0, log[-2000:]
     assert "ResizeBilinear): /job:localhost/replica:0/task:0/device:CPU:0" in log
     assert not [line for line in log.splitlines() if line.endswith("device:CPU:1")]
+
+
+def test_data_for_evaluation_alone_is_no_concern():
+    samples = [ex.Sample(np.zeros((4, 4, 3), np.uint8), name=str(n)) for n in range(30)]
+    data = ex.load(samples).with_splits(val=0.3, test=0.3)
+    held_out = data.select(lambda record: record.split != "train")
+    pipeline = ex.Pipeline(batch_size=64, remainder="drop")
+    assert [one.setting for one in find_concerns(pipeline, data)] == ["remainder"]
+    assert find_concerns(pipeline, held_out) == []

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import lru_cache
 
 from explorer.base.errors import ExplorerError
 from explorer.data.class_sets import check_sampling
@@ -64,20 +63,12 @@ class Checks:
                 self._changed()
 
 
-@lru_cache(maxsize=1)
-def _one_split_of(data: Dataset) -> Dataset:
-    return data.filter(split=data.splits[0])
-
-
 def _find(pipeline: Pipeline, data: Dataset) -> list[Concern]:
     try:
         check_sampling(pipeline.sampling, data)
     except ExplorerError as error:
         return [Concern("sampling", None, str(error), is_fatal=True)]
     try:
-        if len(data.splits) < 2 or {"train", "trainval"}.intersection(data.splits):
-            return find_concerns(pipeline, data)
-        # An export of such data serves for evaluation, so the lack of a train split is no fault.
-        return find_concerns(pipeline, _one_split_of(data))
+        return find_concerns(pipeline, data)
     except Exception as error:  # the controls must stay usable, to get out of it
         return [Concern(None, None, explain(error))]
