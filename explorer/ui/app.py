@@ -26,6 +26,7 @@ from explorer.ui.panels.throughput_panel import ThroughputPanel
 from explorer.ui.panels.toolbar import Toolbar
 from explorer.ui.state.data_choice import DataChoice, Datasets, sample_choice
 from explorer.ui.state.memory import Memory
+from explorer.ui.state.models import given_make_model, given_model
 from explorer.ui.state.redefinitions import Redefinitions
 from explorer.ui.state.session import Session
 from explorer.ui.state.work import Work
@@ -34,6 +35,7 @@ from explorer.ui.views.base import BaseView
 from explorer.ui.views.code import CodeView
 from explorer.ui.views.formats import FormatsView
 from explorer.ui.views.grids import DrawsView, ExtremesView, SamplesView
+from explorer.ui.views.model.view import ModelView
 from explorer.ui.views.pictures import CompareView, PreviewView, StripView
 from explorer.ui.views.precision import PrecisionView
 from explorer.ui.views.scan import ScanView
@@ -49,7 +51,7 @@ _FIRST_PIPELINE = Pipeline(
 )
 _VIEW_GROUPS: dict[str, tuple[type[BaseView], ...]] = {
     "Look": (PreviewView, DrawsView, SamplesView, ExtremesView),
-    "Tune": (StripView, ToneView, CompareView),
+    "Tune": (StripView, ToneView, CompareView, ModelView),
     "Check": (ScanView, StatisticsView, FormatsView, PrecisionView, CodeView),
 }
 _VIEWS = {view.title: view for group in _VIEW_GROUPS.values() for view in group}
@@ -85,13 +87,24 @@ def _start(data: Any, pipeline: Pipeline) -> Session:
 
 
 class Explorer(w.Box):
-    """The app. `data` is anything that `load` takes or returns; without it, the sample data."""
+    """The app. `data` is anything that `load` takes or returns; without it, the sample data.
 
-    def __init__(self, data: Any = None, pipeline: Pipeline | None = None) -> None:
+    `model` is a trained one, as for `sensitivity`, and `make_model` is as for `trials`.
+    """
+
+    def __init__(
+        self,
+        data: Any = None,
+        pipeline: Pipeline | None = None,
+        *,
+        model: Any = None,
+        make_model: Callable[[], Any] | None = None,
+    ) -> None:
         self._views: dict[str, BaseView] = {}
         self._session = session = _start(
             data, _FIRST_PIPELINE if pipeline is None else _checked(pipeline)
         )
+        session.model, session.make_model = given_model(model), given_make_model(make_model)
         self._graphs = TraceRequests(self._traced)
         self._memory = Memory(session)
         self._redefinitions = Redefinitions(session)
@@ -111,6 +124,7 @@ class Explorer(w.Box):
         self._picture = parts.column(self._viewer, self._sign, classes="ax-picture-place")
         self._show = parts.column(self._tabs.body, self._picture, classes="ax-show")
         session.watch("any", self._refresh)
+        session.watch("predicted", self._show_prediction)
         session.watch("draft", self._picker.close)  # the list that it would add to may be gone
         self._panels.open("Data" if session.data_failure else "Steps")
         self._tabs.open(PreviewView.title)
@@ -136,6 +150,31 @@ class Explorer(w.Box):
     def data(self) -> Dataset:
         """The data that is open, unfiltered."""
         return self._session.data
+
+    @property
+    def model(self) -> Any:
+        """The trained model whose predictions are shown. Set it again after further training."""
+        return self._session.model and self._session.model.original
+
+    @model.setter
+    def model(self, model: Any) -> None:
+        self._session.model = given_model(model)
+        self._session.changed()
+
+    @property
+    def make_model(self) -> Any:
+        """Builds the model that the Model view trains. With None, a small network serves."""
+        return self._session.make_model and self._session.make_model.original
+
+    @make_model.setter
+    def make_model(self, make_model: Any) -> None:
+        self._session.make_model = given_make_model(make_model)
+        self._session.changed()
+
+    @property
+    def reports(self) -> dict[str, Any]:
+        """The Model view's latest reports, under "trials" and "sensitivity"."""
+        return dict(self._session.reports)
 
     def close(self) -> None:
         # ipywidgets also calls this on an app whose data failed to load, which has no children.
@@ -205,6 +244,12 @@ class Explorer(w.Box):
         """A new graph serves the next picture. Only a fault has to be shown now."""
         if not succeeded:
             self._session.changed()
+
+    def _show_prediction(self) -> None:
+        """Runs no step again, so that a slider that moves just now does not have to wait."""
+        view, shown = self._views[self._tabs.current], self._viewer.frame
+        if isinstance(view, PreviewView) and shown.get("name") == view.title:
+            self._viewer.show(view.with_prediction(), view.title, shown["subject"])
 
     def _refresh(self) -> None:
         session, title = self._session, self._tabs.current

@@ -38,8 +38,9 @@ def start(painted, tmp_path, monkeypatch):
     monkeypatch.setattr(trial, "first_batch", lambda usage, cancel: {"image": "untried"})
     drivers = []
 
-    def start_app(*steps, data=painted, **settings):
-        drivers.append(Driver(data, ex.Pipeline(steps, **settings)))
+    def start_app(*steps, data=painted, model=None, make_model=None, **settings):
+        pipeline = ex.Pipeline(steps, **settings)
+        drivers.append(Driver(data, pipeline, model=model, make_model=make_model))
         return drivers[-1]
 
     yield start_app

@@ -15,8 +15,8 @@ def visible(widget):
 
 
 class Driver:
-    def __init__(self, *arguments):
-        self.app = ex.Explorer(*arguments)
+    def __init__(self, *arguments, **models):
+        self.app = ex.Explorer(*arguments, **models)
 
     def all(self, path, kind=w.Widget):
         """`path` is classes without their "ax-", each inside the one before."""

@@ -14,6 +14,16 @@ from tests.ui.scenes import BLUE, GRAY, RED, TAG, gamma, write_painted
 
 expect.set_options(timeout=PATIENCE_MS)
 BRICK = (230, 159, 0)  # the first class's colour
+# Training would take most of a minute, and tests/ui/test_model.py does it.
+FOUND_TRIALS = """
+from explorer.diagnostics.model import TrialsReport
+from explorer.ui.state.basis import Basis
+app._views["Model"]._pages["Which steps help"].found = Basis.of(app._session), TrialsReport(
+    pipeline=app.pipeline, data=app.data, metric="accuracy", samples=8, at_chance=False,
+    failures={}, progress=1, seconds_left=0, epochs=1, seeds=[0], runs={"all": {}, "flip": {}},
+)
+app._session.changed()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -355,6 +365,25 @@ def test_the_scan_leads_to_a_sample_and_has_plots(ui):
     ui.button("Plots").click()
     ui.find(".ax-figure").wait_for()
     wait_until(lambda: (213, 94, 0) in ui.colours_of(0), "the bars of dropped boxes")
+
+
+def test_a_prediction_is_painted_and_a_verdict_switches_its_step_off(ui):
+    ui.change("app.model = lambda _: ([[[120, 10, 180, 40]]], [[0.9]], [[0]])")
+    expect(ui.panes.nth(3)).to_contain_text("1 box with a score")
+    wait_until(lambda: ui.colour_at(3, 150, 40, layer="overlay")[3] > 100, "the predicted box")
+    assert ui.colour_at(1, 150, 40, layer="overlay")[3] == 0
+    ui.change("app.model = None; app.pipeline = ex.Pipeline([ex.Resize(200, 300), ex.Flip()])")
+    ui.view("Model")
+    tops = ui.find(".ax-main > .ax-tabs button").evaluate_all(
+        "all => all.map(tab => tab.getBoundingClientRect().top)"
+    )
+    assert len(set(tops)) == 1
+    ui.change(FOUND_TRIALS)
+    ui.find("tr").filter(has_text="flip").get_by_text("Switch off").click()
+    expect(ui.find(".ax-step-Flip .ax-enabled input")).not_to_be_checked()
+    expect(ui.find(".ax-headline")).to_contain_text("out of date")
+    ui.page.keyboard.press("Control+z")
+    expect(ui.find(".ax-step-Flip .ax-enabled input")).to_be_checked()
 
 
 def test_nothing_is_cut_off_and_the_picture_stays_in_view(ui):

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 ALPHA = 0.05
+LEAST_SAMPLES = 6  # for a verdict at that level; see `paired_difference`
 GROUPS = 20
 
 

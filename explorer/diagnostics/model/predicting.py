@@ -17,6 +17,8 @@ from explorer.steps.base import walk
 from explorer.steps.distorting import Elastic
 from explorer.steps.spec import PipelineSpec
 
+LEAST_SCORE = 0.3  # of a box that is drawn
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -26,15 +28,20 @@ class Prediction:
     mask: np.ndarray | None = None  # HxW ids; on the source, -1 where the result shows nothing
     detections: Detections | None = None
 
-    def on(self, sample: Sample, least_score: float = 0.3) -> Sample:
+    def sure_detections(self) -> Detections:
+        assert self.detections is not None
+        boxes, scores, _ = self.detections
+        sure = (scores >= LEAST_SCORE) & (boxes[:, 2:] > boxes[:, :2]).all(1)
+        return Detections(*(part[sure] for part in self.detections))
+
+    def on(self, sample: Sample) -> Sample:
         """The sample's image with this prediction in place of its targets, for `overlay`."""
         targets: dict[str, Any] = {}
         if self.mask is not None:
             targets["mask"] = np.where(self.mask < 0, sample.ignore_id, self.mask)
         if self.detections is not None:
-            boxes, scores, labels = self.detections
-            sure = (scores >= least_score) & (boxes[:, 2:] > boxes[:, :2]).all(1)
-            targets = {"boxes": boxes[sure], "labels": labels[sure]}
+            boxes, _, labels = self.sure_detections()
+            targets = {"boxes": boxes, "labels": labels}
         known: dict[str, Any] = {"value_range": sample.value_range, "ignore_id": sample.ignore_id}
         drawn = Sample(sample.image, name=sample.name, **known, **targets)
         drawn.label = self.label

@@ -44,6 +44,10 @@ class ModelReport:
         )
         return data is self.data and ours == theirs
 
+    @property
+    def sentence(self) -> str:
+        raise NotImplementedError
+
     def summary(self) -> list[str]:
         """A heading, the sentence, and any notes."""
         raise NotImplementedError

@@ -32,18 +32,23 @@ def describe_error(error: BaseException) -> str:
     return f"{type(error).__name__}: {shortened(words, 400)}"
 
 
+def batch_function(model: Any) -> Model:
+    if not callable(model):
+        raise ExplorerError(
+            f"model is {model!r:.60}. Give a Keras model, or a function of a batch of images."
+        )
+    # Unlike a call, this runs as a graph, and a detector then decodes its boxes.
+    function: Model = getattr(model, "predict_on_batch", model)
+    return function
+
+
 class Caller:
     """Gives a model its images as an export would, and reads what comes back."""
 
     def __init__(self, pipeline: PipelineSpec, data: Dataset, model: Model) -> None:
-        if not callable(model):
-            raise ExplorerError(
-                f"model is {model!r:.60}. Give a Keras model, or a function of a batch of images."
-            )
+        self._model = batch_function(model)
         tasks_of(data)
         self.pipeline, self.data = pipeline, data
-        # Unlike a call, this runs as a graph, and a detector then decodes its boxes.
-        self._model = getattr(model, "predict_on_batch", model)
         self.task: Task | None = None  # known from the first outputs on
         self.input = ""  # the first batch, in words
 

@@ -60,7 +60,18 @@ class SensitivityReport(ModelReport):
     details: dict[Key, Curve]
     skipped: list[str]  # the keys of random steps that have no setting to hold
     likely_cause: str  # of a baseline at chance level
-    pictures: dict[int, np.ndarray]  # by position: samples that flip at the most fragile point
+    # For each fragile setting, and by position: samples that flip, as they are at its weak point.
+    flipped_pictures: dict[Key, dict[int, np.ndarray]]
+
+    @property
+    def pictures(self) -> dict[int, np.ndarray]:
+        """Those of the most fragile setting."""
+        return self.flipped_pictures.get(self.ranked[0], {}) if self.details else {}
+
+    @property
+    def ranked(self) -> list[Key]:
+        """All settings, the fragile ones first."""
+        return list({**self.fragile, **self.details})
 
     @property
     def curves(self) -> dict[Key, tuple[np.ndarray, np.ndarray]]:
@@ -114,7 +125,7 @@ class SensitivityReport(ModelReport):
 
     def tables(self) -> list[Rows]:
         rows = [["Setting", "Worst in range", "Fragile at", "Score there", "Right to wrong"]]
-        for key in {**self.fragile, **self.details}:
+        for key in self.ranked:
             curve = self.details[key]
             worst = min(point.score for point in curve.points if curve.is_present(point))
             weak = ["", "", ""]
@@ -126,7 +137,7 @@ class SensitivityReport(ModelReport):
 
     def figure(self) -> Figure:
         """Plots each setting, and shows samples that flip where the model is most fragile."""
-        return _draw(self)
+        return _draw(self, self.ranked, COLUMNS, self.pictures)
 
     def _entries(self) -> dict[str, Any]:
         positions = {at for c in self.details.values() for p in c.points for at in p.flipped}
@@ -158,32 +169,42 @@ def _plot_curve(axes: Axes, curve: Curve, baseline: float) -> None:
     axes.scatter(values, scores, 14, np.where(fragile > 0, WARNING, AFTER), zorder=3)
 
 
-def _draw(report: SensitivityReport) -> Figure:
-    keys = list({**report.fragile, **report.details})
-    columns = min(max(len(keys), 2), COLUMNS)
-    heights = [PANEL_HEIGHT * max(-(-len(keys) // columns), 0.2) + 0.3]
-    heights += [PICTURES_HEIGHT] if report.pictures else []
+def curves_figure(report: SensitivityReport, keys: list[Key]) -> Figure:
+    """A narrow figure of some settings, without pictures."""
+    return _draw(report, keys, 2, {}, panel_height=1.5 if len(keys) > 4 else PANEL_HEIGHT)
+
+
+def _draw(
+    report: SensitivityReport,
+    keys: list[Key],
+    most_columns: int,
+    pictures: dict[int, np.ndarray],
+    panel_height: float = PANEL_HEIGHT,
+) -> Figure:
+    columns = min(max(len(keys), 2), most_columns)
+    heights = [panel_height * max(-(-len(keys) // columns), 0.2) + 0.3]
+    heights += [PICTURES_HEIGHT] if pictures else []
     figure = new_figure(PANEL_WIDTH * columns, sum(heights))
     parts = figure.subfigures(len(heights), 1, height_ratios=heights, squeeze=False)[:, 0]
     legend = "Gray: the pipeline's range. Dotted: the baseline. Blue: 95% interval. Red: fragile."
     parts[0].suptitle(legend if keys else "No curves", size=9, x=0.01, ha="left", color=FAINT)
     scores = [report.baseline, *(p.score for c in report.details.values() for p in c.points)]
-    first = None
+    first, across = None, min(columns, len(keys))
     for place, key in enumerate(keys):
-        axes = parts[0].add_subplot(-(-len(keys) // columns), columns, place + 1, sharey=first)
+        axes = parts[0].add_subplot(-(-len(keys) // columns), across, place + 1, sharey=first)
         first, curve = first or axes, report.details[key]
         _plot_curve(axes, curve, report.baseline)
         tidy(axes, " ", curve.unit, "" if place % columns else report.metric)
         write(axes, 0, 1.04, shortened(name_of(key), 34), transform=axes.transAxes, size=10)
         if min(scores) >= 0 and max(scores) <= 1:
             axes.set_ylim(-0.02, 1.02)
-    for place, (position, picture) in enumerate(report.pictures.items()):
-        axes = parts[1].add_subplot(1, max(len(report.pictures), 2 * columns), place + 1)
+    for place, (position, picture) in enumerate(pictures.items()):
+        axes = parts[1].add_subplot(1, max(len(pictures), 2 * columns), place + 1)
         axes.imshow(picture, interpolation="nearest")
         axes.set_axis_off()
         name = shortened(report.data.records[position].name, 16)
         write(axes, 0.5, -0.04, name, transform=axes.transAxes, size=7, ha="center", va="top")
-    if report.pictures:
+    if pictures:
         title = "Right at the baseline, wrong at the weak point of the first plot"
         parts[1].suptitle(title, size=9, x=0.01, ha="left", color=FAINT)
     return figure

@@ -31,7 +31,7 @@ from explorer.steps.settings import Scalar, clean_value
 
 # A fragile point has lost at least this share of the baseline.
 LEAST_DROP = 0.05
-PICTURES, PICTURE_SIDE = 8, 128
+PICTURES, PICTURE_SIDE = 8, 192
 
 
 class _Sweeper:
@@ -43,7 +43,7 @@ class _Sweeper:
         self.baseline: Result | None = None
         self.curves: dict[Key, Curve] = {}
         self.failures: dict[str, str] = {}
-        self.pictures: dict[int, np.ndarray] = {}
+        self.pictures: dict[Key, dict[int, np.ndarray]] = {}
         self.total = 1 + sum(len(sweep.values) for sweep in self.sweeps.values())
         self.finished, self.started = 0, time.monotonic()
 
@@ -64,8 +64,9 @@ class _Sweeper:
             curve = Curve(points, sweep.present, sweep.unit)
             if any(map(curve.is_present, points)):
                 self.curves[key] = curve
-        with suppress(ExplorerError):
-            self._take_pictures()
+                if (weak := curve.weak_point) and weak.flipped:
+                    with suppress(ExplorerError):
+                        self.pictures[key] = self._take_pictures(sweep, weak)
 
     def _variant(self, sweep: Sweep, value: float) -> Variant:
         before, after = around(self.pipeline, sweep.step)
@@ -88,19 +89,25 @@ class _Sweeper:
         is_fragile = bool(drop.value > least) and not base.is_at_chance
         return Point(value, score.value, float(low), float(high), is_fragile, flipped)
 
-    def _take_pictures(self) -> None:
-        key, point = next(iter(self.report().fragile.items()), (None, None))
-        if key is None or point is None or not point.flipped:
-            return
-        variant = self._variant(self.sweeps[key], point.value)
-        for position, tiles in self.samples.show(variant, point.flipped[:PICTURES]):
-            image = tiles[0]["image"].astype(np.float32)
-            image = image.transpose(1, 2, 0) if self.pipeline.channels_first else image
-            image = image[..., :3] if image.shape[2] >= 3 else image[..., 0]
-            levels = (image - image.min()) * (255 / max(float(np.ptp(image)), 1e-9))
-            picture = Image.fromarray(levels.astype(np.uint8)).convert("RGB")
+    def _take_pictures(self, sweep: Sweep, point: Point) -> dict[int, np.ndarray]:
+        positions = point.flipped[:PICTURES]
+        held, plain = (
+            [self._visible(one.tiles[0]["image"]) for one in self.samples.show(variant, positions)]
+            for variant in (self._variant(sweep, point.value), Variant.evaluating(self.pipeline))
+        )
+        # One scale with the plain images, so that a darkened image looks dark.
+        low = min(image.min() for image in held + plain)
+        span = max(*(image.max() - low for image in held + plain), 1e-9)
+        pictures = {}
+        for position, image in zip(positions, held, strict=True):
+            picture = Image.fromarray(((image - low) * (255 / span)).round().astype(np.uint8))
             picture.thumbnail((PICTURE_SIDE, PICTURE_SIDE))
-            self.pictures[position] = np.array(picture)
+            pictures[position] = np.array(picture.convert("RGB"))
+        return pictures
+
+    def _visible(self, finished: np.ndarray) -> np.ndarray:
+        image = finished.transpose(1, 2, 0) if self.pipeline.channels_first else finished
+        return (image[..., :3] if image.shape[2] >= 3 else image[..., 0]).astype(np.float32)
 
     def _likely_cause(self) -> str:
         pipeline, task = self.pipeline, self.scorer.task
@@ -129,7 +136,7 @@ class _Sweeper:
             details=dict(self.curves),
             skipped=self.skipped,
             likely_cause=self._likely_cause() if base and base.is_at_chance else "",
-            pictures=dict(self.pictures),
+            flipped_pictures=dict(self.pictures),
         )
 
 

@@ -19,6 +19,10 @@ _LABEL_FORMS = (
     "Steps that mix or smooth labels give a weight for each class, and need a loss such as "
     "CategoricalCrossentropy; otherwise classes are whole numbers."
 )
+_NAME_CLASH = (
+    "Keras numbers unnamed layers anew in each thread, so give a name to each layer that is made "
+    "outside make_model."
+)
 
 
 @contextmanager
@@ -51,7 +55,8 @@ def _make_seeded(make_model: Callable[[], Any], seed: int, policy: Any, example:
             if isinstance(model, tf.keras.Model) and not model.built:
                 model(tf.convert_to_tensor(example))
     except Exception as error:
-        raise ExplorerError(f"make_model raised {describe_error(error)}") from error
+        advice = f" {_NAME_CLASH}" if "names should be unique" in str(error) else ""
+        raise ExplorerError(f"make_model raised {describe_error(error)}{advice}") from error
     if not isinstance(model, tf.keras.Model) or getattr(model, "optimizer", None) is None:
         raise ExplorerError(
             f"make_model gave {model!r:.60}. It has to return a Keras model that is compiled, "

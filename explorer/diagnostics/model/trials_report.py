@@ -150,6 +150,6 @@ def _draw(report: TrialsReport) -> Figure:
         write(axes, -0.02, row, label, transform=beside, size=9, ha="right", va="center")
         write(axes, 1.02, row, effect.verdict, transform=beside, size=9, color=colour, va="center")
     axes.set(yticks=[], ylim=(len(effects) - 0.4, -0.6))
-    title = "Each step's effect, with its 95% interval and a tick for each seed"
+    title = "Effect, 95% interval, and a tick for each seed"
     tidy(axes, title, f"{report.metric} with the step, less without it")
     return figure

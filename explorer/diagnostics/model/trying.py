@@ -191,6 +191,14 @@ class _Trials:
         )
 
 
+def check_make_model(make_model: Any) -> None:
+    if not callable(make_model) or hasattr(make_model, "fit"):
+        raise ExplorerError(
+            f"make_model is {make_model!r:.60}. Give a function that builds and compiles a new "
+            "Keras model. A trained model goes to ex.sensitivity."
+        )
+
+
 def trials(
     pipeline: Pipeline,
     data: Any,
@@ -214,11 +222,8 @@ def trials(
         clean_value("trials", name, Scalar("", 1, 1_000_000, whole=True), value)
         for name, value in {"epochs": epochs, "seeds": seeds, "samples": samples}.items()
     )
-    if make_model is not None and (not callable(make_model) or hasattr(make_model, "fit")):
-        raise ExplorerError(
-            f"make_model is {make_model!r:.60}. Give a function that builds and compiles a new "
-            "Keras model. A trained model goes to ex.sensitivity."
-        )
+    if make_model is not None:
+        check_make_model(make_model)
     data = as_dataset(data)
     chosen = Samples(pipeline, data, choose_samples(data, samples, pipeline.seed))
     work = _Trials(chosen, pipeline, make_model, metric, epochs, seeds)

@@ -123,7 +123,7 @@ def left_out(pipeline: Spec, keys: Collection[str]) -> Spec:
     A step is switched off. One that mixes samples or sets the size gets a probability of 0, and a
     random window becomes the centred one, or the whole image if it was scaled.
     """
-    parts = [_stand_ins(step) if step.key in keys else [step] for step in pipeline.steps]
+    parts = [_stand_ins(s) if s.key in keys and is_random(s) else [s] for s in pipeline.steps]
     return replace(pipeline, steps=[step for part in parts for step in part])
 
 

@@ -11,6 +11,7 @@ from explorer.base.wording import some
 from explorer.data.dataset import Dataset
 from explorer.pipeline import Pipeline
 from explorer.ui.state.differences import differences
+from explorer.ui.state.models import Given
 from explorer.ui.state.session import Session
 from explorer.ui.widgets.notices import explain
 
@@ -24,15 +25,16 @@ class Basis:
     data: Dataset
     epoch: int
     training: bool
-    depends_on: tuple[str, ...]  # "epoch" and "training", if the result does
+    model: Given | None
+    make_model: Given | None
+    depends_on: tuple[str, ...]  # those of the four fields above on which the result does
 
     @classmethod
     def of(cls, session: Session, *depends_on: str) -> Basis:
         with session.lock:
-            draw = session.draw
-            return cls(
-                session, session.pipeline, session.data, draw.epoch, draw.training, depends_on
-            )
+            draw = session.draw.epoch, session.draw.training
+            models = session.model, session.make_model
+            return cls(session, session.pipeline, session.data, *draw, *models, depends_on)
 
     @property
     def is_of_other_data(self) -> bool:
@@ -42,6 +44,10 @@ class Basis:
         """A sentence on what has changed since, or "" if the result still holds."""
         pipeline, draw = self.session.pipeline, self.session.draw
         found = ["the data"] if self.is_of_other_data else []
+        if "model" in self.depends_on and self.model is not self.session.model:
+            found.append("the model")
+        if "make_model" in self.depends_on and self.make_model is not self.session.make_model:
+            found.append("make_model")
         if self.pipeline != pipeline:
             found += differences(self.pipeline, pipeline) or ["the pipeline"]
         if "training" in self.depends_on and self.training != draw.training:

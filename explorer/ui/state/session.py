@@ -32,12 +32,14 @@ from explorer.ui.state.drafts import (
 )
 from explorer.ui.state.history import History
 from explorer.ui.state.looks import Look
+from explorer.ui.state.models import Given
 from explorer.ui.state.work import Work
 from explorer.ui.widgets.notices import Notices
 
 # "draft" was replaced as a whole; "data" was chosen or unfiltered; "any" follows every change,
-# and "shown" follows that, when the picture has been drawn.
-Topic = Literal["draft", "data", "any", "shown"]
+# and "shown" follows that, when the picture has been drawn. "predicted" comes alone, when the
+# model has answered.
+Topic = Literal["draft", "data", "any", "shown", "predicted"]
 # JupyterLab runs widget callbacks in one thread and cells in another. All sessions have one lock,
 # since the apps of one cell change each other.
 _LOCK = threading.RLock()
@@ -70,6 +72,9 @@ class Session:
         self.draw = Draw()
         self.bands: tuple[int, ...] | None = None  # those shown as red, green and blue
         self.is_behind = False  # the controls do not show the work yet; see `take_over_from`
+        self.model: Given | None = None
+        self.make_model: Given | None = None
+        self.reports: dict[str, Any] = {}  # the Model view's latest, by their function's name
         self.notices = Notices(self.lock)
         self._watchers: dict[Topic, list[Callable[[], object]]] = defaultdict(list)
         self._datasets = datasets
@@ -89,9 +94,12 @@ class Session:
         with tracer.paused(), self.lock:
             if self.is_behind:
                 self.is_behind, topics = False, ("draft", "data")
-            for topic in (*topics, "any", "shown"):
-                for callback in self._watchers[topic]:  # type: ignore[index]
-                    callback()
+            self.announce(*topics, "any", "shown")
+
+    def announce(self, *topics: Topic) -> None:
+        for topic in topics:
+            for callback in self._watchers[topic]:
+                callback()
 
     # The work. Whatever changes it is one step of the history.
 

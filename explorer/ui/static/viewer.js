@@ -165,10 +165,15 @@ class Viewer {
   }
 
   table({ header, rows }, table) {
-    const lines = rows.map(([cells, marked, clickable], place) => {
+    const lines = rows.map(([cells, marked, clickable, label], place) => {
       const made = cells.map((cell, at) =>
         element("td", marked.includes(at) ? "ax-bad" : "", cell),
       );
+      if (label) {
+        const button = element("button", "ax-pane-button", label);
+        button.onclick = () => this.click({ table, place }, "press");
+        made.at(-1).append(button);
+      }
       const line = element("tr", clickable ? "ax-clickable" : "", ...made);
       if (clickable) line.onclick = () => this.click({ table, place });
       return line;

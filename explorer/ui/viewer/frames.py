@@ -98,6 +98,7 @@ class Row(NamedTuple):
     cells: Sequence[str]
     marked: Sequence[int] = ()  # the cells to draw attention to
     on_click: Callable[[], object] | None = None
+    button: tuple[str, Callable[[], object]] | None = None  # its label and action, in the last cell
 
 
 class TextTable(NamedTuple):

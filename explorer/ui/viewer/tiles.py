@@ -6,6 +6,7 @@ import io
 import math
 import zlib
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from PIL import Image
@@ -16,10 +17,18 @@ from explorer.ui.viewer.frames import Raster
 _PADDING = np.iinfo(np.int32).min  # the ids of objects are counted on from here
 _MOST_OBJECTS = 2**24
 _MOST_DETAIL_PIXELS = 4_000_000
+_overviews: WeakKeyDictionary[Raster, dict[int, dict[str, Any]]] = WeakKeyDictionary()
 
 
 def overview(picture: Raster, longest_side: int) -> dict[str, Any]:
     """The whole picture as a JPEG, which reaches the screen sooner than exact pixels do."""
+    known = _overviews.setdefault(picture, {})
+    if longest_side not in known:
+        known[longest_side] = _encode_overview(picture, longest_side)
+    return known[longest_side]
+
+
+def _encode_overview(picture: Raster, longest_side: int) -> dict[str, Any]:
     height, width = picture.display.shape[:2]
     window, step = (0, 0, width, height), math.ceil(max(height, width) / longest_side)
     encoded = io.BytesIO()

@@ -76,6 +76,16 @@ def _chart(pane: ChartPane) -> dict[str, Any]:
     }
 
 
+def _row(row: Row) -> list[Any]:
+    return [list(row.cells), list(row.marked), bool(row.on_click), row.button and row.button[0]]
+
+
+def encode_ahead(panes: Sequence[PicturePane]) -> None:
+    """Lets a thread do the encoding that `Viewer.show` would do while the controls wait."""
+    for pane in panes:
+        tiles.overview(pane.picture, LARGE_SIDE)
+
+
 class Viewer(anywidget.AnyWidget):
     """`commands` are what the keys do, and "renew", which must put a new viewer in its place."""
 
@@ -125,7 +135,7 @@ class Viewer(anywidget.AnyWidget):
             "tables": [
                 {
                     "header": list(table.header),
-                    "rows": [[list(r.cells), list(r.marked), bool(r.on_click)] for r in table.rows],
+                    "rows": [_row(row) for row in table.rows],
                 }
                 for table in frame.tables
             ],

@@ -28,5 +28,14 @@ class BaseView:
     def frame(self) -> Frame:
         raise NotImplementedError
 
+    @property
+    def is_open(self) -> bool:
+        return self.tabs.current == self.title
+
+    def redraw(self) -> None:
+        """For work in the background that has something new to show."""
+        if self.is_open:
+            self.session.changed()
+
     def close(self) -> None:
         """Ends any work in the background."""

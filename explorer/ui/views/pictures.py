@@ -18,6 +18,7 @@ from explorer.ui.viewer.frames import Frame
 from explorer.ui.viewer.panes import choices_made, result_pane, result_panes, shape_of, source_panes
 from explorer.ui.viewer.tile_grid import tile_at, tile_outlines
 from explorer.ui.views.base import BaseView
+from explorer.ui.views.predictions import Predictions
 from explorer.ui.widgets import parts
 
 
@@ -46,6 +47,17 @@ class PreviewView(BaseView):
     title = "Preview"
     help = "The source and the result, side by side"
 
+    def build(self) -> None:
+        self._predictions = Predictions(self.session)
+        self._truth = Frame()
+
+    def close(self) -> None:
+        self._predictions.close()
+
+    def with_prediction(self) -> Frame:
+        """The last frame again, with what the model has said since."""
+        return self._predictions.added_to(self._truth)
+
     def frame(self) -> Frame:
         session = self.session
         stages = session.stages()
@@ -59,7 +71,9 @@ class PreviewView(BaseView):
                 on_point=lambda x, y: session.go(tile=tile_at(grid, x, y)),
             )
         results = result_panes(stages, session.look, title)
-        return Frame(sources + results, together=math.gcd(len(sources), len(results)))
+        self._truth = Frame(sources + results, together=math.gcd(len(sources), len(results)))
+        self._predictions.ask(stages, sources[0], results[0])
+        return self.with_prediction()
 
 
 class StripView(BaseView):

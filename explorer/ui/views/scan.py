@@ -55,7 +55,7 @@ class ScanView(BaseView):
         self._found, self._is_scanning = None, True
         self._progress.value, due = 0, 0.0
         try:
-            self._redraw()
+            self.redraw()
             with basis.dating_errors():
                 for report in scanning(
                     basis.pipeline, basis.data, epoch=basis.epoch, training=basis.training
@@ -68,21 +68,17 @@ class ScanView(BaseView):
                         return
         except Exception:
             self._found, self._is_scanning = None, False
-            self._redraw()
+            self.redraw()
             raise
         finally:
             self._is_scanning = False
 
-    def _redraw(self) -> None:
-        if self.tabs.current == self.title:
-            self.session.changed()
-
     def _publish(self, basis: Basis, report: ScanReport) -> None:
-        if self.tabs.current == self.title and self._page.value == "Plots":
+        if self.is_open and self._page.value == "Plots":
             self._plots(report)  # here, and not under the session's lock
         self._found, self._progress.value = (basis, report), report.progress
         self._is_scanning = not report.stopped
-        self._redraw()
+        self.redraw()
 
     def _group_of(self, report: ScanReport) -> str:
         groups = plot_groups(report)

@@ -67,7 +67,7 @@ class StatisticsView(BaseView):
                 found.is_started = True
                 if class_source(found.data.schema) == "mask":
                     found.balance = class_balance(found.data, training_positions(found.data))
-                    self._redraw()
+                    self.redraw()
                 for report in gathering(found.data):
                     if cancel.is_set() or found.data is not self.session.data:
                         break
@@ -76,11 +76,7 @@ class StatisticsView(BaseView):
                         heading, *lines = report.summary()
                         found.pixels = Frame([picture], " ".join([f"{heading}:", *lines]))
         finally:
-            self._redraw()
-
-    def _redraw(self) -> None:
-        if self.tabs.current == self.title:
-            self.session.changed()
+            self.redraw()
 
     def _findings(self) -> Findings:
         with self.session.lock:

@@ -1,0 +1,1 @@
+"""The Model view: which steps help, and where a trained model breaks."""
