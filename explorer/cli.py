@@ -9,8 +9,8 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -31,9 +31,12 @@ _COMMANDS = {
     "check": "list a dataset's problems; the exit status is 1 if there are any",
     "scan": "say what a pipeline does to DATA; the exit status is 1 if it fails on a sample",
     "statistics": "give the training split's mean and std, class counts and sizes",
+    "trials": "say which steps help, by short training runs; the exit status is 1 if one fails",
+    "sensitivity": "say where a trained model breaks; the exit status is 1 if a value fails",
     "pack": "write a dataset as TFRecord shards",
     "audit": "check your own augmentation; the exit status is 1 if there are findings",
 }
+_REPORTS = ("scan", "statistics", "trials", "sensitivity")
 # The arguments of `ex.audit`, each with an example.
 _AUDIT_OPTIONS = {
     "box_format": "rel_yxyx",
@@ -60,7 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     use_plain_warnings()
     try:
         arguments = _parse(words)
-        if arguments.run not in (_launch, _audit):  # these two run the user's own code
+        if arguments.run not in (_launch, _audit, _trials, _sensitivity):  # the user's own code
             os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
         with nullcontext() if arguments.run is _launch else _sigterm_as_interrupt():
             status = arguments.run(arguments) or 0
@@ -81,7 +84,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _sigterm_as_interrupt() -> Iterator[None]:
     """Turns SIGTERM into KeyboardInterrupt, so that temporary files are still removed."""
 
+    received = []
+
     def interrupt(number: int, _: object) -> NoReturn:
+        received.append(number)
         raise KeyboardInterrupt(number)
 
     if threading.current_thread() is not threading.main_thread():  # which alone gets signals
@@ -90,6 +96,8 @@ def _sigterm_as_interrupt() -> Iterator[None]:
     usual = signal.signal(signal.SIGTERM, interrupt)
     try:
         yield
+    except KeyboardInterrupt:  # perhaps a new one, after a command has printed what it had
+        raise KeyboardInterrupt(*received[:1]) from None
     finally:
         signal.signal(signal.SIGTERM, usual)
 
@@ -134,7 +142,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
 
 
 def _launch_parser() -> _Parser:
-    commands = "\n".join(f"  {name:12}{summary}" for name, summary in _COMMANDS.items())
+    commands = "\n".join(f"  {name:13}{summary}" for name, summary in _COMMANDS.items())
     parser = _Parser(
         prog=_PROGRAM,
         usage="%(prog)s [DATA] [options]\n       %(prog)s COMMAND DATA [options]\n"
@@ -160,12 +168,15 @@ def _command_parser(command: str) -> _Parser:
     parser.add_argument("data", metavar="DATA", help=_DATA_HELP)
     runners = {"export": _export, "preview": _preview, "check": _check, "pack": _pack}
     runners |= {"scan": _scan, "statistics": _statistics}
+    runners |= {"trials": _trials, "sensitivity": _sensitivity}
     parser.set_defaults(run=runners[command])
-    if command in ("export", "preview", "scan"):
+    if command in ("export", "preview", "scan", "trials", "sensitivity"):
         _add_pipeline_options(parser, required=True)
-    if command in ("check", "scan", "statistics"):
+    if command in ("trials", "sensitivity"):
+        _add_model_options(parser, command)
+    if command in ("check", *_REPORTS):
         parser.add_argument("--json", action="store_true", help="print the report as JSON")
-    if command in ("scan", "statistics"):
+    if command in _REPORTS:
         parser.add_argument("--samples", metavar="N", type=int, help="only so many, at random")
         if command == "scan":
             parser.add_argument("--eval", action="store_true", help="the steps of evaluation")
@@ -218,6 +229,21 @@ def _add_pipeline_options(parser: _Parser, *, required: bool) -> None:
     group.add_argument(
         "--config", metavar="PATH", help="a saved pipeline, or an exported package or module"
     )
+
+
+def _add_model_options(parser: _Parser, command: str) -> None:
+    code = "MODULE:NAME"
+    if command == "trials":
+        about = "your function that builds and compiles a Keras model (default: a small network)"
+        parser.add_argument("--make-model", metavar=code, help=about)
+        parser.add_argument("--epochs", metavar="N", type=int, help="of each run (default: 5)")
+        parser.add_argument("--seeds", metavar="N", type=int, help="repeats (default: 3)")
+    else:
+        group = parser.add_mutually_exclusive_group(required=True)
+        group.add_argument("--model", metavar="model.keras", help="loaded in Keras's safe mode")
+        about = "your model, or your function of a batch of images"
+        group.add_argument("--predict", metavar=code, help=about)
+    parser.add_argument("--metric", metavar=code, help="your function of targets and predictions")
 
 
 def _add_split_options(parser: _Parser) -> None:
@@ -354,10 +380,43 @@ def _data_for_report(arguments: argparse.Namespace) -> Dataset:
 def _scan(arguments: argparse.Namespace) -> int:
     pipeline, data = _pipeline_as_it_trains(arguments), _data_for_report(arguments)
     report = ex.scan(pipeline, data, training=not arguments.eval, samples=arguments.samples)
+    return _print_with_status(report, arguments)
+
+
+def _print_with_status(report: Any, arguments: argparse.Namespace) -> int:
     _print_report(report, arguments)
     if not report.done:
-        raise KeyboardInterrupt  # which `ex.scan` caught, to give the figures so far
+        raise KeyboardInterrupt  # which was caught, to give what is finished
     return 1 if report.failures else 0
+
+
+def _score_model(function: Callable[..., Any], arguments: argparse.Namespace) -> int:
+    """Runs `ex.trials` or `ex.sensitivity` with the options that were given."""
+    from explorer.diagnostics.audit.command import _imported
+    from explorer.diagnostics.model.model_files import load_model
+
+    pipeline, data = _pipeline_as_it_trains(arguments), _data_for_report(arguments)
+    if not data.split_range("val"):
+        raise ExplorerError("DATA has no validation split to score a model on. Add --val 0.2.")
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    options = {name: n for name, n in given.items() if name in ("epochs", "seeds", "samples")}
+    names_of_code = {"make_model": "make_model", "predict": "model", "metric": "metric"}
+    with redirect_stdout(sys.stderr):  # what the user's code prints is no part of the report
+        for flag, name in names_of_code.items():
+            if flag in given:
+                options[name] = _imported(given[flag])
+        if "model" in given:
+            options["model"] = load_model(given["model"])
+        report = function(pipeline, data, **options)
+    return _print_with_status(report, arguments)
+
+
+def _trials(arguments: argparse.Namespace) -> int:
+    return _score_model(ex.trials, arguments)
+
+
+def _sensitivity(arguments: argparse.Namespace) -> int:
+    return _score_model(ex.sensitivity, arguments)
 
 
 def _statistics(arguments: argparse.Namespace) -> None:
