@@ -204,6 +204,19 @@ def test_trials_train_the_users_model_under_the_policy_of_the_cell(start):
         keras.mixed_precision.set_global_policy("float32")
     ui.view("Model")
     ui.type("seeds", 2)
-    assert run(ui).tables[0].rows[0].cells[:3] == ["flip", "-1.000 ± 0.000", "hurts"]
+    assert run(ui).tables[0].rows[1].cells[:3] == ["flip", "-1.000 ± 0.000", "hurts"]
     assert set(policies) == {"float64"}
     assert keras.mixed_precision.global_policy().name == "float32"
+
+
+@pytest.mark.newest
+def test_a_shared_layer_whose_name_clashes_in_the_thread_gets_its_remedy(start):
+    keras = tf.keras
+    shared = keras.layers.Dense(2, name="dense")  # as the first unnamed one of a cell is called
+
+    def make_model():
+        return keras.Sequential([keras.layers.Flatten(), shared, keras.layers.Dense(2)])
+
+    ui = start(ex.Flip(1), data=split(sides()), make_model=make_model)
+    ui.view("Model")
+    assert "give a name to each layer that is made outside make_model" in run(ui).headline

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import random
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -55,7 +56,11 @@ def _make_seeded(make_model: Callable[[], Any], seed: int, policy: Any, example:
             if isinstance(model, tf.keras.Model) and not model.built:
                 model(tf.convert_to_tensor(example))
     except Exception as error:
-        advice = f" {_NAME_CLASH}" if "names should be unique" in str(error) else ""
+        advice = (
+            f" {_NAME_CLASH}"
+            if re.search("unique names|names should be unique", str(error))
+            else ""
+        )
         raise ExplorerError(f"make_model raised {describe_error(error)}{advice}") from error
     if not isinstance(model, tf.keras.Model) or getattr(model, "optimizer", None) is None:
         raise ExplorerError(

@@ -66,8 +66,9 @@ class SensitivityPage(ReportPage[SensitivityReport]):
         curve = report.details[chosen]
         if panes and (point := curve.weak_point):
             count = f"{len(panes)} of {counted(len(point.flipped), 'sample')}"
-            where = f"{printable(name_of(chosen))} {curve.at(point)}"
-            headline += f" Shown: {count} that {where} turns wrong. Click one to open it."
+            where = f"{printable(name_of(chosen))} at {curve.at(point)}"
+            headline += f" Below are {count} that turn wrong with {where}."
+            headline += "" if basis.is_of_other_data else " Click one to open it."
         panes = panes or [FigurePane("", _one_curve(report, chosen))]
         return Frame(panes, headline, tables, tables_beside=True)
 

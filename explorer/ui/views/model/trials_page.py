@@ -17,7 +17,7 @@ from explorer.ui.state.drafts import draft_of
 from explorer.ui.viewer.frames import Frame, Row, TextTable
 from explorer.ui.views.model.page import ReportPage
 
-PLOT_WIDTH, PLOT_HEIGHT = 5.2, 3.2  # inches, at which its text is about as large as the app's
+PLOT_WIDTH, PLOT_HEIGHT = 5.2, 4.4  # inches, at which its text is about as large as the app's
 
 
 class TrialsPage(ReportPage[TrialsReport]):
