@@ -22,7 +22,7 @@ from explorer.runtime.loading.decode import Stored, offer_reductions
 
 # The whole numbers of a row. Partners come from the `pool_size` positions from `pool_start` on.
 ROW_NUMBERS = (
-    *("position", "pool_start", "pool_size", "index", "tile"),
+    *("position", "pool_start", "pool_size", "neighbour", "neighbour_seed", "index", "tile"),
     *("height", "width", "ignore_id"),
 )
 
@@ -100,8 +100,10 @@ class Feeder:
             )
 
         def fetch(place: tf.Tensor) -> SampleDict:
-            return self.open(self._fetch(start + place, self.specs))
+            other = self.open(self._fetch(start + place, self.specs))
+            return {**other, "pool": other["pool"]._replace(neighbour=None)}
 
+        neighbour = row["neighbour"], row["neighbour_seed"]
         return {
             **nest_fields(flat),
             "size": size,
@@ -111,7 +113,7 @@ class Feeder:
             "label": row.get("label"),
             **dict(self.schema.facts),
             "ignore_id": row["ignore_id"],
-            "pool": Pool(position - start, row["pool_size"], fetch),
+            "pool": Pool(position - start, row["pool_size"], fetch, *neighbour),
         }
 
     @contextmanager

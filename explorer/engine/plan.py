@@ -16,12 +16,14 @@ from explorer.runtime.core.draws import Draws
 from explorer.runtime.core.grid import tile_draws
 from explorer.runtime.core.noting import note_draws
 from explorer.runtime.core.numbers import Number
+from explorer.runtime.core.render import render
 from explorer.runtime.core.scene import SampleDict, Scene
-from explorer.runtime.ops.mixing import Partner, partners
+from explorer.runtime.ops.partners import Partner, pair_up
 from explorer.runtime.targets.opening import open_scene
 from explorer.steps.base import Step, Steps
 from explorer.steps.choosing import Sequence as SequenceStep
 from explorer.steps.geometry import Tiles
+from explorer.steps.mixing import Mosaic
 from explorer.steps.settings import settings_of
 from explorer.steps.spec import PipelineSpec
 
@@ -80,6 +82,19 @@ def walk_plan(plan: Plan) -> Iterator[Call]:
                 yield from walk_plan(value)
 
 
+def find_pairing(plan: Plan) -> int | None:
+    """Returns the position of the call at which neighbours mix each other in training, if any.
+
+    Only the first does. At a second, the neighbour would already hold the sample itself.
+    """
+    for position, call in enumerate(plan):
+        types = {inner.step_type for inner in walk_plan([call]) if inner.step_type.takes("partner")}
+        # Pairing renders the sample first, which a choice that keeps the view must not.
+        if types - {Mosaic} and call.when != "eval" and not call.arguments.get("keeps_view"):
+            return position
+    return None
+
+
 def count_classes(pipeline: PipelineSpec, data: Dataset | None) -> int:
     """Returns `open_scene`'s class_count: 0 for no soft label, 1 for a regression target."""
     if data is None or not data.has_label or not pipeline.softens_labels:
@@ -136,15 +151,20 @@ def run_plan(
     def up_to(position: int) -> Callable[[SampleDict, Draws], Scene]:
         return lambda other, own: [*run_plan(plan[:position], other, config, own, **known)][-1]
 
-    scene = open_scene(
-        sample, config, **{**known, "training": draws.training, "index": draws.index}
-    )
+    pairing, first = find_pairing(plan) if draws.training else None, 0
+    if pairing is not None and "halfway" in sample:  # the loader has run the earlier steps
+        (scene, partner), first = pair_up(sample, draws, up_to(pairing)), pairing
+    else:
+        known = {**known, "training": draws.training, "index": draws.index}
+        scene, partner = open_scene(sample, config, **known), None
     if notes:
         scene = scene._replace(facts=scene.facts._replace(notes=tf.constant([], tf.string)))
     yield scene
-    for position, call in enumerate(plan):
-        partner = partners(sample, up_to(position)) if call.mixes else None
-        scene = _run_call(call, (), draws, partner, scene)
+    for position, call in enumerate(plan[first:], first):
+        if call.mixes and partner is None:
+            scene = render(scene) if position == pairing else scene
+            partner = Partner(sample, up_to(position), scene, position == pairing)
+        scene, partner = _run_call(call, (), draws, partner, scene), None
         if call.cuts_tiles:
             draws = tile_draws(draws, scene)
         yield scene

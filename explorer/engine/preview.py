@@ -22,6 +22,7 @@ from explorer.engine.concerns import check_channels, check_sample
 from explorer.engine.drawn import Drawn, drawn_values, name_choices, read_notes
 from explorer.engine.feeding import StepFailedError, number_arrays
 from explorer.engine.graphs import GraphCache, TraceError, numbers_of, structure_of
+from explorer.engine.neighbours import find_neighbours
 from explorer.engine.own_steps import examine_own_steps
 from explorer.engine.plan import Call, Plan, count_classes, make_plan, walk_plan
 from explorer.engine.preview_graph import GraphForm, PreviewProgram
@@ -223,7 +224,10 @@ def preview(
     )
     check_channels(pipeline, form.schema.planes[0].channels)
     shared = {"pool_start": pool.start, "pool_size": len(pool), "ignore_id": sample.ignore_id}
-    shared["tile"] = tile
+    shared |= {"tile": tile, "neighbour": 0, "neighbour_seed": 0}
+    if mixed_with is not None:
+        neighbours = find_neighbours(pipeline, mixed_with, pool, seed, epoch)
+        shared["neighbour"], shared["neighbour_seed"] = neighbours[position - pool.start]
 
     def supply(position: int, _: Collection[str]) -> Arrays:
         assert data is not None

@@ -15,7 +15,7 @@ from explorer.data.class_sets import check_sampling
 from explorer.data.dataset import Dataset
 from explorer.engine.concerns import check_channels, refuse_concerns
 from explorer.engine.own_steps import examine_own_steps
-from explorer.engine.plan import known_of_data, make_plan, run_plan
+from explorer.engine.plan import find_pairing, known_of_data, make_plan, run_plan
 from explorer.exporting.front import data_facts
 from explorer.exporting.index import lists_classes, write_index
 from explorer.readers.loading import as_dataset
@@ -70,7 +70,9 @@ def live_dataset(pipeline: PipelineSpec, source: Any, **given: Any) -> tf.data.D
         return finish(last)
 
     calls = {step.function.__name__ for step in pipeline.running_steps()}
-    calls |= {"partners"} if pipeline.mixes_samples else set()
+    if pipeline.mixes_samples:
+        pairs = find_pairing(make_plan(pipeline.steps, True)) is not None
+        calls.add("pair_up" if pairs else "with_partners")
     recipe = Recipe(augment, calls, data_facts(data))
     try:
         return build_dataset(recipe, source, resolve_options(config, **given))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
+from explorer.runtime.core.filtering import KERNELS
 from explorer.runtime.core.render import LONGEST_SIDE
-from explorer.runtime.core.resampling import KERNELS
 from explorer.runtime.core.sampling import BORDERS
 from explorer.runtime.ops import cropping, resizing, turning
 from explorer.steps.base import Step, runs_in

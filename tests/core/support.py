@@ -15,6 +15,7 @@ from explorer.steps import STEP_TYPES
 from explorer.steps import settings as kinds
 from explorer.steps.base import COMMON_FIELDS, Steps
 
+ROUNDING = 0.502  # an 8-bit image is rounded to whole levels after each step
 DTYPE_STEPS = {"float32": 0, "float16": 2**-10, "bfloat16": 2**-7}
 
 
@@ -95,8 +96,6 @@ def random_step(step_type, rng):
         values = {name: random_value(k, rng) for name, k in fields if name not in COMMON_FIELDS}
         if "probability" in values and rng.random() < 0.6:
             values["probability"] = 1
-        if "needs_masks" in values:  # the test samples have boxes only
-            values["needs_masks"] = False
         if "needs_masks" in values:  # the samples of these tests have only boxes
             values["needs_masks"] = False
         try:

@@ -9,7 +9,14 @@ from scipy import ndimage
 
 import explorer as ex
 from explorer.engine.preview import preview
-from tests.core.support import assert_exports_its_preview, bounds, mixed_samples, painted, photo
+from tests.core.support import (
+    ROUNDING,
+    assert_exports_its_preview,
+    bounds,
+    mixed_samples,
+    painted,
+    photo,
+)
 
 SAMPLE = painted(40, 60, [10, 8, 30, 28])
 
@@ -146,7 +153,7 @@ def test_a_turn_with_a_reflecting_border_is_scipys():
     image = photo(32, 32)
     result = ex.Pipeline([ex.Affine((30, 30), border="reflect")]).apply(ex.Sample(image))
     expected = ndimage.rotate(image.astype(float), 30, reshape=False, order=1, mode="mirror")
-    np.testing.assert_allclose(result.image, expected, atol=0.01)
+    np.testing.assert_allclose(result.image, expected, atol=ROUNDING)
 
 
 def test_affine_takes_its_result_from_the_middle_of_a_larger_canvas():

@@ -17,7 +17,7 @@ from explorer.engine.preview import preview
 from explorer.runtime.core.draws import start_draws
 from explorer.runtime.ops.colour import draw_jitter_order
 from explorer.steps import STEP_TYPES
-from tests.core.support import assert_exports_its_preview, photo
+from tests.core.support import ROUNDING, assert_exports_its_preview, photo
 
 IMAGE = photo(40, 56)
 COLOUR = [s for s in STEP_TYPES.values() if s.stage == "colour" and not s.takes("partner")]
@@ -35,7 +35,7 @@ def at_extreme(step, extreme):
 def test_gamma_covers_its_range_and_takes_the_middle_in_evaluation():
     ramp = np.arange(256, dtype=np.uint8)[None]
     out = run(ex.Gamma(0.5, 2.5, when="always"), image=ramp, training=False)
-    np.testing.assert_allclose(out[0, :, 0], 255 * (ramp[0] / 255) ** 1.5, atol=1e-3)
+    np.testing.assert_allclose(out[0, :, 0], 255 * (ramp[0] / 255) ** 1.5, atol=ROUNDING)
     grays = [run(ex.Gamma(0.5, 2.5), image=ramp, epoch=n)[0, 51, 0] for n in range(60)]
     exponents = np.log(np.array(grays) / 255) / math.log(0.2)
     assert 0.5 <= exponents.min() < 0.65 and 2.35 < exponents.max() <= 2.5
@@ -44,7 +44,7 @@ def test_gamma_covers_its_range_and_takes_the_middle_in_evaluation():
 @pytest.mark.parametrize(("extreme", "exponent"), [(1, 0.663), (0, 1.508)])
 def test_balanced_gamma_has_the_published_range(extreme, exponent):
     out = at_extreme(ex.BalancedGamma(0.1), extreme)
-    np.testing.assert_allclose(out, 255 * (IMAGE / 255) ** exponent, atol=0.1)
+    np.testing.assert_allclose(out, 255 * (IMAGE / 255) ** exponent, atol=0.1 + ROUNDING)
 
 
 def test_bicubic_overshoot_gives_no_nan():
@@ -74,12 +74,12 @@ def test_hue_turns_as_in_colorsys():
         return colorsys.hsv_to_rgb((hue + 0.2) % 1, saturation, value)
 
     expected = np.apply_along_axis(turned, 2, IMAGE.astype(float))
-    np.testing.assert_allclose(at_extreme(ex.ColorJitter(0, 0, 0, 0.2), 1), expected, atol=0.01)
+    np.testing.assert_allclose(at_extreme(ex.ColorJitter(0, 0, 0, 0.2), 1), expected, atol=ROUNDING)
 
 
 def test_grayscale_and_one_channel_are_pillows_luminance():
     expected = np.asarray(Image.fromarray(IMAGE).convert("L"))[..., None]
-    np.testing.assert_allclose(run(ex.Grayscale()), np.repeat(expected, 3, 2), atol=0.51)
+    np.testing.assert_allclose(run(ex.Grayscale()), np.repeat(expected, 3, 2), atol=1)
     np.testing.assert_allclose(run(channels=1), expected, atol=0.51)
 
 
@@ -90,11 +90,13 @@ def test_gaussian_blur_is_a_mirrored_convolution(sigma, image):
     expected = np.pad(image.astype(float), [(radius, radius)] * 2 + [(0, 0)], "reflect")
     for axis in (0, 1):
         expected = np.apply_along_axis(np.convolve, axis, expected, kernel / kernel.sum(), "valid")
-    np.testing.assert_allclose(run(ex.GaussianBlur(sigma, sigma), image=image), expected, atol=1e-3)
+    for dtype, tolerance in [(np.float32, 1e-3), (np.uint8, 1)]:
+        blurred = run(ex.GaussianBlur(sigma, sigma), image=image.astype(dtype))
+        np.testing.assert_allclose(blurred, expected, atol=tolerance)
 
 
 def test_gaussian_noise_has_the_asked_deviation_and_changes_each_epoch():
-    gray = np.full((64, 64, 3), 128, np.uint8)
+    gray = np.full((64, 64, 3), 128, np.float32)
     step = ex.GaussianNoise(10, 10, when="always")
     first, second = (run(step, image=gray, epoch=epoch).ravel() - 128 for epoch in (0, 1))
     assert abs(first.mean()) < 0.3 and first.std() == pytest.approx(10, abs=0.2)

@@ -15,7 +15,7 @@ from explorer.engine.preview import EAGER_RUNS, preview
 from explorer.engine.tracer import TraceRequests, tracer
 from explorer.steps import STEP_TYPES
 from explorer.steps.base import walk
-from tests.core.support import dealt_pipelines, mixed_samples
+from tests.core.support import ROUNDING, dealt_pipelines, mixed_samples
 
 TURN = ex.Affine(30)
 # Eagerly only one branch runs, so that what the others would leave behind is missing.
@@ -102,7 +102,7 @@ def test_apply_traces_once_it_pays_and_never_again_for_other_numbers(data, graph
     for turn in range(EAGER_RUNS + 3):
         sample, gamma = data[turn % 3], 1 + turn / 10
         result = ex.Pipeline([ex.Gamma(gamma, gamma)], seed=turn).apply(sample, epoch=turn)
-        np.testing.assert_allclose(result.image, 255 * (sample.image / 255) ** gamma, atol=0.01)
+        np.testing.assert_allclose(result.image, 255 * (sample.image / 255) ** gamma, atol=ROUNDING)
         traces.append(graphs.traces)
     assert traces == [0] * EAGER_RUNS + [1] * 3
 

@@ -281,7 +281,9 @@ def test_what_version_1_stored_still_opens(tmp_path):
     for module, source in sources:
         (batch,) = module.make_dataset(source, shuffle=False)
         for key in expected:
-            np.testing.assert_allclose(batch[key], expected[key], atol=1e-3)
+            # The image is from 0 to 1, and today's steps round it to whole levels.
+            rounding = 2 / 255 if key == "image" and module is new else 0
+            np.testing.assert_allclose(batch[key], expected[key], atol=1e-3 + rounding)
 
 
 def test_a_packed_mask_of_version_1_still_opens(tmp_path):

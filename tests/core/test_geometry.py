@@ -10,7 +10,7 @@ import explorer as ex
 from explorer.engine.preview import preview
 from explorer.steps import STEP_TYPES
 from tests.core.reference import bilinear, nearest, source_window, with_coordinates
-from tests.core.support import bounds, dealt_pipelines, painted, photo
+from tests.core.support import ROUNDING, bounds, dealt_pipelines, painted, photo
 
 GEOMETRY = [s for s in STEP_TYPES.values() if s.stage == "geometry" and not s.takes("partner")]
 IMAGE, PLACES = photo(60, 90), with_coordinates(60, 90)
@@ -63,7 +63,7 @@ def test_a_painted_rectangle_its_mask_and_its_box_coincide(steps):
 @pytest.mark.parametrize("size", [(30, 45), (47, 31), (120, 180), (61, 200)])
 def test_resize_is_on_pixel_centres(size):
     out = run(ex.Resize(*size))
-    np.testing.assert_allclose(out.image, bilinear(IMAGE, *size), atol=2e-3)
+    np.testing.assert_allclose(out.image, bilinear(IMAGE, *size), atol=ROUNDING)
     np.testing.assert_array_equal(out.mask, nearest(PLACES, *size))
 
 
@@ -91,7 +91,7 @@ def test_a_window_between_source_pixels_is_resampled_exactly(window):
     out = run(ex.Resize(77, 101), ex.Crop(*window, position="center"))
     top, left = (77 - window[0]) // 2, (101 - window[1]) // 2
     part = np.s_[top : top + window[0], left : left + window[1]]
-    np.testing.assert_allclose(out.image, bilinear(IMAGE, 77, 101)[part], atol=2e-3)
+    np.testing.assert_allclose(out.image, bilinear(IMAGE, 77, 101)[part], atol=ROUNDING)
     np.testing.assert_array_equal(out.mask, nearest(PLACES, 77, 101)[part])
 
 
@@ -105,14 +105,14 @@ def test_letterbox(align, top):
     out = ex.Pipeline([ex.Resize(50, 50, "pad", align)], fill=(1, 2, 3)).apply(SAMPLE)
     expected = np.tile([1.0, 2.0, 3.0], (50, 50, 1))
     expected[top : top + 33] = bilinear(IMAGE, 33, 50)
-    np.testing.assert_allclose(out.image, expected, atol=2e-3)
+    np.testing.assert_allclose(out.image, expected, atol=ROUNDING)
     assert (out.mask == 255).sum() == 17 * 50
     np.testing.assert_allclose(out.boxes, [[100 / 9, 5.5 + top, 250 / 9, 22 + top]], atol=1e-4)
 
 
 def test_cover_crops_the_middle():
     out = run(ex.Resize(40, 40, "crop"))
-    np.testing.assert_allclose(out.image, bilinear(IMAGE, 40, 60)[:, 10:50], atol=2e-3)
+    np.testing.assert_allclose(out.image, bilinear(IMAGE, 40, 60)[:, 10:50], atol=ROUNDING)
 
 
 @pytest.mark.parametrize(
@@ -167,7 +167,7 @@ def test_random_resized_crop_stretches_a_window_within_its_ranges():
         shares.append((bottom - top) * (right - left) / PLACES.size)
         assert 0.77 < (right - left) / (bottom - top) < 1.55
         expected = bilinear(IMAGE[top:bottom, left:right], 64, 96)
-        np.testing.assert_allclose(out.image, expected, atol=2e-3)
+        np.testing.assert_allclose(out.image, expected, atol=ROUNDING)
     assert 0.19 < min(shares) < 0.25 and 0.45 < max(shares) < 0.51
 
 
@@ -234,10 +234,10 @@ def test_each_box_rule_is_tight_on_its_own_shape(rule):
 
 def test_scale_jitter_shrinks_into_the_corner_or_crops():
     small = run(ex.ScaleJitter(60, 60, 0.5, 0.5))
-    np.testing.assert_allclose(small.image[:20, :30], bilinear(IMAGE, 20, 30), atol=2e-3)
+    np.testing.assert_allclose(small.image[:20, :30], bilinear(IMAGE, 20, 30), atol=ROUNDING)
     assert (small.mask != 255).sum() == 20 * 30
     large = run(ex.ScaleJitter(60, 60, 3, 3), sample=ex.Sample(IMAGE), training=False)
-    np.testing.assert_allclose(large.image, bilinear(IMAGE, 120, 180)[30:90, 60:120], atol=2e-3)
+    np.testing.assert_allclose(large.image, bilinear(IMAGE, 120, 180)[30:90, 60:120], atol=ROUNDING)
 
 
 def test_box_crop_always_keeps_enough_of_a_box():

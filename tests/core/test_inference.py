@@ -106,7 +106,8 @@ def test_preprocess_and_folders_give_what_evaluation_gave(module, evaluated, coc
     upright = np.asarray(ImageOps.exif_transpose(Image.open(files[1])))
     for row, image in [(0, files[0]), (1, files[1].read_bytes()), (1, upright), (2, str(files[2]))]:
         one = module.preprocess(image)
-        np.testing.assert_allclose(one["image"][0], evaluated["image"][row], atol=1e-4)
+        np.testing.assert_allclose(one["image"][0], evaluated["image"][row], atol=1.01 / 255)
+        assert abs(np.mean(one["image"][0] - evaluated["image"][row])) < 0.02 / 255
         for key, value in evaluated["geometry"].items():
             np.testing.assert_allclose(one["geometry"][key], value[row : row + 1])
     (batch,) = module.make_dataset(coco / "images", training=False, ids=True)

@@ -26,6 +26,7 @@ def painted(height=24, width=32):
 
 
 IMAGE = painted()
+FLOATS = ex.Sample(IMAGE.astype(np.float32))
 
 
 def make(name, *arguments, **options):
@@ -56,7 +57,8 @@ def by_keras(layer, count=1):
 
 
 def assert_same_pixels(layer, within):
-    ours, theirs = ex.from_keras(layer).apply(ex.Sample(IMAGE)).image, by_keras(layer)[0]
+    """In floats, as Keras works."""
+    ours, theirs = ex.from_keras(layer).apply(FLOATS).image, by_keras(layer)[0]
     assert ours.shape == theirs.shape
     assert theirs.shape != IMAGE.shape or np.abs(theirs - IMAGE).max() > 2 * within
     # Keras' filters see black beyond the edge.
@@ -276,7 +278,7 @@ def test_values_keep_their_scale_through_the_stack():
     ]
     pipeline, notes = with_notes(layers)
     assert (pipeline.fill, notes) == (51, "")
-    ours, theirs = pipeline.apply(ex.Sample(IMAGE)).image, by_keras(tf.keras.Sequential(layers))[0]
+    ours, theirs = pipeline.apply(FLOATS).image, by_keras(tf.keras.Sequential(layers))[0]
     np.testing.assert_allclose(ours[6:], theirs[6:], atol=1e-3)  # our padding is not brightened
     with pytest.raises(ex.ExplorerError, match=r"lacks what adapt\(\) found"):
         ex.from_keras(tf.keras.Sequential([adapted]).get_config())

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 from PIL import Image, ImageEnhance, ImageOps
 
-from explorer.runtime.ops import filters, kernels, tones
+from explorer.runtime.ops import convolving, filters, kernels, tones
 from tests.core.support import photo
 
 OPENCV = dict(np.load(Path(__file__).with_name("opencv.npz")))  # see opencv_references.py
@@ -33,7 +33,7 @@ def sharpened(image, factor):
         (kernels.adjust_equalize, ImageOps.equalize, [], 0),
         # Pillow truncates.
         (kernels.adjust_auto_contrast, ImageOps.autocontrast, [], 1.001),
-        *[(kernels.adjust_sharpness, sharpened, [n], 1.5) for n in (0.1, 1, 1.9)],
+        *[(convolving.adjust_sharpness, sharpened, [n], 1.5) for n in (0.1, 1, 1.9)],
     ],
 )
 def test_kernels_are_pillows(kernel, pillows, arguments, tolerance):
@@ -60,8 +60,8 @@ def test_padding_stays_out_of_a_histogram(kernel):
         ("clahe_uneven", tones.adjust_clahe, [3, 2, 3], 0.51),
         ("clahe_even", tones.adjust_clahe, [40, 2, 4], 0.51),
         ("median", filters.adjust_median, [5], 0),
-        ("box", kernels.adjust_blur, [np.inf, 5], 0.51),
-        ("gaussian", kernels.adjust_blur, [2, 5], 1),
+        ("box", convolving.adjust_blur, [np.inf, 5], 0.51),
+        ("gaussian", convolving.adjust_blur, [2, 5], 1),
         ("motion", filters.adjust_motion_blur, [7, 30], 0.51),
         ("motion_ahead", filters.adjust_motion_blur, [7, 45, 0.5], 0.51),
         ("emboss", filters.adjust_emboss, [0.4, 0.5], 0.51),
@@ -75,7 +75,7 @@ def test_kernels_are_opencvs(name, kernel, arguments, tolerance):
 
 
 def test_sharpness_is_albumentations_within_the_outermost_pixels():
-    out = adjusted(kernels.adjust_sharpness, OPENCV["image"], 1 + 13 * 0.3, 0.6)
+    out = adjusted(convolving.adjust_sharpness, OPENCV["image"], 1 + 13 * 0.3, 0.6)
     np.testing.assert_allclose(out[1:-1, 1:-1], OPENCV["sharpen"][1:-1, 1:-1], atol=0.51)
 
 

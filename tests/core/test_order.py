@@ -14,8 +14,8 @@ def test_colour_before_geometry_is_not_colour_after_it():
     image[:, ::2] = 255
     steps = [ex.Gamma(2, 2), ex.Resize(4, 4)]
     first, second = (ex.Pipeline(order).apply(ex.Sample(image)) for order in (steps, steps[::-1]))
-    np.testing.assert_allclose(first.image, 127.5, atol=1e-3)
-    np.testing.assert_allclose(second.image, 63.75, atol=1e-3)
+    np.testing.assert_allclose(first.image, 127.5, atol=0.5)
+    np.testing.assert_allclose(second.image, 63.75, atol=0.5)
 
 
 def test_a_colour_step_between_two_resizes_resamples_twice():

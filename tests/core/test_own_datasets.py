@@ -7,7 +7,7 @@ import explorer as ex
 from explorer.base.quiet import tf
 from explorer.runtime.loading.keys import plan_keys
 from explorer.runtime.loading.options import resolve_options
-from tests.core.support import assert_matches_preview, column, exported, photo
+from tests.core.support import ROUNDING, assert_matches_preview, column, exported, photo
 
 
 def spec(*shape, dtype=tf.float32):
@@ -131,7 +131,7 @@ def test_one_hot_triples_are_mixed_within_a_window():
     own = tf.data.Dataset.from_tensor_slices((images, np.eye(count, dtype="f"), weights))
     pipeline = ex.Pipeline([ex.MixUp(8.0)], shuffle=False, batch_size=count)
     ((mixed, labels, found),) = pipeline.dataset(own, layout="tuple", epochs=1)
-    np.testing.assert_allclose(mixed[:, 0, 0, 0], labels.numpy() @ np.arange(count), atol=1e-4)
+    np.testing.assert_allclose(mixed[:, 0, 0, 0], labels.numpy() @ np.arange(count), atol=ROUNDING)
     np.testing.assert_array_equal(found, weights)
     rows, partners = np.nonzero(labels.numpy() * (1 - np.eye(count)))
     # Each has another sample, also the one that is alone in the last block.

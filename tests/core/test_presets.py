@@ -10,7 +10,7 @@ import explorer as ex
 from explorer.bundled import sample_data
 from explorer.engine.preview import preview
 from tests.core.reference import bilinear, nearest, source_window, with_coordinates
-from tests.core.support import assert_matches_preview
+from tests.core.support import ROUNDING, assert_matches_preview
 
 MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 
@@ -37,7 +37,7 @@ def test_detection():
     batch = next(iter(pipeline.dataset(data, split="all", training=False, batch_size=1)))
     assert image.shape[:2] == (512, 512) and batch["image"].dtype == "float16"
     expected = np.pad(bilinear(image, 480, 480), [(0, 0), (0, 160), (0, 0)])
-    np.testing.assert_allclose(batch["image"][0], expected, atol=0.07)
+    np.testing.assert_allclose(batch["image"][0], expected, atol=ROUNDING)
     corners = data[0].boxes * 480 / 512
     xywh = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
     np.testing.assert_allclose(batch["boxes"][0], xywh, atol=1e-3)
@@ -54,10 +54,9 @@ def test_cityscapes():
         out, window = pipeline.apply(data[0], epoch=epoch), window_of(pipeline, image, epoch)
         np.testing.assert_array_equal(out.mask, table[window(label_ids)])
         source = window(image) / 255
-        middling = (source > 0.2) & (source < 0.8)
-        exponent = np.median(np.log(out.image[middling] / 255) / np.log(source[middling]))
+        exponent = out.draws["balanced_gamma"]["gamma"]
         assert out.mask.shape == (512, 512) and 0.663 < exponent < 1.509
-        np.testing.assert_allclose(out.image, 255 * source**exponent, atol=0.01)
+        np.testing.assert_allclose(out.image, 255 * source**exponent, atol=ROUNDING)
     remap, flip, crop, gamma = pipeline.steps
     combined = replace(
         pipeline, steps=[remap, ex.Trim(8, 8), flip, crop, gamma, ex.GroupNormalize(3)]
@@ -69,7 +68,7 @@ def test_imagenet():
     pipeline, data, image = opened("imagenet")
     batch = next(iter(pipeline.dataset(data, split="train", training=False)))
     expected = (bilinear(image, 256, 256)[16:240, 16:240] / 255 - MEAN) / STD
-    np.testing.assert_allclose(batch["image"][0], expected.transpose(2, 0, 1), atol=1e-4)
+    np.testing.assert_allclose(batch["image"][0], expected.transpose(2, 0, 1), atol=ROUNDING / 57)
     for epoch in range(4):
         expected = (bilinear(window_of(pipeline, image, epoch)(image), 224, 224) / 255 - MEAN) / STD
         np.testing.assert_allclose(pipeline.apply(data[0], epoch=epoch).image, expected, atol=1e-4)
@@ -93,7 +92,9 @@ def test_hific():
         window = window_of(pipeline, image, epoch)(image)
         assert 256 / 0.952 < len(window) < 256 / 0.748
         expected = bilinear(window, 256, 256)
-        np.testing.assert_allclose(pipeline.apply(data[0], epoch=epoch).image, expected, atol=0.01)
+        np.testing.assert_allclose(
+            pipeline.apply(data[0], epoch=epoch).image, expected, atol=ROUNDING
+        )
     small = pipeline.apply(ex.Sample(image[:100, :100]))
     np.testing.assert_allclose(small.image, bilinear(image[:100, :100], 256, 256), atol=0.01)
     batches = pipeline.dataset(str(sample_data("hific") / "*.jpg"), batch_size=3)
@@ -108,7 +109,8 @@ def test_the_long_recipes_letterbox_in_evaluation(name, side, fill):
     margins = [(side // 4, side // 4), (0, 0)]
     expected = bilinear(image[:256], side // 2, side)
     expected = np.pad(expected, [*margins, (0, 0)], constant_values=fill) / 255
-    np.testing.assert_allclose(out.image, expected if fill else (expected - MEAN) / STD, atol=1e-3)
+    levels = out.image if fill else out.image * STD + MEAN
+    np.testing.assert_allclose(levels, expected, atol=ROUNDING / 255)
     mask = np.pad(nearest(sample.mask, side // 2, side), margins, constant_values=255)
     np.testing.assert_array_equal(out.mask, mask)
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 import explorer as ex
 from explorer.exporting.writing import import_export
-from tests.core.support import assert_exports_its_preview, exported, painted, photo
+from tests.core.support import ROUNDING, assert_exports_its_preview, exported, painted, photo
 
 SIZES = {(300, 410): (73, 100), (390, 250): (100, 64), (60, 90): (60, 90)}
 
@@ -39,7 +39,7 @@ def test_later_steps_see_only_its_result_and_targets_follow():
     both = ex.Pipeline([ex.Shrink(100), zoom]).apply(sample)
     assert small.boxes.tolist() == [[10, 20, 30, 40]]
     assert (small.mask == painted(50, 100, (10, 20, 30, 40)).mask).all()
-    np.testing.assert_allclose(both.image, ex.Pipeline([zoom]).apply(small).image, atol=1e-3)
+    np.testing.assert_allclose(both.image, ex.Pipeline([zoom]).apply(small).image, atol=ROUNDING)
 
 
 def test_it_comes_first():

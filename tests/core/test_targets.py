@@ -121,7 +121,7 @@ def test_a_pair_stays_aligned_at_its_own_scale_and_takes_colour_on_request():
     for paired_color, exponent in [(True, 1), (False, 2)]:
         result = run(sample, *steps, ex.Normalize(), paired_color=paired_color)
         enlarged = result.image.repeat(4, 0).repeat(4, 1)
-        np.testing.assert_allclose(result.paired["target"] ** exponent, enlarged, atol=1e-4)
+        np.testing.assert_allclose(result.paired["target"] ** exponent, enlarged, atol=0.51 / 255)
 
 
 def test_a_mosaic_keeps_instances_apart():

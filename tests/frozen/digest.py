@@ -35,6 +35,11 @@ def frozen_results(pipeline, mode, data):
     return [preview(pipeline, data[n], epoch=n + 1, **options)[-1].sample for n in range(4)]
 
 
+def count_pixel_values(sample):
+    """How many of a digest's last values are of pixels."""
+    return (GRID**2 + (GRID - 1) ** 2) * sample.image.shape[2]
+
+
 def digest(sample):
     """Size, a checksum of the mask, labels, boxes, and the pixels and block means on a grid."""
     image = sample.image.astype(np.float64)

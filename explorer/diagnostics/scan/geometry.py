@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from explorer.data.mask_pixels import mask_ids
 from explorer.data.schema import BOXES, MASK, REGIONS, has_located_labels
 from explorer.diagnostics.precision.replay import UNBOUNDED, Tracks, step_matrices
 from explorer.engine.feeding import ROW_NUMBERS, Feeder, number_arrays
+from explorer.engine.neighbours import find_neighbours
 from explorer.engine.own_steps import examine_own_steps
 from explorer.engine.plan import make_plan, run_plan
 from explorer.engine.relabelling import relabel
@@ -74,6 +75,7 @@ class Geometry:
         self.feeder = Feeder(schema, has_located_labels(data.schema), planes_on_demand=True)
         self.config = {**pipeline.to_dict(), "logs": False, "corners_format": "xy"}
         self._regions = lru_cache(8)(lambda position: record_regions(data.records[position]))
+        self._neighbours = cache(lambda pool: find_neighbours(pipeline, data, pool, seed, epoch))
         self.unreadable: set[int] = set()  # positions whose mask could not be read
         # Whether padding can lie within the covered rectangle. Known once `outcome` has run.
         self.pads_within = False
@@ -147,10 +149,13 @@ class Geometry:
     def _row(self, position: int, tile: int = 0) -> Arrays:
         record = self.data.records[position]
         pool = self.data.split_range(record.split)
+        neighbour, seed = self._neighbours(pool)[position - pool.start]
         return record_columns(record, self.feeder.schema) | number_arrays(
             position=position,
             pool_start=pool.start,
             pool_size=len(pool),
+            neighbour=neighbour,
+            neighbour_seed=seed,
             index=record.index,
             tile=tile,
             height=record.height,

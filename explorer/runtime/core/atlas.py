@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from .compiling import pointwise, traced_once
+from .compiling import larger, pointwise, smaller, traced_once
 from .numbers import clamp, float64, round_down, round_up
 from .pixels import LazyPixels
 from .rectangles import area, bounds_of
@@ -48,7 +48,7 @@ def to_atlas_coordinates(
         inside = find_inside(y, x, place)
         line = [tf.where(inside, new, old) for new, old in zip(other, line, strict=True)]
     gain, shift, low, high = line
-    return clamp(own * gain + shift, low, high)
+    return smaller(larger(own * gain + shift, low), high)
 
 
 def read_piece_atlas(

@@ -8,12 +8,14 @@ from typing import Any
 import tensorflow as tf
 
 from .numbers import float64
-from .render import COVERAGE, add_coverage, render, set_pixels
+from .pixels import cast_levels
+from .render import COVERAGE, add_coverage, render, rendered_plane, set_pixels
 from .scene import Column, Scene
 from .view import start_view, static_size
 
 Change = Callable[[Scene], Scene]
 SceneTensors = dict[tuple[str, str], Any]
+Attach = Callable[[Scene, Sequence[tf.Tensor]], Scene]
 
 
 def flatten_scene(scene: Scene) -> SceneTensors:
@@ -43,15 +45,51 @@ def unflatten_scene(like: Scene, parts: SceneTensors) -> Scene:
     return set_pixels(scene, groups["plane"])
 
 
+def detach_scene(scene: Scene) -> tuple[list[tf.Tensor], Attach]:
+    """Renders a scene, and returns its tensors with a function that makes it again from them.
+
+    That works in another graph, given any scene of that graph which was opened in the same way.
+    """
+    scene = render(scene)
+    index = tf.cast(scene.facts.index, tf.int64)
+    whole = flatten_scene(scene) | {("fact", "index"): index}, scene.normaliser or ()
+    sides, is_tiled = static_size(scene.view.size), scene.facts.is_tiled
+
+    def attach(like: Scene, tensors: Sequence[tf.Tensor]) -> Scene:
+        parts, normaliser = tf.nest.pack_sequence_as(whole, list(tensors))
+        if None not in sides:
+            parts["view", "size"] = float64(sides)  # type: ignore[arg-type]
+        planes = {}
+        for name, plane in scene.planes.items():
+            kind = plane.kind if name == COVERAGE else like.planes[name].kind
+            planes[name] = plane._replace(kind=kind.with_dtype(plane.kind.dtype))
+        facts = like.facts._replace(is_tiled=is_tiled, notes=None)
+        like = Scene(like.view, planes, like.columns, facts, True, normaliser or None)
+        return unflatten_scene(like, parts)
+
+    return tf.nest.flatten(whole), attach
+
+
 def flatten_uniformly(scene: Scene) -> SceneTensors:
     """Like `flatten_scene`, but with the same keys and dtypes whichever branch made the scene."""
     scene = add_coverage(scene)
     parts = flatten_scene(scene)
     for name, (kind, _, pixels) in scene.planes.items():
-        is_float = kind.is_image or parts["plane", name].dtype.is_floating
-        dtype = tf.uint8 if name == COVERAGE else tf.float32 if is_float else tf.int32
-        parts["plane", name] = tf.cast(pixels, dtype)
+        if not kind.is_image and name != COVERAGE:
+            is_float = parts["plane", name].dtype.is_floating
+            parts["plane", name] = tf.cast(pixels, tf.float32 if is_float else tf.int32)
     return parts
+
+
+def restore_dtypes(scene: Scene, before: Scene) -> Scene:
+    """Brings the images of a rendered scene, which own steps widen, back to their former dtypes."""
+    planes = dict(scene.planes)
+    for name, (kind, _, _) in before.planes.items():
+        if planes[name].kind.dtype != kind.dtype:
+            planes[name] = rendered_plane(
+                kind, cast_levels(planes[name].pixels, kind.dtype), scene.place
+            )
+    return scene._replace(planes=planes)
 
 
 def choose_branch(scene: Scene, choice: tf.Tensor, branches: Sequence[Change]) -> Scene:
@@ -60,7 +98,7 @@ def choose_branch(scene: Scene, choice: tf.Tensor, branches: Sequence[Change]) -
     sizes: list[list[int | None]] = []
 
     def run(branch: Change) -> SceneTensors:
-        result = render(branch(scene))
+        result = restore_dtypes(render(branch(scene)), scene)
         # A later warp reads through only a scene without coverage. That must not depend on
         # whether the other branches were seen, as they are in a graph and are not eagerly.
         results.append(add_coverage(result) if scene.facts.settings.resample_once else result)

@@ -9,7 +9,7 @@ import tensorflow as tf
 from .motion import shift_motion
 from .numbers import float64
 from .objects import clip_objects, hide_objects, keep_objects, move_objects
-from .pixels import LazyPixels, choose_pixels, cut
+from .pixels import LazyPixels, cast_levels, choose_pixels, cut
 from .rectangles import area, extent, paint_rectangles
 from .render import (
     COVERAGE,
@@ -48,7 +48,10 @@ def merge_planes(scenes: Sequence[Scene], name: str, merge: Merge) -> tf.Tensor:
     """Pads the named plane of each rendered scene, and merges them into one."""
     scenes = [add_coverage(scene) if name == COVERAGE else scene for scene in scenes]
     kind = scenes[0].planes[name].kind
-    return merge(kind, kind.renumber_ids([pad_plane(scene, name) for scene in scenes], scenes))
+    parts = [pad_plane(scene, name) for scene in scenes]
+    if kind.is_image:
+        parts = [cast_levels(part, kind.dtype) for part in parts]
+    return merge(kind, kind.renumber_ids(parts, scenes))
 
 
 def combine(scenes: Sequence[Scene], shares: Sequence[tf.Tensor], merge: Merge) -> Scene:
@@ -67,9 +70,7 @@ def paste_pieces(pieces: Sequence[Scene], size: tf.Tensor) -> Scene:
 
     def render_piece(piece: Scene, name: str) -> Scene:
         planes = {n: plane for n, plane in piece.planes.items() if n in (name, COVERAGE)}
-        rendered = render(piece._replace(planes=planes, columns={}))._replace(columns=piece.columns)
-        shrunk = {n: plane.kind.narrow(plane.pixels) for n, plane in rendered.planes.items()}
-        return set_pixels(rendered, shrunk)
+        return render(piece._replace(planes=planes, columns={}))._replace(columns=piece.columns)
 
     def assemble(_: PlaneKind, parts: list[tf.Tensor]) -> tf.Tensor:
         return tf.concat([tf.concat(parts[:2], 1), tf.concat(parts[2:], 1)], 0)

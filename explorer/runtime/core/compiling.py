@@ -68,7 +68,7 @@ def call_graph(function: Callable[..., Any], *arguments: Any, compiled: bool = F
     return TRACED_GRAPHS[key](*arguments)
 
 
-def call_compiled(kernel: Callable[..., tf.Tensor], *arguments: Any) -> tf.Tensor:
+def call_compiled(kernel: Callable[..., Any], *arguments: Any) -> Any:
     return call_graph(kernel, *arguments, compiled=True)
 
 
@@ -77,31 +77,51 @@ def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
     return functools.wraps(function)(lambda *arguments: call_graph(function, *arguments))
 
 
-def as_run(pixels: tf.Tensor, lengths: tuple[int, ...] = RUN_LENGTHS) -> tf.Tensor:
-    """Flattens HxWxC pixels to 1xNxC, with zeros up to the next of the lengths."""
+def run_length(count: tf.Tensor, lengths: tuple[int, ...] = RUN_LENGTHS) -> tf.Tensor:
+    """Returns the length of the run that holds `count` pixels."""
+    if not USES_XLA.get():
+        return count
+    choices = tf.constant(lengths)
+    return tf.reduce_min(tf.where(choices < count, lengths[-1], choices))
+
+
+@traced_once
+def as_run(pixels: tf.Tensor, length: tf.Tensor | None = None) -> tf.Tensor:
+    """Flattens HxWxC pixels to 1xNxC, with zeros up to `length`, or to the next usual one."""
     depth, values = pixels.shape[2], tf.reshape(pixels, [-1])
     count = tf.size(values) // depth
-    if USES_XLA.get():
-        length = tf.gather(lengths, tf.searchsorted(lengths, [count]))
-    else:
-        # Bilinear sampling reads the next row and column even of an image that has only one.
-        # XLA clamps such an index, but tf.gather refuses it.
-        length = (count + tf.shape(pixels)[1] + 1)[None]
-    values = tf.pad(values, tf.pad(((length - count) * depth)[None], [[0, 0], [1, 0]]))
-    return tf.reshape(values, [1, -1, depth])
+    spare = (run_length(count) if length is None else length) - count
+    return tf.reshape(tf.pad(values, spare * [[0, depth]]), [1, -1, depth])
 
 
+@traced_once
 def from_run(run: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
     """Undoes `as_run`, for pixels with the height and width of `like`."""
     (height, width, _), depth = tf.unstack(tf.shape(like)), run.shape[2]
-    values = tf.slice(tf.reshape(run, [-1]), [0], [height * width * depth])
-    return tf.reshape(values, [height, width, depth])
+    shape = tf.stack([height, width, depth])
+    values = tf.slice(tf.reshape(run, [-1]), [0], tf.reduce_prod(shape, keepdims=True))
+    return tf.reshape(values, shape)
+
+
+def larger(first: Any, second: Any) -> tf.Tensor:
+    """`tf.maximum` for a compiled kernel. XLA's own takes four instructions to mind NaN."""
+    return tf.where(first < second, second, first)
+
+
+def smaller(first: Any, second: Any) -> tf.Tensor:
+    return tf.where(first > second, second, first)
+
+
+def as_argument(value: Any) -> tf.Tensor:
+    is_bytes = tf.is_tensor(value) and value.dtype == tf.uint8
+    return value if is_bytes or is_plane(value) else float64(value)
 
 
 def pointwise(kernel: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
-    """Compiles a function of HxWxC planes that looks at no neighbour. It gets numbers as float64.
+    """Compiles a function of HxWxC planes that looks at no neighbour.
 
-    It pays where TensorFlow would broadcast over the channels, or choose by `tf.where`.
+    It pays where TensorFlow would broadcast over the channels, or choose by `tf.where`. Its other
+    arguments arrive as float64, unless they are tensors of bytes.
     """
 
     def run_kernel(*arguments: tf.Tensor) -> tf.Tensor:
@@ -112,6 +132,6 @@ def pointwise(kernel: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
 
     @functools.wraps(kernel)
     def call_kernel(*arguments: Any) -> tf.Tensor:
-        return call_graph(run_kernel, *(p if is_plane(p) else float64(p) for p in arguments))
+        return call_graph(run_kernel, *map(as_argument, arguments))
 
     return call_kernel

@@ -62,6 +62,10 @@ class Draws(NamedTuple):
         seed_pair = self.seed_pair + (index - self.index) * tf.constant([0, 1], tf.int64)
         return Draws(seed_pair, index, self.training)
 
+    def with_seed(self, seed: Number) -> Draws:
+        """The same sample's draws under another seed."""
+        return self._replace(seed_pair=tf.stack([scramble_seed(seed), self.seed_pair[1]]))
+
     def of_tile(self, tile: tf.Tensor) -> Draws:
         return self._replace(tile=tile)
 
@@ -102,12 +106,16 @@ class Draws(NamedTuple):
         return (is_fixed(probability, 1) and self.is_before_end is None) or self.chance(probability)
 
 
+def as_int64(value: Number) -> tf.Tensor:
+    return tf.cast(value, tf.int64) if tf.is_tensor(value) else tf.constant(value, tf.int64)
+
+
+def scramble_seed(seed: Number) -> tf.Tensor:
+    # An odd multiplier keeps nearby seeds clear of the 32-bit stream numbers added to them.
+    return as_int64(seed) * 0x2545F4914F6CDD1D
+
+
 def start_draws(seed: Number, epoch: Number, index: Number, training: bool) -> Draws:
     """Returns the draws of one sample in one epoch."""
-    seed, epoch, index = (
-        tf.cast(value, tf.int64) if tf.is_tensor(value) else tf.constant(value, tf.int64)
-        for value in (seed, epoch, index)
-    )
-    # An odd multiplier keeps nearby seeds clear of the 32-bit stream numbers added to them.
-    seed_pair = tf.stack([seed * 0x2545F4914F6CDD1D, epoch * 2**40 + index])
-    return Draws(seed_pair, index, training)
+    index = as_int64(index)
+    return Draws(tf.stack([scramble_seed(seed), as_int64(epoch) * 2**40 + index]), index, training)

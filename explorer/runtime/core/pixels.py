@@ -27,6 +27,7 @@ class LazyPixels(NamedTuple):
     read_reduced: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] | None = None
     # With a cache: `keep(name, make)` returns `make(these pixels)`, and caches that result.
     keep: Callable[[str, Callable[[LazyPixels], tf.Tensor]], tf.Tensor] | None = None
+    dtype: tf.DType = tf.uint8  # of a sample's image, as it is opened
 
 
 @traced_once
@@ -44,19 +45,21 @@ def cut(pixels: tf.Tensor, window: tf.Tensor) -> tf.Tensor:
 
 def offer_pixels(pixels: tf.Tensor) -> LazyPixels:
     """Wraps decoded pixels as `LazyPixels`."""
-    return LazyPixels(lambda window: cut(pixels, window), (pixels.shape[2],))
+    return LazyPixels(lambda window: cut(pixels, window), (pixels.shape[2],), dtype=pixels.dtype)
 
 
 def offer_blank(channels: int, dtype: tf.DType) -> LazyPixels:
     """Returns `LazyPixels` that are all 1, for runs in which only the geometry matters."""
     return LazyPixels(
-        lambda at: tf.ones([at[2] - at[0], at[3] - at[1], channels], dtype), (channels,)
+        lambda at: tf.ones([at[2] - at[0], at[3] - at[1], channels], dtype),
+        (channels,),
+        dtype=tf.as_dtype(dtype),
     )
 
 
 def read_as_float(source: LazyPixels) -> LazyPixels:
     """Wraps `LazyPixels` so that they are read as float32."""
-    floats = source._replace(read=lambda window: tf.cast(source.read(window), tf.float32))
+    floats = source._replace(read=lambda at: tf.cast(source.read(at), tf.float32), dtype=tf.float32)
     if (keep := source.keep) is None:
         return floats
     return floats._replace(keep=lambda name, make: keep(name, lambda raw: make(read_as_float(raw))))
@@ -95,11 +98,25 @@ def clip_levels(image: tf.Tensor) -> tf.Tensor:
     return tf.raw_ops.ClipByValue(t=image, clip_value_min=0.0, clip_value_max=255.0)
 
 
+def round_to_int32(values: tf.Tensor) -> tf.Tensor:
+    """Rounds float32 from 0 to 2**23, with ties to even, which leaves the mean unbiased."""
+    # From 2**23 on a float32 is a whole number, which its low bits hold. A cast is slower.
+    return tf.bitcast(values + 2.0**23, tf.int32) - 0x4B000000
+
+
+def cast_levels(image: tf.Tensor, dtype: tf.DType, clips: bool = False) -> tf.Tensor:
+    """Converts between float32 and bytes. Bytes are always clipped, and floats with `clips`."""
+    if dtype == tf.uint8:
+        return to_uint8(image)
+    image = tf.cast(image, dtype)
+    return clip_levels(image) if clips else image
+
+
 def to_uint8(image: tf.Tensor) -> tf.Tensor:
     if image.dtype == tf.uint8:
         return image
     # A plain cast truncates, and wraps values that are out of range.
-    return tf.cast(clip_levels(image + 0.5), tf.uint8)
+    return tf.cast(round_to_int32(clip_levels(image)), tf.uint8)
 
 
 @pointwise
@@ -113,7 +130,10 @@ def mix_channels(image: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
 @pointwise
 def choose_pixels(is_first: tf.Tensor, first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
     """Takes `first` where HxWx1 booleans are true, else `second`. `first` may be a colour."""
-    return tf.where(is_first, tf.cast(first, second.dtype), second)
+    first = tf.cast(first, second.dtype)
+    if second.dtype != tf.uint8:
+        return tf.where(is_first, first, second)
+    return second + (first - second) * tf.cast(is_first, tf.uint8)  # faster, and exact as it wraps
 
 
 def to_luminance(image: tf.Tensor) -> tf.Tensor:

@@ -6,13 +6,36 @@ import functools
 
 import tensorflow as tf
 
-from .compiling import as_run, call_compiled, from_run, pointwise, traced_once
-from .numbers import clamp
+from .compiling import (
+    USES_XLA,
+    as_run,
+    call_compiled,
+    from_run,
+    larger,
+    pointwise,
+    run_length,
+    smaller,
+    traced_once,
+)
+from .pixels import round_to_int32
 
 BORDERS = ("fill", "reflect", "symmetric", "repeat")
 # Sources are padded to these lengths. That costs only a copy, so there are few, and XLA seldom
-# compiles anew.
-SOURCE_LENGTHS = (2**14, *(2**power for power in range(16, 31)))
+# compiles anew. Each is a power of two and one more pixel, for `within`.
+SOURCE_LENGTHS = tuple(2**power + 1 for power in range(19, 31))
+
+
+def as_source(pixels: tf.Tensor) -> tf.Tensor:
+    # Bilinear sampling reads the next row and column even of an image that has only one.
+    height, width, _ = tf.unstack(tf.shape(pixels))
+    return as_run(pixels, run_length((height + 1) * width + 1, SOURCE_LENGTHS))
+
+
+def within(indices: tf.Tensor, source: tf.Tensor) -> tf.Tensor:
+    """Shows XLA that Nx1 indices lie in the source. Its own check would double a gather's time."""
+    if not USES_XLA.get():
+        return indices[..., 0]
+    return tf.bitwise.bitwise_and(indices[..., 0], tf.shape(source)[1] - 2)
 
 
 def apply_border(coordinates: tf.Tensor, last: tf.Tensor, border: str) -> tf.Tensor:
@@ -21,7 +44,7 @@ def apply_border(coordinates: tf.Tensor, last: tf.Tensor, border: str) -> tf.Ten
         coordinates = last - tf.abs(last - coordinates % tf.maximum(2 * last, 1.0))
     elif border == "symmetric":
         coordinates = last + 0.5 - tf.abs(last + 0.5 - coordinates % (2 * last + 2))
-    return clamp(coordinates, 0.0, last)
+    return smaller(larger(coordinates, 0.0), last)
 
 
 def find_inside(y: tf.Tensor, x: tf.Tensor, rectangle: tf.Tensor) -> tf.Tensor:
@@ -39,7 +62,7 @@ def mark_inside(y: tf.Tensor, x: tf.Tensor, rectangles: tf.Tensor) -> tf.Tensor:
 
 
 def flat_indices(row: tf.Tensor, column: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
-    return tf.cast(row, tf.int32) * tf.cast(size[1], tf.int32) + tf.cast(column, tf.int32)
+    return round_to_int32(row) * tf.cast(size[1], tf.int32) + round_to_int32(column)
 
 
 def locate_nearest(y: tf.Tensor, x: tf.Tensor, size: tf.Tensor, border: str) -> tf.Tensor:
@@ -54,7 +77,7 @@ def locate_nearest(y: tf.Tensor, x: tf.Tensor, size: tf.Tensor, border: str) -> 
 
 
 def pick_pixels(source: tf.Tensor, indices: tf.Tensor, fill: tf.Tensor) -> tf.Tensor:
-    return tf.where(indices < 0, fill, tf.gather(source[0], tf.maximum(indices[..., 0], 0)))
+    return tf.where(indices < 0, fill, tf.gather(source[0], within(tf.maximum(indices, 0), source)))
 
 
 @traced_once
@@ -64,7 +87,7 @@ def sample_nearest(
     # Two kernels, since XLA does not vectorise the arithmetic on indices within a gather.
     size = tf.cast(tf.shape(pixels)[:2], tf.float32)
     indices = call_compiled(locate_nearest, as_run(y), as_run(x), size, border)
-    return from_run(call_compiled(pick_pixels, as_run(pixels, SOURCE_LENGTHS), indices, fill), y)
+    return from_run(call_compiled(pick_pixels, as_source(pixels), indices, fill), y)
 
 
 def split_coordinates(
@@ -72,42 +95,34 @@ def split_coordinates(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns the pixel before each coordinate, and the weight of the one after it."""
     coordinates = apply_border(coordinates, length - 1, border)
-    before = clamp(tf.floor(coordinates), 0.0, tf.maximum(length - 2, 0.0))
+    before = smaller(tf.floor(coordinates), tf.maximum(length - 2, 0.0))
     return before, coordinates - before
 
 
-def locate_corners(y: tf.Tensor, x: tf.Tensor, size: tf.Tensor, border: str) -> tf.Tensor:
-    """Returns the flat index of the top left of the four pixels around each (y, x)."""
-    row, column = split_coordinates(y, size[0], border)[0], split_coordinates(x, size[1], border)[0]
-    return flat_indices(row, column, size)
+def locate_corners(y: tf.Tensor, x: tf.Tensor, size: tf.Tensor, border: str) -> list[tf.Tensor]:
+    """Returns the top left of the four pixels around each (y, x), and the shares of the others."""
+    row, down = split_coordinates(y, size[0], border)
+    column, across = split_coordinates(x, size[1], border)
+    return [flat_indices(row, column, size), down, across]
 
 
 def mix_pixels(
-    source: tf.Tensor, indices: tf.Tensor, y: tf.Tensor, x: tf.Tensor, size: tf.Tensor, border: str
+    source: tf.Tensor, width: tf.Tensor, indices: tf.Tensor, down: tf.Tensor, across: tf.Tensor
 ) -> tf.Tensor:
     """Interpolates between the four pixels whose top left has the flat index in `indices`."""
-    down, across = (
-        split_coordinates(y, size[0], border)[1],
-        split_coordinates(x, size[1], border)[1],
-    )
-    zero, rows = 0 * size[0], []
-
-    def weigh(first: tf.Tensor, second: tf.Tensor, share: tf.Tensor) -> tf.Tensor:
-        # Adding zero rounds each product alike, with or without a fused multiply-add.
-        return (first * (1 - share) + zero) + (second * share + zero)
-
-    for row in (indices[..., 0], indices[..., 0] + tf.cast(size[1], tf.int32)):
-        first, second = (tf.cast(tf.gather(source[0], at), tf.float32) for at in (row, row + 1))
-        rows.append(weigh(first, second, across))
-    return weigh(rows[0], rows[1], down)
+    # Each pixel is used just once. Otherwise XLA would write every gather out to memory.
+    rows = []
+    for row in (within(indices, source), within(indices + width, source)):
+        left, right = (tf.cast(tf.gather(source[0], at), tf.float32) for at in (row, row + 1))
+        rows.append(left * (1 - across) + right * across)
+    mixed = rows[0] * (1 - down) + rows[1] * down
+    return tf.cast(round_to_int32(mixed), tf.uint8) if source.dtype == tf.uint8 else mixed
 
 
 @traced_once
 def sample_bilinear(pixels: tf.Tensor, y: tf.Tensor, x: tf.Tensor, border: str) -> tf.Tensor:
-    """Returns float32. The border "fill" repeats the edge here, so that no fill is blended in."""
-    size = tf.cast(tf.shape(pixels)[:2], tf.float32)
-    coordinates = (as_run(y), as_run(x), size, border)
-    indices = call_compiled(locate_corners, *coordinates)
-    return from_run(
-        call_compiled(mix_pixels, as_run(pixels, SOURCE_LENGTHS), indices, *coordinates), y
-    )
+    """Keeps bytes as bytes. The border "fill" repeats the edge, so that no fill is blended in."""
+    size = tf.shape(pixels)[:2]
+    border = "repeat" if border == "fill" else border
+    found = call_compiled(locate_corners, as_run(y), as_run(x), tf.cast(size, tf.float32), border)
+    return from_run(call_compiled(mix_pixels, as_source(pixels), size[1], *found), y)

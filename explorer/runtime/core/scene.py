@@ -7,6 +7,7 @@ aligned.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
@@ -67,6 +68,7 @@ class PlaneKind:
     padding: Numbers = 0
     zoom = 1  # how many times larger than the canvas
     levels: tuple[Number, Number] | None = None  # value_range: what counts as 0 and as 255
+    dtype = tf.uint8  # of an image, which the steps keep: uint8 or float32
 
     @classmethod
     def open(cls, sample: SampleDict, settings: Settings, size: tf.Tensor) -> dict[str, Plane]:
@@ -80,12 +82,13 @@ class PlaneKind:
         """
         return pixels
 
+    def with_dtype(self, dtype: tf.DType) -> PlaneKind:
+        kind = copy.copy(self)
+        kind.dtype = dtype
+        return kind
+
     def widen_for_padding(self, pixels: tf.Tensor) -> tf.Tensor:
         """Returns the pixels in a dtype that can also hold the padding value."""
-        return pixels
-
-    def narrow(self, pixels: tf.Tensor) -> tf.Tensor:
-        """Returns the pixels in the smallest dtype that is enough for them."""
         return pixels
 
     def blend(self, ours: tf.Tensor, theirs: tf.Tensor, share: tf.Tensor) -> tf.Tensor:
@@ -174,6 +177,9 @@ class Pool(NamedTuple):
     place: tf.Tensor  # the sample's own position in the pool, int64
     size: tf.Tensor
     fetch: Callable[[tf.Tensor], SampleDict]
+    # The position of the sample's neighbour in the epoch's order, and the seed of its draws.
+    neighbour: tf.Tensor | None = None
+    neighbour_seed: Number = 0
 
 
 class Facts(NamedTuple):
@@ -187,6 +193,7 @@ class Facts(NamedTuple):
     soft_label: tf.Tensor | None
     is_for_loader: bool  # whether `finish` also says how it made each plane
     training: bool
+    reopen: Callable[[SampleDict], Scene]  # opens another sample in the same way
     index: Any = 0
     has_located_labels: bool = False  # boxes, masks, points, maps or pairs, which a crop can lose
     # Which of the image's tiles to make, and how many it has so far. None where nobody asks.

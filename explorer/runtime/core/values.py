@@ -37,13 +37,13 @@ def image_pixels(scene: Scene) -> dict[str, tf.Tensor]:
     return {name: tf.cast(plane.pixels, tf.float32) for name, plane in images.items()}
 
 
-def recolour(
+def adjust_images(
     scene: Scene,
     change: Callable[[tf.Tensor], tf.Tensor],
     happens: bool | tf.Tensor | None = None,
     **drawn: Any,
 ) -> Scene:
-    """Applies `change` to the image: HxWxC float32 from 0 to 255, in and out.
+    """Applies `change` to the image: HxWxC from 0 to 255, as uint8 or float32, which it keeps.
 
     `happens` is the step's chance, if it has one. It is noted, with the `drawn` values.
     """
@@ -51,12 +51,14 @@ def recolour(
 
     def apply(kind: PlaneKind, pixels: tf.Tensor) -> tf.Tensor:
         def change_levels() -> tf.Tensor:
+            if kind.levels is None:
+                return change(pixels)
             return from_levels(change(to_levels(pixels, kind)), kind)
 
         if happens is None or happens is True:
             changed = change_levels()
         else:
-            changed = tf.cond(happens, change_levels, lambda: tf.cast(pixels, tf.float32))
+            changed = tf.cond(happens, change_levels, lambda: pixels)
         return tf.ensure_shape(changed, [None, None, pixels.shape[2]])
 
     planes = scene.planes.items()
@@ -65,10 +67,29 @@ def recolour(
     )
 
 
+def recolour(
+    scene: Scene,
+    change: Callable[[tf.Tensor], tf.Tensor],
+    happens: bool | tf.Tensor | None = None,
+    **drawn: Any,
+) -> Scene:
+    """Applies `change` to the image: HxWxC float32 from 0 to 255, in and out.
+
+    Its result is not rounded, so the image is float32 from here on.
+    """
+    scene = render(scene)
+    planes = dict(scene.planes)
+    for name, (kind, _, pixels) in scene.planes.items():
+        if kind.takes_colour:
+            floats = tf.cast(pixels, tf.float32)
+            planes[name] = rendered_plane(kind.with_dtype(tf.float32), floats, scene.place)
+    return adjust_images(scene._replace(planes=planes), change, happens, **drawn)
+
+
 def image_coverage(scene: Scene, image: tf.Tensor) -> tf.Tensor | None:
     """Returns HxWx1 at the size of `image`: 0 where a warp or a mix left padding.
 
-    It is None for a scene that cannot have such padding. Call it within `recolour`.
+    It is None for a scene that cannot have such padding. Call it within `adjust_images`.
     """
     if COVERAGE not in scene.planes:
         return None

@@ -45,8 +45,8 @@ def downscale_sources(scene: Scene, view: View, name: str | None) -> Scene:
         def make(raw: LazyPixels) -> tf.Tensor:
             return tf.cond(
                 is_same,
-                lambda: kind.narrow(raw.read(as_window(whole * kind.zoom))),
-                lambda: kind.narrow(resample_plane(Plane(kind, raw), view, whole)),
+                lambda: raw.read(as_window(whole * kind.zoom)),
+                lambda: resample_plane(Plane(kind, raw), view, whole),
             )
 
         def read(window: tf.Tensor) -> tf.Tensor:

@@ -13,6 +13,7 @@ from .source import Row, Source, parallel_calls
 
 Work = Callable[[Row], Mapping[str, Any]]
 NameFiles = Callable[[Row], tf.Tensor]
+MapRows = Callable[[tf.data.Dataset, Work], tf.data.Dataset]
 
 
 def decodes(source: Source, row: Row) -> tf.Tensor:
@@ -98,15 +99,24 @@ def dataset_of_zeros(spec: Any) -> tf.data.Dataset:
 
 
 def batch_naming_failures(
-    rows: tf.data.Dataset, work: Work, name_files: NameFiles, options: Options
+    rows: tf.data.Dataset,
+    prepare: Callable[[tf.data.Dataset, MapRows], tf.data.Dataset],
+    work: Work,
+    name_files: NameFiles,
+    options: Options,
 ) -> tf.data.Dataset:
     """Like `map_naming_failures` and then `batch`, for rows that are cheap to list twice.
 
     It finds a failure by comparing each batch with the rows that were asked for, which is faster.
+    `prepare` may add to the rows first, with the mapping function that it is given.
     """
+
+    def map_quietly(rows: tf.data.Dataset, work: Callable[[Row], Any]) -> tf.data.Dataset:
+        return rows.map(work, parallel_calls(options)).ignore_errors(log_warning=True)
+
     numbered, size = rows.enumerate(1), options.batch_size
-    done = numbered.map(lambda number, row: (number, work(row)), parallel_calls(options))
-    done = done.ignore_errors(log_warning=True).batch(size)
+    ready = prepare(numbered.map(lambda serial, row: {**row, "serial": serial}), map_quietly)
+    done = map_quietly(ready, lambda row: (row["serial"], work(row))).batch(size)
     done = done.concatenate(dataset_of_zeros(done.element_spec))
 
     def check(expected: tuple[tf.Tensor, Row], found: tuple[tf.Tensor, Any]) -> Any:

@@ -76,7 +76,7 @@ class Selection:
         own = tf.reduce_sum(tf.cast(tf.cumsum(counts) <= row["number"], tf.int32))
         start = tf.gather(tf.cumsum(counts, exclusive=True), own)
         size = tf.gather(counts, own)
-        return RowPool(row["number"] - start, size, lambda at: {"number": start + at})
+        return RowPool(row["number"] - start, size, lambda at: {"number": start + at}, start)
 
 
 class IndexFiles:
@@ -167,6 +167,7 @@ def index_source(path: str, options: Options) -> Source:
         name_files=files.name_files,
         slice_rows=slice_rows,
         pool=selection.pool,
+        pool_sizes=selection.counts,
         size_of=lambda row: files.parse(row)["size"],
         size_counts=list_size_counts(splits) if len(selection.shifts) == len(splits) else None,
     )

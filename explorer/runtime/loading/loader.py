@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
+import math
 import os
 import warnings
 from collections.abc import Callable, Collection
@@ -14,7 +16,13 @@ import tensorflow as tf
 from ..core.scene import Pool, SampleDict
 from .balancing import Sampler, read_class_sets, refuse_sampling, seed_of_repeat
 from .epochs import EpochCounter, FixedEpochs
-from .failures import batch_naming_failures, map_naming_failures, name_unreadable_partner
+from .failures import (
+    MapRows,
+    Work,
+    batch_naming_failures,
+    map_naming_failures,
+    name_unreadable_partner,
+)
 from .header import choose_splits, read_header
 from .index_source import index_source
 from .layouts import (
@@ -27,8 +35,17 @@ from .layouts import (
     read_outputs,
 )
 from .options import Options, check_a_batch_is_left, count_batches, overrides_of, shard_sizes
+from .pairing import (
+    HALVES,
+    Halves,
+    NeverHalfwayError,
+    exchange_halves,
+    list_neighbours,
+    without_halves,
+)
 from .photo_source import find_photos, photo_source
 from .photos import DataFacts
+from .recycling import may_be_large, widen_in_place
 from .shard_source import MANIFEST, shards_folder, shards_source
 from .sizes import Augment, check_sizes_agree
 from .source import Row, Source, parallel_calls
@@ -63,7 +80,7 @@ class Recipe(NamedTuple):
 
     @property
     def mixes(self) -> bool:
-        return "partners" in self.calls
+        return "with_partners" in self.calls or "pair_up" in self.calls
 
     def may_cut_tiles(self, training: bool) -> bool:
         crops = [] if training else ["crop", "box_crop", "class_crop"]
@@ -153,8 +170,12 @@ class BatchMaker:
         self.softens_labels = recipe.mixes or bool(options.settings.label_smoothing)
         self.conversions: dict[str, Callable[..., tf.Tensor]] = {}
         self.packed: dict[str, Any] = {}
+        self.pairs = options.training and "pair_up" in recipe.calls
+        # Otherwise the rows next to each other are no fit partners, and each fetches its own.
+        is_one_pool = source is partners and len(source.pool_sizes) < 2
+        self.halves = Halves() if self.pairs and options.shuffle and is_one_pool else None
 
-    def open(self, source: Source, row: Row) -> SampleDict:
+    def open(self, source: Source, row: Row, neighbours: tf.Tensor | None = None) -> SampleDict:
         """Returns a row's sample, with the pool that its partners are drawn from."""
         sample = dict(source.open(row))
         if self.softens_labels and (label := sample.get("label")) is not None:
@@ -162,8 +183,15 @@ class BatchMaker:
             is_class = label.dtype.is_integer and not label.shape.rank
             sample.setdefault("soft_classes", sample.get("class_count", 0) if is_class else 1)
         if source.pool is not None:
-            place, size, row_at = source.pool(row)
-            sample["pool"] = Pool(place, size, lambda at: self.open(self.partners, row_at(at)))
+            place, size, row_at, start = source.pool(row)
+            neighbour = None if neighbours is None else tf.gather(neighbours, start + place)
+            sample["pool"] = Pool(
+                place,
+                size,
+                lambda at: self.open(self.partners, row_at(at)),
+                neighbour,
+                self.options.seed,
+            )
         return sample
 
     def carry(self, sample: SampleDict, result: dict[str, Any]) -> dict[str, Any]:
@@ -179,18 +207,22 @@ class BatchMaker:
                 self.packed[name] = Packed(tf.TensorSpec.from_tensor(part), 0, True, None, False)
         return carried
 
-    def augment_row(self, row: Row, epoch: tf.Tensor) -> dict[str, Any]:
-        options = self.options
-        sample = {
-            **self.open(self.source, row),
-            "overrides": overrides_of(options),
-            "training": options.training,
-        }
+    def open_for_recipe(self, row: Row, neighbours: tf.Tensor | None = None) -> SampleDict:
+        sample = self.open(self.source, without_halves(row), neighbours)
+        sample = {**sample, "overrides": overrides_of(self.options)}
+        return {**sample, "training": self.options.training}
+
+    def augment(self, sample: SampleDict, epoch: tf.Tensor) -> dict[str, Any]:
+        sample, training = dict(sample), self.options.training
+        seed = seed_of_repeat(self.options.seed, sample.pop("repeat", None))
         index = tf.cast(sample["index"], tf.int64)
-        seed = seed_of_repeat(options.seed, sample.pop("repeat", None))
-        result = self.recipe.augment(
-            sample, seed=seed, epoch=epoch, index=index, training=options.training
-        )
+        return self.recipe.augment(sample, seed=seed, epoch=epoch, index=index, training=training)
+
+    def augment_row(self, row: Row, epoch: tf.Tensor, neighbours: Any) -> dict[str, Any]:
+        options, sample = self.options, self.open_for_recipe(row, neighbours)
+        if self.halves is not None:
+            sample = self.halves.resume(sample, row)
+        result, index = self.augment(sample, epoch), tf.cast(sample["index"], tf.int64)
         outputs, result = read_outputs(result, options), dict(result)
         if not options.flags:
             result.pop("flags", None)
@@ -212,6 +244,8 @@ class BatchMaker:
             # Bytes stack faster, so convert after stacking, unless the recipe edited the result.
             elif is_narrow and has_one_size and result.get(name) is finished:
                 self.conversions[name], result[name] = output.widen, output.parts
+                if may_be_large(finished, options.batch_size):
+                    self.conversions[name] = functools.partial(widen_in_place, output.widen)
         about = {"index": index, "epoch": epoch, "valid": row["valid"]}
         about |= {"tile": row["tile"]} if "tile" in row else {}
         return {**pack_sample(result, self.packed), **about, **({"sizes": sizes} if sizes else {})}
@@ -220,21 +254,46 @@ class BatchMaker:
         converted = {name: widen(*batch[name]) for name, widen in self.conversions.items()}
         return lay_out({**batch, **converted}, self.packed, self.options, self.source.guessed)
 
+    def add_halves(self, rows: tf.data.Dataset, map_rows: MapRows, epoch: Any) -> tf.data.Dataset:
+        """Runs the recipe up to `pair_up`. Each row gets its own result and its neighbour's."""
+        if (halves := self.halves) is None:
+            return rows
+
+        def add_half(row: Row) -> Row:
+            half = halves.run_first(lambda s: self.augment(s, epoch), self.open_for_recipe(row))
+            return {**row, HALVES[0]: half}
+
+        try:
+            return exchange_halves(map_rows(rows, add_half))
+        except NeverHalfwayError:
+            self.halves = None
+            return rows
+
     def stack(self, rows: tf.data.Dataset, epoch: tf.Tensor) -> tf.data.Dataset:
-        source, options = self.source, self.options
+        source, options, neighbours = self.source, self.options, None
+        if self.pairs and self.halves is None and source.pool_sizes:
+            neighbours = list_neighbours(source.pool_sizes, epoch, options)
+
+        def prepare(rows: tf.data.Dataset, map_rows: MapRows) -> tf.data.Dataset:
+            return self.add_halves(rows, map_rows, epoch)
 
         def work(row: Row) -> dict[str, Any]:
-            return self.augment_row(row, epoch)
+            return self.augment_row(row, epoch, neighbours)
 
-        if (name_files := source.name_files) is None:
-            samples = rows.map(work, parallel_calls(options))
-        else:
-            name_files = (
-                name_unreadable_partner(source, options) if self.recipe.mixes else name_files
-            )
-            if source.slice_rows and not options.skip_errors:
-                return batch_naming_failures(rows, work, name_files, options)
-            samples = map_naming_failures(rows, work, name_files, options)
+        def name_files(row: Row) -> tf.Tensor:
+            mixes, own = self.recipe.mixes, source.name_files
+            name = name_unreadable_partner(source, options) if mixes else own
+            assert name is not None
+            return name(without_halves(row))
+
+        def map_rows(rows: tf.data.Dataset, work: Work) -> tf.data.Dataset:
+            if source.name_files is None:
+                return rows.map(work, parallel_calls(options))
+            return map_naming_failures(rows, work, name_files, options)
+
+        if source.name_files and source.slice_rows and not options.skip_errors:
+            return batch_naming_failures(rows, prepare, work, name_files, options)
+        samples = map_rows(prepare(rows, map_rows), work)
         return samples.batch(options.batch_size, options.remainder == "drop")
 
 
@@ -249,12 +308,15 @@ def fixed_epochs(
     slice_rows, count, batch_size = source.slice_rows, source.length, options.batch_size
     if slice_rows is None or count is None or options.skip_errors:
         return tf.data.Dataset.range(first, last).flat_map(lambda e: batches(source.rows(e), e))
-    part_size = batch_size * max(min(count // 8, 1024) // batch_size, 1)
-    parts = max(-(-count // part_size), 1)
+    # A part splits no batch and no pair of neighbours, and an odd last row is never alone.
+    unit = math.lcm(batch_size, 2)
+    part_size = unit * max(min(count // 8, 1024) // unit, 1)
+    parts = max(-(-(count - 1) // part_size), 1)
 
     def part(number: tf.Tensor) -> tf.data.Dataset:
         epoch, start = number // parts, number % parts * part_size
-        return batches(slice_rows(epoch, start, tf.minimum(start + part_size, count)), epoch)
+        stop = tf.where(start + part_size + 1 < count, start + part_size, tf.cast(count, tf.int64))
+        return batches(slice_rows(epoch, start, stop), epoch)
 
     return tf.data.Dataset.range(first * parts, last * parts).flat_map(part)
 

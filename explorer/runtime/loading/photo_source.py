@@ -99,4 +99,5 @@ def photo_source(photos: PhotoList, options: Options, facts: DataFacts) -> Sourc
         name_files=path_of,
         slice_rows=slice_rows,
         pool=pool,
+        pool_sizes=[total],
     )

@@ -23,6 +23,7 @@ class RowPool(NamedTuple):
     place: tf.Tensor  # the row's own position among them, int64
     size: tf.Tensor
     row_at: Callable[[tf.Tensor], Row]
+    start: Any = 0  # how many rows the pools before this one have
 
 
 class Source(NamedTuple):
@@ -36,6 +37,7 @@ class Source(NamedTuple):
     # For a source that can be read in any order: an epoch's rows from one place to another.
     slice_rows: Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.data.Dataset] | None = None
     pool: Callable[[Row], RowPool] | None = None
+    pool_sizes: Sequence[int] = ()  # by split, if the pools are fixed
     guessed: Sequence[str] = ()  # the targets that were found under another name
     size_of: Callable[[Row], tf.Tensor] | None = None  # if the size is known without decoding
     size_counts: Callable[[], Sequence[Sequence[int]]] | None = None  # all (height, width, count)

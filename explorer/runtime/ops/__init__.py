@@ -33,9 +33,10 @@ from .distorting import elastic, perspective
 from .erasing import erase
 from .filters import emboss, gaussian_blur, median_blur, motion_blur, sharpen
 from .labels import remap_labels
-from .mixing import copy_paste, cut_mix, mix_up, mosaic, partners
+from .mixing import copy_paste, cut_mix, mix_up, mosaic
 from .normalizers import group_normalize, normalize
 from .own import image_step, warp_step
+from .partners import pair_up, with_partners
 from .policies import rand_augment, trivial_augment
 from .resizing import (
     flip,

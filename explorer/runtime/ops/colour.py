@@ -1,4 +1,4 @@
-"""Colour steps: each draws its numbers, and hands a kernel to `recolour`."""
+"""Colour steps: each draws its numbers, and hands a kernel to `adjust_images`."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ..core.draws import Draws
 from ..core.numbers import Number, Pair, between, float64, round_nearest
 from ..core.render import render
 from ..core.scene import Scene
-from ..core.values import image_coverage, recolour
+from ..core.values import adjust_images, image_coverage
 from .kernels import (
     adjust_brightness,
     adjust_channels,
@@ -23,10 +23,11 @@ from .kernels import (
     adjust_hsv,
     adjust_hue,
     adjust_jpeg_quality,
-    adjust_noise,
     adjust_saturation,
+    channel_means,
     mean_brightness,
 )
+from .noise import adjust_noise
 
 
 def integer_between(low: Number, high: Number, share: tf.Tensor) -> tf.Tensor:
@@ -34,15 +35,15 @@ def integer_between(low: Number, high: Number, share: tf.Tensor) -> tf.Tensor:
     return tf.minimum(tf.floor(between(low, float64(high) + 1, share)), float64(high))
 
 
-def recolour_with_coverage(
+def adjust_with_coverage(
     scene: Scene,
     change: Callable[[tf.Tensor, tf.Tensor | None], tf.Tensor],
     happens: bool | tf.Tensor,
     **drawn: Any,
 ) -> Scene:
-    """Like `recolour`, but `change` also gets the coverage, to keep padding out of statistics."""
+    """Like `adjust_images`, but `change` also gets the coverage, to leave padding uncounted."""
     scene = render(scene)
-    return recolour(
+    return adjust_images(
         scene, lambda image: change(image, image_coverage(scene, image)), happens, **drawn
     )
 
@@ -50,7 +51,7 @@ def recolour_with_coverage(
 def gamma(scene: Scene, draws: Draws, low: Number, high: Number, probability: Number = 1) -> Scene:
     """255 * (x / 255) ** g, with g between `low` and `high`."""
     exponent = between(low, high, draws.uniform())
-    return recolour(
+    return adjust_images(
         scene, lambda x: adjust_gamma(x, exponent), draws.happens(probability), gamma=exponent
     )
 
@@ -59,7 +60,7 @@ def balanced_gamma(scene: Scene, draws: Draws, spread: Number, probability: Numb
     """A gamma that brightens as much as it darkens (Pohlen et al., CVPR 2017)."""
     z = between(-spread, spread, draws.uniform()) / math.sqrt(2)
     exponent = tf.math.log(0.5 + z) / tf.math.log(0.5 - z)
-    return recolour(
+    return adjust_images(
         scene, lambda x: adjust_gamma(x, exponent), draws.happens(probability), gamma=exponent
     )
 
@@ -118,7 +119,7 @@ def color_jitter(
             [tf.TensorShape([]), shape],
         )[1]
 
-    return recolour_with_coverage(
+    return adjust_with_coverage(
         scene,
         jitter,
         draws.happens(probability),
@@ -154,14 +155,13 @@ def brightness_contrast(
         added, stretch = draw_amounts(image)
         unit = 255
         if relative_to == "mean":
-            unit = mean_brightness(tf.reduce_mean(image, 2, keepdims=True), covered)
+            unit = tf.reduce_mean(channel_means(image, covered))
         shift, gain = unit * added, 1 + stretch
         if pivot == "mean":
-            channels = tf.split(image, image.shape[2], 2)
-            shift += (1 - gain) * tf.stack([mean_brightness(one, covered) for one in channels])
+            shift += (1 - gain) * channel_means(image, covered)
         return adjust_gain(image, gain, shift)
 
-    return recolour_with_coverage(
+    return adjust_with_coverage(
         scene,
         change,
         draws.happens(probability),
@@ -187,7 +187,7 @@ def hsv_jitter(
     gains, shifts = (1 + saturation_change, 1 + brightness_change), (0, 0)
     if mode == "shift":
         gains, shifts = (1, 1), (255 * saturation_change, 255 * brightness_change)
-    return recolour(
+    return adjust_images(
         scene,
         lambda x: adjust_hsv(x, hue_shift, gains, shifts),
         draws.happens(probability),
@@ -205,7 +205,7 @@ def channel_shuffle(scene: Scene, draws: Draws, probability: Number = 1) -> Scen
     def draw_order(image: tf.Tensor) -> tf.Tensor:
         return tf.argsort(draws.uniform(image.shape[2]), stable=True)
 
-    return recolour(
+    return adjust_images(
         scene,
         lambda x: adjust_channels(x, draw_order(x)),
         draws.happens(probability),
@@ -218,7 +218,7 @@ def grayscale(
 ) -> Scene:
     """Moves all three channels towards the luminance. A `strength` of 1 goes all the way."""
     share, happens = between(strength[0], strength[1], draws.uniform()), draws.happens(probability)
-    return recolour(scene, lambda x: adjust_saturation(x, 1 - share), happens, strength=share)
+    return adjust_images(scene, lambda x: adjust_saturation(x, 1 - share), happens, strength=share)
 
 
 def gaussian_noise(
@@ -232,7 +232,7 @@ def gaussian_noise(
     """Adds noise with a standard deviation between `low` and `high` levels."""
     deviation, seed = between(low, high, draws.uniform()), draws.repeatable().of("noise").seed()
     happens = draws.happens(probability)
-    return recolour(
+    return adjust_images(
         scene, lambda x: adjust_noise(x, deviation, seed, per_channel), happens, deviation=deviation
     )
 
@@ -242,7 +242,7 @@ def jpeg_quality(
 ) -> Scene:
     """Adds the artefacts of a JPEG with a quality between `low` and `high`."""
     quality = round_nearest(between(low, high, draws.uniform()))
-    return recolour(
+    return adjust_images(
         scene,
         lambda x: adjust_jpeg_quality(x, quality),
         draws.happens(probability),

@@ -11,19 +11,12 @@ from ..core.pixels import choose_pixels
 from ..core.rectangles import as_xyxy, extent, paint_rectangles
 from ..core.render import render
 from ..core.scene import Scene
-from ..core.values import recolour
+from ..core.values import adjust_images
 from .colour import integer_between
 from .cropping import window_start
-from .kernels import adjust_gain
+from .noise import noise_like
 
 MOST_HOLES = 1000
-
-
-def noise_like(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-    """Returns clipped noise that ImageNet's mean and std turn into a standard normal."""
-    mean, std = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
-    noise = tf.random.stateless_normal(tf.shape(image), seed)
-    return adjust_gain(noise, std, mean) if image.shape[2] == 3 else adjust_gain(noise, 57.6, 114.5)
 
 
 def draw_hole_side(span: Pair, length: tf.Tensor, shares: tf.Tensor) -> tf.Tensor:
@@ -72,4 +65,4 @@ def erase(
     scene, happens = render(scene), draws.happens(probability)
     if scene.columns and not keep_objects:
         scene = cover_objects(scene, on_canvas() * float64(tf.convert_to_tensor(happens)))
-    return recolour(scene, erase_holes, happens, holes=lambda: as_xyxy(on_canvas()))
+    return adjust_images(scene, erase_holes, happens, holes=lambda: as_xyxy(on_canvas()))

@@ -8,11 +8,10 @@ import tensorflow as tf
 
 from ..core.draws import Draws
 from ..core.numbers import Number, Pair, between, float64, round_up
-from ..core.pixels import clip_levels
 from ..core.scene import Scene
-from ..core.values import recolour
+from ..core.values import adjust_images
 from .colour import integer_between
-from .kernels import adjust_blur, adjust_sharpness, convolve
+from .convolving import adjust_blur, adjust_sharpness, convolve
 
 
 def adjust_median(image: tf.Tensor, size: Number) -> tf.Tensor:
@@ -31,7 +30,7 @@ def adjust_median(image: tf.Tensor, size: Number) -> tf.Tensor:
         windows = tf.reshape(tf.gather(strip, columns, axis=1), [channels, -1, size * size])
         return tf.raw_ops.NthElement(input=windows, n=size * size // 2)
 
-    rows = tf.map_fn(filter_row, neighbours(tf.shape(image)[0]), fn_output_signature=tf.float32)
+    rows = tf.map_fn(filter_row, neighbours(tf.shape(image)[0]), fn_output_signature=image.dtype)
     return tf.transpose(rows, [0, 2, 1])
 
 
@@ -47,7 +46,7 @@ def adjust_motion_blur(
     side = tf.cast(2 * radius + 1, tf.int32)
     hits = tf.scatter_nd(tf.cast(points, tf.int32), tf.ones_like(along), [side, side])
     line = tf.minimum(hits, 1)
-    return clip_levels(convolve(image, line / tf.reduce_sum(line)))
+    return convolve(image, line / tf.reduce_sum(line))
 
 
 def adjust_emboss(image: tf.Tensor, alpha: Number, strength: Number) -> tf.Tensor:
@@ -55,7 +54,7 @@ def adjust_emboss(image: tf.Tensor, alpha: Number, strength: Number) -> tf.Tenso
     diagonal = float64([[-1, 0, 0], [0, 0, 0], [0, 0, 1]])
     wide = float64([[-1, -1, 0], [-1, 0, 1], [0, 1, 1]])
     slope = float64(alpha) * (diagonal + float64(strength) * wide)
-    return clip_levels(image + convolve(image, slope))
+    return convolve(image, slope + float64([[0, 0, 0], [0, 1, 0], [0, 0, 0]]))
 
 
 def odd_between(low: Number, high: Number, share: tf.Tensor) -> tf.Tensor:
@@ -80,7 +79,7 @@ def gaussian_blur(
         sigma = tf.where(sigma > 0, sigma, 0.15 * side + 0.35)  # OpenCV's rule
     if flat:
         sigma, side = math.inf, 2 * round_up(3 * sigma) + 1 if side is None else side
-    return recolour(
+    return adjust_images(
         scene,
         lambda x: adjust_blur(x, sigma, side),
         draws.happens(probability),
@@ -94,7 +93,9 @@ def median_blur(
 ) -> Scene:
     """Takes the median in a square with an odd side between `low` and `high`."""
     size = odd_between(low, high, draws.uniform())
-    return recolour(scene, lambda x: adjust_median(x, size), draws.happens(probability), size=size)
+    return adjust_images(
+        scene, lambda x: adjust_median(x, size), draws.happens(probability), size=size
+    )
 
 
 def motion_blur(
@@ -112,7 +113,7 @@ def motion_blur(
     degrees = between(angle[0], angle[1], shares[1])
     bias = between(direction[0], direction[1], shares[2])
     happens = draws.happens(probability)
-    return recolour(
+    return adjust_images(
         scene,
         lambda x: adjust_motion_blur(x, length, degrees, bias),
         happens,
@@ -127,7 +128,7 @@ def sharpen(
 ) -> Scene:
     """Sharpens by a factor between `low` and `high`, where 1 changes nothing."""
     factor, light = tf.unstack(between([low, lightness[0]], [high, lightness[1]], draws.uniform(2)))
-    return recolour(
+    return adjust_images(
         scene,
         lambda x: adjust_sharpness(x, factor, light),
         draws.happens(probability),
@@ -141,7 +142,7 @@ def emboss(
 ) -> Scene:
     """Adds a relief, with a weight between `low` and `high`."""
     alpha, depth = tf.unstack(between([low, strength[0]], [high, strength[1]], draws.uniform(2)))
-    return recolour(
+    return adjust_images(
         scene,
         lambda x: adjust_emboss(x, alpha, depth),
         draws.happens(probability),

@@ -1,11 +1,10 @@
-"""Steps that combine samples. A partner has been through the same steps, with its own draws."""
+"""Steps that combine samples."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import tensorflow as tf
 
+from ..core.branching import Change
 from ..core.combining import blend, paste_pieces, paste_region
 from ..core.draws import Draws
 from ..core.noting import note_draws
@@ -20,42 +19,19 @@ from ..core.objects import (
 )
 from ..core.rectangles import area, as_xyxy, paint_rectangle, share_inside
 from ..core.render import pad_plane, render
-from ..core.scene import Region, SampleDict, Scene
-from ..core.view import choose_view, crop_view, scale_view
+from ..core.scene import Region, Scene
+from ..core.view import choose_view, crop_view, scale_view, static_size
 from ..core.viewing import change_view
 from ..targets.object_masks import REGIONS, bound_regions
+from .choosing import run_chosen
 from .cropping import draw_patch
+from .partners import Partner
 from .resizing import resize
 
 NO_OBJECT_MASKS = (
     "CopyPaste: it pastes objects by their masks, and the data has no object masks. Open it with "
     "ex.load(..., object_masks=True). To paste whole boxes instead, set needs_masks=False."
 )
-
-# Draws another sample of the same split.
-Partner = Callable[[Draws], Scene]
-
-
-def partners(sample: SampleDict, earlier_steps: Callable[[SampleDict, Draws], Scene]) -> Partner:
-    """Returns a function that draws a partner, and runs it through `earlier_steps`."""
-    if "pool" not in sample:
-        raise ValueError(
-            "Steps that mix samples get their partners from the loader, so they do not work on a "
-            "sample alone or in your own Dataset.map. Pass your dataset to make_dataset(), and "
-            "call partners() in the file that has augment()."
-        )
-    pool = sample["pool"]
-
-    def draw_partner(draws: Draws) -> Scene:
-        skipped = tf.cast(draws.uniform() * float64(pool.size - 1), tf.int64)
-        other = pool.fetch((pool.place + 1 + skipped) % pool.size)
-        if "overrides" in sample:
-            other = {**other, "overrides": sample["overrides"]}
-        if "tile" in sample:  # any number names a tile, since they are counted round and round
-            other = {**other, "tile": tf.cast(draws.of("tile").uniform() * 2**30, tf.int64)}
-        return earlier_steps(other, draws.of_sample(other["index"]))
-
-    return draw_partner
 
 
 def mosaic_piece(
@@ -104,20 +80,30 @@ def mosaic(
 
 
 def draw_partner_like(scene: Scene, draws: Draws, partner: Partner) -> Scene:
-    """Draws a partner, and stretches it to this scene's canvas if it has another size."""
-    height, width = tf.unstack(scene.view.size)
-    return resize(render(partner(draws.of("partner"))), height, width)
+    """Returns the neighbour, stretched to this scene's canvas if it has another size."""
+    other, size = partner.neighbour(draws.of("partner")), static_size(scene.view.size)
+    if None not in size and size == static_size(other.view.size):
+        return other
+    return render(resize(other, *tf.unstack(scene.view.size)))
+
+
+def mix_by_chance(scene: Scene, draws: Draws, probability: Number, mix: Change) -> Scene:
+    """Runs `mix` in a branch, so that no partner is made when the chance fails."""
+    happens = draws.happens(probability)
+    return run_chosen(render(note_draws(scene, happened=happens)), tf.constant(0), [mix], happens)
 
 
 def mix_up(
     scene: Scene, draws: Draws, partner: Partner, alpha: Number, probability: Number = 1
 ) -> Scene:
     """Blends in a partner. The sample keeps the larger share, its mask and its integer label."""
-    share, happens = draws.beta(alpha), draws.chance(probability)
-    share = tf.where(happens, tf.minimum(share, 1 - share), 0)
-    other = draw_partner_like(scene, draws, partner)
-    scene = note_draws(scene, happened=happens, partner=other.facts.index, share=share)
-    return blend(scene, other, share)
+
+    def mix(scene: Scene) -> Scene:
+        other, share = draw_partner_like(scene, draws, partner), draws.beta(alpha)
+        share = tf.minimum(share, 1 - share)
+        return blend(note_draws(scene, partner=other.facts.index, share=share), other, share)
+
+    return mix_by_chance(scene, draws, probability, mix)
 
 
 def cut_mix(
@@ -129,17 +115,19 @@ def cut_mix(
     overhang: bool = False,
 ) -> Scene:
     """Pastes in a rectangle of a partner, with all its targets; the label goes by area."""
-    size, happens = scene.view.size, draws.chance(probability)
-    share = tf.where(happens, draws.beta(alpha), 0)
-    patch = draw_patch(draws, size, size * tf.sqrt(share))
-    if overhang:
-        centre, half = size * draws.of("position").uniform(2), size * tf.sqrt(share) / 2
-        patch = clamp(round_nearest(tf.stack([centre - half, centre + half])), 0, size)
-    other = draw_partner_like(scene, draws, partner)
-    scene = note_draws(
-        scene, happened=happens, partner=other.facts.index, window=lambda: as_xyxy(patch)[0]
-    )
-    return paste_region(scene, other, Region(paint_rectangle(patch, size), patch))
+
+    def mix(scene: Scene) -> Scene:
+        size, other = scene.view.size, draw_partner_like(scene, draws, partner)
+        sides = size * tf.sqrt(draws.beta(alpha))
+        if overhang:
+            centre = size * draws.of("position").uniform(2)
+            patch = clamp(round_nearest(centre + sides * float64([[-0.5], [0.5]])), 0, size)
+        else:
+            patch = draw_patch(draws, size, sides)
+        scene = note_draws(scene, partner=other.facts.index, window=lambda: as_xyxy(patch)[0])
+        return paste_region(scene, other, Region(paint_rectangle(patch, size), patch))
+
+    return mix_by_chance(scene, draws, probability, mix)
 
 
 def drop_remnants(scene: Scene, region: Region, min_pixels: Number) -> Scene:
@@ -177,23 +165,23 @@ def copy_paste(
         return render(scene)
     if share is None:
         share = draws.of("share").uniform()  # which makes every number of objects equally likely
-    other = render(draw_partner_like(scene, draws, partner))
-    visibility = measure_objects(other).visibility
-    shares = tf.random.stateless_uniform(
-        tf.shape(visibility), draws.of("objects").seed(), dtype=tf.float64
-    )
-    is_taken = (shares < float64(share)) & (visibility > 0) & ~find_flagged(other)
-    happens = draws.chance(probability)
-    is_taken &= find_paintable(other) & happens
-    scene = note_draws(
-        scene,
-        happened=happens,
-        partner=other.facts.index,
-        objects=lambda: tf.math.count_nonzero(is_taken),
-    )
-    region = paint_objects(other, tf.reshape(tf.where(is_taken), [-1]))
-    # A pasted box also brings along the objects that lie wholly within it.
-    is_within = tf.equal(measure_objects(hide_objects(other, region)).visibility, 0)
-    if min_pixels is not None:
-        scene = drop_remnants(render(scene), region, min_pixels)
-    return paste_region(scene, keep_objects(other, is_taken | is_within), region)
+
+    def paste(scene: Scene) -> Scene:
+        other = draw_partner_like(scene, draws, partner)
+        visibility = measure_objects(other).visibility
+        shares = tf.random.stateless_uniform(
+            tf.shape(visibility), draws.of("objects").seed(), dtype=tf.float64
+        )
+        is_taken = (shares < float64(share)) & (visibility > 0) & ~find_flagged(other)
+        is_taken &= find_paintable(other)
+        scene = note_draws(
+            scene, partner=other.facts.index, objects=lambda: tf.math.count_nonzero(is_taken)
+        )
+        region = paint_objects(other, tf.reshape(tf.where(is_taken), [-1]))
+        # A pasted box also brings along the objects that lie wholly within it.
+        is_within = tf.equal(measure_objects(hide_objects(other, region)).visibility, 0)
+        if min_pixels is not None:
+            scene = drop_remnants(scene, region, min_pixels)
+        return paste_region(scene, keep_objects(other, is_taken | is_within), region)
+
+    return mix_by_chance(scene, draws, probability, paste)

@@ -14,8 +14,9 @@ from ..core.motion import Motion, affine_motion
 from ..core.noting import note_draws
 from ..core.numbers import Number, clamp, float64, round_down, round_nearest
 from ..core.scene import Scene
-from ..core.values import image_coverage, recolour
+from ..core.values import adjust_images, image_coverage
 from ..core.warping import warp
+from .convolving import adjust_sharpness
 from .kernels import (
     adjust_auto_contrast,
     adjust_brightness,
@@ -25,7 +26,6 @@ from .kernels import (
     adjust_posterize,
     adjust_saturation,
     adjust_shadows,
-    adjust_sharpness,
     adjust_solarize,
     mean_brightness,
 )
@@ -121,7 +121,7 @@ def apply_policy(
             return tf.switch_case(op - len(GEOMETRIC_OPS), [*branches, lambda: image])
 
         moves = (op >= 0) & (op < len(GEOMETRIC_OPS))
-        branches = [lambda same: recolour(same, tone), move]
+        branches = [lambda same: adjust_images(same, tone), move]
         return choose_branch(scene, tf.cast(moves, tf.int32), branches)
 
     def applied(values: tf.Tensor) -> tf.Tensor:

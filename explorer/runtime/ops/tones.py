@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import tensorflow as tf
 
+from ..core.byte_kernels import in_floats
 from ..core.draws import Draws
 from ..core.numbers import Number, between, float32
 from ..core.pixels import clip_levels, mix_channels, to_uint8
 from ..core.scene import Scene
-from ..core.values import recolour
-from .colour import integer_between, recolour_with_coverage
+from ..core.values import adjust_images
+from .colour import adjust_with_coverage, integer_between
+from .convolving import reflected_indices
 from .kernels import (
     adjust_auto_contrast,
     adjust_equalize,
     adjust_invert,
     adjust_posterize,
     adjust_solarize,
-    reflected_indices,
 )
 
 # Linear sRGB to XYZ as shares of D65's white, and back.
@@ -95,6 +96,7 @@ def equalize_tiles(image: tf.Tensor, limit: Number, grid: tf.Tensor) -> tf.Tenso
     return clip_levels(above + (below - above) * shares[0])
 
 
+@in_floats
 def adjust_clahe(image: tf.Tensor, limit: Number, rows: Number, columns: Number) -> tf.Tensor:
     """Equalises tile by tile: the Lab lightness of three channels, and otherwise each channel."""
     grid = tf.stack([tf.cast(rows, tf.int32), tf.cast(columns, tf.int32)])
@@ -117,23 +119,25 @@ def clahe(
 ) -> Scene:
     """Equalises tile by tile, with a limit on contrast between `low` and `high`."""
     limit, happens = between(low, high, draws.uniform()), draws.happens(probability)
-    return recolour(scene, lambda x: adjust_clahe(x, limit, rows, columns), happens, limit=limit)
+    return adjust_images(
+        scene, lambda x: adjust_clahe(x, limit, rows, columns), happens, limit=limit
+    )
 
 
 def equalize(scene: Scene, draws: Draws, method: str = "pillow", probability: Number = 1) -> Scene:
     """Flattens each channel's histogram."""
     happens = draws.happens(probability)
-    return recolour_with_coverage(scene, lambda x, seen: adjust_equalize(x, seen, method), happens)
+    return adjust_with_coverage(scene, lambda x, seen: adjust_equalize(x, seen, method), happens)
 
 
 def auto_contrast(scene: Scene, draws: Draws, probability: Number = 1) -> Scene:
     """Stretches each channel to the whole range."""
-    return recolour_with_coverage(scene, adjust_auto_contrast, draws.happens(probability))
+    return adjust_with_coverage(scene, adjust_auto_contrast, draws.happens(probability))
 
 
 def invert(scene: Scene, draws: Draws, probability: Number = 1) -> Scene:
     """255 - x"""
-    return recolour(scene, adjust_invert, draws.happens(probability))
+    return adjust_images(scene, adjust_invert, draws.happens(probability))
 
 
 def solarize(
@@ -141,7 +145,7 @@ def solarize(
 ) -> Scene:
     """Inverts the values from a threshold between `low` and `high` upwards."""
     threshold = between(low, high, draws.uniform())
-    return recolour(
+    return adjust_images(
         scene,
         lambda x: adjust_solarize(x, threshold),
         draws.happens(probability),
@@ -154,6 +158,6 @@ def posterize(
 ) -> Scene:
     """Keeps between `low` and `high` bits of each level."""
     bits = integer_between(low, high, draws.uniform())
-    return recolour(
+    return adjust_images(
         scene, lambda x: adjust_posterize(x, bits), draws.happens(probability), bits=bits
     )

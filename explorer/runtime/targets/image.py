@@ -7,6 +7,7 @@ import warnings
 
 import tensorflow as tf
 
+from ..core.byte_kernels import by_pixel
 from ..core.compiling import compile_kernel, pointwise
 from ..core.numbers import Number, Numbers, float64
 from ..core.pixels import LazyPixels, offer_pixels, read_as_float, to_luminance, to_uint8
@@ -48,7 +49,10 @@ def shift_and_scale(
     """
     shift, gain, fill = tf.split(tf.cast(scaling, tf.float32), 3, -2)
     image = tf.cast(image, tf.float32)
-    return ((image if coverage is None else tf.where(coverage > 0, image, fill)) - shift) * gain
+    if coverage is not None:
+        covered = tf.cast(coverage, tf.float32)  # twice as fast as tf.where
+        image = image * covered + fill * (1 - covered)
+    return (image - shift) * gain
 
 
 def cast_image(
@@ -122,13 +126,23 @@ def offer_paired(name: str, image: Numbers, sample: SampleDict, size: tf.Tensor)
         return offer_image(tf.identity(pixels), sample.get("value_range") is not None, zoom)
 
 
+@by_pixel
+def blend_images(ours: tf.Tensor, theirs: tf.Tensor, share: tf.Tensor) -> tf.Tensor:
+    return ours + (tf.cast(theirs, tf.float32) - ours) * tf.cast(share, tf.float32)
+
+
 class Image(PlaneKind):
     is_image = True
 
     def __init__(
-        self, fill: Numbers, levels: tuple[Number, Number] | None, zoom: int, takes_colour: bool
+        self,
+        source: LazyPixels,
+        fill: Numbers,
+        levels: tuple[Number, Number] | None,
+        takes_colour: bool,
     ) -> None:
-        self.levels, self.zoom, self.takes_colour = levels, zoom, takes_colour
+        self.levels, self.takes_colour = levels, takes_colour
+        self.zoom, self.dtype = source.zoom, source.dtype
         self.padding = from_levels(fill, self)
 
     @classmethod
@@ -149,16 +163,13 @@ class Image(PlaneKind):
             sources[name] = paired if is_lazy else offer_paired(name, paired, sample, size)
         planes = {}
         for name, source in sources.items():
-            kind = cls(settings.fill, levels, source.zoom, name == "image" or settings.paired_color)
-            planes[name] = Plane(kind, source if levels is None else read_as_float(source))
+            source = source if levels is None else read_as_float(source)
+            kind = cls(source, settings.fill, levels, name == "image" or settings.paired_color)
+            planes[name] = Plane(kind, source)
         return planes
 
-    def narrow(self, pixels: tf.Tensor) -> tf.Tensor:
-        return to_uint8(pixels) if self.levels is None else pixels
-
     def blend(self, ours: tf.Tensor, theirs: tf.Tensor, share: tf.Tensor) -> tf.Tensor:
-        ours = tf.cast(ours, tf.float32)
-        return ours + (tf.cast(theirs, tf.float32) - ours) * tf.cast(share, tf.float32)
+        return blend_images(ours, theirs, share)
 
     def shift_and_gain(self, scene: Scene, precision: str) -> tuple[tf.Tensor, tf.Tensor] | None:
         """Returns the shift and gain that give the output, or None if it needs none.

@@ -114,6 +114,7 @@ def open_scene(
         soft_label=soft_label,
         is_for_loader="overrides" in sample,
         training=sample.get("training", True),
+        reopen=lambda other: open_scene(other, config, class_count, **known),
         index=sample.get("index", 0),
         has_located_labels=sample.get("has_located_labels", bool(columns) or len(planes) > 1),
     )
