@@ -1,8 +1,12 @@
-"""Retakes the pictures of the app in docs/images: python -m docs.screenshots"""
+"""Retakes the pictures of the app in docs/images.
+
+python -m docs.screenshots [app] [sensitivity] [trials]
+"""
 
 from __future__ import annotations
 
 import io
+import sys
 import tempfile
 from pathlib import Path
 
@@ -21,6 +25,27 @@ NESTED = """app.pipeline = ex.Pipeline([ex.Views({
 })])"""
 TILED = "app.pipeline = ex.Pipeline([ex.Crop(192, 224), ex.Flip()])"
 TURNED = "app.pipeline = ex.Pipeline([ex.Flip(1), ex.Affine(rotation=(15, 15))])"
+# scikit-learn's digits, with the validation images moved by up to a pixel.
+DIGITS = """
+import sys
+sys.path.append({root!r})
+from benchmarks.model import digits
+steps = [ex.Flip(0.5, 0.5), ex.Affine(translation=0.1), ex.Gamma(0.8, 1.25)]
+app = ex.Explorer(digits(margin=1, shifted=True), ex.Pipeline(steps, batch_size=32))
+app
+"""
+TRAINED = """
+from tensorflow import keras
+app._session.choose_data(ex.ui.state.data_choice.sample_choice("imagenet"))
+steps = [ex.Resize(96, 96), ex.Flip(), ex.Affine(rotation=10), ex.Normalize(0.5, 0.25)]
+app.pipeline = ex.Pipeline(steps, batch_size=24)
+keras.utils.set_random_seed(0)
+layers = [keras.layers.Conv2D(n, 3, 2, activation="relu") for n in (8, 16, 32, 32)]
+model = keras.Sequential([*layers, keras.layers.GlobalMaxPooling2D(), keras.layers.Dense(3)])
+model.compile(keras.optimizers.Adam(0.005), keras.losses.SparseCategoricalCrossentropy(True))
+model.fit(app.pipeline.dataset(app.data, layout="tuple", repeats=30), shuffle=False, verbose=0)
+app.model = model
+"""
 
 
 def save(ui: AppPage, name: str) -> None:
@@ -36,6 +61,7 @@ def save(ui: AppPage, name: str) -> None:
 def show(ui: AppPage, view: str, name: str, panel: str = "Steps") -> None:
     ui.panel(panel)
     ui.view(view)
+    ui.python("app._session.notices.dismiss()")
     ui.page.mouse.move(0, 0)
     save(ui, name)
 
@@ -69,6 +95,8 @@ def retake_balance(ui: AppPage) -> None:
     with ui.redrawn():
         ui.button("balanced").click()
     show(ui, "Statistics", "balance", "Data")
+    ui.panel("Steps")
+    ui.view("Preview")
     ui.change("app._session.adopt(app._session.first)")
 
 
@@ -127,14 +155,42 @@ def retake(ui: AppPage) -> None:
     show(ui, "Preview", "measure", "Export")
 
 
+def run_report(ui: AppPage) -> None:
+    ui.button("Run").click()
+    ui.button("Cancel").wait_for()
+    ui.button("Run").wait_for(timeout=900_000)
+
+
+def retake_sensitivity(ui: AppPage) -> None:
+    ui.change(TRAINED)
+    ui.view("Model")
+    with ui.redrawn():
+        ui.button("Where it breaks").click()
+    run_report(ui)
+    show(ui, "Model", "sensitivity")
+
+
+def retake_trials(ui: AppPage) -> None:
+    ui.python("app.close()")
+    ui.run_in_notebook(DIGITS.format(root=str(IMAGES.parents[1])))
+    ui = AppPage(ui.page)
+    ui.view("Model")
+    run_report(ui)
+    ui.page.mouse.move(0, 0)
+    ui.page.wait_for_timeout(1000)
+    Image.open(io.BytesIO(ui.root.screenshot())).save(IMAGES / "model-view.png", optimize=True)
+
+
 def main() -> None:
     IMAGES.mkdir(exist_ok=True)
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        chromium() as browser,
-        Lab(Path(scratch), browser=browser) as lab,
-    ):
-        retake(AppPage(lab.open(width=1366, height=768)))
+    parts = {"app": retake, "sensitivity": retake_sensitivity, "trials": retake_trials}
+    for name in sys.argv[1:] or parts:
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            chromium() as browser,
+            Lab(Path(scratch), browser=browser) as lab,
+        ):
+            parts[name](AppPage(lab.open(width=1366, height=768)))
 
 
 if __name__ == "__main__":
