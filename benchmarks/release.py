@@ -1,7 +1,7 @@
 """This checkout's exports beside another's: python -m benchmarks.release CHECKOUT PHOTOS
 
 Each writes the throughput benchmark's pipelines as single files, which then take turns as its
-contenders do. Figures are CPU time per image.
+contenders do. Figures are CPU time per image, peak memory, and the wait for the first batch.
 """
 
 from __future__ import annotations
@@ -39,8 +39,12 @@ def compare(jobs: dict[str, Job], seconds: float) -> str:
         for contender in contenders.values():
             contender.ask("wait")
         first = {label: one.get_ready()["first_batch_s"] for label, one in contenders.items()}
-        spent = {label: found["cpu_ms"] for label, found in race(contenders, seconds).items()}
-    figures = [f"{name} {spent[name]:6.2f} ms, first batch {first[name]:4.1f} s" for name in jobs]
+        found = race(contenders, seconds)
+    spent = {name: found[name]["cpu_ms"] for name in jobs}
+    figures = [
+        f"{name} {spent[name]:6.2f} ms, {found[name]['peak_mb']:4.0f} MB, {first[name]:4.1f} s"
+        for name in jobs
+    ]
     ratio = [f"{spent['this'] / spent['other']:.2f}x"] if len(jobs) == 2 else []
     return "   ".join(figures + ratio)
 

@@ -392,7 +392,7 @@ def _print_with_status(report: Any, arguments: argparse.Namespace) -> int:
 
 def _score_model(function: Callable[..., Any], arguments: argparse.Namespace) -> int:
     """Runs `ex.trials` or `ex.sensitivity` with the options that were given."""
-    from explorer.diagnostics.audit.command import _imported
+    from explorer.diagnostics.audit.command import import_named
     from explorer.diagnostics.model.model_files import load_model
 
     pipeline, data = _pipeline_as_it_trains(arguments), _data_for_report(arguments)
@@ -404,7 +404,7 @@ def _score_model(function: Callable[..., Any], arguments: argparse.Namespace) ->
     with redirect_stdout(sys.stderr):  # what the user's code prints is no part of the report
         for flag, name in names_of_code.items():
             if flag in given:
-                options[name] = _imported(given[flag])
+                options[name] = import_named(given[flag])
         if "model" in given:
             options["model"] = load_model(given["model"])
         report = function(pipeline, data, **options)

@@ -94,7 +94,6 @@ def test_ratios_set_like_against_like_and_leave_large_out_of_the_mean():
                 ("plain", "uncached", 200, 1),
                 ("dali", "uncached", 100, 20),
                 ("torchvision", "uncached", 80, 12),
-                ("ours", "pooled", 500, 3),
                 ("ours", "cached", 900, 2),
                 ("dali", "cached", 600, 4),
             ),
@@ -103,7 +102,7 @@ def test_ratios_set_like_against_like_and_leave_large_out_of_the_mean():
         }
     ).splitlines()
     assert lines[2] == (
-        "| imagenet | 4.00 (DALI) | 3.00 (torchvision) | 5.00 (DALI) | 1.50 (DALI) | 2.00 | 1.00 |"
+        "| imagenet | 4.00 (DALI) | 3.00 (torchvision) | 1.50 (DALI) | 2.00 | 1.00 |"
     )
-    assert lines[4] == "| geometric mean | 2.00 | 1.00 | 5.00 | 1.50 | 2.00 | 0.35 |"
+    assert lines[4] == "| geometric mean | 2.00 | 1.00 | 1.50 | 2.00 | 0.35 |"
     assert lines[-1] == "| large | cached | uncached | 10.00 (OpenCV) | 15.00 (OpenCV) |"

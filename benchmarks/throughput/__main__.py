@@ -51,7 +51,7 @@ def measure(workload: str, folder: Path, options: argparse.Namespace) -> dict[st
         # They import their libraries side by side, and then start one by one.
         for entry, job in jobs.items():
             python = options.peer_python if entry.is_peer else sys.executable
-            contender = Contender(python, entry.library, job, **entry.environment)
+            contender = Contender(python, entry.library, job)
             contenders[entry.label] = stack.enter_context(contender)
         export_modules(jobs)
         for contender in contenders.values():

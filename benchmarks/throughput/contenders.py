@@ -25,7 +25,7 @@ _OTHERS = {
     "imported": ("albumentations",),
     "large": ("opencv",),
 }
-_ENDINGS = {"uncached": "", "pooled": ", pooled", "cached": ", cached", "reduced": ", reduced JPEG"}
+_ENDINGS = {"uncached": "", "cached": ", cached", "reduced": ", reduced JPEG"}
 VARIANTS = tuple(_ENDINGS)
 
 
@@ -41,18 +41,12 @@ class Entry(NamedTuple):
     def label(self) -> str:
         return TITLES[self.library] + _ENDINGS[self.variant]
 
-    @property
-    def environment(self) -> dict[str, str]:
-        return {"TF_CPU_ALLOCATOR_USE_BFC": str(int(self.variant == "pooled"))}
-
 
 def entries(workload: str, libraries: Collection[str], variants: Collection[str]) -> list[Entry]:
     def exists(library: str, variant: str) -> bool:
         if variant == "reduced":  # of the peers' decoders, OpenCV's can reduce
             can_reduce = library in ("ours", "albumentations", "opencv")
             return can_reduce and workload in ("detection", "large")
-        if variant == "pooled":
-            return library == "ours" and workload != "large"
         return variant == "uncached" or library != "plain"
 
     return [

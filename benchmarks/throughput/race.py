@@ -39,12 +39,12 @@ def megabytes(process: psutil.Process) -> float:
 class Contender:
     """A `worker` process, which counts its finished images in a file."""
 
-    def __init__(self, python: str, name: str, job: Job, **environment: str) -> None:
+    def __init__(self, python: str, name: str, job: Job) -> None:
         self.counter = np.memmap(job.folder / f"{uuid4()}.count", np.int64, "w+", shape=1)
         settings = json.dumps(job._asdict(), default=str)
         command = [python, "-m", "benchmarks.throughput.worker", name, settings]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        self.process = psutil.Popen(command, env=os.environ | QUIET | environment, **pipes)
+        self.process = psutil.Popen(command, env=os.environ | QUIET, **pipes)
 
     def __enter__(self) -> Contender:
         return self

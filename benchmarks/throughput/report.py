@@ -70,7 +70,6 @@ def ratios(results: Results) -> str:
         workload: [
             lead(contenders, "uncached", "uncached"),
             lead(contenders, "uncached", "uncached", by_cpu=True),
-            lead(contenders, "pooled", "uncached"),
             lead(contenders, "cached", "cached"),
             quotient(contenders.get("ours"), contenders.get("plain tf.data"), "images_per_second"),
             quotient(contenders.get("ours"), first, "first_batch_s"),
@@ -84,7 +83,7 @@ def ratios(results: Results) -> str:
     rows["geometric mean"] = [
         (geometric_mean(column), "") if column else None for column in columns
     ]
-    heads = ["Ours / fastest peer", "By CPU time", "Ours pooled", "Both cached"]
+    heads = ["Ours / fastest peer", "By CPU time", "Both cached"]
     heads = ["Workload", *heads, "Ours / plain tf.data", "First batch / imagenet's"]
     return markdown(heads, [[name, *map(text, row)] for name, row in rows.items()])
 

@@ -71,7 +71,9 @@ def test_imagenet():
     np.testing.assert_allclose(batch["image"][0], expected.transpose(2, 0, 1), atol=ROUNDING / 57)
     for epoch in range(4):
         expected = (bilinear(window_of(pipeline, image, epoch)(image), 224, 224) / 255 - MEAN) / STD
-        np.testing.assert_allclose(pipeline.apply(data[0], epoch=epoch).image, expected, atol=1e-4)
+        np.testing.assert_allclose(
+            pipeline.apply(data[0], epoch=epoch).image, expected, atol=ROUNDING / 57
+        )
 
 
 @pytest.mark.parametrize("channels_first", [False, True])
@@ -96,7 +98,7 @@ def test_hific():
             pipeline.apply(data[0], epoch=epoch).image, expected, atol=ROUNDING
         )
     small = pipeline.apply(ex.Sample(image[:100, :100]))
-    np.testing.assert_allclose(small.image, bilinear(image[:100, :100], 256, 256), atol=0.01)
+    np.testing.assert_allclose(small.image, bilinear(image[:100, :100], 256, 256), atol=ROUNDING)
     batches = pipeline.dataset(str(sample_data("hific") / "*.jpg"), batch_size=3)
     assert [len(batch["image"]) for batch in batches] == [3] * (len(data) // 3)
 

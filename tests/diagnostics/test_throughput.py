@@ -204,9 +204,6 @@ def test_shrink_is_suggested_where_the_recipe_scales_far_down(steps, side):
     assert suggest_shrink(ex.Pipeline(steps), data) == side
 
 
-def test_slow_batching_is_told_to_pool_memory_unless_that_is_decided(monkeypatch):
+def test_slow_batching_is_told_to_narrow_the_output():
     parts = [Part("Finishing and batching", 0.6, "finishing")]
-    monkeypatch.delenv("TF_CPU_ALLOCATOR_USE_BFC", raising=False)
-    assert "TF_CPU_ALLOCATOR_USE_BFC=1" in give_verdict(parts, ex.Pipeline(), None)
-    monkeypatch.setenv("TF_CPU_ALLOCATOR_USE_BFC", "1")
     assert "narrower precision" in give_verdict(parts, ex.Pipeline(), None)

@@ -75,7 +75,7 @@ def test_each_value_reaches_the_pixels_alone_and_traces_nothing(labelled):
     shifts, gains = (report.curves["brightness_contrast", n][0] for n in ("brightness", "contrast"))
     assert {-1, -0.1, 0, 0.1, 1} <= set(shifts)
     expected = [*(source + 255 * v for v in shifts), *(source * (1 + v) for v in gains)]
-    np.testing.assert_allclose(rest[: len(expected)], np.clip(expected, 0, 255), atol=0.01)
+    np.testing.assert_allclose(rest[: len(expected)], np.clip(expected, 0, 255), atol=0.501)
 
 
 def test_the_model_gets_what_the_loader_gives(labelled):

@@ -49,7 +49,7 @@ def test_a_slider_changes_the_pixels_and_never_retraces(start):
     traces = preview.graphs.traces
     for high in (1.5, 2.0, 3.0):
         ui.one("step-Gamma setting-high", w.IntSlider).value = round(high * 100)
-        assert ui.result[0, 0, 0] == pytest.approx(gamma(128, (1 + high) / 2), abs=0.01)
+        assert ui.result[0, 0, 0] == pytest.approx(gamma(128, (1 + high) / 2), abs=0.5)
     tracer.wait()
     assert preview.graphs.traces == traces
 
@@ -139,7 +139,7 @@ def test_steps_within_a_step(start):
     ui.type("step-Gamma setting-high", 2)
     ui.type("step-Gamma setting-low", 2)
     assert ui.app.pipeline.steps == (ex.OneOf([ex.Gamma(2, 2)]),)
-    assert ui.result[0, 0, 0] == pytest.approx(gamma(128, 2), abs=0.01)
+    assert ui.result[0, 0, 0] == pytest.approx(gamma(128, 2), abs=0.5)
 
 
 def test_ranges_positions_channels_and_tables(start, undrawn):

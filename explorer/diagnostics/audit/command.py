@@ -19,7 +19,7 @@ def run(
     """Prints the report. The exit status is 1 if it has findings."""
     if output:
         refuse_existing(Path(output), overwrite)
-    subject, dataset = _imported(function), like and _imported(like, call=True)
+    subject, dataset = import_named(function), like and import_named(like, call=True)
     report = audit(subject, like=dataset, progress=sys.stderr.isatty(), **options)
     print(report)
     if output:
@@ -27,7 +27,7 @@ def run(
     return int(not report.ok)
 
 
-def _imported(name: str, *, call: bool = False) -> Any:
+def import_named(name: str, *, call: bool = False) -> Any:
     module, _, attribute = name.rpartition(":")
     if not (module and attribute):
         raise ExplorerError(f"{name!r} names no function. Write MODULE:NAME, such as data:augment.")

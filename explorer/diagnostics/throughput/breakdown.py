@@ -5,7 +5,6 @@ A step may leave its work to a later one, which does both in one pass. Such step
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
@@ -20,7 +19,6 @@ READING, FINISHING = "Reading and decoding", "Finishing and batching"
 CACHE = "Reading the cache"
 # Below this, no one part is worth a remedy.
 LEADING_SHARE = 0.3
-POOLING = "TF_CPU_ALLOCATOR_USE_BFC"
 
 
 class Part(NamedTuple):
@@ -172,8 +170,6 @@ def _remedy(part: Part, pipeline: PipelineSpec, shrink_to: int | None) -> str:
     if part.kind == "geometry":
         return "Resampling takes less with a smaller output, and bilinear without antialiasing."
     if part.kind == "finishing":
-        if POOLING not in os.environ:
-            return f"Start Python with {POOLING}=1, so that large batches reuse their memory."
         if pipeline.precision == "float32":
             return "A narrower precision, or a smaller output, leaves less to copy."
         return ""

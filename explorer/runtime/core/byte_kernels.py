@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from .compiling import pointwise
 from .numbers import float64
-from .pixels import cast_levels, to_uint8
+from .pixels import cast_levels, look_up_levels, to_uint8
 
 Kernel = Callable[..., tf.Tensor]
 
@@ -46,10 +46,3 @@ def by_level(kernel: Kernel) -> Kernel:
         return look_up_levels(image, to_uint8(kernel(levels, *map(float64, numbers))))
 
     return run
-
-
-@pointwise
-def look_up_levels(image: tf.Tensor, table: tf.Tensor) -> tf.Tensor:
-    """Maps an image of bytes through a 256xC table of bytes."""
-    by_channel = tf.reshape(tf.transpose(table), [-1])
-    return tf.gather(by_channel, tf.cast(image, tf.int32) + 256 * tf.range(image.shape[2]))

@@ -113,15 +113,15 @@ def smaller(first: Any, second: Any) -> tf.Tensor:
 
 
 def as_argument(value: Any) -> tf.Tensor:
-    is_bytes = tf.is_tensor(value) and value.dtype == tf.uint8
-    return value if is_bytes or is_plane(value) else float64(value)
+    is_table = tf.is_tensor(value) and value.dtype.is_integer and value.shape[:1] == [256]
+    return value if is_table or is_plane(value) else float64(value)
 
 
 def pointwise(kernel: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
     """Compiles a function of HxWxC planes that looks at no neighbour.
 
     It pays where TensorFlow would broadcast over the channels, or choose by `tf.where`. Its other
-    arguments arrive as float64, unless they are tensors of bytes.
+    arguments arrive as float64, unless they are tables of 256 whole numbers.
     """
 
     def run_kernel(*arguments: tf.Tensor) -> tf.Tensor:

@@ -140,8 +140,17 @@ def to_luminance(image: tf.Tensor) -> tf.Tensor:
     return mix_channels(image, [[weight] for weight in LUMA])
 
 
+@pointwise
+def look_up_levels(pixels: tf.Tensor, table: tf.Tensor) -> tf.Tensor:
+    """Maps HxWxC bytes through a 256xC table."""
+    by_channel = tf.reshape(tf.transpose(table), [-1])
+    return tf.gather(by_channel, tf.cast(pixels, tf.int32) + 256 * tf.range(pixels.shape[2]))
+
+
 def look_up(ids: tf.Tensor, table: Mapping[int, int], default: Number) -> tf.Tensor:
     """Maps ids through a table, to int32; those that it does not list become `default`."""
+    if ids.dtype == tf.uint8 and ids.shape.rank == 3:
+        return look_up_levels(ids, look_up(tf.range(256)[:, None], table, default))
     ids, default = tf.cast(ids, tf.int32), tf.cast(default, tf.int32)
     if not table:
         return tf.fill(tf.shape(ids), default)

@@ -22,7 +22,7 @@ from .pixels import round_to_int32
 BORDERS = ("fill", "reflect", "symmetric", "repeat")
 # Sources are padded to these lengths. That costs only a copy, so there are few, and XLA seldom
 # compiles anew. Each is a power of two and one more pixel, for `within`.
-SOURCE_LENGTHS = tuple(2**power + 1 for power in range(19, 31))
+SOURCE_LENGTHS = tuple(2**power + 1 for power in (16, *range(18, 31)))
 
 
 def as_source(pixels: tf.Tensor) -> tf.Tensor:

@@ -65,6 +65,18 @@ def offer_warped(grid: Grid, sample: Callable[..., tf.Tensor]) -> LazyPixels:
     return LazyPixels(lambda window: sample(*source_coordinates(grid, window)))
 
 
+def warp_image(pixels: tf.Tensor, grid: Grid, window: tf.Tensor, border: str) -> tf.Tensor:
+    y, x = source_coordinates(grid, window)
+    if grid.bend is not None:
+        return sample_bilinear(pixels, y, x, border)
+    # A step whose chance has failed moves nothing, and needs no sampling.
+    unmoved = float64([[1, 0, -0.5], [0, 1, -0.5], [0, 0, 1]][: grid.back.shape[0]])
+    is_copy = tf.reduce_all(tf.equal(grid.back, unmoved)) & tf.reduce_all(
+        tf.equal(window, tf.pad(tf.shape(pixels)[:2], [[2, 0]]))
+    )
+    return tf.cond(is_copy, lambda: pixels, lambda: sample_bilinear(pixels, y, x, border))
+
+
 def warp_plane(
     scene: Scene, name: str, motion: Motion, grid: Grid, nearest: bool, border: str
 ) -> LazyPixels:
@@ -72,7 +84,7 @@ def warp_plane(
     kind, _, pixels = scene.planes[name]
     assert pixels is not None
     if kind.is_image and not nearest:
-        return offer_warped(grid, lambda y, x: sample_bilinear(pixels, y, x, border))
+        return LazyPixels(lambda window: warp_image(pixels, grid, window, border))
     pixels = kind.widen_for_padding(kind.move_values(pixels, motion, scene.place[0]))
     if kind.is_image:
         # An image repeats its edge, and the COVERAGE plane marks where padding will go.

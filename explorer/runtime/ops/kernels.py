@@ -10,10 +10,10 @@ import math
 
 import tensorflow as tf
 
-from ..core.byte_kernels import by_level, by_pixel, look_up_levels
+from ..core.byte_kernels import by_level, by_pixel
 from ..core.compiling import larger, pointwise, smaller, traced_once
 from ..core.numbers import Number, Numbers, Pair, float32, float64, round_up
-from ..core.pixels import LUMA, choose_pixels, clip_levels, to_uint8
+from ..core.pixels import LUMA, choose_pixels, clip_levels, look_up_levels, to_uint8
 
 
 def replace_unweighted(pixels: tf.Tensor, weights: tf.Tensor | None, value: Number) -> tf.Tensor:

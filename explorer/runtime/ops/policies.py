@@ -103,10 +103,10 @@ def apply_policy(
     interpolation: str,
 ) -> Scene:
     """Applies `count` drawn ops. `strengths`, from 0 to 1, and `happen` have MOST_OPS entries."""
-    ops = tf.where(
-        happen, tf.cast(draws.of("op").uniform(MOST_OPS) * len(policy.ops), tf.int32), -1
-    )
-    signed = tf.where(draws.of("sign").uniform(MOST_OPS) < 0.5, -strengths, strengths)
+    applied = tf.reshape(tf.where(happen[:count]), [-1])
+    ops = tf.gather(tf.cast(draws.of("op").uniform(MOST_OPS) * len(policy.ops), tf.int32), applied)
+    signs = tf.where(draws.of("sign").uniform(MOST_OPS) < 0.5, float64(-1), 1)
+    signed = tf.gather(signs * strengths, applied)
 
     def apply_op(scene: Scene, turn: tf.Tensor) -> Scene:
         op, amount = ops[turn], signed[turn]
@@ -118,22 +118,19 @@ def apply_policy(
             branches = [
                 lambda k=kernel: k(image) for kernel in policy_colour_kernels(policy, scene, amount)
             ]
-            return tf.switch_case(op - len(GEOMETRIC_OPS), [*branches, lambda: image])
+            return tf.switch_case(op - len(GEOMETRIC_OPS), branches)
 
-        moves = (op >= 0) & (op < len(GEOMETRIC_OPS))
+        moves = op < len(GEOMETRIC_OPS)
         branches = [lambda same: adjust_images(same, tone), move]
         return choose_branch(scene, tf.cast(moves, tf.int32), branches)
-
-    def applied(values: tf.Tensor) -> tf.Tensor:
-        return tf.boolean_mask(values[:count], happen[:count])
 
     scene = note_draws(
         scene,
         happened=lambda: count > 0,
-        ops=lambda: tf.gather(policy.ops, applied(ops)),
-        magnitude=lambda: applied(signed) * policy.top_magnitude,
+        ops=lambda: tf.gather(policy.ops, ops),
+        magnitude=lambda: signed * policy.top_magnitude,
     )
-    return repeat_change(scene, count, apply_op)
+    return repeat_change(scene, tf.size(ops), apply_op)
 
 
 def rand_augment(

@@ -69,6 +69,8 @@ def convert_image(
     image: tf.Tensor, *scaling: tf.Tensor, precision: str, channels_first: bool
 ) -> tf.Tensor:
     """Normalises and casts one image or a batch. A fixed shape is compiled as it is."""
+    if not scaling and image.dtype == tf.uint8 and precision == "mixed_float16":
+        scaling = (float64([[0], [1], [0]]),)  # a plain cast of bytes takes four times as long
     if not scaling:
         return cast_image(image, precision=precision, channels_first=channels_first)
     if image.shape.rank == 4 or image.shape.is_fully_defined():
