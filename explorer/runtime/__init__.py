@@ -13,11 +13,12 @@ Steps know no target. They use the operations in core/, each of which treats all
     change_view   resize, pad, crop and flip. No pixel moves until the next render
     warp          any 3x3 matrix
     paste_pieces, paste_region, blend   combine samples
-    recolour      changes the values of images
+    adjust_images changes the values of images
 
 What a target does under each is written once, in its file in targets/.
 
-What makes it fast is in core/compiling.py: compiled kernels, and graphs that are traced once.
+What makes it fast is in core/compiling.py: compiled kernels, and graphs that are traced once. An
+8-bit image stays in bytes until its batch is made (core/byte_kernels.py).
 
 The exporter can also copy these definitions into one file. So their names are unique across this
 folder, they import each other by name, and they branch with `tf.cond` rather than by AutoGraph.

@@ -13,10 +13,13 @@ from explorer.steps.geometry import WARP_INTERPOLATION, Flip, RandomResizedCrop
 from explorer.steps.settings import Choice, Scalar, Weights, chance, setting, share
 
 
-def _keeps_view(steps: tuple[Step, ...]) -> bool:
-    """Whether one of the steps changes the view, and so gains if nothing is rendered first."""
-    inner = (step for step in walk(steps) if step.enabled and step.stage == "geometry")
-    return any(step.effect != "warp" for step in inner)
+def _preparation(steps: tuple[Step, ...]) -> dict[str, bool]:
+    inner = [step for step in walk(steps) if step.enabled]
+    return {
+        # A step that changes the view gains if nothing is rendered first.
+        "keeps_view": any(step.stage == "geometry" and step.effect != "warp" for step in inner),
+        "in_floats": any(step.own is not None and step.stage == "colour" for step in inner),
+    }
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class OneOf(Step, function=choosing.one_of, stage="choice", effect="pixels"):
     def arguments(self) -> dict[str, Any]:
         pairs = zip(self.weights or (), self.steps, strict=False)
         weights = tuple(weight for weight, step in pairs if step.enabled) or None
-        return {**super().arguments(), "weights": weights, "keeps_view": _keeps_view(self.steps)}
+        return {**super().arguments(), "weights": weights, **_preparation(self.steps)}
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class Sequence(Step, function=choosing.sequence, stage="choice", effect="pixels"
             raise self.error("it has no steps. Add one, or remove the Sequence.")
 
     def arguments(self) -> dict[str, Any]:
-        return {**super().arguments(), "keeps_view": _keeps_view(self.steps)}
+        return {**super().arguments(), **_preparation(self.steps)}
 
 
 _TWO_CROPS = tuple(

@@ -10,7 +10,7 @@ from explorer.runtime.core import filtering
 from explorer.runtime.core.compiling import without_xla
 from explorer.runtime.loading.recycling import LARGE_BYTES
 from explorer.steps import STEP_TYPES
-from tests.core.support import ROUNDING, photo, random_step
+from tests.core.support import ROUNDING, assert_exports_its_preview, photo, random_step
 
 IMAGE = photo(61, 83)
 FLOATS = IMAGE.astype(np.float32)
@@ -96,16 +96,26 @@ def test_noise_is_independent_between_neighbours_channels_and_samples():
     assert (shared == shared[..., :1]).all() and shared.std() == pytest.approx(10, abs=0.3)
 
 
-def test_an_own_step_keeps_its_fractions_unless_a_choice_holds_it():
-    @ex.image_step
-    def third(image, seed):
-        return image / 3
+@ex.image_step
+def third(image, seed):
+    return image / 3 + 200
 
-    np.testing.assert_allclose(
-        run([third(), ex.Invert(probability=1)], IMAGE), 255 - IMAGE / 3, atol=1e-4
-    )
-    chosen = ex.OneOf([third(), ex.Invert()], weights=(1, 0))
-    np.testing.assert_array_equal(run([chosen], IMAGE), np.round(IMAGE / 3))
+
+def test_an_own_steps_result_is_neither_rounded_nor_clipped(tmp_path):
+    expected = IMAGE / 3 + 200
+    chosen = ex.OneOf([third(), ex.Resize(9, 9)], weights=(1, 0))
+    for step in [third(), ex.Sequence([third()]), chosen]:
+        np.testing.assert_allclose(
+            run([step, ex.Invert(probability=1)], IMAGE), 255 - expected, atol=1e-4
+        )
+    steps = [
+        ex.Resize(20, 20),
+        ex.OneOf([third(), ex.Gamma(0.5, 2)]),
+        ex.Sequence([third()]),
+        ex.Gamma(0.5, 2),
+    ]
+    data = ex.load([ex.Sample(IMAGE)] * 3)
+    assert_exports_its_preview(ex.Pipeline(steps), data, tmp_path / "own")
 
 
 def test_a_large_batch_is_never_overwritten_while_it_is_held():

@@ -82,13 +82,11 @@ def flatten_uniformly(scene: Scene) -> SceneTensors:
 
 
 def restore_dtypes(scene: Scene, before: Scene) -> Scene:
-    """Brings the images of a rendered scene, which own steps widen, back to their former dtypes."""
+    """Gives the images of a rendered scene their former dtypes, on which branches must agree."""
     planes = dict(scene.planes)
     for name, (kind, _, _) in before.planes.items():
-        if planes[name].kind.dtype != kind.dtype:
-            planes[name] = rendered_plane(
-                kind, cast_levels(planes[name].pixels, kind.dtype), scene.place
-            )
+        if kind.is_image and (pixels := planes[name].pixels) is not None:
+            planes[name] = rendered_plane(kind, cast_levels(pixels, kind.dtype), scene.place)
     return scene._replace(planes=planes)
 
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from .noting import note_draws
 from .numbers import Numbers, float32, float64
-from .pixels import LazyPixels
+from .pixels import LazyPixels, read_as_float
 from .render import COVERAGE, render, rendered_plane, set_pixels
 from .scene import Plane, PlaneKind, Scene
 
@@ -77,13 +77,17 @@ def recolour(
 
     Its result is not rounded, so the image is float32 from here on.
     """
-    scene = render(scene)
+    return adjust_images(widen_images(render(scene)), change, happens, **drawn)
+
+
+def widen_images(scene: Scene) -> Scene:
+    """Makes the images that take colour float32, so that later steps round nothing."""
     planes = dict(scene.planes)
-    for name, (kind, _, pixels) in scene.planes.items():
+    for name, (kind, source, pixels) in scene.planes.items():
         if kind.takes_colour:
-            floats = tf.cast(pixels, tf.float32)
-            planes[name] = rendered_plane(kind.with_dtype(tf.float32), floats, scene.place)
-    return adjust_images(scene._replace(planes=planes), change, happens, **drawn)
+            floats = None if pixels is None else tf.cast(pixels, tf.float32)
+            planes[name] = Plane(kind.with_dtype(tf.float32), read_as_float(source), floats)
+    return scene._replace(planes=planes)
 
 
 def image_coverage(scene: Scene, image: tf.Tensor) -> tf.Tensor | None:

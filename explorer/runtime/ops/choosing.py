@@ -3,6 +3,9 @@
 Each renders its result. It also renders the scene first, once for all its branches. With
 `keeps_view` it does not, so that a geometric step within it can share a resampling with the steps
 before.
+
+All branches must give one dtype, so an 8-bit image comes out as bytes. With `in_floats` it is
+widened first, for an own step whose fractions are to be kept.
 """
 
 from __future__ import annotations
@@ -18,6 +21,12 @@ from ..core.noting import note_draws
 from ..core.numbers import Number, float64
 from ..core.render import decode_once, render
 from ..core.scene import Scene
+from ..core.values import widen_images
+
+
+def prepare_choice(scene: Scene, keeps_view: bool, in_floats: bool) -> Scene:
+    scene = scene if keeps_view else render(scene)
+    return widen_images(scene) if in_floats else scene
 
 
 def run_chosen(
@@ -35,9 +44,10 @@ def one_of(
     probability: Number = 1,
     weights: Sequence[Number] | None = None,
     keeps_view: bool = False,
+    in_floats: bool = False,
 ) -> Scene:
     """Applies one of the steps, each as likely as its weight says."""
-    scene = scene if keeps_view else render(scene)
+    scene = prepare_choice(scene, keeps_view, in_floats)
     if not steps:
         return note_draws(scene, happened=False)
     ends = tf.cumsum(float64([1] * len(steps) if weights is None else weights))
@@ -52,13 +62,14 @@ def sequence(
     steps: Sequence[Change],
     probability: Number = 1,
     keeps_view: bool = False,
+    in_floats: bool = False,
 ) -> Scene:
     """Applies all of the steps, or none."""
 
     def run_all(scene: Scene) -> Scene:
         return functools.reduce(lambda so_far, step: step(so_far), steps, scene)
 
-    scene = scene if keeps_view else render(scene)
+    scene = prepare_choice(scene, keeps_view, in_floats)
     happens = draws.happens(probability)
     return run_chosen(note_draws(scene, happened=happens), tf.constant(0), [run_all], happens)
 
