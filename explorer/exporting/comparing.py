@@ -13,7 +13,15 @@ from explorer.steps.migrations import migrate_step
 from explorer.steps.spec import PipelineSpec
 
 # Calls that are no steps, and so are not in CONFIG.
-_NOT_STEPS = ("start_draws", "open_scene", "render", "finish", "tile_draws")
+_NOT_STEPS = (
+    "start_draws",
+    "open_scene",
+    "render",
+    "finish",
+    "tile_draws",
+    "pair_up",
+    "with_partners",
+)
 _GUARDS = {"training": "train", "not training": "eval"}
 
 
@@ -52,6 +60,8 @@ def _matches(written: list[WrittenStep], plan: Plan, version: int, outer_draws: 
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         found = defaults | migrate_step(call.step_type.__name__, step.arguments, version)
         wanted = defaults | call.arguments
+        # It follows from the steps within, and recipes that had no need of it do not say it.
+        found["in_floats"] = wanted["in_floats"] = False
         if found.keys() != wanted.keys():
             return False
         for name, value in wanted.items():

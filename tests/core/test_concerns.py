@@ -250,7 +250,7 @@ assert os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] == "true"
     )
     log = done.stdout + done.stderr
     assert done.returncode == 0, log[-2000:]
-    assert "ResizeBilinear): /job:localhost/replica:0/task:0/device:CPU:0" in log
+    assert "BroadcastTo): /job:localhost/replica:0/task:0/device:CPU:0" in log
     assert not [line for line in log.splitlines() if line.endswith("device:CPU:1")]
 
 

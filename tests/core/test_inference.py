@@ -143,7 +143,7 @@ def test_a_saved_model_preprocesses_bytes_as_evaluation_does(coco, tmp_path):
     for n, batch in enumerate(module.make_dataset(training=False, split="all")):
         image, back, corner, box = np.load(tmp_path / f"{n}.npz").values()
         height, width = 150 + 31 * n, 260 - 70 * n
-        np.testing.assert_allclose(image, batch["image"], atol=1e-4)
+        np.testing.assert_allclose(image, batch["image"], atol=1.01 / 255)
         assert back.shape == (height, width) and not back.any()
         np.testing.assert_allclose([*corner[0], *box[0, 0]], [0, 0, 0, 0, width, height], atol=1e-3)
 

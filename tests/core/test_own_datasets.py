@@ -160,9 +160,9 @@ def test_class_numbers_are_mixed_once_their_count_is_known():
 
 
 @pytest.mark.slow
-def test_shards_that_fit_a_window_mix_as_the_preview_does(tmp_path, monkeypatch):
+def test_shards_that_fit_a_window_make_mosaics_as_the_preview_does(tmp_path, monkeypatch):
     samples = [ex.Sample(photo(8 + n, 9, n), boxes=[[1, 1, 7, 7]], label=n) for n in range(5)]
-    data, pipeline = ex.load(samples), ex.Pipeline([ex.Resize(8, 8), ex.CutMix()], shuffle=False)
+    data, pipeline = ex.load(samples), ex.Pipeline([ex.Mosaic(16, 16)], shuffle=False)
     monkeypatch.setattr("random.Random.shuffle", lambda *_: None)  # the window is then the split
     shards = ex.pack(data, tmp_path / "shards", shards=2)
     (batch,) = exported(pipeline, data, tmp_path).make_dataset(shards, first_epoch=2)

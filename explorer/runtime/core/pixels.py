@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from .compiling import pointwise, traced_once
+from .compiling import USES_XLA, pointwise, traced_once
 from .numbers import Number
 
 LUMA = (0.299, 0.587, 0.114)
@@ -131,7 +131,7 @@ def mix_channels(image: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
 def choose_pixels(is_first: tf.Tensor, first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
     """Takes `first` where HxWx1 booleans are true, else `second`. `first` may be a colour."""
     first = tf.cast(first, second.dtype)
-    if second.dtype != tf.uint8:
+    if second.dtype != tf.uint8 or not USES_XLA.get():
         return tf.where(is_first, first, second)
     return second + (first - second) * tf.cast(is_first, tf.uint8)  # faster, and exact as it wraps
 

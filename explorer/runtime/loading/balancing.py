@@ -1,8 +1,9 @@
 """`sampling`: how often each sample comes in an epoch, so that rare classes are seen more.
 
-A sample's repeat factor is the mean number of times that it comes. The samples lie on a line, each
-as long as its factor. An epoch's places are marks on that line, one unit apart, and the marks shift
-from epoch to epoch. So every epoch has the same length, and a factor of 2.3 gives 2 or 3 repeats.
+A sample's repeat factor is the mean number of times that it comes. The samples lie on a line,
+each as long as its factor. An epoch's places are marks on that line, one unit apart, and the
+marks shift from epoch to epoch. So every epoch has the same length, and a factor of 2.3 gives 2
+or 3 repeats.
 """
 
 from __future__ import annotations

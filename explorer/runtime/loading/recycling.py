@@ -1,8 +1,8 @@
 """Writes a large batch into the memory of an earlier one that nobody holds any more.
 
-malloc gives a large block back to the system as soon as it is freed, and fresh pages take ten times
-as long to fill. XLA writes a variable in place if nothing else refers to its memory, and otherwise
-allocates anew. So a batch that is still in use is never overwritten.
+malloc gives a large block back to the system as soon as it is freed, and fresh pages take ten
+times as long to fill. XLA writes a variable in place if nothing else refers to its memory, and
+otherwise allocates anew. So a batch that is still in use is never overwritten.
 """
 
 from __future__ import annotations
