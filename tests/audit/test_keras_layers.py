@@ -103,6 +103,7 @@ def test_the_keras_cv_crash_is_explained_and_mending_one_layer_is_not_enough():
 
 @pytest.mark.keras_cv
 def test_a_default_flip_after_a_mended_resizing_rounds_again():
-    found = by_case(audit(partial(letterbox_then_flip, dtype="float32"), targets="boxes"))
+    # Only some draws move a box by enough in float16.
+    found = by_case(audit(partial(letterbox_then_flip, dtype="float32"), targets="boxes", draws=16))
     kinds, halves = ("box_drift", "label_changed"), ("mixed_float16", "mixed_bfloat16")
     assert set(found) == {(kind, half) for kind in kinds for half in halves}

@@ -66,6 +66,19 @@ def test_each_sample_is_made_once_and_a_failed_chance_makes_no_partner(data):
     assert 0 < mixed < COUNT and len(made) == COUNT + mixed
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::explorer.ExplorerWarning")
+def test_a_mosaic_that_does_not_happen_runs_no_partner_through_the_steps(data):
+    pipeline = ex.Pipeline([noted(), ex.Mosaic(16, 16, probability=0.5)], batch_size=COUNT)
+    batches = pipeline.dataset(data)
+    made.clear()
+    (batch,) = batches
+    mosaics = int((batch["soft_label"].numpy().max(1) < 1).sum())
+    assert 0 < mosaics < COUNT and len(made) == COUNT + 3 * mosaics
+    for row, index in enumerate(batch["index"].numpy()[:4]):
+        assert_matches_preview(batch, row, pipeline.apply(data[index], data=data))
+
+
 def test_the_preview_and_an_unshuffled_run_have_the_partners_of_training(data, tmp_path):
     pipeline = ex.Pipeline([ex.Flip(), ex.MixUp(50)], batch_size=4)
     module = exported(pipeline, data, tmp_path)

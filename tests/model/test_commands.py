@@ -1,6 +1,7 @@
 """The commands `trials` and `sensitivity`."""
 
 import json
+import signal
 import sys
 import warnings
 import zipfile
@@ -78,7 +79,12 @@ def test_sensitivity_prints_only_its_report(command):
 
 
 def test_an_interrupt_prints_the_curves_that_are_finished(command):
-    status, out, _ = command("sensitivity", "--predict", "own_code:interrupted", "--json")
+    # A process that a shell starts in the background ignores the signal.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        status, out, _ = command("sensitivity", "--predict", "own_code:interrupted", "--json")
+    finally:
+        signal.signal(signal.SIGINT, before)
     assert status == 130 and scores(out) == {"horizontal": [1, 0]}
     assert not json.loads(out)["done"]
 

@@ -223,7 +223,10 @@ def test_progress_bars_go_to_the_app_and_other_output_passes(capsys):
 def test_data_without_boxes_has_every_view(start, painted):
     ui = start(ex.Flip(), data=str(painted / "*.png"), channels=1, precision="mixed_bfloat16")
     for title in ui.app._tabs.buttons:
-        assert ui.view(title).panes
+        if title not in ("Model", "Statistics"):
+            assert ui.view(title).panes
+    assert "no validation split" in ui.view("Model").headline
+    wait_until(lambda: ui.view("Statistics").panes, "the statistics")
     wait_until(lambda: ui.view("Scan").tables, "the scan")
     assert "no boxes" in ui.view("Box formats").headline
 

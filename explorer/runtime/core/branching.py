@@ -52,7 +52,8 @@ def detach_scene(scene: Scene) -> tuple[list[tf.Tensor], Attach]:
     """
     scene = render(scene)
     index = tf.cast(scene.facts.index, tf.int64)
-    whole = flatten_scene(scene) | {("fact", "index"): index}, scene.normaliser or ()
+    noteless = scene._replace(facts=scene.facts._replace(notes=None))
+    whole = flatten_scene(noteless) | {("fact", "index"): index}, scene.normaliser or ()
     sides, is_tiled = static_size(scene.view.size), scene.facts.is_tiled
 
     def attach(like: Scene, tensors: Sequence[tf.Tensor]) -> Scene:

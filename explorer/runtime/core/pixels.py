@@ -100,6 +100,8 @@ def clip_levels(image: tf.Tensor) -> tf.Tensor:
 
 def round_to_int32(values: tf.Tensor) -> tf.Tensor:
     """Rounds float32 from 0 to 2**23, with ties to even, which leaves the mean unbiased."""
+    if not USES_XLA.get():  # a graph's optimiser would merge the sum below with an earlier one
+        return tf.cast(tf.round(values), tf.int32)
     # From 2**23 on a float32 is a whole number, which its low bits hold. A cast is slower.
     return tf.bitcast(values + 2.0**23, tf.int32) - 0x4B000000
 

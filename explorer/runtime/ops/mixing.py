@@ -63,7 +63,7 @@ def mosaic(
     # Alone, the sample's quarter is the whole canvas and the other three are empty.
     centre = tf.where(happens, centre, size)
     shares = tf.unstack(between(scale[0], scale[1], draws.of("scale").uniform(4)))
-    others = [partner(draws.of(f"partner {number}")) for number in (1, 2, 3)]
+    others = [partner(draws.of(f"partner {number}"), happens) for number in (1, 2, 3)]
     scene = note_draws(
         scene,
         happened=happens,

@@ -42,10 +42,21 @@ class Partner:
         self.graph: Any = None
         self.attach: Attach
 
-    def __call__(self, draws: Draws) -> Scene:
-        """Draws any other sample. Unless the earlier steps have rendered it, it is not decoded."""
-        run = self.render_at if self.own.is_rendered else self.run_at
-        return run(self.draw_place(draws), draws.seed_pair, self.draw_tile(draws), draws)
+    def __call__(self, draws: Draws, is_needed: tf.Tensor | bool = True) -> Scene:
+        """Draws any other sample. Unless the earlier steps have rendered it, it is not decoded.
+
+        Where they have and it is not needed, the sample itself stands in for it.
+        """
+        arguments = self.draw_place(draws), draws.seed_pair, self.draw_tile(draws), draws
+        if not self.own.is_rendered:
+            return self.run_at(*arguments)
+        own, attach = detach_scene(self.own)
+        found = tf.cond(
+            tf.convert_to_tensor(is_needed),
+            lambda: detach_scene(self.render_at(*arguments))[0],
+            lambda: own,
+        )
+        return attach(self.own, found)
 
     def neighbour(self, draws: Draws) -> Scene:
         """Returns the sample's neighbour, rendered; or any other sample, if it has none."""
