@@ -226,7 +226,7 @@ def test_data_without_boxes_has_every_view(start, painted):
         if title not in ("Model", "Statistics"):
             assert ui.view(title).panes
     assert "no validation split" in ui.view("Model").headline
-    wait_until(lambda: ui.view("Statistics").panes, "the statistics")
+    assert ui.view("Statistics").headline == "The data has no classes."
     wait_until(lambda: ui.view("Scan").tables, "the scan")
     assert "no boxes" in ui.view("Box formats").headline
 

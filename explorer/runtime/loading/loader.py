@@ -309,8 +309,9 @@ def fixed_epochs(
     if slice_rows is None or count is None or options.skip_errors:
         return tf.data.Dataset.range(first, last).flat_map(lambda e: batches(source.rows(e), e))
     # A part splits no batch and no pair of neighbours, and an odd last row is never alone.
+    # Threads stand idle at the end of each part, so parts are not small.
     unit = math.lcm(batch_size, 2)
-    part_size = unit * max(min(count // 8, 1024) // unit, 1)
+    part_size = unit * max(min(max(count // 8, 256), 1024) // unit, 1)
     parts = max(-(-(count - 1) // part_size), 1)
 
     def part(number: tf.Tensor) -> tf.data.Dataset:
