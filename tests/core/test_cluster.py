@@ -119,7 +119,7 @@ def test_the_data_service_gives_each_sample_once_and_outlives_a_worker(data, sta
     assert column(mixed, "labels") == [[0, 0]] * 33
 
     # The end of the stream would wait for the dead worker, so ask for spare epochs and count steps.
-    iterator = iter(served(12).take(10 * module.steps_per_epoch()))
+    iterator = iter(served(14).take(10 * module.steps_per_epoch()))
     batches = [next(iterator) for _ in range(5)]
     servers[1].kill()
     batches += list(iterator)
