@@ -137,6 +137,7 @@ def discs(size, seed):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive(ci_cases=0)
 def test_a_segmenter_trained_on_crops_serves_a_large_photo_without_the_explorer(tmp_path):
     pairs = [discs((64, 96), seed) for seed in range(12)]
     data = ex.load([ex.Sample(image, mask=mask) for image, mask in pairs]).with_splits(0.25)

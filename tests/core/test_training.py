@@ -208,6 +208,7 @@ def test_a_resumed_run_gets_the_draws_of_an_unbroken_one_everywhere(backend, tmp
 
 
 @pytest.mark.newest
+@pytest.mark.exhaustive(ci_cases=0)
 def test_the_training_notebook_learns_and_predicts_on_new_photos(tmp_path):
     cells = list(run_notebook("train", tmp_path).values())
     printed = "".join(cell.get("stdout", "") for cell in cells)
