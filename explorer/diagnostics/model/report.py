@@ -5,16 +5,10 @@ from __future__ import annotations
 import json
 import math
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
-from matplotlib.figure import Figure
-
-from explorer.base.files import PathLike
-from explorer.base.wording import printable
 from explorer.data.dataset import Dataset
-from explorer.drawing import markup
-from explorer.drawing.figures import png_of
+from explorer.diagnostics.plotted import PlottedReport
 from explorer.steps.spec import PipelineSpec
 
 SCHEMA_VERSION = 1
@@ -23,7 +17,7 @@ _NO_BEARING |= {"layout": "dict", "geometry": False, "flags": False}
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class ModelReport:
+class ModelReport(PlottedReport):
     pipeline: PipelineSpec
     data: Dataset
     metric: str  # its name
@@ -48,16 +42,6 @@ class ModelReport:
     def sentence(self) -> str:
         raise NotImplementedError
 
-    def summary(self) -> list[str]:
-        """A heading, the sentence, and any notes."""
-        raise NotImplementedError
-
-    def tables(self) -> list[markup.Rows]:
-        raise NotImplementedError
-
-    def figure(self) -> Figure:
-        raise NotImplementedError
-
     def _entries(self) -> dict[str, Any]:
         raise NotImplementedError
 
@@ -71,26 +55,6 @@ class ModelReport:
         entries = {"schema_version": SCHEMA_VERSION, **{n: getattr(self, n) for n in shared}}
         entries |= {"pipeline": self.pipeline.to_dict(), **self._entries()}
         return json.dumps(_finite(entries), indent=2, allow_nan=False)
-
-    def _png(self) -> bytes:
-        return png_of(self.figure())
-
-    def save(self, path: PathLike, *, overwrite: bool = False) -> Path:
-        """Writes the figure as a PNG."""
-        return markup.save_png(path, self._png, overwrite)
-
-    def __repr__(self) -> str:
-        summary = "\n".join(map(printable, self.summary()))
-        return "\n\n".join([summary, *map(markup.text_table, self.tables())])
-
-    def _repr_html_(self) -> str:
-        heading, *lines = self.summary()
-        return markup.html_block(
-            markup.html_paragraph(heading, bold=True),
-            *map(markup.html_paragraph, lines),
-            markup.html_image(self._png(), heading),
-            *map(markup.html_table, self.tables()),
-        )
 
 
 def _finite(value: Any) -> Any:

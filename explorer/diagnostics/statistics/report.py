@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from explorer.base.wording import counted, printable
+from explorer.base.wording import counted
+from explorer.diagnostics.plotted import PlottedReport
 from explorer.diagnostics.scan.tally import SIZE_EDGES
 from explorer.drawing import markup
 
@@ -38,7 +37,9 @@ def _rows(counts: ClassTable, weights: ClassTable) -> list[tuple[int, str, int, 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Statistics:
+class Statistics(PlottedReport):
+    _figure_description = "Plots of the statistics"
+
     split: str | None
     images: int
     decoded: int  # the images that `mean`, `std` and the counts of pixels come from
@@ -124,25 +125,3 @@ class Statistics:
 
         counts = {u: {row[1]: row[2] for row in rows} for u, rows in self._class_tables().items()}
         return statistics_figure(self.mean, self.std, counts, self.image_sizes, self.object_sizes)
-
-    def _png(self) -> bytes:
-        from explorer.drawing.figures import png_of
-
-        return png_of(self.figure())
-
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
-        """Writes the figure as a PNG."""
-        return markup.save_png(path, self._png, overwrite)
-
-    def __repr__(self) -> str:
-        summary = "\n".join(map(printable, self.summary()))
-        return "\n\n".join([summary, *map(markup.text_table, self.tables())])
-
-    def _repr_html_(self) -> str:
-        heading, *lines = self.summary()
-        return markup.html_block(
-            markup.html_paragraph(heading, bold=True),
-            *map(markup.html_paragraph, lines),
-            markup.html_image(self._png(), "Plots of the statistics"),
-            *map(markup.html_table, self.tables()),
-        )
